@@ -1,0 +1,1 @@
+"""Benchmarks and simulations. Not part of the installed package."""
