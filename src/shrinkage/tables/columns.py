@@ -1,0 +1,234 @@
+"""Read one column as numbers or as categories, and refuse to guess where that could be wrong."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shrinkage.errors import InputError
+from shrinkage.tables import text
+from shrinkage.tables.frame import Frame, is_number_type
+from shrinkage.tables.names import listing, quoted, tidy
+
+_AS_CATEGORIES = "name it in `categorical`"
+
+
+@dataclass(frozen=True)
+class Categories:
+    """A column as indices into its distinct labels, with -1 where a cell is missing."""
+
+    labels: list[str]
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, column: pa.ChunkedArray) -> "Categories":
+        """Index a column of any plain type. Blank text and NaN count as missing."""
+        array = column.dictionary_encode().unify_dictionaries().combine_chunks()
+        positions: dict[str, int] = {}
+        lookup = []
+        for value in array.dictionary.to_pylist():
+            label = "" if value is None or value != value else tidy(text.as_label(value))
+            lookup.append(positions.setdefault(label, len(positions)) if label else -1)
+        indices = array.indices.cast(pa.int64()).fill_null(-1).to_numpy()
+        return cls(list(positions), np.array([*lookup, -1], dtype=np.int32)[indices]).observed()
+
+    def counts(self) -> np.ndarray:
+        """How many rows have each label."""
+        return np.bincount(self.codes + 1, minlength=len(self.labels) + 1)[1:]
+
+    def reordered(self, order: list[int]) -> "Categories":
+        """The same cells with only the labels at `order`, in that order."""
+        lookup = np.full(len(self.labels) + 1, -1, dtype=np.int32)
+        lookup[order] = np.arange(len(order))
+        return Categories([self.labels[i] for i in order], lookup[self.codes])
+
+    def observed(self) -> "Categories":
+        """Without the labels that no row has."""
+        return self.reordered(np.flatnonzero(self.counts()).tolist())
+
+    def sorted(self) -> "Categories":
+        """With the labels in numerical order if they are all numbers, else in alphabetical order."""
+        keys: list[Any] = text.numbers(self.labels, ".") or self.labels
+        return self.reordered(sorted(range(len(keys)), key=lambda i: (keys[i], self.labels[i])))
+
+    def spread(self, values: list[float]) -> np.ndarray:
+        """One value per row from one per label."""
+        return np.array([*values, np.nan])[self.codes]
+
+    def cell(self, index: int) -> str:
+        """A label and where it first appears, for a message."""
+        return f"{quoted(self.labels[index])} in {row_name(int(np.argmax(self.codes == index)))}"
+
+
+def row_name(index: int) -> str:
+    """A row for a message, counted from 1 below the header."""
+    return f"data row {index + 1}"
+
+
+def read_predictor(frame: Frame, name: str, categorical: bool) -> np.ndarray | Categories:
+    """A predictor as numbers or as categories; always the latter if the user named it `categorical`."""
+    column = _plain_column(frame, name)
+    kind = column.type
+    if not categorical and (is_number_type(kind) or pa.types.is_decimal(kind)):
+        return read_numbers(frame, name)
+    categories = Categories.of(column)
+    declared = pa.types.is_dictionary(kind)
+    if not categorical:
+        if pa.types.is_temporal(kind) or (not declared and text.looks_like_dates(categories.labels)):
+            raise _dates_error(name)
+        if not declared:
+            if text.looks_numeric(categories.labels, categories.counts().tolist()):
+                return _parse(categories, name, f" If its values are categories, {_AS_CATEGORIES}.")
+            _check_spellings(categories, name)
+        _check_repeats(categories, name)
+    return categories if declared and (frame.is_pandas or kind.ordered) else categories.sorted()
+
+
+def read_categories(frame: Frame, name: str) -> Categories:
+    """A column that is known to hold categories."""
+    return Categories.of(_plain_column(frame, name))
+
+
+def read_numbers(frame: Frame, name: str) -> np.ndarray:
+    """A column that must hold numbers, as float64 with NaN where a cell is missing."""
+    if name in frame.number_names:
+        return frame.block([name])[:, 0]
+    column = _plain_column(frame, name)
+    if pa.types.is_temporal(column.type):
+        raise _dates_error(name)
+    if is_number_type(column.type) or pa.types.is_boolean(column.type):
+        return column.cast(pa.float64(), safe=False).to_numpy()
+    return _parse(Categories.of(column), name)
+
+
+def read_role(frame: Frame, name: str, role: str, categorical: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """The values of a column that is not a predictor, and which of them are missing."""
+    column = _plain_column(frame, name)
+    kind = column.type
+    measured = role in ("weights", "offset", "exposure", "time", "start")
+    if measured or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        values = read_numbers(frame, name)
+        return values, np.isnan(values)
+    response = role == "event" or role.startswith("target")
+    if response and pa.types.is_temporal(kind):
+        raise _dates_error(name)
+    if pa.types.is_dictionary(kind):
+        column, categorical = column.cast(_value_type(kind)), True
+    if not _is_text(column.type):
+        absent = column.is_null(nan_is_null=True).to_numpy()
+        present = column.filter(~absent).to_numpy()
+        values = np.zeros(len(column), present.dtype)  # integers stay integers beside missing cells
+        values[~absent] = present
+        return values, absent
+    categories = Categories.of(column)
+    if response and not categorical:
+        whole = all(label.isdecimal() for label in categories.labels)  # these may be class labels
+        if not whole and text.looks_numeric(categories.labels, categories.counts().tolist()):
+            values = _parse(categories, name, f" If its values are classes, {_AS_CATEGORIES}.")
+            return values, np.isnan(values)
+        _check_spellings(categories, name)
+    return np.array([*categories.labels, ""])[categories.codes], categories.codes < 0
+
+
+def check_finite(values: np.ndarray, name: str) -> None:
+    """Refuse an infinite cell."""
+    if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
+        raise InputError(
+            f"Column {quoted(name)} is infinite in {row_name(int(infinite.argmax()))}. "
+            "Correct that cell, or empty it to mark it as missing."
+        )
+
+
+def incomplete_columns(block: np.ndarray, names: list[str]) -> dict[str, np.ndarray]:
+    """For each column of `block` with missing cells, which they are. Infinite cells are an error."""
+    with np.errstate(all="ignore"):
+        suspects = np.flatnonzero(~np.isfinite(block.sum(axis=0)))
+    for j in suspects:
+        check_finite(block[:, j], names[j])
+    return {names[j]: absent for j in suspects if (absent := np.isnan(block[:, j])).any()}
+
+
+def refuse_missing(gaps: dict[str, np.ndarray], remedy: str) -> None:
+    """Raise an error that names the columns with missing cells, the emptiest first, if there are any."""
+    counts = {name: count for name, absent in gaps.items() if (count := int(absent.sum()))}
+    if counts:
+        places = [
+            f"{quoted(name)} ({counts[name]:,}, first in {row_name(int(gaps[name].argmax()))})"
+            for name in sorted(counts, key=lambda name: -counts[name])
+        ]
+        raise InputError(f"Cells are missing in {listing(places, 12)}. {remedy}")
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def _value_type(kind: pa.DictionaryType) -> pa.DataType:
+    return pa.large_string() if pa.types.is_string_view(kind.value_type) else kind.value_type
+
+
+def _plain_column(frame: Frame, name: str) -> pa.ChunkedArray:
+    column = frame.column(name)
+    kind = column.type
+    if pa.types.is_null(kind):
+        return column.cast(pa.float64())
+    if pa.types.is_string_view(kind):
+        return column.cast(pa.large_string())
+    if pa.types.is_dictionary(kind):
+        return column
+    if isinstance(kind, pa.BaseExtensionType) and "period" in kind.extension_name:
+        raise _dates_error(name)
+    known = (is_number_type, _is_text, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_temporal)
+    if not any(test(kind) for test in known):
+        raise InputError(
+            f"Column {quoted(name)} holds {kind}, not numbers or text. Convert it, or name it in `drop`."
+        )
+    return column
+
+
+def _parse(categories: Categories, name: str, advice: str = "") -> np.ndarray:
+    values = text.numbers(categories.labels)
+    if values is not None:
+        return categories.spread(values)
+    index = text.spoiling_cell(categories.labels)
+    if text.is_ambiguous(categories.labels[index]):
+        remedy = (
+            "which may have a decimal mark or a thousands separator. "
+            "Write the numbers plainly, or read the file with `decimal` set to '.' or ','."
+        )
+    else:
+        remedy = "which is not a plain number. Correct that cell, or empty it to mark it as missing."
+        if categories.codes[0] == index and categories.counts()[index] == 1:
+            remedy += " If that row holds units or a second header, delete it."
+    raise InputError(f"Column {quoted(name)} has {categories.cell(index)}, {remedy}{advice}")
+
+
+def _dates_error(name: str) -> InputError:
+    return InputError(
+        f"Column {quoted(name)} holds dates or times. Turn it into a number, such as days since a start "
+        f"or the year, or name it in `drop`. To give each date a coefficient of its own, {_AS_CATEGORIES}."
+    )
+
+
+def _check_repeats(categories: Categories, name: str) -> None:
+    distinct, rows = len(categories.labels), int((categories.codes >= 0).sum())
+    if distinct > max(2, 0.9 * rows):
+        raise InputError(
+            f"Column {quoted(name)} has {distinct:,} different texts in {rows:,} rows, such as "
+            f"{quoted(categories.labels[0])}: an identifier or free text, which cannot predict new rows. "
+            f"Name it in `drop`, or, to keep it all the same, {_AS_CATEGORIES}."
+        )
+
+
+def _check_spellings(categories: Categories, name: str) -> None:
+    # Merging would be wrong for genotypes such as Aa and aa, and keeping apart wrong for a slip of the hand.
+    first: dict[str | float, int] = {}
+    for index, label in enumerate(categories.labels):
+        other = first.setdefault(text.label_key(label), index)
+        if other != index:
+            raise InputError(
+                f"Column {quoted(name)} has {categories.cell(other)} and {categories.cell(index)}, "
+                "which differ only in letter case or punctuation. If they are one category, spell them "
+                f"alike; if they are two, {_AS_CATEGORIES}."
+            )

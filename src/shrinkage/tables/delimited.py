@@ -1,0 +1,167 @@
+"""Read CSV and TSV: DuckDB sniffs the separator, and Arrow, which is several times faster, parses."""
+
+import csv
+import io
+import itertools
+import tempfile
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from shrinkage.errors import InputError
+from shrinkage.tables import layout, text
+from shrinkage.tables.names import folded, quoted, tidy
+
+_SAMPLE_LINES = 200
+_SAMPLE_CHARACTERS = 100_000  # exceeded only to see the first few lines of a wide file
+
+
+def read_delimited(
+    open_stream: Callable[[], pa.NativeFile],
+    *,
+    separator: str | None,
+    decimal: str | None,
+    encoding: str,
+    missing_words: Collection[str],
+    as_text: Collection[str],
+) -> tuple[pa.Table, str | None]:
+    """The table, and its decimal mark if that is known. `as_text` holds folded column names."""
+    lines = _first_lines(open_stream, encoding)
+    separator = separator or _sniff_separator(lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    sample = [(row, reader.line_num) for row in reader]
+    position = layout.header_position([row for row, _ in sample])
+    header, header_line = sample[position]
+    body = [row for row, _ in sample[position + 1 :] if "".join(row).strip()]
+    if not body:
+        return pa.table([pa.nulls(0)] * len(header), names=list(map(tidy, header))), decimal
+    names = _names(header, body)
+    decimal = decimal or layout.decimal_mark(itertools.zip_longest(*body, fillvalue=""))
+    if decimal is None and separator == ";":  # where semicolons separate, 1.234 is often a thousand
+        _refuse_ambiguous(names, body)
+
+    keys = [str(j) for j in range(len(names))]  # names may be empty or repeated
+    ragged = []
+
+    def skip_if_blank(row: arrow_csv.InvalidRow) -> str:
+        if row.text.replace(separator, "").strip(' \t"\x1a'):
+            ragged.append(row)
+            return "error"
+        return "skip"
+
+    def parse(options: arrow_csv.ConvertOptions) -> pa.Table:
+        reading = arrow_csv.ReadOptions(
+            skip_rows=header_line,
+            column_names=keys,
+            encoding=encoding,
+            block_size=min(max(2**22, 256 * max(map(len, lines))), 2**28),
+        )
+        parsing = arrow_csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, invalid_row_handler=skip_if_blank
+        )
+        try:
+            with open_stream() as stream:
+                return arrow_csv.read_csv(stream, reading, parsing, options)
+        except pa.ArrowInvalid:
+            if not ragged:
+                raise
+            raise InputError(
+                f"the line {quoted(ragged[0].text)} does not have the header's {len(names)} fields, "
+                f"but {ragged[0].actual_columns}. Correct or delete it, and put quotes around "
+                f"any cell that holds {separator!r}"
+            ) from None
+
+    table = parse(
+        arrow_csv.ConvertOptions(
+            column_types={
+                key: pa.string()
+                for key, name in zip(keys, names, strict=True)
+                if as_text and folded(name) in as_text
+            },
+            null_values=["", *missing_words, *(f" {word}" for word in missing_words)],
+            strings_can_be_null=True,
+            decimal_point=decimal or ".",
+        )
+    )
+    if pa.binary() in table.schema.types:
+        raise UnicodeError
+    if (blank := _rows_without_values(table)) is not None:
+        # A row of NA is a row of missing values, and must keep its place; only bare separators are no row.
+        first = parse(arrow_csv.ConvertOptions(include_columns=["0"], column_types={"0": pa.string()}))
+        blank[blank] = [not cell.strip() for cell in first.column(0).filter(blank).to_pylist()]
+        table = table.filter(~blank)
+    return table.rename_columns(names), decimal
+
+
+def _first_lines(open_stream: Callable[[], pa.NativeFile], encoding: str) -> list[str]:
+    lines: list[str] = []
+    size = 0
+    with io.TextIOWrapper(open_stream(), encoding=encoding, newline="") as file:
+        while (
+            len(lines) < _SAMPLE_LINES
+            and (size < _SAMPLE_CHARACTERS or len(lines) < 3)
+            and (line := file.readline(2**27))
+        ):
+            lines.append(line.removeprefix("\ufeff"))
+            size += len(line)
+    if not any(line.strip() for line in lines):
+        raise InputError("it is empty")
+    if "\0" in lines[0]:  # UTF-16, or not text at all
+        raise UnicodeError
+    return lines
+
+
+def _sniff_separator(lines: list[str]) -> str:
+    sample = "".join(line.rstrip("\r\n") + "\n" for line in lines)
+    present = [separator for separator in ",;\t|" if separator in sample]
+    if len(present) < 2:  # no choice to make, and sniffing a wide file takes longer than reading it
+        return present[0] if present else ","
+    import duckdb
+
+    options = "all_varchar=true, header=true, comment='', null_padding=true, strict_mode=false"
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as connection:
+        path = Path(folder, "sample.csv")
+        path.write_text(sample, encoding="utf-8")
+        try:
+            return connection.execute(
+                f"select Delimiter from sniff_csv(?, {options})", [str(path)]
+            ).fetchall()[0][0]
+        except duckdb.Error as error:
+            raise InputError("its separator is not clear. Check its quotes, or set `separator`") from error
+
+
+def _names(header: list[str], body: list[list[str]]) -> list[str]:
+    """The header's names, with an empty one for a column that only the rows have."""
+    names = [tidy(cell) for cell in header]
+    if all(len(row) == len(names) + 1 for row in body):
+        if not any(row[-1].strip() for row in body):
+            return [*names, ""]
+        labels = {row[0] for row in body}
+        if len(labels) == len(body) and not text.decimal_marks(labels):
+            return ["", *names]  # R's write.table gives row labels no header cell
+    return names
+
+
+def _refuse_ambiguous(names: list[str], body: list[list[str]]) -> None:
+    for row in body:
+        for name, cell in zip(names, row, strict=False):
+            if text.is_ambiguous(cell):
+                raise InputError(
+                    f"{quoted(cell)} in column {quoted(name)} may have a decimal mark or a thousands "
+                    "separator. Set `decimal` to '.' or ','"
+                )
+
+
+def _rows_without_values(table: pa.Table) -> np.ndarray | None:
+    columns = table.columns
+    if not all(column.null_count for column in columns):
+        return None
+    blank = np.ones(len(table), dtype=bool)
+    for column in columns:
+        blank &= column.is_null().to_numpy()
+        if not blank.any():
+            return None
+    return blank

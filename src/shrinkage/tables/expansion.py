@@ -1,0 +1,89 @@
+"""Build the matrix of indicators and products from parsed columns."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shrinkage.errors import InputError
+
+if TYPE_CHECKING:
+    from shrinkage.tables.schema import Schema
+
+MISSING, UNSEEN = -1, -2  # codes of cells that are none of a variable's levels
+
+# Below these, dense products beat sparse ones and the zeros cost little.
+_SPARSE_FROM_COLUMNS = 200
+_SPARSE_FROM_COLUMNS_PER_SOURCE = 10
+
+Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, columns, values
+
+
+def expand(schema: "Schema", columns: Mapping[str, np.ndarray], n_rows: int) -> Any:
+    """The encoded matrix, from float64 values of numeric variables and level codes of categorical ones."""
+    width = len(schema.feature_names)
+    sparse = width >= max(_SPARSE_FROM_COLUMNS, _SPARSE_FROM_COLUMNS_PER_SOURCE * len(schema.terms))
+    _check_memory(n_rows * len(schema.terms) * 40 if sparse else n_rows * width * 8, n_rows, width)
+    matrix = np.zeros((n_rows, 0 if sparse else width), order="F")
+    parts = []
+    for source, (term, start) in enumerate(zip(schema.terms, schema.starts, strict=False)):
+        if not sparse and not any(name in schema.levels for name in term):
+            matrix[:, start] = columns[term[0]] * columns[term[1]] if len(term) == 2 else columns[term[0]]
+            continue
+        rows, offsets, values = _entries(schema, source, columns, n_rows)
+        if sparse:
+            parts.append((rows, start + offsets, values))
+        else:
+            matrix[rows, start + offsets] = values
+    if not sparse:
+        return matrix
+    from scipy.sparse import csc_array
+
+    rows, positions, values = map(np.concatenate, zip(*parts, strict=True))
+    index_type = np.int32 if max(len(values), n_rows, width) < 2**31 else np.int64
+    return csc_array((values, (rows.astype(index_type), positions.astype(index_type))), shape=(n_rows, width))
+
+
+def _entries(schema: "Schema", source: int, columns: Mapping[str, np.ndarray], n_rows: int) -> Entries:
+    """The non-zeros of one source's columns: the row-wise Kronecker product of its variables."""
+    term = schema.terms[source]
+    absent = np.zeros(n_rows, dtype=bool)
+    for name in term:
+        absent |= columns[name] == MISSING if name in schema.levels else np.isnan(columns[name])
+    rows = np.flatnonzero(~absent)
+    offsets, values = np.zeros(len(rows), dtype=np.intp), np.ones(len(rows))
+    for name in term:
+        cells = columns[name][rows]
+        if name not in schema.levels:
+            values = values * cells
+            continue
+        n_levels, skipped = len(schema.levels[name]), schema.skipped_levels(source, name)
+        if skipped and (unseen := cells == UNSEEN).any():
+            # All zeros would mean the reference level; an even mix of the levels favours none.
+            _check_memory(int(unseen.sum()) * n_levels * 40, n_rows, n_levels)
+            copies = np.where(unseen, n_levels, 1)
+            rows, offsets, cells = (np.repeat(array, copies) for array in (rows, offsets, cells))
+            values = np.repeat(values / copies, copies)
+            cells[cells == UNSEEN] = np.tile(np.arange(n_levels), unseen.sum())
+        shown = cells >= skipped
+        rows, values = rows[shown], values[shown]
+        offsets = offsets[shown] * (n_levels - skipped) + cells[shown] - skipped
+    gaps, width = np.flatnonzero(absent), schema.starts[source + 1] - schema.starts[source]
+    _check_memory(len(gaps) * width * 40, n_rows, width)
+    return (
+        np.concatenate([rows, np.repeat(gaps, width)]),
+        np.concatenate([offsets, np.tile(np.arange(width), len(gaps))]),
+        np.concatenate([values, np.full(len(gaps) * width, np.nan)]),
+    )
+
+
+def _check_memory(needed: int, n_rows: int, width: int) -> None:
+    if needed < 2**28:
+        return
+    import psutil
+
+    if needed > (total := psutil.virtual_memory().total) * 0.75:
+        raise InputError(
+            f"Encoding {n_rows:,} rows as {width:,} columns needs about {needed / 1e9:,.0f} GB, and this "
+            f"machine has {total / 1e9:,.0f} GB. Ask for fewer interactions, or merge rare categories."
+        )

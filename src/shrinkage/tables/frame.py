@@ -1,0 +1,118 @@
+"""One view of pandas, polars and pyarrow tables: columns by name, and numbers in bulk."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from shrinkage.errors import InputError
+from shrinkage.tables.names import folded, quoted, unknown
+from shrinkage.tables.text import as_label
+
+
+def is_number_type(kind: pa.DataType) -> bool:
+    """Whether an Arrow type holds integers or floats."""
+    return pa.types.is_floating(kind) or pa.types.is_integer(kind)
+
+
+class Frame:
+    """A table of any library. pandas stays as it is, to share its memory; the others become Arrow."""
+
+    def __init__(self, table: Any) -> None:
+        self._native, self.is_pandas = (table, False) if isinstance(table, pa.Table) else _unwrap(table)
+        if self.is_pandas:
+            self.names = [str(name) for name in self._native.columns.tolist()]
+            is_number = [getattr(kind, "kind", "O") in "fiu" for kind in self._native.dtypes.tolist()]
+        else:
+            self.names = self._native.schema.names
+            is_number = [is_number_type(kind) for kind in self._native.schema.types]
+        self.n_rows = len(self._native)
+        self._positions = {name: position for position, name in enumerate(self.names)}
+        self._repeated = {name for i, name in enumerate(self.names) if self._positions[name] != i}
+        self.number_names = {name for name, flag in zip(self.names, is_number, strict=True) if flag}
+
+    def find(self, name: str, taken: Container[str] = ()) -> str | None:
+        """The column called `name`, or else the only one not `taken` that differs in case or spacing."""
+        return self.find_all([name], taken).get(name)
+
+    def find_all(self, names: Sequence[str], taken: Container[str]) -> dict[str, str]:
+        """The column for each of `names` that has one, as in `find`. No column answers to two names."""
+        found = {name: name for name in names if name in self._positions}
+        if len(found) < len(names):
+            wanted = _by_folded_name(name for name in names if name not in found)
+            spare = _by_folded_name(name for name in self._positions if name not in taken)
+            found.update({wanted[key]: spare[key] for key in wanted.keys() & spare.keys()})
+        return found
+
+    def require(self, name: str) -> str:
+        """As `find`, but a name that is not found is an error."""
+        found = self.find(name)
+        if found is None:
+            raise unknown(name, self.names)
+        return found
+
+    def _position(self, name: str) -> int:
+        if name in self._repeated:
+            raise InputError(f"Several columns are called {quoted(name)}. Give each its own name.")
+        return self._positions[name]
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        """One column as Arrow."""
+        if not self.is_pandas:
+            return self._native.column(self._position(name))
+        series = self._native.iloc[:, self._position(name)]
+        if hasattr(series, "sparse"):
+            series = series.sparse.to_dense()
+        try:
+            array = pa.array(series, from_pandas=True)
+        except (pa.ArrowException, OverflowError):  # objects of mixed types
+            cells = zip(series.tolist(), series.isna().tolist(), strict=True)
+            array = pa.array([None if absent else as_label(cell) for cell, absent in cells], pa.string())
+        return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+    def block(self, names: Sequence[str]) -> np.ndarray:
+        """Columns of `number_names` as float64, with NaN where missing. It may be a read-only view."""
+        positions = [self._position(name) for name in names]
+        if not positions or not self.n_rows:
+            return np.empty((self.n_rows, len(positions)), order="F")
+        if self.is_pandas:
+            run = positions == list(range(positions[0], positions[-1] + 1))
+            chosen = self._native.iloc[:, slice(positions[0], positions[-1] + 1) if run else positions]
+            return chosen.to_numpy(dtype=np.float64)
+        block = np.empty((self.n_rows, len(positions)), order="F")
+        start = 0
+        for batch in self._native.select(positions).to_batches(max_chunksize=2**22 // len(positions) + 1024):
+            if len(batch):
+                if pa.float16() in batch.schema.types:
+                    batch = batch.cast(pa.schema([(name, pa.float64()) for name in names]), safe=False)
+                block[start : start + len(batch)] = batch.to_tensor(null_to_nan=True, row_major=False)
+                start += len(batch)
+        return block
+
+
+def _by_folded_name(names: Iterable[str]) -> dict[str, str]:
+    """The names whose folded spelling is theirs alone."""
+    keyed = [(folded(name), name) for name in names]
+    counts = Counter(key for key, _ in keyed)
+    return {key: name for key, name in keyed if counts[key] == 1}
+
+
+def _unwrap(table: Any) -> tuple[Any, bool]:
+    """The table as pandas (and True) or as Arrow (and False)."""
+    import narwhals as nw
+
+    if nw.dependencies.is_pandas_dataframe(table):
+        return table, True
+    if isinstance(table, pa.RecordBatch):
+        return pa.Table.from_batches([table]), False
+    frame = nw.from_native(table, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, nw.DataFrame):
+        raise InputError(
+            f"Columns are matched by name, but a {type(table).__name__} has no column names. "
+            "Give a pandas, polars or pyarrow table."
+        )
+    return frame.to_arrow(), False
