@@ -71,6 +71,11 @@ def test_true_numbers_among_decimal_commas_in_a_spreadsheet(tmp_path):
     assert read_table(tmp_path / "a.xlsx")["a"].to_pylist() == [2.293, 1.5, 1000.5]
 
 
+@pytest.mark.parametrize("title", ["", "Report, 2024\n"])
+def test_decimal_commas_are_not_taken_for_separators(read, title):
+    assert read(title + "y;x\n1,5;2,5\n3,5;4,5\n").to_pydict() == {"y": [1.5, 3.5], "x": [2.5, 4.5]}
+
+
 def test_ambiguous_numbers_need_the_decimal_mark(read):
     with pytest.raises(InputError, match=r"'1\.200' in column 'x'.*`decimal`"):
         read("y;x\n1;1.200\n2;80\n")
@@ -110,6 +115,7 @@ def test_another_encoding_is_asked_for(read, encoding):
         (CLEAN + "4,5\n", "'4,5' does not have"),
         (CLEAN + "4,5,a,b\n", "'4,5,a,b' does not have"),
         (SPELLINGS["gzip"][:-12], "Cannot read"),
+        ('y,x\n1,"a\n2,b\n3,c\n', "never closed"),
         (b"PK\x03\x04 and no more", "spreadsheet"),
         (b"PAR1 and no more", "Cannot read"),
     ],

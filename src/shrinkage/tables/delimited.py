@@ -1,11 +1,9 @@
-"""Read CSV and TSV: DuckDB sniffs the separator, and Arrow, which is several times faster, parses."""
+"""Read CSV and TSV: CleverCSV sniffs the separator, and Arrow parses."""
 
 import csv
 import io
 import itertools
-import tempfile
 from collections.abc import Callable, Collection
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -88,6 +86,7 @@ def read_delimited(
     )
     if pa.binary() in table.schema.types:
         raise UnicodeError
+    _check_last_quote(table, separator)
     if (blank := _rows_without_values(table)) is not None:
         # A row of NA is a row of missing values, and must keep its place; only bare separators are no row.
         first = parse(arrow_csv.ConvertOptions(include_columns=["0"], column_types={"0": pa.string()}))
@@ -119,18 +118,20 @@ def _sniff_separator(lines: list[str]) -> str:
     present = [separator for separator in ",;\t|" if separator in sample]
     if len(present) < 2:  # no choice to make, and sniffing a wide file takes longer than reading it
         return present[0] if present else ","
-    import duckdb
+    from clevercsv import Detector
 
-    options = "all_varchar=true, header=true, comment='', null_padding=true, strict_mode=false"
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as connection:
-        path = Path(folder, "sample.csv")
-        path.write_text(sample, encoding="utf-8")
-        try:
-            return connection.execute(
-                f"select Delimiter from sniff_csv(?, {options})", [str(path)]
-            ).fetchall()[0][0]
-        except duckdb.Error as error:
-            raise InputError("its separator is not clear. Check its quotes, or set `separator`") from error
+    dialect = Detector().detect(sample, delimiters=present)
+    if dialect is None:
+        raise InputError("its separator is not clear. Check its quotes, or set `separator`")
+    return dialect.delimiter or ","
+
+
+def _check_last_quote(table: pa.Table, separator: str) -> None:
+    """A quote that is never closed turns the rest of the file into the last cell, and Arrow accepts that."""
+    cell = table.columns[-1][-1].as_py() if len(table) else None
+    lines = cell.splitlines() if isinstance(cell, str) else []
+    if any(line.count(separator) >= table.num_columns - 1 for line in lines[1:]):
+        raise InputError(f"the quote before {quoted(lines[0])} is never closed. Close or remove it")
 
 
 def _names(header: list[str], body: list[list[str]]) -> list[str]:
