@@ -1,0 +1,50 @@
+"""Fast, certified penalised regression for linear, generalised linear and survival models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from shrinkage.errors import ConvergenceWarning, InputError
+
+__version__ = "0.1.0"
+
+# Names load at first use, so that `shrinkage --help` does not wait for NumPy and Numba.
+_HOMES = {
+    "fit": "api",
+    "cross_validate": "tuning.api",
+    "lars": "models.lars",
+    "Path": "models.path",
+    "Model": "models.model",
+    "load": "models.saving",
+    "CrossValidation": "tuning.result",
+    "Survival": "families.cox",
+    "compare": "inference.comparison",
+    "debias": "inference.debiasing",
+    "stability_selection": "inference.stability",
+}
+_PACKAGES = ("families", "penalties", "tuning", "sklearn", "neural")
+
+__all__ = ["ConvergenceWarning", "InputError"]
+__all__ += list(_HOMES)
+
+if TYPE_CHECKING:
+    from shrinkage import families as families
+    from shrinkage import penalties as penalties
+    from shrinkage.api import fit as fit
+    from shrinkage.families.cox import Survival as Survival
+    from shrinkage.models.model import Model as Model
+    from shrinkage.models.path import Path as Path
+    from shrinkage.tuning.api import cross_validate as cross_validate
+    from shrinkage.tuning.result import CrossValidation as CrossValidation
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"shrinkage.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'shrinkage' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"shrinkage.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "families", "penalties"])

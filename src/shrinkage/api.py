@@ -1,0 +1,114 @@
+"""`fit`: from the user's arguments to a certified path."""
+
+from dataclasses import replace
+from typing import Any
+
+from shrinkage.families import Family
+from shrinkage.models.fitting import as_lambdas, fit_path
+from shrinkage.models.inputs import build_problem
+from shrinkage.models.path import Path
+from shrinkage.models.warning import warn_uncertified
+from shrinkage.penalties import Penalty
+from shrinkage.progress import Progress
+from shrinkage.threads import single_threaded_blas
+
+
+def fit(
+    X: Any,
+    y: Any,
+    family: str | Family = "gaussian",
+    penalty: str | Penalty = "lasso",
+    lambdas: Any = None,
+    n_lambdas: int = 100,
+    weights: Any = None,
+    offset: Any = None,
+    standardize: bool = True,
+    intercept: bool = True,
+    unpenalized: Any = (),
+    tol: float = 1e-4,
+    max_iter: int | None = None,
+    solver: str = "auto",
+    threads: int | None = None,
+    **options: Any,
+) -> Path:
+    """Fit a penalised regression at each lambda of a grid, and certify each fit.
+
+    Parameters
+    ----------
+    X : array, sparse matrix, table or file name
+        One row per observation. It is never changed. A table's text columns are encoded.
+    y : array-like, column name, or Survival
+        The response. With a table, `weights`, `offset` and `exposure` may be column names too.
+    family : str or Family
+        "gaussian", "binomial", "multinomial", "poisson", "negative_binomial", "gamma", "tweedie", "cox",
+        or an object from `shrinkage.families`.
+    penalty : str or Penalty
+        "lasso", "ridge", "elastic_net", or an object from `shrinkage.penalties`.
+    lambdas : float or array-like, optional
+        The grid, which comes back whole and in decreasing order.
+    n_lambdas : int
+        The length of the automatic grid, which is log-spaced from the null model down.
+    weights : array-like, optional
+        Only their ratios matter.
+    offset : array-like, optional
+        Added to the linear predictor. The model then needs one to predict.
+    standardize : bool
+        Whether each coefficient is penalised per standard deviation of its column. Coefficients come back
+        in the user's units either way.
+    intercept : bool
+        Whether to fit one. It is never penalised.
+    unpenalized : sequence of int or str
+        Columns that are in every model, unshrunk.
+    tol : float
+        The largest `kkt` that counts as converged.
+    max_iter : int, optional
+        A cap on the solver's iterations at each lambda.
+    solver : str
+        "auto" is the fastest.
+    threads : int, optional
+        The most cores to use; by default all, up to 16.
+
+    Other Parameters
+    ----------------
+    exposure : array-like, optional
+        For a log link: its logarithm is added to the offset.
+    missing : {"error", "drop", "impute"}
+        What to do about missing cells. Imputation uses the column means of the training rows.
+    drop, categorical : sequence of str
+        Columns of a table to leave out, and numeric ones to treat as categories.
+    interactions : bool or sequence of str
+        Products of all pairs of a table's columns, or of those given as "a:b".
+
+    Returns
+    -------
+    Path
+
+    Warns
+    -----
+    ConvergenceWarning
+        If any fit is not certified. `Path.converged` marks which.
+    """
+    grid = None if lambdas is None else as_lambdas(lambdas)
+    with single_threaded_blas(), Progress("Fitting", n_lambdas if grid is None else len(grid)) as progress:
+        problem, _ = build_problem(
+            X,
+            y,
+            family=family,
+            penalty=penalty,
+            weights=weights,
+            offset=offset,
+            standardize=standardize,
+            intercept=intercept,
+            unpenalized=unpenalized,
+            tol=tol,
+            max_iter=max_iter,
+            solver=solver,
+            threads=threads,
+            identified=grid is not None and not grid.any(),
+            **options,
+        )
+        if grid is not None and len(grid) < 5 and grid[-1] > 0:
+            problem = replace(problem, few_lambdas=True)
+        path = fit_path(problem, grid, n_lambdas, progress.advance)
+    warn_uncertified(path.lambdas, path.converged, path.finite)
+    return path

@@ -1,0 +1,48 @@
+"""The one Numba decorator that every kernel uses."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.core import event
+
+_OPTIONS = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile `function` at its first call and keep the result on disk.
+
+    The cache notices changes only in a function's own file, so a kernel and its callees share one.
+    """
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # no writable cache folder: compile in every process
+        return numba.njit(**_OPTIONS)(function)
+
+
+def callee(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call; without a Python wrapper it compiles sooner."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+class _CompileNotice(event.Listener):
+    """Says once why the first fit waits."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("shrinkage."):
+            self.said = True
+            print("shrinkage: compiling the solver; this takes a few seconds, once.", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

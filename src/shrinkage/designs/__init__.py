@@ -1,0 +1,1 @@
+"""The rows, wherever they live. Only here is storage known, and vectors of length n stay here."""

@@ -1,0 +1,159 @@
+"""What every family supplies: a loss and its derivatives in the linear predictor.
+
+A linear predictor `eta` has shape (lambdas, outputs, rows). Families use only NumPy functions that
+dispatch on their arguments, so the same code runs on a GPU's arrays.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from shrinkage.arrays import Array
+
+# exp() of this and its square are finite, so a row of weight zero cannot turn a sum into NaN.
+LARGEST_EXPONENT = 300.0
+
+
+@dataclass(frozen=True)
+class Response:
+    """All that is known of some rows apart from X. The last axis of each array runs over the rows."""
+
+    y: Array
+    weights: Array
+    offset: Array | None = None
+    weighted: bool = True
+    # What a family derives from these rows once, such as Cox's risk sets.
+    derived: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def take(self, rows: Any) -> "Response":
+        """The response of the given rows."""
+        offset = None if self.offset is None else self.offset[:, rows]
+        return Response(self.y[:, rows], self.weights[rows], offset, self.weighted)
+
+    def reweighted(self, factors: Array) -> "Response":
+        """The same rows with their weights multiplied."""
+        return Response(self.y, self.weights * factors, self.offset)
+
+
+@dataclass(frozen=True)
+class Family:
+    """Base class of the response distributions.
+
+    A family whose loss is a sum over rows defines `encode`, `rows`, `curvature`, `link` and `mean`.
+    """
+
+    name: ClassVar[str]
+    # What exp(coefficient) is called, where it has a meaning.
+    ratio_name: ClassVar[str | None] = None
+    # The Hessian does not depend on the coefficients.
+    quadratic: ClassVar[bool] = False
+    # The loss is a sum over rows, so that rows can be evaluated in chunks.
+    rowwise: ClassVar[bool] = True
+    # The curvature is not diagonal, and the family forms its own `hessian`.
+    coupled: ClassVar[bool] = False
+    # A perfect fit lies at infinity, so that a path should stop short of it.
+    separable: ClassVar[bool] = False
+    has_intercept: ClassVar[bool] = True
+    takes_exposure: ClassVar[bool] = False
+
+    @property
+    def n_outputs(self) -> int:
+        """Linear predictors per row."""
+        return 1
+
+    @property
+    def shares_selection(self) -> bool:
+        """Whether a column enters for all outputs together."""
+        return False
+
+    def encode(self, y: Any) -> tuple[Self, Array]:
+        """Check the user's response. Return the family bound to its classes, and y with rows last."""
+        raise NotImplementedError
+
+    def strata(self, y: Array) -> Array | None:
+        """Integer labels that folds should balance, if any."""
+        return None
+
+    def targets(self, response: Response) -> Array:
+        """The vectors whose weighted means `start` needs."""
+        return response.y if response.offset is None else np.concatenate([response.y, response.offset])
+
+    def start(self, means: Array) -> Array:
+        """Intercepts to start from, given the means of `targets`. Raises if no finite fit exists."""
+        intercepts = self.link(means[: self.n_outputs])
+        return intercepts - means[self.n_outputs :] if len(means) > self.n_outputs else intercepts
+
+    def residual_size(self, means: Array, deviations: Array) -> float:
+        """The order of magnitude of a residual, against which a gradient is told from rounding error."""
+        return 1.0
+
+    def loss_size(self, means: Array, deviations: Array) -> float:
+        """The order of magnitude of the terms that are added up in the loss."""
+        return self.residual_size(means, deviations)
+
+    def link(self, mean: Array) -> Array:
+        """The linear predictor that gives `mean`."""
+        raise NotImplementedError
+
+    def mean(self, eta: Array) -> Array:
+        """The expected response; outputs run along the second-last axis."""
+        raise NotImplementedError
+
+    def rows(self, eta: Array, y: Array) -> tuple[Array, Array]:
+        """Each row's loss (lambdas, rows), less `saturated`, is half its deviance; and the loss's derivative."""
+        raise NotImplementedError
+
+    def saturated(self, y: Array) -> Array:
+        """Each row's loss at a perfect fit."""
+        return np.zeros_like(y[0])
+
+    def evaluate(self, eta: Array, response: Response, nuisance: Array) -> tuple[Array, Array, Array | None]:
+        """The weighted loss per lambda, its derivative in `eta`, and any sums for `update_nuisance`."""
+        loss, residual = self.rows(eta, response.y)
+        if response.weighted:
+            residual *= response.weights
+        return loss @ response.weights, residual, None
+
+    def saturated_loss(self, response: Response) -> Array:
+        """The weighted loss of a perfect fit."""
+        return self.saturated(response.y) @ response.weights
+
+    def curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
+        """The weighted second derivative (outputs, rows) at one `eta`; if `coupled`, a diagonal stand-in."""
+        raise NotImplementedError
+
+    def hessian(
+        self, eta: Array, response: Response, vectors: Array, columns: Array, outputs: Array
+    ) -> Array:
+        """If `coupled`: the Hessian along `vectors[columns[i]]` in output `outputs[i]`, for all i."""
+        raise NotImplementedError
+
+    def start_nuisance(self, means: Array, deviations: Array) -> float:
+        """A start for the parameter, if any, that is estimated beside the coefficients at each lambda."""
+        return 0.0
+
+    def update_nuisance(self, nuisance: Array, sums: Array) -> tuple[Array, Array]:
+        """Improved values from the sums of `evaluate`, and how far the present ones are from the optimum."""
+        raise NotImplementedError
+
+    def fitted(self, nuisance: float) -> Self:
+        """The family of one fitted model."""
+        return self
+
+
+def bounded_exp(values: Array) -> Array:
+    """exp() that cannot overflow."""
+    result = np.minimum(values, LARGEST_EXPONENT)
+    return np.exp(result, out=result)
+
+
+def x_log_x(values: Array) -> Array:
+    """x log x, with its limit 0 at 0."""
+    return values * np.log(np.where(values > 0, values, 1.0))
+
+
+def weighted_gram(vectors: Array, weights: Array) -> Array:
+    """V diag(weights) V' in the precision of V, as one symmetric product."""
+    scaled = vectors * np.sqrt(weights).astype(vectors.dtype)
+    return scaled @ scaled.T

@@ -1,0 +1,165 @@
+"""Logistic regression for two classes and for several."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from shrinkage.arrays import Array, as_labels, require
+from shrinkage.errors import InputError
+from shrinkage.families.base import LARGEST_EXPONENT, Family, Response, bounded_exp, weighted_gram, x_log_x
+
+MOST_CLASSES = 1000
+
+
+def _require_every_class(shares: Array, classes: tuple[Any, ...]) -> None:
+    if shares.min() <= 0:
+        absent = classes[int(shares.argmin())]
+        raise InputError(f"Class {absent!r} of y has no row with positive weight, so no finite fit exists.")
+
+
+@dataclass(frozen=True)
+class Binomial(Family):
+    """Logistic regression on two labels, booleans, or proportions with the trials as weights.
+
+    Attributes
+    ----------
+    classes : tuple
+        The negative and the positive class: the labels of y in sorted order. Taken from y when fitting.
+    """
+
+    classes: tuple[Any, ...] = (0, 1)
+
+    name = "binomial"
+    ratio_name = "odds ratio"
+    separable = True
+
+    def encode(self, y: Any) -> tuple[Self, Array]:
+        labels, codes = as_labels(y, "y")
+        if labels.dtype.kind == "f":
+            values = labels[codes]
+            require(np.isfinite(values), values, "y", "it must be a label or a proportion")
+            inside = (values >= 0) & (values <= 1)
+            if inside.all() and labels.tolist() != [0, 1]:
+                return replace(self, classes=(0, 1)), values[None]
+            if len(labels) > 2:
+                require(inside, values, "y", 'give two labels or proportions, or use family "multinomial"')
+        if len(labels) != 2:
+            shown = ", ".join(map(repr, labels[:5].tolist()))
+            remedy = 'use family "multinomial"' if len(labels) > 2 else "both classes must occur"
+            raise InputError(
+                f"The binomial family needs 2 classes, but y has {len(labels)} ({shown}): {remedy}."
+            )
+        return replace(self, classes=tuple(labels.tolist())), codes.astype(np.float64)[None]
+
+    def strata(self, y: Array) -> Array:
+        return (y[0] > 0.5).astype(np.intp)
+
+    def link(self, mean: Array) -> Array:
+        _require_every_class(np.array([1 - mean[0], mean[0]]), self.classes)
+        return np.log(mean / (1 - mean))
+
+    def mean(self, eta: Array) -> Array:
+        odds = bounded_exp(eta)
+        return odds / (1 + odds)
+
+    def rows(self, eta: Array, y: Array) -> tuple[Array, Array]:
+        residual = bounded_exp(eta)
+        loss = residual + 1
+        residual /= loss
+        residual -= y
+        np.log(loss, out=loss)
+        np.maximum(loss, eta, out=loss)  # log(1 + e^eta) is eta where the exponent was bounded
+        loss -= eta * y
+        return loss[:, 0], residual
+
+    def saturated(self, y: Array) -> Array:
+        return -x_log_x(y[0]) - x_log_x(1 - y[0])
+
+    def curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
+        odds = np.exp(-np.minimum(np.abs(eta), LARGEST_EXPONENT))
+        return odds / (1 + odds) ** 2 * response.weights
+
+
+@dataclass(frozen=True)
+class Multinomial(Family):
+    """Softmax regression with one coefficient vector per class.
+
+    Parameters
+    ----------
+    grouped : bool
+        If true, a column enters for all classes together; otherwise for each class apart.
+
+    Attributes
+    ----------
+    classes : tuple
+        The labels of y in sorted order. Taken from y when fitting.
+    """
+
+    grouped: bool = False
+    classes: tuple[Any, ...] = ()
+
+    name = "multinomial"
+    coupled = True
+    separable = True
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.classes)
+
+    @property
+    def shares_selection(self) -> bool:
+        return self.grouped
+
+    def encode(self, y: Any) -> tuple[Self, Array]:
+        labels, codes = as_labels(y, "y")
+        if not 2 <= len(labels) <= MOST_CLASSES:
+            raise InputError(
+                f"The multinomial family takes 2 to {MOST_CLASSES} classes, but y has {len(labels)} "
+                "distinct values. Is y the column of class labels?"
+            )
+        indicators = np.arange(len(labels))[:, None] == codes
+        return replace(self, classes=tuple(labels.tolist())), indicators.astype(np.float64)
+
+    def strata(self, y: Array) -> Array:
+        return y.argmax(axis=0)
+
+    def link(self, mean: Array) -> Array:
+        _require_every_class(mean, self.classes)
+        return np.log(mean)
+
+    def mean(self, eta: Array) -> Array:
+        odds = np.exp(eta - eta.max(axis=-2, keepdims=True))
+        return odds / odds.sum(axis=-2, keepdims=True)
+
+    def rows(self, eta: Array, y: Array) -> tuple[Array, Array]:
+        residual = eta - eta.max(axis=1, keepdims=True)
+        observed = np.einsum("lkn,kn->ln", residual, y)
+        np.exp(residual, out=residual)
+        total = residual.sum(axis=1, keepdims=True)
+        residual *= 1 / total
+        residual -= y
+        return np.log(total[:, 0]) - observed, residual
+
+    def curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
+        shares = self.mean(eta)
+        return shares * (1 - shares) * response.weights
+
+    def hessian(
+        self, eta: Array, response: Response, vectors: Array, columns: Array, outputs: Array
+    ) -> Array:
+        # Block (k, l) is Z_k' diag(w p_k (delta_kl - p_l)) Z_l.
+        shares = self.mean(eta)
+        members = [np.flatnonzero(outputs == output) for output in range(self.n_outputs)]
+        hessian = np.empty((len(columns), len(columns)), dtype=vectors.dtype, like=vectors)
+        scaled: list[Array] = []
+        for rows, share in zip(members, shares, strict=True):
+            own = vectors[columns[rows]]
+            hessian[np.ix_(rows, rows)] = weighted_gram(own, share * (1 - share) * response.weights)
+            own *= (share * np.sqrt(response.weights)).astype(own.dtype)
+            for others, other in zip(members, scaled, strict=False):
+                block = -(own @ other.T)
+                hessian[np.ix_(rows, others)] = block
+                hessian[np.ix_(others, rows)] = block.T
+            scaled.append(own)
+        return hessian

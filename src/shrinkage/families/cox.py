@@ -1,0 +1,198 @@
+"""Cox's proportional hazards model."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from shrinkage.arrays import Array, as_labels, as_vector, require
+from shrinkage.errors import InputError
+from shrinkage.families.base import LARGEST_EXPONENT, Family, Response, bounded_exp, weighted_gram
+from shrinkage.families.risk_sets import RiskSets, find_risk_sets
+
+
+@dataclass(frozen=True, eq=False)
+class Survival:
+    """The response of a Cox model. With a table, each of the first four may be a column name.
+
+    Parameters
+    ----------
+    time : array-like or str
+        When each row ends, by an event or by censoring.
+    event : array-like or str
+        Booleans, or 1 for an event and 0 for censoring. Any other coding needs `event_value`.
+    start : array-like or str, optional
+        A row is at risk on (start, time]. For late entry and time-varying columns.
+    strata : array-like or str, optional
+        Labels of the groups that have their own baseline hazard.
+    event_value : optional
+        The value of `event` that marks an event; all others are censoring.
+    """
+
+    time: Any
+    event: Any
+    start: Any = None
+    strata: Any = None
+    event_value: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """The cumulative hazard of a row whose linear predictor is `reference`: a step function per stratum.
+
+    Attributes
+    ----------
+    strata, times, cumulative_hazard : ndarray
+        One entry per step, ordered by stratum (a position in `family.strata_labels`) and then by time.
+    reference : float
+        The largest linear predictor among the training rows.
+    """
+
+    strata: Array
+    times: Array
+    cumulative_hazard: Array
+    reference: float
+
+    def at(self, times: Array, stratum: int) -> Array:
+        """The cumulative hazard of one stratum at the given times."""
+        own = self.strata == stratum
+        steps = np.concatenate([[0.0], self.cumulative_hazard[own]])
+        return steps[np.searchsorted(self.times[own], times, side="right")]
+
+
+@dataclass(frozen=True)
+class Cox(Family):
+    """Proportional hazards, for `y=Survival(...)`. The loss is the negative log partial likelihood.
+
+    Parameters
+    ----------
+    ties : {"efron", "breslow"}
+        How events at the same time are counted.
+
+    Attributes
+    ----------
+    strata_labels : tuple
+        The strata in sorted order, or empty. Taken from y when fitting.
+    """
+
+    ties: str = "efron"
+    strata_labels: tuple[Any, ...] = ()
+
+    name = "cox"
+    ratio_name = "hazard ratio"
+    rowwise = False
+    coupled = True
+    separable = True
+    has_intercept = False
+
+    def __post_init__(self) -> None:
+        if self.ties not in ("efron", "breslow"):
+            raise InputError(f'ties must be "efron" or "breslow", not {self.ties!r}.')
+
+    def encode(self, y: Any) -> tuple[Self, Array]:
+        if not isinstance(y, Survival):
+            raise InputError("The Cox family needs y=shrinkage.Survival(time, event).")
+        time = as_vector(y.time, "time")
+        event = as_vector(_events(y), "event", len(time))
+        start = np.full(len(time), -np.inf)
+        if y.start is None:
+            require(time >= 0, time, "time", "a survival time cannot be negative")
+        else:
+            start = as_vector(y.start, "start", len(time))
+            require(start < time, start, "start", "each row must start before its time")
+        labels, codes = np.empty(0), np.zeros(len(time))
+        if y.strata is not None:
+            labels, codes = as_labels(y.strata, "strata")
+        encoded = np.stack([time, event, start, as_vector(codes, "strata", len(time))])
+        return replace(self, strata_labels=tuple(labels.tolist())), encoded
+
+    def strata(self, y: Array) -> Array:
+        return y[1].astype(np.intp)
+
+    def targets(self, response: Response) -> Array:
+        return response.y[1:2]
+
+    def start(self, means: Array) -> Array:
+        if means[0] <= 0:
+            raise InputError("No row of positive weight has an event, so there is nothing to fit.")
+        return np.zeros(1)
+
+    def mean(self, eta: Array) -> Array:
+        return bounded_exp(eta)
+
+    def risk_sets(self, response: Response) -> RiskSets:
+        """The risk sets of these rows, found once."""
+        if self.ties not in response.derived:
+            response.derived[self.ties] = find_risk_sets(response.y, response.weights, self.ties == "efron")
+        return response.derived[self.ties]
+
+    def _risks(self, eta: Array, response: Response) -> tuple[Array, Array, Array]:
+        """For `eta` (lambdas, rows): its top, exp(eta - top) as (rows, lambdas), and each event's denominator."""
+        sets = self.risk_sets(response)
+        top = (eta + np.where(response.weights > 0, 0.0, -np.inf) if response.weighted else eta).max(axis=1)
+        risks = np.subtract(eta.T, top, order="C")
+        np.exp(np.clip(risks, -2 * LARGEST_EXPONENT, 0, out=risks), out=risks)
+        return top, risks, np.maximum(sets.over_rows(risks, response.weights), 1e-290)
+
+    def evaluate(self, eta: Array, response: Response, nuisance: Array) -> tuple[Array, Array, None]:
+        sets = self.risk_sets(response)
+        top, risks, denominators = self._risks(eta[:, 0], response)
+        events = response.weights * sets.died
+        loss = sets.weight @ np.log(denominators) + top * events.sum() - eta[:, 0] @ events
+        # Beyond the range of exp() the sums above are wrong; an infinite loss turns the solver back.
+        loss[denominators.min(axis=0, initial=1) < 1e-240] = np.inf
+        risks *= sets.over_events(sets.weight[:, None] / denominators)
+        residual = risks.T - sets.died
+        if response.weighted:
+            residual *= response.weights
+        return loss, residual[:, None], None
+
+    def saturated_loss(self, response: Response) -> Array:
+        sets = self.risk_sets(response)
+        tied = np.bincount(sets.moment, sets.weight)[sets.moment]
+        return sets.weight @ np.log(tied * (1 - sets.fraction))
+
+    def _expected(self, risks: Array, denominators: Array, response: Response) -> Array:
+        """Each row's weighted expected number of events."""
+        sets = self.risk_sets(response)
+        hazards = sets.over_events(sets.weight[:, None] / denominators)
+        return np.maximum(risks * hazards, 0)[:, 0] * response.weights
+
+    def curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
+        return self._expected(*self._risks(eta, response)[1:], response)[None]
+
+    def hessian(
+        self, eta: Array, response: Response, vectors: Array, columns: Array, outputs: Array
+    ) -> Array:
+        # The sum over events of the covariance of the columns in the risk set: E zz' - (E z)(E z)'.
+        sets = self.risk_sets(response)
+        _, risks, denominators = self._risks(eta, response)
+        means = sets.over_rows(vectors.T, risks[:, 0] * response.weights)
+        means *= np.sqrt(sets.weight)[:, None] / denominators
+        means = means.astype(vectors.dtype, copy=False)
+        hessian = weighted_gram(vectors, self._expected(risks, denominators, response)) - means.T @ means
+        return hessian[np.ix_(columns, columns)]
+
+    def baseline(self, eta: Array, response: Response) -> Baseline:
+        """The baseline hazard for the linear predictor `eta` (rows,), with the family's rule for ties."""
+        sets = self.risk_sets(response)
+        top, _, denominators = self._risks(eta[None], response)
+        steps = np.bincount(sets.moment, sets.weight / denominators[:, 0])
+        parts = np.split(steps, np.flatnonzero(np.diff(sets.stratum)) + 1)
+        return Baseline(
+            sets.stratum, sets.time, np.concatenate([part.cumsum() for part in parts]), float(top[0])
+        )
+
+
+def _events(y: Survival) -> Array:
+    """Whether each row is an event. A coding other than 0 and 1 is never guessed."""
+    labels, codes = as_labels(y.event, "event")
+    values = labels.tolist()
+    shown = ", ".join(map(repr, values[:6]))
+    if y.event_value is not None:
+        if y.event_value not in values:
+            raise InputError(f"event_value {y.event_value!r} does not occur in event, which holds {shown}.")
+        return codes == values.index(y.event_value)
+    if not set(values) <= {0, 1}:
+        raise InputError(f"event holds {shown}. Say which value marks an event with event_value.")
+    return labels[codes]

@@ -1,0 +1,120 @@
+"""Counts and positive amounts, with a log link."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from shrinkage.arrays import Array, as_vector, require
+from shrinkage.errors import InputError
+from shrinkage.families.base import Family, Response, bounded_exp, x_log_x
+
+
+@dataclass(frozen=True)
+class LogLinkFamily(Family):
+    """A response that is never negative, with mean exp(eta)."""
+
+    ratio_name = "rate ratio"
+    takes_exposure = True
+
+    def encode(self, y: Any) -> tuple[Self, Array]:
+        values = as_vector(y, "y")
+        require(values >= 0, values, "y", f"the {self.name} family needs values of 0 or more")
+        return self, values[None]
+
+    def link(self, mean: Array) -> Array:
+        if mean[0] <= 0:
+            raise InputError(f"y is 0 in every row of positive weight, so no finite {self.name} fit exists.")
+        return np.log(mean)
+
+    def mean(self, eta: Array) -> Array:
+        return bounded_exp(eta)
+
+
+@dataclass(frozen=True)
+class Poisson(LogLinkFamily):
+    """Counts with variance equal to the mean."""
+
+    name = "poisson"
+
+    def residual_size(self, means: Array, deviations: Array) -> float:
+        return float(means[0])
+
+    def rows(self, eta: Array, y: Array) -> tuple[Array, Array]:
+        mean = bounded_exp(eta)
+        loss = eta * y
+        np.subtract(mean, loss, out=loss)
+        mean -= y
+        return loss[:, 0], mean
+
+    def saturated(self, y: Array) -> Array:
+        return y[0] - x_log_x(y[0])
+
+    def curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
+        return bounded_exp(eta) * response.weights
+
+
+@dataclass(frozen=True)
+class Gamma(LogLinkFamily):
+    """Positive amounts with variance proportional to the squared mean."""
+
+    name = "gamma"
+    ratio_name = "mean ratio"
+
+    def encode(self, y: Any) -> tuple[Self, Array]:
+        values = as_vector(y, "y")
+        require(values > 0, values, "y", 'the gamma family needs positive values; with zeros use "tweedie"')
+        return self, values[None]
+
+    def rows(self, eta: Array, y: Array) -> tuple[Array, Array]:
+        ratio = bounded_exp(-eta)
+        ratio *= y
+        return (ratio + eta)[:, 0], np.subtract(1, ratio, out=ratio)
+
+    def saturated(self, y: Array) -> Array:
+        return 1 + np.log(y[0])
+
+    def curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
+        return bounded_exp(-eta) * response.y * response.weights
+
+
+@dataclass(frozen=True)
+class Tweedie(LogLinkFamily):
+    """Amounts that are zero or positive, with variance proportional to `mean ** power`.
+
+    Parameters
+    ----------
+    power : float
+        Strictly between 1 (Poisson) and 2 (gamma).
+    """
+
+    power: float = 1.5
+
+    name = "tweedie"
+    ratio_name = "mean ratio"
+
+    def __post_init__(self) -> None:
+        if not 1 < self.power < 2:
+            raise InputError(
+                f'Tweedie power must lie strictly between 1 ("poisson") and 2 ("gamma"), not {self.power}.'
+            )
+
+    def residual_size(self, means: Array, deviations: Array) -> float:
+        return float(means[0] ** (2 - self.power))
+
+    def _parts(self, eta: Array, y: Array) -> tuple[Array, Array]:
+        """mean^(2 - power) and y mean^(1 - power), whose difference is the residual."""
+        return bounded_exp((2 - self.power) * eta), y * bounded_exp((1 - self.power) * eta)
+
+    def rows(self, eta: Array, y: Array) -> tuple[Array, Array]:
+        rising, falling = self._parts(eta, y)
+        loss = rising * (1 / (2 - self.power)) + falling * (1 / (self.power - 1))
+        rising -= falling
+        return loss[:, 0], rising
+
+    def saturated(self, y: Array) -> Array:
+        return y[0] ** (2 - self.power) / ((2 - self.power) * (self.power - 1))
+
+    def curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
+        rising, falling = self._parts(eta, response.y)
+        return ((2 - self.power) * rising + (self.power - 1) * falling) * response.weights

@@ -1,0 +1,1 @@
+"""Problems, paths and models, in the user's units."""

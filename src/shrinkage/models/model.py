@@ -1,0 +1,241 @@
+"""One fitted model."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shrinkage.arrays import Array, as_labels, as_vector
+from shrinkage.designs.imputation import filled
+from shrinkage.designs.matrices import as_matrix, first_nonfinite
+from shrinkage.errors import InputError
+from shrinkage.families import Cox, Family
+from shrinkage.families.base import bounded_exp
+from shrinkage.families.cox import Baseline
+from shrinkage.models.inputs import is_table, total_offset
+from shrinkage.models.training import Training
+from shrinkage.penalties import Penalty
+from shrinkage.results import Result, data_frame, text_table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Result):
+    """The fit at one lambda. It holds no training rows.
+
+    Attributes
+    ----------
+    coef : ndarray of shape (p,) or (p, K)
+        Coefficients in the user's units; K is the number of classes or responses.
+    intercept : float or ndarray of shape (K,)
+    lambda_ : float
+    kkt : float
+        The certificate: the largest violation of the optimality conditions, relative to the threshold.
+    converged : bool
+        Whether `kkt` is within the tolerance and a finite optimum exists.
+    family : Family
+        With what was learned from y, such as `classes` or `theta`.
+    penalty : Penalty
+    training : Training
+        Names, scales and the encoding of the training columns.
+    baseline : Baseline or None
+        A Cox model's baseline hazard.
+    """
+
+    coef: Array
+    intercept: Any
+    lambda_: float
+    kkt: float
+    converged: bool
+    family: Family
+    penalty: Penalty
+    training: Training
+    baseline: Baseline | None = None
+
+    def __post_init__(self) -> None:
+        self.coef.setflags(write=False)
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        """The name of each coefficient."""
+        return self.training.feature_names
+
+    @property
+    def classes(self) -> tuple[Any, ...] | None:
+        """The class labels, in the order of the probabilities. A binomial model predicts the second."""
+        return getattr(self.family, "classes", None)
+
+    @property
+    def output_names(self) -> tuple[Any, ...]:
+        """What each column of a two-dimensional `coef` belongs to: a class or a response."""
+        roles = {} if self.training.schema is None else self.training.schema.roles
+        return self.classes or tuple(roles.get(f"target{k}", f"y{k}") for k in range(self.family.n_outputs))
+
+    @property
+    def selected(self) -> Array:
+        """The positions of the columns with a non-zero coefficient."""
+        return np.flatnonzero(self.coef.reshape(len(self.coef), -1).any(axis=1))
+
+    def predict(
+        self,
+        X: Any,
+        offset: Any = None,
+        kind: str = "response",
+        *,
+        exposure: Any = None,
+        unseen: str = "error",
+    ) -> Array:
+        """Predict for new rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, table or file name
+            A table's columns are matched by name, and any others ignored.
+        offset, exposure : array-like or str, optional
+            Required if the model was fitted with one, unless the table has the column that was used then.
+        kind : {"response", "link", "class"}
+            The mean (probabilities for classes, the relative risk for Cox), the linear predictor, or the label.
+        unseen : {"error", "ignore"}
+            With "ignore", a category that training did not see has no effect.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, K)
+        """
+        if kind not in ("response", "link", "class"):
+            raise InputError(f"`kind` must be 'response', 'link' or 'class', not {kind!r}.")
+        if kind == "class" and self.classes is None:
+            raise InputError(f"A {self.family.name} model has no classes; use `kind='response'`.")
+        eta = self._link(self._read(X), offset, exposure, unseen)
+        if kind == "class":
+            return np.array(self.classes)[
+                eta.argmax(axis=0) if len(eta) > 1 else (eta[0] > 0).astype(np.intp)
+            ]
+        values = eta if kind == "link" else self.family.mean(eta)
+        return values[0] if self.coef.ndim == 1 else values.T
+
+    def survival(
+        self, X: Any, times: Any, strata: Any = None, *, offset: Any = None, unseen: str = "error"
+    ) -> Array:
+        """The probability, under a Cox model, that each new row survives beyond each of `times`.
+
+        `strata` gives each row's stratum, unless the table has that column. The result is (rows, times).
+        """
+        if self.baseline is None or not isinstance(self.family, Cox):
+            raise InputError(f"Survival curves need a Cox model, not a {self.family.name} one.")
+        X, times = self._read(X), as_vector(np.atleast_1d(times), "times")
+        risks = bounded_exp(self._link(X, offset, None, unseen)[0] - self.baseline.reference)
+        known = self.family.strata_labels
+        strata = self._role(X, "strata", strata, bool(known))
+        if strata is None:
+            return np.exp(-risks[:, None] * self.baseline.at(times, 0))
+        labels, codes = as_labels(
+            np.broadcast_to(strata, len(risks)) if np.ndim(strata) == 0 else strata, "strata"
+        )
+        if len(codes) != len(risks):
+            raise InputError(f"X has {len(risks)} rows, but strata has {len(codes)}.")
+        for label in labels.tolist():
+            if label not in known:
+                raise InputError(f"Stratum {label!r} was not in the training data, which had {list(known)}.")
+        hazards = np.array([self.baseline.at(times, known.index(label)) for label in labels.tolist()])
+        return np.exp(-risks[:, None] * hazards[codes])
+
+    def _read(self, X: Any) -> Any:
+        if not isinstance(X, str | os.PathLike):
+            return X
+        from shrinkage.tables.files import read_table
+
+        return read_table(X, categorical=() if self.training.schema is None else self.training.schema.levels)
+
+    def _link(self, X: Any, offset: Any, exposure: Any, unseen: str) -> Array:
+        """The linear predictor, as (outputs, rows)."""
+        training, schema = self.training, self.training.schema
+        if is_table(X) and schema is not None:
+            x = as_matrix(schema.transform(X, unseen=unseen, allow_missing=training.fills is not None))
+        else:
+            x = as_matrix(X)
+        if x.shape[1] != len(self.coef):
+            raise InputError(f"The model has {len(self.coef)} columns, but X has {x.shape[1]}.")
+        if training.fills is not None:
+            x = filled(x, training.fills)
+        with np.errstate(invalid="ignore"):
+            eta = np.atleast_2d((x @ self.coef + self.intercept).T)
+        # A missing cell spoils its row's product even where the coefficient is 0.
+        if not np.isfinite(eta).all() and (found := first_nonfinite(x)):
+            row, column, value = found
+            name = self.feature_names[column]
+            raise InputError(f"Column {name!r} of X is {value} in row {row} (counting from 0). Replace it.")
+        offset = self._role(X, "offset", offset, training.has_offset)
+        exposure = self._role(X, "exposure", exposure, training.has_exposure)
+        total = total_offset(self.family, x.shape[0], offset, exposure)
+        return eta if total is None else eta + total
+
+    def _role(self, X: Any, role: str, given: Any, needed: bool) -> Any:
+        """The offset, exposure or strata of new rows: as given, or from the column that had that role."""
+        schema = self.training.schema
+        if not needed:
+            if given is not None:
+                raise InputError(f"The model was fitted without `{role}`, so it takes none.")
+            return None
+        if is_table(X) and schema is not None:
+            if isinstance(given, str) and given not in getattr(self.family, "strata_labels", ()):
+                schema, given = type(schema)(schema.variables, roles={role: given}), None
+            given = schema.role_values(X, role) if given is None else given
+        if given is None:
+            column = (
+                f" or a column {schema.roles[role]!r}" if schema is not None and role in schema.roles else ""
+            )
+            raise InputError(
+                f"The model was fitted with `{role}`, so new rows need it too: give `{role}`{column}."
+            )
+        return given
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, to be opened with `shrinkage.load`."""
+        from shrinkage.models.saving import save
+
+        save(self, path)
+
+    def _table(self, columns: Array) -> dict[str, Any]:
+        names, outputs = self.feature_names, self.family.n_outputs
+        coefs = self.coef[columns].ravel()
+        table: dict[str, Any] = {"feature": [names[column] for column in columns for _ in range(outputs)]}
+        if self.coef.ndim == 2:
+            table["response" if self.classes is None else "class"] = list(self.output_names) * len(columns)
+        table |= {
+            "coefficient": coefs,
+            "per_sd": coefs * np.repeat(self.training.deviations[columns], outputs),
+        }
+        if self.family.ratio_name is not None:
+            ratio = self.family.ratio_name.replace(" ", "_")
+            table |= {ratio: bounded_exp(coefs), f"{ratio}_per_sd": bounded_exp(table["per_sd"])}
+        return table
+
+    def to_frame(self) -> Any:
+        """The coefficients in the user's units and per standard deviation, with ratios where they apply."""
+        return data_frame(self._table(np.arange(len(self.coef))))
+
+    def summary(self) -> str:
+        """The largest coefficients, as text."""
+        selected, training = self.selected, self.training
+        sizes = (
+            np.abs(self.coef.reshape(len(self.coef), -1)[selected]).max(axis=1)
+            * training.deviations[selected]
+        )
+        table = self._table(selected[np.argsort(-sizes, kind="stable")[:20]])
+        lines = [
+            f"{self.family.name} {self.penalty.name} model at lambda {self.lambda_:.5g}: "
+            f"{len(selected):,} of {len(self.coef):,} columns, fitted on {training.n_rows:,} rows"
+            + (f" ({training.n_dropped:,} incomplete rows dropped)" if training.n_dropped else ""),
+            f"{'certified' if self.converged else 'NOT certified'} (kkt {self.kkt:.1e})",
+        ]
+        if self.classes is not None and self.coef.ndim == 1:
+            lines.append(f"positive class: {self.classes[1]!r}")
+        if hasattr(self.family, "theta"):
+            lines.append(f"theta: {self.family.theta:.5g}")
+        if self.family.has_intercept:
+            lines.append("intercept: " + ", ".join(f"{value:.5g}" for value in np.atleast_1d(self.intercept)))
+        if len(selected):
+            rows = [list(row) for row in zip(*table.values(), strict=True)]
+            lines.append(text_table(list(table), rows, len(selected) * self.family.n_outputs))
+        return "\n".join(lines)

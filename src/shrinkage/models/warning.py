@@ -1,0 +1,38 @@
+"""The one warning for fits that are not certified."""
+
+import os
+import sys
+import warnings
+
+from shrinkage.arrays import Array
+from shrinkage.errors import ConvergenceWarning
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def warn_uncertified(lambdas: Array, converged: Array, finite: Array, where: str = "") -> None:
+    """Warn once if any lambda is not `converged`, saying what to do; `finite` marks those with an optimum."""
+    if converged.all():
+        return
+    reasons = []
+    if not finite.all():
+        reasons.append(
+            f"No finite fit exists at {_span(lambdas[~finite])}{where}: the columns separate the response, so "
+            "coefficients run to infinity. Use a larger lambda with a lasso or ridge part, or penalise or drop "
+            "the separating columns."
+        )
+    if (finite & ~converged).any():
+        reasons.append(
+            f"The fit is not certified at {_span(lambdas[finite & ~converged])}{where}. Raise `max_iter` or `tol`, "
+            "or use larger lambdas."
+        )
+    level, frame = 1, sys._getframe()
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(" ".join(reasons) + " `converged` marks these fits.", ConvergenceWarning, stacklevel=level)
+
+
+def _span(lambdas: Array) -> str:
+    if len(lambdas) == 1:
+        return f"lambda {lambdas[0]:.4g}"
+    return f"{len(lambdas)} lambdas from {lambdas.max():.4g} to {lambdas.min():.4g}"

@@ -1,0 +1,19 @@
+"""What is penalised and how. Penalties never see X or y."""
+
+from shrinkage.errors import InputError
+from shrinkage.penalties.base import Penalty
+from shrinkage.penalties.elastic_net import ElasticNet, Lasso, Ridge
+
+__all__ = ["ElasticNet", "Lasso", "Penalty", "Ridge"]
+
+PENALTIES: dict[str, type[Penalty]] = {penalty.name: penalty for penalty in (Lasso, Ridge, ElasticNet)}
+
+
+def as_penalty(penalty: str | Penalty) -> Penalty:
+    """The penalty that a name or an object stands for."""
+    if isinstance(penalty, Penalty):
+        return penalty
+    if isinstance(penalty, str) and penalty in PENALTIES:
+        return PENALTIES[penalty]()
+    names = ", ".join(PENALTIES)
+    raise InputError(f"penalty must be one of {names} or an object from penalties, not {penalty!r}.")

@@ -1,0 +1,107 @@
+"""A penalty as the solver sees it: numbers per coordinate, for unit-variance columns.
+
+Coordinate `j * K + k` is column j in output k, of K. The intercepts are column p, the last.
+Coefficients and gradients come as (lambdas, coordinates).
+"""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+
+from shrinkage.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """`lambda * sum(l1 |b| + l2 b^2 / 2)` with `lower <= b <= upper`. Other penalties subclass it."""
+
+    l1: Array
+    l2: Array
+    lower: Array
+    upper: Array
+    # The weight of b^2 in the norm that is minimised where the fit at lambda 0 is not unique.
+    metric: Array
+
+    convex: ClassVar[bool] = True
+
+    def take(self, coordinates: Array) -> Self:
+        """The terms of a working set."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: value[coordinates] for name, value in values.items() if np.ndim(value)})
+
+    def without_penalty(self) -> "Terms":
+        """For lambda 0: the bounds, and the ridge penalty whose limit is the fit of least norm."""
+        return Terms(
+            np.zeros_like(self.l1), self.metric * ~self.unpenalized, self.lower, self.upper, self.metric
+        )
+
+    @cached_property
+    def movable(self) -> Array:
+        """Which coordinates are not pinned at zero."""
+        return self.lower < self.upper
+
+    @cached_property
+    def bounded(self) -> bool:
+        """Whether any movable coordinate has a bound."""
+        return bool((self.movable & ((self.lower > -np.inf) | (self.upper < np.inf))).any())
+
+    @cached_property
+    def smooth(self) -> Array:
+        """Which coordinates have no threshold at zero, and so belong to every working set."""
+        return self.movable & (self.l1 == 0)
+
+    @cached_property
+    def unpenalized(self) -> Array:
+        """Which coordinates the null model fits."""
+        return self.smooth & (self.l2 == 0)
+
+    @cached_property
+    def is_ridge(self) -> bool:
+        """Whether the penalty is a plain quadratic."""
+        return not self.bounded and bool((self.smooth == self.movable).all())
+
+    @cached_property
+    def _inverse_l1(self) -> Array:
+        return np.divide(1, self.l1, out=np.zeros_like(self.l1), where=self.movable & (self.l1 > 0))
+
+    def complete(self, coordinates: Array) -> Array:
+        """The sorted `coordinates` with all that must be solved together with them."""
+        return coordinates
+
+    def pull(self, gradients: Array) -> Array:
+        """The size of the gradient at zero, in the directions that the bounds allow."""
+        if self.bounded:
+            return np.maximum(gradients * (self.lower < 0), -gradients * (self.upper > 0))
+        return np.abs(gradients)
+
+    def entry(self, gradients: Array) -> Array:
+        """The lambda below which each coordinate would leave zero; 0 for those with no threshold."""
+        entry = self.pull(gradients)
+        entry *= self._inverse_l1
+        return entry
+
+    def value(self, coefs: Array, lambdas: Array) -> Array:
+        """The penalty at each lambda."""
+        return lambdas * (np.abs(coefs) @ self.l1 + 0.5 * (coefs * coefs) @ self.l2)
+
+    def thresholds(self, coefs: Array, lambdas: Array) -> Array:
+        """The slope of the non-smooth part in |b|, at `coefs`."""
+        return lambdas[:, None] * self.l1
+
+    def violation(self, coefs: Array, gradients: Array, lambdas: Array) -> Array:
+        """The largest violation of the optimality conditions, at each lambda."""
+        slope = gradients + lambdas[:, None] * self.l2 * coefs
+        thresholds = self.thresholds(coefs, lambdas)
+        # The objective's rates of descent upwards and downwards.
+        up = -slope - np.where(coefs < 0, -thresholds, thresholds)
+        down = slope - np.where(coefs > 0, -thresholds, thresholds)
+        if self.bounded:
+            up, down = up * (coefs < self.upper), down * (coefs > self.lower)
+        return np.maximum(up, down).max(axis=1, initial=0.0)
+
+    def unrestrained(self, coefs: Array, lambda_: float) -> Array:
+        """Which coordinates of one solution could grow without limit at no further cost."""
+        flat = (self.thresholds(coefs[None], np.array([lambda_]))[0] == 0) & (lambda_ * self.l2 == 0)
+        return flat & np.isinf(np.where(coefs < 0, self.lower, self.upper)) & (self.lower < coefs)

@@ -1,0 +1,303 @@
+"""The exact inner solver for the lasso and elastic net with bounds: a primal active-set method.
+
+It keeps an upper Cholesky factor R'R = H[F, F] + diag(ridge) of the free coordinates F, and carries it from
+one lambda to the next. A round adds violators, steps towards the minimum on F, and drops each coordinate that
+reaches zero or a bound on the way.
+
+`ridge` need not be the penalty's. It has a tiny floor, so that on a singular F the step runs along the null
+space until a coordinate drops; and it may belong to an earlier lambda, in which case further rounds refine
+the solution until a new factor is cheaper.
+"""
+
+import llvmlite.binding
+import numpy as np
+from numba import types
+from numba.extending import get_cython_function_address
+from numpy import uint64
+
+from shrinkage.arrays import Array
+from shrinkage.compiling import callee, kernel
+from shrinkage.penalties.terms import Terms
+from shrinkage.solvers.inner import InnerSolver
+
+# Multiplications per call, roughly, between chances for Ctrl-C.
+_WORK_PER_CALL = 4e8
+
+
+class ActiveSet(InnerSolver):
+    """Exact, and indifferent to correlation."""
+
+    exact = True
+
+    def __init__(self, hessian: Array) -> None:
+        self.factor, self.ridge = np.empty((0, 0)), np.empty(0)
+        self.order = np.empty(0, dtype=np.int64)
+        self.size = 0
+        self.extend(hessian)
+
+    def extend(self, hessian: Array) -> bool:
+        self.hessian = hessian
+        size = self.size
+        if len(hessian) > len(self.order):
+            # An odd stride keeps the rows out of each other's cache sets.
+            capacity = (len(hessian) * (3 if size else 2) // 2) | 1
+            factor, order, ridge = (
+                np.empty((capacity, capacity)),
+                np.empty(capacity, np.int64),
+                np.empty(capacity),
+            )
+            factor[:size, :size], order[:size] = self.factor[:size, :size], self.order[:size]
+            ridge[:size] = self.ridge[:size]
+            self.factor, self.order, self.ridge = factor, order, ridge
+        return True
+
+    def solve(
+        self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool
+    ) -> None:
+        count = len(self.hessian)
+        # Large coefficients go first in the factor: dropping is cheap near its end.
+        ranking = np.argsort(-np.abs(coefs[0]), kind="stable")
+        work, integers = np.empty((6, count)), np.empty((3, count), dtype=np.int64)
+        arguments, scalars = np.empty(8, dtype=np.int32), np.empty(2)
+        step = max(1, int(_WORK_PER_CALL / (count * count + 1)))
+        for start in range(0, len(lambdas), step):
+            self.size = _solve(
+                self.hessian, self.factor, self.order, self.ridge, self.size, ranking,
+                terms.l1, terms.l2, terms.lower, terms.upper,
+                coefs, gradients, lambdas, tolerances, chain, start, min(start + step, len(lambdas)),
+                work, integers, arguments, scalars,
+            )  # fmt: skip
+
+
+def _fortran(library: str, name: str, arguments: int) -> types.ExternalFunction:
+    """A routine of SciPy's BLAS or LAPACK, linked by name so that kernels that call it can be cached."""
+    symbol = f"shrinkage_{name}"
+    llvmlite.binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
+    return types.ExternalFunction(symbol, types.void(*[types.uintp] * arguments))
+
+
+_trsm = _fortran("blas", "dtrsm", 11)
+_syrk = _fortran("blas", "dsyrk", 10)
+_potrf = _fortran("lapack", "dpotrf", 5)
+
+
+@callee
+def _forward(factor: Array, size: int, vector: Array) -> None:
+    """vector := R^-T vector."""
+    for i in range(uint64(size)):
+        value = vector[i] / factor[i, i]
+        vector[i] = value
+        for j in range(i + uint64(1), uint64(size)):
+            vector[j] -= value * factor[i, j]
+
+
+@callee
+def _append(
+    hessian: Array, factor: Array, order: Array, ridge: Array, size: int, end: int,
+    l2: Array, lambda_: float, vector: Array, arguments: Array, scalars: Array,
+) -> None:  # fmt: skip
+    """Extend the factor to `order[size:end]`. To Fortran the C-ordered R is the lower factor."""
+    stride, count = factor.shape[1], end - size
+    # Fortran takes every argument by address; these letters are read from the first byte of their slot.
+    arguments[0], arguments[1], arguments[2] = 0x52525252, 0x4C4C4C4C, 0x54545454
+    arguments[3], arguments[4], arguments[5], arguments[6] = 0x4E4E4E4E, count, size, stride
+    scalars[0], scalars[1] = 1.0, -1.0
+    right = arguments.ctypes.data
+    lower, transposed, plain = right + uint64(4), right + uint64(8), right + uint64(12)
+    new, old, leading, status = right + uint64(16), right + uint64(20), right + uint64(24), right + uint64(28)
+    one, minus_one = scalars.ctypes.data, scalars.ctypes.data + uint64(8)
+    origin = factor.ctypes.data
+    border, corner = origin + uint64(8 * size), origin + uint64(8 * size * (stride + 1))
+
+    for j in range(size, end):
+        row = uint64(order[j])
+        for i in range(uint64(size)):
+            vector[i] = hessian[row, uint64(order[i])]
+        if count < 4:
+            _forward(factor, size, vector)
+        for i in range(uint64(size)):
+            factor[i, uint64(j)] = vector[i]
+    if size > 0 and count >= 4:
+        _trsm(right, lower, transposed, plain, new, old, one, origin, leading, border, leading)
+    typical = 1e-200
+    for j in range(len(hessian)):
+        typical += 1e-3 * abs(hessian[j, j]) / len(hessian)
+    floor = 1e-13
+    while floor < 1e6:
+        for i in range(size, end):
+            row = uint64(order[i])
+            for j in range(uint64(i), uint64(end)):
+                factor[uint64(i), j] = hessian[row, uint64(order[j])]
+            ridge[i] = lambda_ * l2[row] + floor * (abs(hessian[row, row]) + typical)
+            factor[i, i] += ridge[i]
+        if size > 0:
+            _syrk(lower, plain, new, old, minus_one, border, leading, one, corner, leading)
+        _potrf(lower, new, corner, leading, status)
+        if arguments[7] == 0:
+            break
+        floor *= 100.0
+
+
+@callee
+def _drop(factor: Array, order: Array, ridge: Array, size: int, position: int, vector: Array) -> None:
+    """Remove one coordinate by Givens rotations, which also keep `vector` equal to R^-T of what it was."""
+    one, last = uint64(1), uint64(size - 1)
+    for i in range(uint64(position) + one):
+        for j in range(uint64(position), last):
+            factor[i, j] = factor[i, j + one]
+    for i in range(uint64(position), last):
+        below = i + one
+        top, bottom = factor[i, i], factor[below, below]
+        length = np.sqrt(top * top + bottom * bottom)
+        cosine, sine = top / length, bottom / length
+        factor[i, i] = length
+        for j in range(below, last):
+            top, bottom = factor[i, j], factor[below, j + one]
+            factor[i, j] = cosine * top + sine * bottom
+            factor[below, j] = cosine * bottom - sine * top
+        top, bottom = vector[i], vector[below]
+        vector[i], vector[below] = cosine * top + sine * bottom, cosine * bottom - sine * top
+        order[i], ridge[i] = order[below], ridge[below]
+
+
+@kernel
+def _solve(
+    hessian: Array, factor: Array, order: Array, ridge: Array, size: int, ranking: Array,
+    l1: Array, l2: Array, lower: Array, upper: Array,
+    coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool, first: int, stop: int,
+    work: Array, integers: Array, arguments: Array, scalars: Array,
+) -> int:  # fmt: skip
+    count = len(hessian)
+    residual, forward, step, moved, violation, sign = work[0], work[1], work[2], work[3], work[4], work[5]
+    member, free = integers[0], integers[1]
+    for index in range(first, stop):
+        coef, gradient = coefs[index], gradients[index]
+        lambda_, tolerance = lambdas[index], tolerances[index]
+        if chain and index > 0:
+            for j in range(count):
+                coef[j], gradient[j] = coefs[index - 1, j], gradients[index - 1, j]
+        for j in range(count):
+            member[j] = 0
+            free[j] = lower[j] < coef[j] and coef[j] < upper[j] and (coef[j] != 0 or lambda_ * l1[j] == 0)
+            sign[j] = 1.0 if coef[j] > 0 else -1.0
+
+        # Fit the factor to this start: drop the surplus one by one, or cut at the first if that is cheaper.
+        surplus, cut, kept = 0, size, size
+        for i in range(size):
+            if free[order[i]] == 0:
+                surplus += 1
+                cut = min(cut, i)
+        if surplus > 4 + size // 30:
+            size = kept = cut
+        for i in range(size - 1, cut - 1, -1):
+            if free[order[i]] == 0:
+                _drop(factor, order, ridge, kept, i, forward)
+                kept -= 1
+        size = end = kept
+        for i in range(size):
+            member[order[i]] = 1
+        for i in range(count):
+            j = ranking[i]
+            if free[j] != 0 and member[j] == 0:
+                order[end], member[j] = j, 1
+                end += 1
+
+        fresh, previous, refinements = size == 0, np.inf, 0
+        for _ in range(60 + count):
+            inside, outside, violators, stale = 0.0, 0.0, 0, False
+            for j in range(count):
+                slope, threshold = gradient[j] + lambda_ * l2[j] * coef[j], lambda_ * l1[j]
+                violation[j] = 0.0
+                if member[j] != 0:
+                    inside = max(inside, abs(slope + threshold * sign[j]))
+                    stale = stale or l2[j] > 0
+                else:
+                    up = -slope - (threshold if coef[j] >= 0 else -threshold) if coef[j] < upper[j] else 0.0
+                    down = slope - (threshold if coef[j] <= 0 else -threshold) if coef[j] > lower[j] else 0.0
+                    violation[j] = max(up, down)
+                    sign[j] = 1.0 if coef[j] > 0 or (coef[j] == 0 and up > down) else -1.0
+                    outside = max(outside, violation[j])
+                    violators += violation[j] > tolerance
+                residual[j] = -(slope + threshold * sign[j])
+            if violators == 0:
+                if not inside > tolerance:
+                    break
+                # Refine with this factor, unless at the present rate a new one is cheaper.
+                rate, allowed = inside / previous, 2.0 + size / 60.0
+                if stale and not fresh and (rate > 0.7 or inside * rate**allowed > tolerance):
+                    size, fresh, refinements = 0, True, 0
+                elif (fresh or not stale) and (rate > 0.9 or refinements > 8):
+                    break
+                previous = inside
+                refinements += 1
+            else:
+                previous, refinements = np.inf, 0
+                cutoff, room = tolerance, 8 + end // 2
+                for _halving in range(8):
+                    if violators <= room:
+                        break
+                    cutoff, violators = cutoff + 0.3 * (outside - cutoff), 0
+                    for j in range(count):
+                        violators += violation[j] > cutoff
+                for j in range(count):
+                    if violation[j] > cutoff and room > 0:
+                        order[end], member[j] = j, 1
+                        end += 1
+                        room -= 1
+            if end > size:
+                _append(hessian, factor, order, ridge, size, end, l2, lambda_, forward, arguments, scalars)
+            size = end
+
+            for j in range(count):
+                moved[j] = 0.0
+            for i in range(size):
+                forward[i] = residual[order[i]]
+            _forward(factor, size, forward)
+            length = 0.0
+            while length < 1.0:
+                for i in range(size - 1, -1, -1):
+                    total = forward[i]
+                    for k in range(uint64(i + 1), uint64(size)):
+                        total -= factor[uint64(i), k] * step[k]
+                    step[i] = total / factor[i, i]
+                # `violation` now holds where each free coordinate must stop.
+                length = 1.0
+                for i in range(size):
+                    j = order[i]
+                    limit = upper[j] if step[i] > 0 else lower[j]
+                    violation[j] = 0.0 if step[i] * sign[j] < 0 and lambda_ * l1[j] > 0 else limit
+                    if step[i] != 0:
+                        length = min(length, abs((violation[j] - coef[j]) / step[i]))
+                for i in range(size):
+                    forward[i] *= 1.0 - length
+                for i in range(size - 1, -1, -1):
+                    j = order[i]
+                    change = length * step[i]
+                    if step[i] != 0 and abs((violation[j] - coef[j]) / step[i]) <= length * (1 + 1e-14):
+                        moved[j] += violation[j] - coef[j]
+                        coef[j], member[j] = violation[j], 0
+                        _drop(factor, order, ridge, size, i, forward)
+                        size -= 1
+                    else:
+                        moved[j] += change
+                        coef[j] += change
+            end = size
+
+            # gradient += H moved, by whichever rows are fewer; on F it follows from the system just solved.
+            if 2 * size > count:
+                for i in range(size):
+                    j = order[i]
+                    gradient[j] += residual[j] - ridge[i] * moved[j]
+                for j in range(count):
+                    if member[j] == 0:
+                        total = 0.0
+                        for k in range(uint64(count)):
+                            total += hessian[uint64(j), k] * moved[k]
+                        gradient[j] += total
+            else:
+                for j in range(count):
+                    change = moved[j]
+                    if change != 0:
+                        for k in range(uint64(count)):
+                            gradient[k] += change * hessian[uint64(j), k]
+    return size

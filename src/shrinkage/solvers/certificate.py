@@ -1,0 +1,60 @@
+"""The certificate: how far a solution is from optimal, and whether an optimum exists at all."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.solvers.objective import Objective
+from shrinkage.solvers.ridge import eigen
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """What a violation of the optimality conditions is divided by."""
+
+    null_gradient: float
+    l1_ratio: float
+    # Below 1 where the thresholds are far below lambda, as for large columns that are not standardised.
+    typical_factor: float
+
+    def scale(self, lambdas: Array) -> Array:
+        """The divisor of `kkt`: the L1 threshold, clipped."""
+        return np.minimum(np.maximum(lambdas * self.l1_ratio, 1e-4 * self.null_gradient), self.null_gradient)
+
+    def targets(self, lambdas: Array, tol: float) -> Array:
+        """The violation that the solver works to, which is never above `tol * scale`."""
+        return 0.99 * tol * self.scale(lambdas * self.typical_factor)
+
+
+def diverges(objective: Objective, coefs: Array, nuisance: float, free: Array, null_coefs: Array) -> bool:
+    """Whether the loss keeps falling as the `free` coordinates go to infinity from the near-optimum `coefs`.
+
+    Near a finite optimum Newton's steps vanish quadratically. Under separation each one moves some linear
+    predictors by about 1 for ever, and the curvature along it dies. Steps are measured by the curvature at
+    `null_coefs`, which leaves out the directions that the data do not determine.
+    """
+    if objective.family.quadratic or not free.any():
+        return False
+    block = np.ix_(free, free)
+    values, vectors = eigen(objective.hessian(null_coefs, nuisance)[block])
+    kept = values > 1e-11 * values.max()
+    if not kept.any():
+        return False
+    basis = vectors[:, kept] / np.sqrt(values[kept])
+    # A step of 1 in the linear predictor of one row in n has about this length.
+    one_row = np.sqrt(values.max() / len(values) / objective.moments.count)
+    coefs, nuisances = coefs.copy(), np.array([nuisance])
+    for _ in range(8):
+        hessian = objective.hessian(coefs, nuisance)[block]
+        if not np.isfinite(hessian).all():
+            return True
+        curvatures, axes = np.linalg.eigh(basis.T @ hessian @ basis)
+        if curvatures[0] < 1e-12:
+            return True
+        gradient = objective.evaluate(coefs[None], nuisances).gradients[0, free]
+        step = axes @ (axes.T @ (basis.T @ gradient) / curvatures)
+        if np.linalg.norm(step) < 1e-3 * one_row:
+            return False
+        coefs[free] -= basis @ step
+    return True

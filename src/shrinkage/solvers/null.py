@@ -1,0 +1,66 @@
+"""The null model: the intercept and the unpenalised columns. Every path starts there."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.penalties.terms import Terms
+from shrinkage.solvers.certificate import Yardstick, diverges
+from shrinkage.solvers.inner import Settings
+from shrinkage.solvers.newton import Batch, converge
+from shrinkage.solvers.objective import Objective
+from shrinkage.solvers.solution import Solution
+from shrinkage.solvers.working_set import WorkingSet
+
+
+@dataclass(frozen=True, eq=False)
+class Null:
+    """The null model and what follows from its gradient."""
+
+    solution: Solution  # at the smallest lambda for which it is the solution; infinite for ridge
+    gradient: Array
+    start: Solution  # the intercept alone, from the family's guess
+    lambda_max: float  # below which the first coordinate with a threshold enters
+    yardstick: Yardstick
+
+
+def fit_null(objective: Objective, terms: Terms, l1_ratio: float) -> Null:
+    """Fit the null model to rounding error, since the top of the grid depends on it."""
+    family = objective.family
+    coordinates = np.flatnonzero(terms.unpenalized)
+    coefs = np.zeros((1, len(coordinates)))
+    intercepts = family.start(objective.target_means)
+    if objective.intercept:
+        coefs[0, -family.n_outputs :] = intercepts
+    nuisance = np.array([family.start_nuisance(objective.target_means, objective.target_deviations)])
+    working = WorkingSet(objective, terms.without_penalty(), Settings(tol=1e-8), coordinates)
+    working.precise = True
+    found = working.objective.evaluate(coefs, nuisance, full=True)
+    zero, finite = np.zeros(1), np.ones(1, dtype=bool)
+    start = Solution(zero, coordinates, coefs.copy(), nuisance.copy(), found.losses.copy(), zero, finite)
+
+    target = np.array([2e-13 * objective.residual_size])
+    own = found.gradients.take(coordinates, axis=1)
+    batch = Batch(zero, target, coefs, nuisance, found.losses, own, found.nuisance_sums, np.zeros(1))
+    has_slopes = len(working.objective.columns) > 0
+    if has_slopes or found.nuisance_sums is not None or np.abs(own).max(initial=0) > target[0]:
+        converge(working, batch)
+        found = working.objective.evaluate(coefs, nuisance, full=True)
+    if has_slopes:
+        free = working.terms.unrestrained(coefs[0], 0.0)
+        finite = np.array([not diverges(working.objective, coefs[0], nuisance[0], free, start.coefs[0])])
+
+    gradient, penalized = found.gradients[0], terms.movable & ~terms.unpenalized
+    largest = float(np.abs(gradient).max())
+    if largest < 1e-11 * objective.residual_size or not penalized.any():
+        largest, gradient = 0.0, np.zeros_like(gradient)
+    lambda_max = float(terms.entry(gradient[None]).max())
+    factors = np.sort(terms.l1[terms.l1 > 0])
+    typical = min(1.0, factors[len(factors) // 2] / l1_ratio) if len(factors) else 1.0
+    yardstick = Yardstick(largest, l1_ratio, typical)
+    top = np.array([np.inf if largest and (penalized & terms.smooth).any() else lambda_max])
+    violation = working.terms.violation(coefs, found.gradients.take(coordinates, axis=1), zero)
+    kkt = violation / (largest or objective.residual_size)
+    solution = Solution(top, coordinates, coefs, nuisance, found.losses, kkt, finite)
+    return Null(solution, gradient, start, lambda_max, yardstick)

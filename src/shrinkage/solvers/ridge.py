@@ -1,0 +1,123 @@
+"""The inner solver for a quadratic penalty: one decomposition serves every lambda."""
+
+from functools import cached_property
+
+import numpy as np
+import scipy.linalg
+
+from shrinkage.arrays import Array
+from shrinkage.penalties.terms import Terms
+from shrinkage.solvers.inner import InnerSolver
+
+# Eigenvalues below this share of the largest are rounding error.
+_RANK_CUTOFF = 1e-14
+
+
+def eigen(matrix: Array) -> tuple[Array, Array]:
+    """Eigenvalues and eigenvectors, with 0 for the eigenvalues that are rounding error."""
+    values, vectors = np.linalg.eigh(matrix)
+    return _without_rounding(values), vectors
+
+
+def _without_rounding(values: Array) -> Array:
+    return np.where(values > _RANK_CUTOFF * np.sqrt(len(values)) * values.max(initial=0), values, 0.0)
+
+
+def _reciprocal(values: Array) -> Array:
+    return np.divide(1, values, out=np.zeros_like(values), where=values > 0)
+
+
+class RidgeSolver(InnerSolver):
+    """Solves `(H + lambda diag(l2)) step = -slope`; at lambda 0, for the solution of least norm.
+
+    Several Gaussian responses share H, and are right-hand sides of the same system.
+    """
+
+    exact = True
+
+    def __init__(self, hessian: Array, terms: Terms) -> None:
+        self.hessian = hessian
+        self.outputs = len(terms.l2) // len(hessian)
+        self.l2 = terms.l2[:: self.outputs]
+        self.metric = terms.metric[:: self.outputs]
+        self.penalized = self.l2 > 0
+
+    def solve(
+        self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool
+    ) -> None:
+        # One row per lambda and output.
+        def rows(flat: Array) -> Array:
+            return flat.reshape(len(flat), -1, self.outputs).transpose(0, 2, 1).reshape(-1, len(self.l2))
+
+        def flat(rows: Array) -> Array:
+            return rows.reshape(len(coefs), self.outputs, -1).transpose(0, 2, 1).reshape(coefs.shape)
+
+        starts, strengths = rows(coefs), np.repeat(lambdas, self.outputs)[:, None]
+        slopes = rows(gradients) + strengths * self.l2 * starts
+        weights = self.l2[self.penalized]
+        if not len(weights) or not lambdas.any():
+            steps = self._least_norm(starts, slopes)
+        elif (len(lambdas) > 6 or "spectrum" in vars(self)) and weights.max() < 1e6 * weights.min():
+            steps = self._by_spectrum(slopes, strengths)
+        else:  # few lambdas, or scales so uneven that the small eigenvalues would be lost
+            parts = zip(np.split(slopes, len(lambdas)), lambdas, strict=True)
+            steps = np.concatenate([self._by_cholesky(part, lambda_) for part, lambda_ in parts])
+        coefs += flat(steps)
+        gradients += flat(steps @ self.hessian)
+
+    def _eliminate(self) -> tuple[Array, Array, Array]:
+        """For the unpenalised U and the rest P: H_UU^+, H_UU^+ H_UP, and the Schur complement relative to l2."""
+        kept, free = np.flatnonzero(self.penalized), np.flatnonzero(~self.penalized)
+        values, vectors = eigen(self.hessian[np.ix_(free, free)])
+        inverse = (vectors * _reciprocal(values)) @ vectors.T
+        across = self.hessian[np.ix_(free, kept)]
+        regression = inverse @ across
+        root = self.l2[kept] ** -0.5
+        reduced = self.hessian.take(kept, axis=0).take(kept, axis=1) - across.T @ regression
+        return inverse, regression, reduced * root * root[:, None]
+
+    def eigenvalues(self) -> Array:
+        """The lambdas at which each principal component is halved; 0 for the undetermined ones."""
+        return _without_rounding(np.linalg.eigvalsh(self._eliminate()[2]))
+
+    @cached_property
+    def spectrum(self) -> tuple[Array, Array, Array, Array]:
+        """The elimination of the unpenalised coordinates, and the eigenpairs of what remains."""
+        inverse, regression, reduced = self._eliminate()
+        values, vectors = eigen(reduced)
+        return inverse, regression, values, vectors * self.l2[self.penalized, None] ** -0.5
+
+    def _by_spectrum(self, slopes: Array, strengths: Array) -> Array:
+        inverse, regression, values, vectors = self.spectrum
+        free = slopes[:, ~self.penalized]
+        kept = (
+            -(((slopes[:, self.penalized] - free @ regression) @ vectors) / (values + strengths)) @ vectors.T
+        )
+        steps = np.empty_like(slopes)
+        steps[:, self.penalized], steps[:, ~self.penalized] = kept, -(free @ inverse) - kept @ regression.T
+        return steps
+
+    def _by_cholesky(self, slopes: Array, lambda_: float) -> Array:
+        diagonal = np.abs(self.hessian.diagonal())
+        for floor in 10.0 ** np.arange(-13, 1, 2):
+            matrix = self.hessian.copy()
+            matrix.flat[:: len(matrix) + 1] += lambda_ * self.l2 + floor * (diagonal + 1e-3 * diagonal.mean())
+            _, steps, failed = scipy.linalg.lapack.dposv(matrix.T, -slopes.T, lower=True, overwrite_a=True)
+            if not failed:
+                return steps.T
+        return np.zeros_like(slopes)
+
+    @cached_property
+    def _unpenalized_spectrum(self) -> tuple[Array, Array]:
+        return eigen(self.hessian)
+
+    def _least_norm(self, starts: Array, slopes: Array) -> Array:
+        values, vectors = self._unpenalized_spectrum
+        steps = -((slopes @ vectors) * _reciprocal(values)) @ vectors.T
+        null = vectors[:, values == 0]
+        if null.size:
+            # The intercept has no weight in the norm, but a little keeps this problem well posed.
+            root = np.sqrt(np.maximum(self.metric, 1e-12 * self.metric[self.metric > 0].min(initial=1.0)))
+            excess = np.linalg.lstsq(null * root[:, None], ((starts + steps) * root).T)[0]
+            steps -= (null @ excess).T
+        return steps

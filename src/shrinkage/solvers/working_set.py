@@ -1,0 +1,65 @@
+"""The coordinates being solved for, with a quadratic model of the loss in them."""
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.designs.in_memory import MemoryDesign
+from shrinkage.penalties.terms import Terms
+from shrinkage.solvers import choice
+from shrinkage.solvers.descent import ColumnDescent
+from shrinkage.solvers.inner import InnerSolver, Settings
+from shrinkage.solvers.objective import GramObjective, Objective
+
+_LARGEST_HESSIAN = 10_000
+
+
+class WorkingSet:
+    """A restriction of the problem. The Hessian only preconditions, so it may be stale."""
+
+    def __init__(self, objective: Objective, terms: Terms, settings: Settings, coordinates: Array) -> None:
+        self.objective, self.all_terms, self.settings = objective, terms, settings
+        self.hessian: Array | None = None
+        self.solver: InnerSolver | None = None
+        # Set once the cheap models (float32, column descent) have proved too crude.
+        self.precise = False
+        self.coordinates = np.empty(0, dtype=np.intp)
+        self.change(coordinates)
+
+    def change(self, coordinates: Array) -> None:
+        """Work on `coordinates`. A Gaussian Hessian and its factor survive if they are only appended to."""
+        old, self.coordinates = self.coordinates, coordinates
+        self.objective = self.objective.restrict(coordinates)
+        self.terms = self.all_terms.take(coordinates)
+        self.complete = len(coordinates) == np.count_nonzero(self.all_terms.movable)
+        known, solver, self.hessian, self.solver = self.hessian, self.solver, None, None
+        appended = known is not None and np.array_equal(coordinates[: len(old)], old)
+        if self.objective.family.quadratic and solver is not None and appended and not self._descends():
+            self.hessian = self.objective.hessian(np.zeros(len(coordinates)), 0.0, known=known)
+            self.solver = solver if solver.extend(self.hessian) else self._solver()
+
+    def refresh(self, coefs: Array, nuisance: float) -> None:
+        """Build the quadratic model at `coefs`."""
+        if self._descends():
+            descent = ColumnDescent(self.objective, coefs, nuisance, self.settings.max_iter)
+            self.hessian, self.solver = None, choice.column_solver(descent, self.terms, self.settings)
+        elif self.hessian is None or not self.objective.family.quadratic:
+            self.hessian = self.objective.hessian(coefs, nuisance, self.precise)
+            self.solver = self._solver()
+
+    def _solver(self) -> InnerSolver:
+        return choice.hessian_solver(self.hessian, self.terms, self.settings)
+
+    def _descends(self) -> bool:
+        """Whether sweeps over the columns are cheaper than a Hessian and its factor."""
+        design, count = self.objective.design, len(self.coordinates)
+        if count < 600 or isinstance(self.objective, GramObjective) or not isinstance(design, MemoryDesign):
+            return False
+        if not choice.can_descend(self.terms):
+            return False
+        if count > _LARGEST_HESSIAN:
+            return True
+        if self.precise or self.settings.solver != "auto":
+            return False
+        if design.sparse and design.narrow is not None and not self.objective.family.coupled:
+            return count**2 > 30 * design.narrow.nnz
+        return count > 3000 and count > 3 * design.n_rows

@@ -1,0 +1,139 @@
+"""Scores of a path on held-out rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from shrinkage.arrays import Array, to_host
+from shrinkage.designs.base import Block, Design, Sums
+from shrinkage.designs.in_memory import MemoryDesign
+from shrinkage.designs.moments import Moments
+from shrinkage.designs.passes import Predictor
+from shrinkage.errors import InputError
+from shrinkage.families import Binomial, Cox, Family, Gaussian, Multinomial
+from shrinkage.families.base import Response
+from shrinkage.families.cox import Survival
+from shrinkage.models.path import Path
+from shrinkage.tuning import ranking
+
+# Linear predictors held at once, in numbers.
+_CELLS = 1 << 21
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`score(family, eta, response, nuisance)` gives one value per lambda: a weighted sum if `additive`."""
+
+    name: str
+    score: Callable[[Family, Array, Response, Array], Array]
+    additive: bool = True
+    maximize: bool = False
+
+
+def _deviance(family: Family, eta: Array, response: Response, nuisance: Array) -> Array:
+    return 2 * (to_host(family.evaluate(eta, response, nuisance)[0]) - float(family.saturated_loss(response)))
+
+
+def _squared_error(family: Family, eta: Array, response: Response, nuisance: Array) -> Array:
+    return ((family.mean(eta) - response.y) ** 2).sum(axis=1) @ response.weights
+
+
+def _absolute_error(family: Family, eta: Array, response: Response, nuisance: Array) -> Array:
+    return np.abs(family.mean(eta) - response.y).sum(axis=1) @ response.weights
+
+
+def _misclassification(family: Family, eta: Array, response: Response, nuisance: Array) -> Array:
+    if isinstance(family, Binomial):
+        return np.abs((eta[:, 0] > 0) - response.y) @ response.weights
+    return (eta.argmax(axis=1) != response.y.argmax(axis=0)) @ response.weights
+
+
+def _auc(family: Family, eta: Array, response: Response, nuisance: Array) -> Array:
+    return np.array([ranking.auc(row[0], response.y[0], response.weights) for row in eta])
+
+
+def _concordance(family: Family, eta: Array, response: Response, nuisance: Array) -> Array:
+    return np.array([ranking.concordance(row[0], response.y, response.weights) for row in eta])
+
+
+def _custom(
+    function: Callable[..., float], family: Family, eta: Array, response: Response, nuisance: Array
+) -> Array:
+    def rows_first(values: Array) -> Array:
+        return values[0] if len(values) == 1 else values.T
+
+    y = Survival(*response.y) if isinstance(family, Cox) else rows_first(response.y)
+    return np.array(
+        [function(y, rows_first(mean), response.weights) for mean in family.mean(eta)], dtype=float
+    )
+
+
+_CLASSES = (Binomial, Multinomial)
+_METRICS: dict[str, tuple[Metric, Callable[[Family], bool]]] = {
+    "deviance": (Metric("deviance", _deviance), lambda family: True),
+    "mse": (Metric("mse", _squared_error), lambda family: family.rowwise),
+    "mae": (Metric("mae", _absolute_error), lambda family: family.rowwise),
+    "brier": (Metric("brier", _squared_error), lambda family: isinstance(family, _CLASSES)),
+    "misclassification": (
+        Metric("misclassification", _misclassification),
+        lambda family: isinstance(family, _CLASSES),
+    ),
+    "auc": (Metric("auc", _auc, False, True), lambda family: isinstance(family, Binomial)),
+    "concordance": (Metric("concordance", _concordance, False, True), lambda family: isinstance(family, Cox)),
+}
+
+
+def as_metric(metric: Any, family: Family, maximize: bool = False) -> Metric:
+    """The metric for a name, for None, or for a function `(y, predicted, weights) -> score`."""
+    if callable(metric):
+        return Metric(getattr(metric, "__name__", "custom"), partial(_custom, metric), False, maximize)
+    name = metric or ("mse" if isinstance(family, Gaussian) else "deviance")
+    suitable = [key for key, (_, suits) in _METRICS.items() if suits(family)]
+    if name not in suitable:
+        raise InputError(
+            f"For the {family.name} family `metric` must be {', '.join(suitable)}, not {metric!r}."
+        )
+    return _METRICS[name][0]
+
+
+def score_rows(metric: Metric, path: Path, rows: Design) -> tuple[Array, float]:
+    """The weighted sum of the metric over `rows` at each lambda, and their total weight."""
+    task = partial(_score_block, metric=metric, family=path.family, predictor=path.predictor())
+    if metric.additive:
+        total, weight = rows.reduce(task, len(path) * path.family.n_outputs)
+        return total, weight
+    if not isinstance(rows, MemoryDesign):
+        raise InputError(f"The metric {metric.name} needs all held-out rows in memory; use deviance.")
+    value, weight = task(rows.whole())
+    return value * weight, weight
+
+
+def _score_block(block: Block, metric: Metric, family: Family, predictor: Predictor) -> Sums:
+    x, scores = predictor.own_columns(block), []
+    step = max(1, _CELLS // (x.shape[0] * family.n_outputs + 1))
+    with np.errstate(over="ignore"):
+        for start in range(0, len(predictor.slopes), step):
+            part = predictor.rows(slice(start, start + step))
+            scores.append(to_host(metric.score(family, part.eta(block, x), block.response, part.nuisance)))
+    return np.concatenate(scores), float(block.response.weights.sum())
+
+
+def squared_error_from(moments: Moments, path: Path) -> Array | None:
+    """A Gaussian path's sum of squared errors from the rows' cross-products; None if that would cancel."""
+    count = len(path.training.deviations)
+    covariance, slopes = moments.covariance(), path.slopes.transpose(0, 2, 1)
+    inner = (
+        covariance[:count, :count]
+        if len(path.columns) == count
+        else covariance[np.ix_(path.columns, path.columns)]
+    )
+    fitted = (slopes.reshape(len(path) * slopes.shape[1], -1) @ inner).reshape(slopes.shape)
+    variance = np.einsum("lkj,lkj->l", slopes, fitted - 2 * covariance[count:, path.columns])
+    bias = path.constants + slopes @ moments.means[path.columns] - moments.means[count:]
+    errors = variance + covariance[count:, count:].trace() + (bias**2).sum(axis=1)
+    squares = moments.squares / moments.weight
+    size = squares[count:].sum() + (slopes**2 @ squares[path.columns]).sum(axis=1)
+    return errors * moments.weight if (errors > 1e-6 * size).all() else None
