@@ -1,0 +1,1 @@
+"""shrinkage against its peers, side by side: `python -m benchmarks`."""
