@@ -1,11 +1,12 @@
 """The interface between the solver and the rows: apply a function to each block of rows, and add up."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from shrinkage.arrays import Array
 from shrinkage.families.base import Response
+from shrinkage.threads import Item, Result, parallel_map
 
 Sums = tuple[Any, ...]
 
@@ -51,6 +52,12 @@ class Design:
     def narrowed(self, columns: Array) -> "Design":
         """A view that may keep a compact copy of `columns` in its blocks."""
         return self
+
+    def map_folds(
+        self, function: Callable[[Item], Result], folds: Sequence[Item], threads: int
+    ) -> list[Result]:
+        """Apply `function`, which works on views of this design, to each fold. They may share their passes."""
+        return parallel_map(function, folds, threads)
 
     def find_nonfinite(self) -> tuple[int, int, float] | None:
         """The row, column and value of the first cell that is missing or infinite."""
