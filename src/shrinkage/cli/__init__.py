@@ -1,0 +1,23 @@
+"""The command line. Nothing heavy is imported until a command runs, so that `--help` appears at once."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+
+from shrinkage.cli.commands import app
+from shrinkage.cli.console import in_command_terms, note
+from shrinkage.errors import InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit: with 0 if it worked, with 2 and a message if its input was bad."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: note(f"Warning: {in_command_terms(str(message))}")
+        try:
+            app(args=arguments, prog_name="shrinkage")
+        except InputError as error:
+            note(f"Error: {in_command_terms(str(error))}")
+            sys.exit(2)
+        except MemoryError:
+            note("Error: the job does not fit in memory. Store the data as Parquet and set --memory.")
+            sys.exit(2)

@@ -1,0 +1,90 @@
+"""What the commands print, and the files that they may write."""
+
+import json
+import math
+import os
+import re
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TextIO
+
+from shrinkage.errors import InputError
+
+# A column's name must not be able to steer the terminal.
+_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != ord("\n")}
+_ARGUMENT = re.compile(r"`([a-z][a-z0-9_]*)(?:=['\"]?([\w.-]+)['\"]?)?`")
+_RENAMED = {"na_values": "--na", "memory_budget": "--memory"}
+
+
+def say(text: str) -> None:
+    """Print a result on standard output."""
+    _write(sys.stdout, text)
+
+
+def note(text: str) -> None:
+    """Print a remark on standard error."""
+    _write(sys.stderr, text)
+
+
+def say_json(value: Any) -> None:
+    """Print strict JSON, in which a number that is not finite is null."""
+    print(json.dumps(_strict(value), indent=2, allow_nan=False))
+
+
+def _write(stream: TextIO, text: str) -> None:
+    encoding = stream.encoding or "utf-8"
+    print(text.translate(_CONTROLS).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+def _strict(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {str(key): _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    return value if value is None or isinstance(value, str | int) else str(value)
+
+
+def in_command_terms(message: str) -> str:
+    """A message of the library, with its Python arguments spelled as options: --missing drop."""
+    from typer.main import get_command
+
+    from shrinkage.cli.commands import app
+
+    commands = getattr(get_command(app), "commands", {}).values()
+    known = {spelling for command in commands for option in command.params for spelling in option.opts}
+
+    def respell(match: re.Match[str]) -> str:
+        name, value = match.groups()
+        option = _RENAMED.get(name, "--" + name.replace("_", "-"))
+        if option not in known:
+            return match.group()
+        return option if value in (None, "True") else f"{option} {value}"
+
+    return _ARGUMENT.sub(respell, message)
+
+
+def check_outputs(outputs: dict[str, Path | None], inputs: Iterable[str | Path | None]) -> None:
+    """Before any work, refuse an output that would replace an input or another output, or has no folder."""
+    sources = []
+    for source in filter(None, inputs):
+        with suppress(OSError, ValueError):  # a missing input is reported when it is read
+            sources.append(os.stat(sys.stdin.fileno() if source == "-" else os.path.expanduser(source)))
+    seen: dict[Path, str] = {}
+    for option, given in outputs.items():
+        if given is None:
+            continue
+        path = Path(os.path.realpath(given.expanduser()))
+        if os.path.isdir(path) or not os.path.isdir(path.parent):
+            raise InputError(f"Cannot write {option} '{given}'. Give a file name in a folder that exists.")
+        # An input may be a folder of Parquet files.
+        places = [path, *(path.parents if path.suffix == ".parquet" else ())] if os.path.isfile(path) else []
+        if any(os.path.samestat(place.stat(), status) for place in places for status in sources):
+            raise InputError(f"{option} '{given}' would overwrite an input. Give another name.")
+        if seen.setdefault(path, option) != option:
+            raise InputError(f"{seen[path]} and {option} both name '{given}'. Give each its own file.")

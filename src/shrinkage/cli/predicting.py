@@ -1,0 +1,67 @@
+"""`shrinkage predict`."""
+
+from pathlib import Path
+from typing import Any
+
+from shrinkage.cli import job
+from shrinkage.cli.console import note
+from shrinkage.cli.options import Reading, Texts
+from shrinkage.errors import InputError
+from shrinkage.models.model import Model
+from shrinkage.models.saving import load
+from shrinkage.tables.exporting import write_table
+from shrinkage.tables.frame import Frame
+from shrinkage.tables.names import folded, quoted
+from shrinkage.tables.schema import Schema
+from shrinkage.tables.text import as_label
+
+
+def run(
+    saved: Path,
+    data: str,
+    reading: Reading,
+    output: Path | None,
+    kind: str,
+    keep: Texts,
+    times: Texts,
+    **options: Any,
+) -> None:
+    """Predict for every row of `data`, in its order."""
+    model = load(saved)
+    schema = model.training.schema or Schema(model.feature_names)
+    used = {folded(name) for name in (*schema.variables, *schema.roles.values())}
+    # Identifiers are copied as they are spelled, 007 as 007.
+    copied = [name for name in job.split(keep) if folded(name) not in used]
+    table = job.read(data, reading, [*schema.levels, *copied], "shrinkage.api")
+    if not len(table):
+        raise InputError(f"'{data}' has no rows of data.")
+    frame = Frame(table)
+    kept = {name: frame.column(name) for name in job.find_columns(frame, keep)}
+    rows = table if model.training.schema is not None else schema.transform(table, allow_missing=True)
+    results = _predictions(model, rows, kind, options)
+    if moments := job.numbers(times, "--times"):
+        curves = model.survival(rows, moments, offset=options["offset"], unseen=options["unseen"])
+        results |= {
+            f"survival_{as_label(time)}": curve for time, curve in zip(moments, curves.T, strict=True)
+        }
+    for name in kept.keys() & results.keys():
+        raise InputError(
+            f"Column {quoted(name)} of --keep has the name of a result. Rename it, or leave it out."
+        )
+    if not model.converged:
+        note("Warning: the model is not certified as optimal.")
+    write_table(kept | results, output)
+
+
+def _predictions(model: Model, rows: Any, kind: str, options: dict[str, Any]) -> dict[str, Any]:
+    values = model.predict(rows, kind=kind, **options)
+    if values.ndim == 1:
+        if model.classes is not None and kind == "response":
+            note(f"Each prediction is the probability of {model.classes[1]!r}.")
+        return {"prediction": values}
+    names = map(as_label, model.output_names)
+    if model.classes is None:
+        return {f"prediction_{name}": column for name, column in zip(names, values.T, strict=True)}
+    prefix = "probability" if kind == "response" else kind
+    likeliest = {"prediction": [model.classes[position] for position in values.argmax(axis=1)]}
+    return likeliest | {f"{prefix}_{name}": column for name, column in zip(names, values.T, strict=True)}
