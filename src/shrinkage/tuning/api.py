@@ -1,54 +1,119 @@
 """`cross_validate`."""
 
+from dataclasses import fields, replace
 from typing import Any
 
+import numpy as np
+
+from shrinkage.arrays import as_vector
+from shrinkage.errors import InputError
 from shrinkage.models.fitting import as_lambdas
 from shrinkage.models.inputs import build_problem
+from shrinkage.models.problem import Problem
+from shrinkage.penalties import ElasticNet, Lasso, Penalty, Ridge
 from shrinkage.threads import single_threaded_blas
-from shrinkage.tuning.folds import make_splits
+from shrinkage.tuning.folds import FoldPlan, fold_kind, make_splits
 from shrinkage.tuning.metrics import as_metric
 from shrinkage.tuning.result import CrossValidation
 from shrinkage.tuning.validation import validate
+
+# From the penalised fit to the unpenalised refit, so that a tie goes to the one that shrinks more.
+BLENDS = (1.0, 0.75, 0.5, 0.25, 0.0)
+MOST_SETTINGS = 100
 
 
 def cross_validate(
     X: Any,
     y: Any,
     folds: Any = 10,
-    *,
+    groups: Any = None,
+    repeats: int = 1,
     metric: Any = None,
-    maximize: bool = False,
     seed: int = 0,
+    *,
+    n_folds: int | None = None,
+    gap: int = 0,
+    maximize: bool = False,
+    l1_ratio: Any = None,
+    relax: Any = False,
     lambdas: Any = None,
     n_lambdas: int = 100,
     **options: Any,
 ) -> CrossValidation:
     """Fit a path and estimate its error on held-out rows.
 
-    Centring, scaling, imputation and a negative binomial's theta are learned inside each fold.
+    Centring, scaling, imputation, adaptive weights and a negative binomial's theta are learned inside each
+    fold. A table's column that is named by `folds` or `groups` is not a predictor.
 
     Parameters
     ----------
     X, y, lambdas, n_lambdas, **options
         As for `fit`.
-    folds : int or array-like
-        The number of random folds, balanced over classes or events, or one fold label per row.
+    folds : int, array-like, str or splitter
+        A number of random folds, balanced over classes or events; one label per row, or the name of a column
+        of them; "blocked" for contiguous blocks of rows; "forward" to predict each block from earlier rows
+        only; a scikit-learn splitter; or a list of (training rows, held-out rows).
+    groups : array-like or str, optional
+        Rows with the same label stay in one fold. With "blocked" and "forward" the labels are time steps.
+    repeats : int
+        How many times to draw random folds. The curves are averaged.
     metric : str or callable, optional
         "deviance" (the default; for Gaussian, "mse"), "mse", "mae", "misclassification", "auc", "brier",
         "concordance", or a function `(y, predicted, weights) -> score`.
-    maximize : bool
-        Whether a larger value of a callable metric is better.
     seed : int
         Fixes the random folds.
+    n_folds : int, optional
+        The number of "blocked" or "forward" folds; 10 by default.
+    gap : int
+        For those folds: how many rows, or groups, next to the held-out block do not train.
+    maximize : bool
+        Whether a larger value of a callable metric is better.
+    l1_ratio : float or sequence of float, optional
+        The elastic net's ratio, or several to choose among on the same folds.
+    relax : bool or sequence of float
+        Also choose a blend of the penalised fit (1) and the unpenalised refit of its columns (0).
 
     Returns
     -------
     CrossValidation
     """
     grid = None if lambdas is None else as_lambdas(lambdas)
+    blends = [None] if relax is False else BLENDS if relax is True else _shares(relax, "relax")
     with single_threaded_blas():
-        problem, extras = build_problem(
-            X, y, extras={"folds": None if isinstance(folds, int) else folds}, **options
+        problem, plan = planned_problem(X, y, options, folds, groups, n_folds, gap, repeats, seed)
+        penalties = [] if l1_ratio is None else _mixtures(problem.penalty, _shares(l1_ratio, "l1_ratio"))
+        if penalties:
+            problem = replace(problem, penalty=penalties[0])
+        metric = as_metric(metric, problem.family, maximize)
+        splits = make_splits(problem, plan)
+        return validate(
+            problem, splits, metric, grid, n_lambdas, penalties, blends, plan.record(splits, problem.family)
         )
-        splits = make_splits(problem, extras.get("folds", folds), seed)
-        return validate(problem, splits, as_metric(metric, problem.family, maximize), grid, n_lambdas)
+
+
+def planned_problem(
+    X: Any, y: Any, options: dict[str, Any], folds: Any, groups: Any, *scheme: Any
+) -> tuple[Problem, FoldPlan]:
+    """Build the problem and its `FoldPlan`, whose further fields are `scheme`. Labels may be column names."""
+    labelled = fold_kind(folds) == "labels" and (isinstance(folds, str) or not np.isscalar(folds))
+    if labelled and isinstance(folds, str) and isinstance(X, np.ndarray):
+        FoldPlan(folds)  # an array has no such column: say what `folds` may be
+    extras = {"folds": folds if labelled else None, "groups": groups}
+    problem, found = build_problem(X, y, extras=extras, **options)
+    return problem, FoldPlan(found.get("folds", folds), found.get("groups"), *scheme)
+
+
+def _shares(values: Any, name: str) -> list[float]:
+    """Distinct numbers between 0 and 1, the largest first."""
+    shares = np.unique(as_vector(np.atleast_1d(values), f"`{name}`"))[::-1]
+    if not 1 <= len(shares) <= MOST_SETTINGS or shares[0] > 1 or shares[-1] < 0:
+        raise InputError(f"`{name}` must hold 1 to {MOST_SETTINGS} numbers between 0 and 1, not {values!r}.")
+    return shares.tolist()
+
+
+def _mixtures(penalty: Any, ratios: list[float]) -> list[Penalty]:
+    if type(penalty) is Lasso:
+        penalty = ElasticNet(factors=penalty.factors, lower=penalty.lower, upper=penalty.upper)
+    if isinstance(penalty, Ridge) or "l1_ratio" not in {field.name for field in fields(penalty)}:
+        raise InputError(f"The {penalty.name} penalty has no `l1_ratio`; use `penalty='elastic_net'`.")
+    return [replace(penalty, l1_ratio=ratio) for ratio in ratios]

@@ -32,6 +32,11 @@ class Metric:
     additive: bool = True
     maximize: bool = False
 
+    @property
+    def is_squared_error(self) -> bool:
+        """Whether, for a Gaussian fit, it is the mean squared error."""
+        return self.score in (_deviance, _squared_error)
+
 
 def _deviance(family: Family, eta: Array, response: Response, nuisance: Array) -> Array:
     return 2 * (to_host(family.evaluate(eta, response, nuisance)[0]) - float(family.saturated_loss(response)))
@@ -90,12 +95,14 @@ def as_metric(metric: Any, family: Family, maximize: bool = False) -> Metric:
     """The metric for a name, for None, or for a function `(y, predicted, weights) -> score`."""
     if callable(metric):
         return Metric(getattr(metric, "__name__", "custom"), partial(_custom, metric), False, maximize)
-    name = metric or ("mse" if isinstance(family, Gaussian) else "deviance")
+    name = metric if metric is not None else ("mse" if isinstance(family, Gaussian) else "deviance")
     suitable = [key for key, (_, suits) in _METRICS.items() if suits(family)]
     if name not in suitable:
         raise InputError(
             f"For the {family.name} family `metric` must be {', '.join(suitable)}, not {metric!r}."
         )
+    if maximize and not _METRICS[name][0].maximize:
+        raise InputError(f"`maximize` is for a callable `metric`; a smaller {name} is better.")
     return _METRICS[name][0]
 
 

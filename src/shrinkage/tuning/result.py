@@ -1,7 +1,7 @@
-"""The cross-validation curve and the rules that choose a lambda from it."""
+"""The result of cross-validation."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -11,64 +11,55 @@ from shrinkage.errors import InputError
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path
 from shrinkage.results import Result, data_frame, text_table
+from shrinkage.tuning.curve import RULES, Curve, choose
+from shrinkage.tuning.folds import Folding, Split
 
-RULES = ("1se", "min")
-
-
-def choose(mean: Array, se: Array, eligible: Array, maximize: bool = False) -> tuple[int, int]:
-    """The positions of the best score, and of the largest lambda within one standard error of it."""
-    errors = np.where(eligible & np.isfinite(mean), -mean if maximize else mean, np.inf)
-    best = int(errors.argmin())
-    if errors[best] == np.inf:
-        raise InputError("No lambda is certified in every fold, so none can be chosen; see the warning.")
-    return best, int((errors <= errors[best] + se[best]).argmax())
+__all__ = ["RULES", "CrossValidation", "Curve", "choose"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CrossValidation(Result):
+class CrossValidation(Curve, Result):
     """Held-out scores along a path.
 
     Attributes
     ----------
     path : Path
         The fit to all rows.
+    mean, se, paired_se : ndarray of shape (L,)
+        The score, its standard error, and the standard error of its excess over the best score.
     metric : str
     maximize : bool
         Whether a larger score is better.
-    fold_scores, fold_weights : ndarray of shape (folds, L) and (folds,)
+    fold_scores, fold_weights, fold_repeats : ndarray of shape (splits, L), (splits,) and (splits,)
     converged : ndarray of shape (L,)
         Whether the full fit and every fold are certified. Other lambdas cannot be chosen.
+    folding : Folding
+        How the rows were split; `scheme` says it in words.
+    setting : dict
+        The `l1_ratio` and the relaxed `blend` of this path, where they were searched.
+    candidates : tuple of CrossValidation
+        One for each setting that was searched. This result is the one with the best score.
     """
 
     path: Path
     metric: str
-    maximize: bool
-    fold_scores: Array
-    fold_weights: Array
-    converged: Array
+    folding: Folding = field(default_factory=Folding)
+    setting: Mapping[str, float] = field(default_factory=dict)
+    candidates: tuple["CrossValidation", ...] = ()
+    splits: tuple[Split, ...] | None = None  # left behind by a pickle, like the data
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {own.name: getattr(self, own.name) for own in fields(self)} | {"splits": None}
+
+    @property
+    def scheme(self) -> str:
+        """The folds, in words."""
+        return str(self.folding)
 
     @property
     def lambdas(self) -> Array:
         """The grid."""
         return self.path.lambdas
-
-    @cached_property
-    def mean(self) -> Array:
-        """The mean score, each fold weighted by its total weight."""
-        return np.average(self.fold_scores, axis=0, weights=self.fold_weights)
-
-    @cached_property
-    def se(self) -> Array:
-        """The standard error of `mean`, from the spread of the folds."""
-        with np.errstate(all="ignore"):
-            variance = np.average((self.fold_scores - self.mean) ** 2, axis=0, weights=self.fold_weights)
-        return np.sqrt(variance / (len(self.fold_weights) - 1))
-
-    def index(self, rule: str = "1se") -> int:
-        """The position on the grid that a rule chooses."""
-        if rule not in RULES:
-            raise InputError(f"`rule` must be one of {', '.join(RULES)}, not {rule!r}.")
-        return choose(self.mean, self.se, self.converged, self.maximize)[rule == "1se"]
 
     @property
     def lambda_min(self) -> float:
@@ -80,12 +71,41 @@ class CrossValidation(Result):
         """The largest lambda whose mean score is within one standard error of the best."""
         return float(self.lambdas[self.index("1se")])
 
-    def model(self, rule: str = "1se") -> Model:
-        """The model, fitted to all rows, that a rule chooses: "1se" or "min"."""
-        return self.path[self.index(rule)]
+    @property
+    def lambda_paired_1se(self) -> float:
+        """The largest lambda whose excess over the best is within one fold-paired standard error."""
+        return float(self.lambdas[self.index("paired-1se")])
+
+    def repeat_lambdas(self, rule: str = "1se") -> Array:
+        """The lambda that each repeat would choose alone: how far the choice moves with the folds."""
+        return self.lambdas[self.repeat_indices(rule)]
+
+    def model(self, rule: str = "1se", *, intervals: bool = False) -> Model:
+        """The model, fitted to all rows, that a rule chooses: "1se", "paired-1se" or "min".
+
+        With `intervals` it can `predict_interval`, from the quantiles of its held-out errors.
+        """
+        model = self.path[self.index(rule)]
+        if not intervals:
+            return model
+        from shrinkage.tuning.held_out import conformal_margins
+
+        return replace(model, margins=conformal_margins(*self._refit(rule, "A prediction interval")))
+
+    def held_out_predictions(self, rule: str = "1se") -> Array:
+        """Each row's predicted mean from the folds that held it out, as (n,) or (n, K); NaN if none did."""
+        from shrinkage.tuning.held_out import held_out_means
+
+        return held_out_means(*self._refit(rule, "Predicting held-out rows"))
+
+    def _refit(self, rule: str, purpose: str) -> tuple[Any, ...]:
+        if self.splits is None:
+            raise InputError(f"{purpose} needs the training data, which a pickle leaves behind. Fit again.")
+        problem = self.path.require_problem(purpose)
+        return problem, self.splits, self.lambdas[: self.index(rule) + 1], self.setting.get("blend")
 
     def report(self, path: Any, **options: Any) -> Any:
-        """Write one offline HTML file with the data summary, the chosen model, plots and a methods paragraph."""
+        """Write one offline HTML file with the data, the chosen model, plots and a methods paragraph."""
         from shrinkage.reporting.report import write_report
 
         return write_report(self, path, **options)
@@ -95,14 +115,38 @@ class CrossValidation(Result):
         columns = {"lambda": self.lambdas, "mean": self.mean, "se": self.se, "n_nonzero": self.path.n_nonzero}
         return data_frame(columns | {"converged": self.converged})
 
+    def note(self) -> str | None:
+        """What it means if a rule keeps no column, or the best score is at the end of the grid."""
+        sizes = self.path.n_nonzero
+        best, simplest = self.index("min"), self.index("1se")
+        if sizes[best] == 0:
+            return (
+                "The best model keeps no column: nothing here predicts held-out rows better than a constant."
+            )
+        if sizes[simplest] == 0:
+            return (
+                "The 1se rule keeps no column: the best model's gain over a constant is within one standard "
+                "error. That is weak evidence, not proof of no effect; `compare` tests the gain."
+            )
+        if best == len(sizes) - 1 and best > 0 and self.lambdas[best] > 0:
+            return "The best score is at the smallest lambda, so less shrinkage may do as well or better."
+        return None
+
     def summary(self) -> str:
         """The rules side by side, as text."""
         path = self.path
-        title = (
-            f"{len(self.fold_weights)}-fold cross-validation of a {path.family.name} {path.penalty.name} path"
-        )
-        if not self.converged.any():
-            return f"{title}: no lambda is certified"
+        title = f"Cross-validation of a {path.family.name} {path.penalty.name} path: {self.scheme}"
+        if not (self.converged & np.isfinite(self.mean)).any():
+            return f"{title}; no lambda is certified"
+        lines = [title]
+        if self.candidates:
+            setting = ", ".join(f"{name} {value:g}" for name, value in self.setting.items())
+            lines.append(f"best of {len(self.candidates)} settings: {setting}")
+        header = ["rule", "lambda", self.metric, "se", "n_nonzero"]
         columns = (self.lambdas, self.mean, self.se, path.n_nonzero)
         rows = [[rule, *(values[self.index(rule)].item() for values in columns)] for rule in RULES]
-        return f"{title}\n" + text_table(["rule", "lambda", self.metric, "se", "n_nonzero"], rows)
+        if self.n_repeats > 1:
+            header.append("lambda over repeats")
+            for row, lambdas in zip(rows, map(self.repeat_lambdas, RULES), strict=True):
+                row.append(f"{lambdas.min():.3g} to {lambdas.max():.3g}")
+        return "\n".join(filter(None, [*lines, text_table(header, rows), self.note()]))

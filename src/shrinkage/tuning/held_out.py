@@ -1,0 +1,72 @@
+"""Out-of-fold predictions at one lambda, and the prediction intervals that their errors give."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.designs.in_memory import MemoryDesign
+from shrinkage.errors import InputError
+from shrinkage.families import Gamma, Gaussian
+from shrinkage.models.margins import Margins
+from shrinkage.models.problem import Problem
+from shrinkage.threads import parallel_map, single_threaded_blas
+from shrinkage.tuning.folds import Split, in_memory
+from shrinkage.tuning.validation import Fold, blended, fold_workers
+
+_LEVELS = np.array([*range(500, 1000, 10), 995, 999]) / 1000
+
+
+def held_out_links(
+    problem: Problem, splits: Sequence[Split], lambdas: Array, blend: float | None
+) -> tuple[Array, Array]:
+    """The held-out rows of each split, and their linear predictors (outputs, rows) at the last lambda."""
+    workers = fold_workers(in_memory(problem, "Predicting held-out rows"), len(splits))
+
+    def run(split: Split) -> Array:
+        fold = Fold(problem, split, problem.design.threads // workers)
+        path, rows = blended(fold.fit(problem.penalty, lambdas), blend), fold.held_out()
+        assert isinstance(rows, MemoryDesign)
+        return path.predictor([-1]).eta(rows.whole())[0]
+
+    with single_threaded_blas():
+        links = parallel_map(run, splits, workers)
+    return np.concatenate([np.flatnonzero(split.test) for split in splits]), np.concatenate(links, axis=1)
+
+
+def held_out_means(problem: Problem, splits: Sequence[Split], lambdas: Array, blend: float | None) -> Array:
+    """Each row's mean prediction over the folds that held it out."""
+    rows, links = held_out_links(problem, splits, lambdas, blend)
+    count = problem.design.n_rows
+    with np.errstate(invalid="ignore"):
+        means = [np.bincount(rows, mean, count) for mean in problem.family.mean(links)]
+        means = np.array(means) / np.bincount(rows, minlength=count)
+    return means[0] if len(means) == 1 else means.T
+
+
+def conformal_margins(
+    problem: Problem, splits: Sequence[Split], lambdas: Array, blend: float | None
+) -> Margins:
+    """Cross-conformal margins: quantiles of the held-out errors, with the new row counted as the worst."""
+    family = problem.family
+    if not isinstance(family, Gaussian | Gamma) or family.n_outputs > 1:
+        raise InputError("Prediction intervals need one continuous response: the gaussian or gamma family.")
+    rows, links = held_out_links(problem, splits, lambdas, blend)
+    response = in_memory(problem, "A prediction interval").response
+    y = response.y[0, rows]
+    # A row counts once, however many repeats held it out. The weights have mean 1, as has a new row's.
+    weights = response.weights[rows] / np.bincount(rows)[rows]
+    if isinstance(family, Gaussian):
+        above = _upper_quantiles(np.abs(y - links[0]), weights, _LEVELS)
+        below = above
+    else:  # errors grow with the mean and are skewed: each tail gets its own ratio
+        errors, tails = np.log(y) - links[0], (1 + _LEVELS) / 2
+        below, above = _upper_quantiles(-errors, weights, tails), _upper_quantiles(errors, weights, tails)
+    known = np.isfinite(above)
+    return Margins(_LEVELS[known], below[known], above[known])
+
+
+def _upper_quantiles(errors: Array, weights: Array, levels: Array) -> Array:
+    order = np.argsort(errors)
+    ranks = np.searchsorted(weights[order].cumsum(), levels * (weights.sum() + 1) * (1 - 1e-12))
+    return np.append(errors[order], np.inf)[ranks]
