@@ -37,7 +37,7 @@ def shrinkage(task):
 def adelie(task):
     import adelie as ad
 
-    X, y, (n, p), K = task.X, task.y.astype(task.X.dtype), task.X.shape, task.responses
+    X, y, (n, p), K = task.X, task.y, task.X.shape, task.responses
     if sparse.issparse(X):
         X = ad.matrix.sparse(X, n_threads=2)
     options = {"alpha": task.l1_ratio, "n_threads": 2, "early_exit": False, "progress_bar": False}
@@ -76,7 +76,7 @@ def centred_path(task, function, **options):
     def read(result):
         return result[1].T, level - np.tensordot(result[1].T, means, (1, 0))
 
-    return lambda: function(X, y, alphas=task.lambdas, **options), read
+    return lambda: function(X, y, alphas=task.lambdas.astype(X.dtype), **options), read
 
 
 def warm_started(task, estimator, settings):
@@ -172,7 +172,9 @@ def glum(task):
     if task.mode == "cv":
         model = glum.GeneralizedLinearRegressorCV(alphas=task.lambdas, cv=splits(task), n_jobs=2, **options)
         return lambda: model.fit(task.X, task.y), None
-    model = glum.GeneralizedLinearRegressor(alpha_search=True, alphas=task.lambdas, **options)
+    model = glum.GeneralizedLinearRegressor(
+        alpha_search=True, alphas=task.lambdas.astype(task.X.dtype), **options
+    )
     return lambda: model.fit(task.X, task.y), lambda model: (model.coef_path_, model.intercept_path_)
 
 
@@ -196,7 +198,7 @@ def skglm(task):
     }[task.penalty]
     intercept = task.family != "cox"
     if task.family == "gaussian":
-        loss, solver, y = datafits.Quadratic(), solvers.AndersonCD(tol=tol), y.astype(X.dtype)
+        loss, solver = datafits.Quadratic(), solvers.AndersonCD(tol=tol)
     else:
         losses = {"binomial": datafits.Logistic, "poisson": datafits.Poisson, "gamma": datafits.Gamma}
         loss = losses[task.family]() if intercept else datafits.Cox(True)

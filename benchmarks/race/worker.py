@@ -40,7 +40,7 @@ def read_task(folder, tighten=1.0):
         task.X = sparse.csc_matrix((values, indices, pointers), shape=shape)
     else:
         task.X = values.reshape(shape, order="F")
-    task.y = np.fromfile(folder / "y").reshape(-1, task.n).T.squeeze().copy()
+    task.y = np.fromfile(folder / "y").reshape(-1, task.n).T.squeeze().astype(task.dtype, order="C")
     task.folds, task.lambdas = np.fromfile(folder / "folds", np.int32), np.array(task.lambdas)
     return task
 
