@@ -10,6 +10,7 @@ from shrinkage.errors import InputError
 from shrinkage.models.fitting import as_lambdas
 from shrinkage.models.inputs import build_problem
 from shrinkage.models.problem import Problem
+from shrinkage.models.relaxing import BLENDS
 from shrinkage.penalties import ElasticNet, Lasso, Penalty, Ridge
 from shrinkage.threads import single_threaded_blas
 from shrinkage.tuning.folds import FoldPlan, fold_kind, make_splits
@@ -17,8 +18,6 @@ from shrinkage.tuning.metrics import as_metric
 from shrinkage.tuning.result import CrossValidation
 from shrinkage.tuning.validation import validate
 
-# From the penalised fit to the unpenalised refit, so that a tie goes to the one that shrinks more.
-BLENDS = (1.0, 0.75, 0.5, 0.25, 0.0)
 MOST_SETTINGS = 100
 
 

@@ -31,6 +31,7 @@ class Metric:
     score: Callable[[Family, Array, Response, Array], Array]
     additive: bool = True
     maximize: bool = False
+    perfect: float = 0.0  # the score of a perfect prediction; NaN if it is not known
 
     @property
     def is_squared_error(self) -> bool:
@@ -86,15 +87,20 @@ _METRICS: dict[str, tuple[Metric, Callable[[Family], bool]]] = {
         Metric("misclassification", _misclassification),
         lambda family: isinstance(family, _CLASSES),
     ),
-    "auc": (Metric("auc", _auc, False, True), lambda family: isinstance(family, Binomial)),
-    "concordance": (Metric("concordance", _concordance, False, True), lambda family: isinstance(family, Cox)),
+    "auc": (Metric("auc", _auc, False, True, 1.0), lambda family: isinstance(family, Binomial)),
+    "concordance": (
+        Metric("concordance", _concordance, False, True, 1.0),
+        lambda family: isinstance(family, Cox),
+    ),
 }
 
 
 def as_metric(metric: Any, family: Family, maximize: bool = False) -> Metric:
     """The metric for a name, for None, or for a function `(y, predicted, weights) -> score`."""
     if callable(metric):
-        return Metric(getattr(metric, "__name__", "custom"), partial(_custom, metric), False, maximize)
+        return Metric(
+            getattr(metric, "__name__", "custom"), partial(_custom, metric), False, maximize, np.nan
+        )
     name = metric if metric is not None else ("mse" if isinstance(family, Gaussian) else "deviance")
     suitable = [key for key, (_, suits) in _METRICS.items() if suits(family)]
     if name not in suitable:

@@ -1,0 +1,1 @@
+"""Method comparison, de-biased intervals and stability selection."""

@@ -1,0 +1,321 @@
+"""`compare`: which method suits the data, and how well it predicts, by nested cross-validation."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+from shrinkage.inference.correlation import collinear_share
+from shrinkage.inference.verdict import COLLINEAR, NULL, Verdict, judge
+from shrinkage.models.fitting import fit_path
+from shrinkage.models.inputs import positive_integer
+from shrinkage.models.model import Model
+from shrinkage.models.path import Path
+from shrinkage.models.problem import Problem
+from shrinkage.models.warning import warn_uncertified
+from shrinkage.penalties import ElasticNet, Lasso, Penalty, Ridge, as_penalty
+from shrinkage.progress import Progress
+from shrinkage.results import Result, data_frame, text_table
+from shrinkage.threads import parallel_map, single_threaded_blas
+from shrinkage.tuning.api import planned_problem
+from shrinkage.tuning.curve import Curve, check_rule
+from shrinkage.tuning.folds import Folding, Split, in_memory, make_splits, strata_of
+from shrinkage.tuning.metrics import Metric, as_metric
+from shrinkage.tuning.validation import Fold, defined_folds, fold_workers, in_a_fold, score_paths
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Result):
+    """Held-out scores of several methods, each tuned without the rows that score it.
+
+    Attributes
+    ----------
+    methods : tuple of str
+        The null model first. The arrays below have one entry for each.
+    mean, se : ndarray
+        The score and its standard error, as in `CrossValidation`.
+    gain, gain_se, excess, excess_se : ndarray
+        How much better than the null model, and how much worse than the best method, on the same folds.
+        These standard errors allow for the overlap of the training sets (Nadeau and Bengio 2003).
+    skill, skill_se : ndarray
+        The gain as a share of what a perfect prediction would gain.
+    n_nonzero : ndarray
+        The size of each method's model on all rows.
+    best, recommended : str
+        The method with the best score, and the one to use given the uncertainty.
+    verdict : str
+        Why, in plain words.
+    omitted : dict
+        The methods that could not be fitted, and why.
+    """
+
+    methods: tuple[str, ...]
+    curve: Curve
+    metric: str
+    perfect: float  # the score of a perfect prediction; NaN if it is not known
+    folding: Folding
+    rule: str
+    overlap: float  # what a standard error from the folds' spread is multiplied by
+    models: tuple[Model, ...]
+    omitted: Mapping[str, str]
+    collinear_share: float
+
+    @property
+    def mean(self) -> Array:
+        return self.curve.mean
+
+    @property
+    def se(self) -> Array:
+        return self.curve.se
+
+    @property
+    def fold_scores(self) -> Array:
+        """The score of each split and method."""
+        return self.curve.fold_scores
+
+    @property
+    def maximize(self) -> bool:
+        """Whether a larger score is better."""
+        return self.curve.maximize
+
+    @property
+    def scheme(self) -> str:
+        """The outer folds, in words."""
+        return str(self.folding)
+
+    def lead_over(self, method: str) -> tuple[Array, Array]:
+        """How much better each method scores than `method`, and the paired standard error of that."""
+        behind, se = self.curve.behind(self._position(method))
+        return 0.0 - behind, se * self.overlap
+
+    @property
+    def gain(self) -> Array:
+        return self.lead_over(NULL)[0]
+
+    @property
+    def gain_se(self) -> Array:
+        return self.lead_over(NULL)[1]
+
+    @property
+    def _room(self) -> float:
+        return abs(float(self.mean[0]) - self.perfect) or np.nan
+
+    @property
+    def skill(self) -> Array:
+        return self.gain / self._room
+
+    @property
+    def skill_se(self) -> Array:
+        # To first order the ratio of two means varies as the mean of these.
+        errors = self.fold_scores - self.perfect
+        return self.curve.average(errors - (1 - self.skill) * errors[:, :1])[1] * self.overlap / self._room
+
+    @property
+    def best(self) -> str:
+        return self.methods[self.curve.index("min")]
+
+    @property
+    def excess(self) -> Array:
+        return 0.0 - self.lead_over(self.best)[0]
+
+    @property
+    def excess_se(self) -> Array:
+        return self.lead_over(self.best)[1]
+
+    @property
+    def n_nonzero(self) -> Array:
+        return np.array([len(model.selected) for model in self.models])
+
+    @cached_property
+    def _verdict(self) -> Verdict:
+        return judge(self)
+
+    @property
+    def recommended(self) -> str:
+        return self._verdict.method
+
+    @property
+    def verdict(self) -> str:
+        return self._verdict.text
+
+    def _position(self, method: str) -> int:
+        if method not in self.methods:
+            raise InputError(f"`method` must be one of {', '.join(self.methods)}, not {method!r}.")
+        return self.methods.index(method)
+
+    def model(self, method: str | None = None) -> Model:
+        """A method's model, tuned and fitted on all rows; by default the recommended one's."""
+        return self.models[self._position(method or self.recommended)]
+
+    def to_frame(self) -> Any:
+        """One row per method."""
+        names = ("mean", "se", "gain", "gain_se", "skill", "skill_se", "excess", "excess_se", "n_nonzero")
+        return data_frame({"method": self.methods} | {name: getattr(self, name) for name in names})
+
+    def summary(self) -> str:
+        """The methods side by side, and the verdict."""
+        columns = (self.mean, self.skill, self.skill_se, self.excess, self.excess_se, self.n_nonzero)
+        rows = [
+            [method, score, f"{skill:.3f} +/- {se:.3f}", f"{excess:.3g} +/- {spread:.2g}", size]
+            for method, score, skill, se, excess, spread, size in zip(self.methods, *columns, strict=True)
+        ]
+        return "\n".join(
+            [
+                f"Nested cross-validation: {self.scheme}",
+                text_table(["method", self.metric, "skill", "behind the best", "n_nonzero"], rows),
+                *(f"Left out: {method}, as {reason}." for method, reason in self.omitted.items()),
+                textwrap.fill(self.verdict, 100),
+            ]
+        )
+
+
+def compare(
+    X: Any,
+    y: Any,
+    folds: Any = 10,
+    groups: Any = None,
+    repeats: int = 1,
+    metric: Any = None,
+    seed: int = 0,
+    *,
+    penalties: Sequence[str | Penalty] = (),
+    rule: str = "min",
+    inner_folds: int = 5,
+    n_folds: int | None = None,
+    gap: int = 0,
+    maximize: bool = False,
+    n_lambdas: int = 50,
+    **options: Any,
+) -> Comparison:
+    """Compare the null model, the unpenalised fit, ridge, the lasso and the elastic net on the same folds.
+
+    Each method chooses its grid and its lambda inside the training rows, by folds of the same kind, so the
+    scores do not flatter as the minimum of a cross-validation curve does.
+
+    Parameters
+    ----------
+    X, y, **options
+        As for `fit`. With `unpenalized` columns, the null model is the fit to those alone.
+    folds, groups, repeats, metric, seed, n_folds, gap, maximize
+        As for `cross_validate`.
+    penalties : sequence of str or Penalty
+        Further methods.
+    rule : {"min", "1se", "paired-1se"}
+        How each method chooses its lambda.
+    inner_folds, n_lambdas : int
+        The folds and the grid from which it chooses.
+
+    Returns
+    -------
+    Comparison
+    """
+    check_rule(rule)
+    if positive_integer(inner_folds, "inner_folds") < 2:
+        raise InputError("`inner_folds` must be at least 2.")
+    extra = [penalties] if isinstance(penalties, str | Penalty) else list(penalties)
+    named = _named(extra + ([options.pop("penalty")] if "penalty" in options else []))
+    with single_threaded_blas():
+        problem, plan = planned_problem(X, y, options, folds, groups, n_folds, gap, repeats, seed)
+        design, strata = in_memory(problem, "`compare`"), strata_of(problem)
+        metric, splits = as_metric(metric, problem.family, maximize), make_splits(problem, plan)
+        workers = fold_workers(design, len(splits))
+
+        def tune(own: Problem, train: Array) -> list[_Tuned]:
+            inner = plan.inner_splits(train, strata, inner_folds)
+            return _tune(own, inner, list(named.values()), metric, rule, n_lambdas)
+
+        def run(split: Split) -> _Outcome:
+            fold = Fold(problem, split, design.threads // workers)
+            try:
+                tuned = tune(fold.problem, split.train)
+            except InputError as error:
+                raise in_a_fold(error) from None
+            scores = [None if own.path is None else fold.score(own.path, metric).scores[0] for own in tuned]
+            progress.advance()
+            return _Outcome(scores, design.response.weights @ split.test, [own.reason for own in tuned])
+
+        with Progress("Comparing", len(splits)) as progress:
+            final = tune(problem, design.response.weights > 0)
+            outcomes = parallel_map(run, splits, workers)
+        collinear = collinear_share(problem, COLLINEAR)
+
+    names = (NULL, "least_squares" if problem.family.quadratic else "unpenalized", *named)
+    reasons = zip(*(outcome.reasons for outcome in outcomes), (own.reason for own in final), strict=True)
+    omitted = {name: next(filter(None, own)) for name, own in zip(names, reasons, strict=True) if any(own)}
+    if NULL in omitted or len(omitted) == len(names) - 1:
+        name = NULL if NULL in omitted else "lasso"
+        raise InputError(f"There is nothing to compare: for the {name} model, {omitted[name]}.")
+    if _UNCERTIFIED in omitted.values():
+        warn_uncertified(np.zeros(1), np.zeros(1, bool), np.ones(1, bool), " or above, for a method left out")
+    kept = [position for position, name in enumerate(names) if name not in omitted]
+    scores = np.array([[outcome.scores[position] for position in kept] for outcome in outcomes])
+    weights, repeat = np.array([outcome.weight for outcome in outcomes]), np.array([s.repeat for s in splits])
+    defined = defined_folds(scores, repeat, metric)
+    curve = Curve(
+        scores[defined], weights[defined], repeat[defined], np.ones(len(kept), bool), metric.maximize
+    )
+    held_out_ratio = sum(split.test.sum() for split in splits) / sum(split.train.sum() for split in splits)
+    return Comparison(
+        methods=tuple(names[position] for position in kept),
+        curve=curve,
+        metric=metric.name,
+        perfect=metric.perfect,
+        folding=plan.record(splits, problem.family),
+        rule=rule,
+        overlap=float(np.sqrt(1 + curve.n_folds * held_out_ratio)),
+        models=tuple(own.path[0] for own in map(final.__getitem__, kept) if own.path is not None),
+        omitted=omitted,
+        collinear_share=collinear,
+    )
+
+
+_UNCERTIFIED = "no fit is certified (raise `max_iter` or `tol`)"
+
+
+class _Tuned(NamedTuple):
+    """A path of the one fit that a method ends with, or why there is none."""
+
+    path: Path | None
+    reason: str | None = None
+
+
+class _Outcome(NamedTuple):
+    scores: list[float | None]
+    weight: float
+    reasons: list[str | None]
+
+
+def _named(extra: Sequence[str | Penalty]) -> dict[str, Penalty]:
+    named: dict[str, Penalty] = {penalty.name: penalty for penalty in (Ridge(), Lasso(), ElasticNet())}
+    for given in extra:
+        penalty = as_penalty(given)
+        name = penalty.name if isinstance(given, str) or penalty.name not in named else repr(penalty)
+        named[name + f" {len(named)}" * (name in named and not isinstance(given, str))] = penalty
+    return named
+
+
+def _tune(
+    problem: Problem, splits: list[Split], penalties: list[Penalty], metric: Metric, rule: str, n_lambdas: int
+) -> list[_Tuned]:
+    """The null model, the unpenalised fit, and each penalty at the lambda that `splits` choose."""
+    tuned = [_certified(fit_path(problem, np.array([2 * problem.solver.null.lambda_max + 1])), 0)]
+    if np.count_nonzero(problem.columns.usable) + problem.intercept < problem.moments.count:
+        tuned.append(_certified(fit_path(problem, np.zeros(1)), 0))
+    else:
+        tuned.append(_Tuned(None, "there are too few training rows for that many columns"))
+    paths = [fit_path(problem.changed(penalty=penalty), None, n_lambdas) for penalty in penalties]
+    for result, _ in score_paths(problem, paths, splits, metric):
+        usable = (result.converged & np.isfinite(result.mean)).any()
+        tuned.append(_certified(result.path, result.index(rule)) if usable else _Tuned(None, _UNCERTIFIED))
+    return tuned
+
+
+def _certified(path: Path, index: int) -> _Tuned:
+    if not path.converged[index]:
+        return _Tuned(None, _UNCERTIFIED if path.finite[index] else "the columns separate the response")
+    return _Tuned(Path.of(path.require_problem("A comparison"), path.solution(index)))

@@ -1,0 +1,44 @@
+"""How alike the columns are."""
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.designs import matrices
+from shrinkage.models.problem import Problem
+from shrinkage.tuning.folds import in_memory
+
+# Enough to tell a correlation to about 0.01.
+_MOST_ROWS = 5000
+
+
+def correlations(problem: Problem, columns: Array) -> Array:
+    """The weighted correlation matrix of some columns, from evenly spaced rows if there are very many."""
+    design = in_memory(problem, "Finding correlated columns")
+    rows = np.flatnonzero(design.response.weights)
+    rows = rows[:: -(-len(rows) // _MOST_ROWS)]
+    x = matrices.as_dense(design.x[:, columns][rows]) if design.sparse else design.x[np.ix_(rows, columns)]
+    shares = design.response.weights[rows] / design.response.weights[rows].sum()
+    x = x - x[0]  # a constant column becomes exactly 0
+    x = (x - shares @ x) * np.sqrt(shares)[:, None]
+    lengths = np.linalg.norm(x, axis=0)
+    x /= np.where(lengths > 0, lengths, 1.0)
+    return np.clip(x.T @ x, -1, 1)
+
+
+def collinear_share(problem: Problem, least: float, most_columns: int = 1000) -> float:
+    """The share of columns that correlate at `least` or more with another; of very many, among the first."""
+    columns = np.flatnonzero(problem.columns.usable)[:most_columns]
+    if len(columns) < 2:
+        return 0.0
+    return float(((np.abs(correlations(problem, columns)) >= least).sum(axis=1) > 1).mean())
+
+
+def correlated_clusters(problem: Problem, columns: Array, least: float) -> list[Array]:
+    """Clusters of two or more of `columns`, merged while their mean absolute correlation is `least` or more."""
+    from scipy.cluster import hierarchy
+
+    if len(columns) < 2:
+        return []
+    distances = 1 - np.abs(correlations(problem, columns))[np.triu_indices(len(columns), 1)]
+    labels = hierarchy.fcluster(hierarchy.linkage(distances, "average"), 1 - least + 1e-12, "distance")
+    return [columns[labels == label] for label in np.flatnonzero(np.bincount(labels) > 1)]

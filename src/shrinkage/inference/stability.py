@@ -1,0 +1,294 @@
+"""Stability selection by complementary pairs (Meinshausen and Bühlmann 2010; Shah and Samworth 2013)."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+from shrinkage.inference.correlation import correlated_clusters
+from shrinkage.models.fitting import fit_path
+from shrinkage.models.inputs import build_problem, positive_integer
+from shrinkage.models.path import Path
+from shrinkage.models.problem import Problem
+from shrinkage.models.warning import warn_uncertified
+from shrinkage.progress import Progress
+from shrinkage.results import Result, data_frame, text_table
+from shrinkage.threads import parallel_map, single_threaded_blas
+from shrinkage.tuning.folds import deal_units, in_memory, natural_number, strata_of, units_of
+from shrinkage.tuning.validation import fold_workers
+
+MOST_PAIRS = 10_000
+# Beyond this many columns, only those that were ever selected are clustered.
+_MOST_CLUSTERED = 2000
+# Each half follows its path in stretches of this many steps of this ratio, until it has selected enough.
+_STRETCH, _STEP, _STRETCHES = 16, 0.96, 14
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stability(Result):
+    """How often each column is selected in random halves of the rows.
+
+    Attributes
+    ----------
+    probability : ndarray of shape (p,)
+        The share of halves that select each column; 1 for an unpenalised column.
+    selected : ndarray
+        The positions of the penalised columns whose probability reaches `threshold`.
+    n_selected : int
+        The most columns that one half selects.
+    expected_false : float
+        A bound on the expected number of noise columns among `selected`.
+    clusters : tuple of ndarray
+        The positions of correlated columns, two or more in each cluster, the most often selected first.
+    cluster_probability : ndarray
+        The share of halves that select any column of each cluster. The bound does not cover these.
+    """
+
+    feature_names: tuple[str, ...]
+    probability: Array
+    selected: Array
+    threshold: float
+    n_selected: int
+    expected_false: float
+    pairs: int
+    scheme: str
+    clusters: tuple[Array, ...]
+    cluster_probability: Array
+
+    def __post_init__(self) -> None:
+        for values in (self.probability, self.selected, self.cluster_probability, *self.clusters):
+            values.setflags(write=False)
+
+    @property
+    def selected_names(self) -> tuple[str, ...]:
+        """The names of the selected columns."""
+        return tuple(self.feature_names[column] for column in self.selected)
+
+    def to_frame(self) -> Any:
+        """One row per column; one that is in no cluster has cluster -1 and its own probability."""
+        count = len(self.probability)
+        labels, shared = np.full(count, -1), self.probability.copy()
+        for label, members in enumerate(self.clusters):
+            labels[members], shared[members] = label, self.cluster_probability[label]
+        own = {"feature": self.feature_names, "probability": self.probability}
+        chosen = np.isin(np.arange(count), self.selected)
+        return data_frame(own | {"selected": chosen, "cluster": labels, "cluster_probability": shared})
+
+    def cluster_frame(self) -> Any:
+        """One row per cluster of correlated columns."""
+        members = [tuple(self.feature_names[column] for column in cluster) for cluster in self.clusters]
+        return data_frame({"features": members, "probability": self.cluster_probability})
+
+    def summary(self) -> str:
+        """The most stable columns and clusters, as text."""
+        order = np.argsort(-self.probability, kind="stable")[: max(10, len(self.selected))]
+        rows = [
+            [self.feature_names[column], f"{self.probability[column]:.2f}", "yes" * (column in self.selected)]
+            for column in order[self.probability[order] > 0]
+        ]
+        lines = [
+            f"Stability selection: {self.pairs} pairs of {self.scheme}, up to {self.n_selected} columns in each",
+            f"{len(self.selected)} of {len(self.probability):,} columns reach {self.threshold:.2f}; "
+            f"at most {self.expected_false:.2g} are expected to be false",
+            text_table(["feature", "probability", "selected"], rows),
+        ]
+        for members, probability in zip(self.clusters[:5], self.cluster_probability, strict=False):
+            if probability >= 0.5:
+                names = [self.feature_names[j] for j in members[np.argsort(-self.probability[members])[:5]]]
+                rest = f" and {len(members) - 5} more" * (len(members) > 5)
+                lines.append(f"{probability:.2f} for any of the correlated {', '.join(names)}{rest}")
+        return "\n".join(lines)
+
+
+def stability_selection(
+    X: Any,
+    y: Any,
+    *,
+    expected_false: float | None = None,
+    threshold: float | None = None,
+    n_selected: int | None = None,
+    pairs: int = 50,
+    groups: Any = None,
+    block: int | None = None,
+    correlation: float = 0.7,
+    seed: int = 0,
+    **options: Any,
+) -> Stability:
+    """Find the columns that are selected whichever half of the rows is used.
+
+    Any two of `expected_false`, `threshold` and `n_selected` determine the third.
+
+    Parameters
+    ----------
+    X, y, **options
+        As for `fit`, with a penalty that selects.
+    expected_false : float
+        The most noise columns that may be expected among those selected; 1 by default.
+    threshold : float, optional
+        The share of halves, above 0.5, that must select a column. By default the lowest from 0.6 up that
+        keeps the bound.
+    n_selected : int, optional
+        The most columns that one half selects. By default what the bound allows at a threshold of 0.75,
+        up to a quarter of the rows.
+    pairs : int
+        How many times the rows are split in two. Halves are balanced over classes or events.
+    groups : array-like or str, optional
+        Rows with the same label stay together.
+    block : int, optional
+        For a time series: this many consecutive rows, or groups, stay together.
+    correlation : float
+        The mean absolute correlation from which columns form a cluster.
+    seed : int
+
+    Returns
+    -------
+    Stability
+    """
+    if not 2 <= positive_integer(pairs, "pairs") <= MOST_PAIRS:
+        raise InputError(f"`pairs` must be from 2 to {MOST_PAIRS:,}, not {pairs}.")
+    if not (isinstance(correlation, Real) and 0 < correlation <= 1):
+        raise InputError(f"`correlation` must be above 0 and at most 1, not {correlation!r}.")
+    with single_threaded_blas():
+        problem, extras = build_problem(X, y, extras={"groups": groups}, **options)
+        design = in_memory(problem, "Stability selection")
+        if problem.penalty.mixing == 0:
+            raise InputError("Ridge keeps every column; stability selection needs a `penalty` that selects.")
+        halves = half_samples(problem, pairs, extras.get("groups"), block, seed)
+        null = fit_path(problem, None, 1)
+        terms, outputs = null.require_problem("Selection").solver.terms, problem.family.n_outputs
+        always, optional = (mask[:-outputs:outputs] for mask in (terms.smooth, terms.movable & ~terms.smooth))
+        total = int(optional.sum())
+        if not total:
+            raise InputError("No column is both penalised and varying, so there is nothing to select.")
+        count, threshold = _calibrate(
+            total, problem.moments.count, pairs, expected_false, threshold, n_selected
+        )
+        workers = fold_workers(design, len(halves))
+
+        def run(half: Array) -> tuple[Array, float | None]:
+            try:
+                found = _first_selected(problem.on_rows(half, design.threads // workers), optional, count)
+            except InputError as error:
+                raise InputError(f"In half of the rows: {error} Merge or remove what is that rare.") from None
+            progress.advance()
+            return found
+
+        with Progress("Resampling", len(halves)) as progress:
+            chosen, failures = zip(*parallel_map(run, halves, workers), strict=True)
+        probability = np.bincount(np.concatenate(chosen), minlength=len(optional)) / len(halves)
+        candidates = np.argsort(-probability, kind="stable")[:_MOST_CLUSTERED]
+        candidates = np.sort(
+            candidates[(optional if total <= _MOST_CLUSTERED else probability > 0)[candidates]]
+        )
+        clusters = correlated_clusters(problem, candidates, correlation)
+    lambdas = np.array([failure for failure in failures if failure is not None])
+    warn_uncertified(lambdas, lambdas < 0, lambdas >= 0, " in some halves, which select fewer columns")
+    hits = np.zeros((len(halves), len(candidates)), dtype=bool)
+    for row, columns in zip(hits, chosen, strict=True):
+        row[:] = np.isin(candidates, columns)
+    shares = np.array([hits[:, np.searchsorted(candidates, own)].any(axis=1).mean() for own in clusters])
+    order = np.argsort(-shares, kind="stable")
+    units = "groups" if groups is not None else "rows"
+    return Stability(
+        feature_names=problem.training.feature_names,
+        probability=np.where(always, 1.0, probability),
+        selected=np.flatnonzero(probability >= threshold - 1e-12),
+        threshold=threshold,
+        n_selected=count,
+        expected_false=false_selection_bound(count, total, threshold, pairs),
+        pairs=pairs,
+        scheme=f"halves of the {units}" + (f" in blocks of {block}" if block else ""),
+        clusters=tuple(clusters[position] for position in order),
+        cluster_probability=shares[order],
+    )
+
+
+def half_samples(
+    problem: Problem, pairs: int, groups: Any = None, block: int | None = None, seed: int = 0
+) -> list[Array]:
+    """Masks of `2 * pairs` halves of the rows; each is followed by its complement."""
+    random = np.random.default_rng(natural_number(seed, "seed"))
+    used, strata = in_memory(problem, "Resampling").response.weights > 0, strata_of(problem)
+    strata = np.zeros(used.sum(), np.intp) if strata is None else strata[used]
+    units = units_of(groups, used, ordered=True)[used]
+    length = 1 if block is None else positive_integer(block, "block")
+    if units.max() + 1 < 4 * length:
+        raise InputError(
+            f"Halving needs at least 4 rows, `groups` or blocks, but there are {(units.max() + 1) // length}."
+        )
+    halves = []
+    for _ in range(pairs):
+        # The blocks' edges move too, around a circle, so that no two neighbours are always together.
+        blocks = (units + random.integers(units.max() + 1) * (length > 1)) % (units.max() + 1) // length
+        first = used.copy()
+        first[used] = deal_units(blocks, strata, 2, random) == 0
+        halves += [first, used & ~first]
+    return halves
+
+
+def false_selection_bound(selected: int, total: int, threshold: float, pairs: int) -> float:
+    """The expected number of noise columns that reach `threshold`, when each half selects `selected` of `total`.
+
+    It is Shah and Samworth's bound for unimodal selection frequencies where that applies, and otherwise
+    Meinshausen and Bühlmann's.
+    """
+    share, factor, step = selected / total, 1 / (2 * threshold - 1), 1 / (2 * pairs)
+    if share**2 <= 1 / 3 and threshold > 0.5 + step + 0.75 * share**2:
+        if threshold <= 0.75:
+            factor = min(factor, 1 / (2 * (2 * threshold - 1 - step)))
+        else:
+            factor = min(factor, 4 * (1 - threshold + step) / (1 + 2 * step))
+    return factor * selected * share
+
+
+def _calibrate(
+    total: int, rows: int, pairs: int, expected_false: Any, threshold: Any, count: Any
+) -> tuple[int, float]:
+    """How many columns each half selects, and the threshold."""
+    if expected_false is not None and threshold is not None and count is not None:
+        raise InputError("Give at most two of `expected_false`, `threshold` and `n_selected`.")
+    allowed = 1.0 if expected_false is None else expected_false
+    if not (isinstance(allowed, Real) and 0 < allowed < np.inf):
+        raise InputError(f"`expected_false` must be a positive number, not {allowed!r}.")
+    if threshold is not None and not (isinstance(threshold, Real) and 0.5 < threshold <= 1):
+        raise InputError(f"`threshold` must be above 0.5 and at most 1, not {threshold!r}.")
+    if count is None:
+        count, most = 1, min(total // 2, rows // 4)
+        while count < most and false_selection_bound(count + 1, total, threshold or 0.75, pairs) <= allowed:
+            count += 1
+    elif positive_integer(count, "n_selected") > total:
+        raise InputError(
+            f"`n_selected` must be at most the number of penalised columns ({total}), not {count}."
+        )
+    elif threshold is not None:
+        return int(count), float(threshold)
+    for level in [threshold] if threshold is not None else np.arange(60, 101) / 100:
+        if false_selection_bound(count, total, level, pairs) <= allowed:
+            return int(count), float(level)
+    raise InputError(
+        f"With {count} of {total} columns selected in each half, the bound cannot be as low as {allowed:g}. "
+        "Raise `expected_false` or `threshold`, or lower `n_selected`."
+    )
+
+
+def _first_selected(problem: Problem, optional: Array, count: int) -> tuple[Array, float | None]:
+    """The columns of the last model before the path outgrows `count`, and any lambda that is not certified."""
+    path = fit_path(problem, None, 1)
+    problem = path.require_problem("Selection")
+    best = np.empty(0, dtype=np.intp)
+    for _ in range(_STRETCHES):
+        lambdas = path.lambdas[-1] * _STEP ** np.arange(1, _STRETCH + 1)
+        path = Path.of(problem, problem.solver.solve(lambdas, start=path.solution(len(path) - 1)))
+        members = path.slopes.any(axis=2) & optional[path.columns]
+        for index, own in enumerate(members):
+            if own.sum() > count or not path.finite[index]:
+                return best, None
+            if not path.converged[index]:
+                return best, float(lambdas[index])
+            best = path.columns[own]
+            if len(best) == count:
+                return best, None
+    return best, None

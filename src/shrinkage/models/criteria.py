@@ -1,0 +1,205 @@
+"""Choosing lambda without folds: information criteria, GCV and leave-one-out."""
+
+from functools import partial
+from numbers import Real
+
+import numpy as np
+from scipy.special import gammaln
+
+from shrinkage.arrays import Array
+from shrinkage.designs.base import Block, Sums
+from shrinkage.designs.passes import Predictor
+from shrinkage.errors import InputError
+from shrinkage.families import Cox, Family, Gamma, Gaussian, NegativeBinomial, Tweedie
+from shrinkage.families.base import Response
+from shrinkage.models.fitting import fit_path
+from shrinkage.models.leverage import Leverage
+from shrinkage.models.model import Model
+from shrinkage.models.path import Path
+from shrinkage.models.problem import Problem
+from shrinkage.penalties import Lasso
+from shrinkage.threads import single_threaded_blas
+
+CRITERIA = ("aic", "aicc", "bic", "ebic", "gcv", "loo")
+# The families whose variance has a scale that the mean does not determine.
+DISPERSED = (Gaussian, Gamma, Tweedie)
+
+
+def select(path: Path, criterion: str = "bic", **options: float) -> Model:
+    """The model that minimises a criterion; see `criterion_values` for the options."""
+    values = criterion_values(path, criterion, **options)  # type: ignore[arg-type]
+    if values.min() == np.inf:
+        raise InputError(
+            f"No fit of this path is certified and has rows to spare for {criterion}. Use larger lambdas."
+        )
+    return path[int(values.argmin())]
+
+
+def criterion_values(
+    path: Path,
+    criterion: str = "bic",
+    *,
+    frequency_weights: bool = False,
+    variance: float | None = None,
+    gamma: float = 1.0,
+) -> Array:
+    """A criterion at each lambda. Smaller is better, and it is infinite where a fit cannot be chosen.
+
+    Parameters
+    ----------
+    path : Path
+    criterion : {"aic", "aicc", "bic", "ebic", "gcv", "loo"}
+    frequency_weights : bool
+        Whether a row of weight w stands for w rows. Otherwise each row of positive weight counts once.
+    variance : float, optional
+        The noise variance of a Gaussian fit, or a gamma or Tweedie fit's dispersion; see `noise_variance`.
+    gamma : float
+        How much EBIC charges for searching many columns, from 0 (BIC) to 1.
+
+    Returns
+    -------
+    ndarray of shape (L,)
+    """
+    family = path.family
+    if criterion not in CRITERIA:
+        raise InputError(f"`criterion` must be one of {', '.join(CRITERIA)}, not {criterion!r}.")
+    if not (isinstance(gamma, Real) and 0 <= gamma <= 1):
+        raise InputError(f"`gamma` must lie between 0 and 1, not {gamma!r}.")
+    if variance is not None and not (isinstance(variance, Real) and 0 < variance < np.inf):
+        raise InputError(f"`variance` must be a positive number, not {variance!r}.")
+    if variance is not None and not isinstance(family, DISPERSED):
+        raise InputError(f"The {family.name} family has no `variance` to set.")
+    if criterion == "gcv" and isinstance(family, Cox | NegativeBinomial):
+        raise InputError(f"GCV does not apply to the {family.name} family; use 'aic' or `cross_validate`.")
+    problem = path.require_problem("An information criterion")
+    rows = row_count(problem, frequency_weights)
+    with single_threaded_blas():
+        if criterion == "loo":
+            values = _leave_one_out(path, frequency_weights)
+        else:
+            values = _penalized_deviance(path, criterion, rows, variance, gamma)
+    return np.where(path.converged & ~np.isnan(values), values, np.inf)
+
+
+def _penalized_deviance(
+    path: Path, criterion: str, rows: float, variance: float | None, gamma: float
+) -> Array:
+    problem, family = path.require_problem("An information criterion"), path.family
+    # Several Gaussian responses are that many observations per row, with one variance.
+    cells = rows * (family.n_outputs if family.quadratic else 1)
+    freedom = degrees_of_freedom(path, intercept=True)
+    if criterion == "gcv":
+        # A sparse fit can reach zero deviance with a row or two to spare, where GCV would tend to 0.
+        spare = np.where(
+            freedom < (1 if problem.solver.terms.is_ridge else 0.8) * cells, cells - freedom, np.nan
+        )
+        return path.deviance * (cells / spare) ** 2
+    unknown = isinstance(family, DISPERSED) and variance is None
+    if criterion == "aicc":
+        freedom = freedom + (unknown or (isinstance(family, NegativeBinomial) and family.theta is None))
+        charge = 2 * freedom * cells / np.where(cells > freedom + 1, cells - freedom - 1, np.nan)
+        if unknown and not isinstance(family, Tweedie):  # the variance is profiled out
+            return cells * np.log(np.maximum(path.deviance * rows / cells, 1e-300)) + charge
+    else:
+        charge = freedom * (2 if criterion == "aic" else np.log(rows))
+    if criterion == "ebic":
+        charge += 2 * gamma * _log_models(path)
+    return rows * path.deviance / (noise_variance(problem, rows) if unknown else variance or 1.0) + charge
+
+
+def _log_models(path: Path) -> Array:
+    """The log of the number of models of each fit's size; it is not let fall again past half of the columns."""
+    terms, outputs = path.require_problem("EBIC").solver.terms, path.family.n_outputs
+    optional = (terms.movable & ~terms.smooth)[:-outputs].reshape(-1, outputs)
+    chosen = (path.slopes != 0) & optional[path.columns]
+    if path.family.shares_selection:
+        optional, chosen = optional.any(axis=1), chosen.any(axis=2, keepdims=True)
+    total = optional.sum()
+    size = np.minimum(chosen.sum(axis=(1, 2)), total / 2)
+    return gammaln(total + 1) - gammaln(size + 1) - gammaln(total - size + 1)
+
+
+def degrees_of_freedom(path: Path, intercept: bool = False) -> Array:
+    """The effective number of coefficients at each lambda; `intercept` says whether to count that too.
+
+    For the lasso it is the number of non-zeros that are not at a bound. A ridge part or a group's norm lowers
+    it. For SCAD, MCP, L0 and relaxed fits, the freedom spent on choosing the columns is not counted.
+    """
+    family, problem = path.family, path.require_problem("Counting degrees of freedom")
+    with single_threaded_blas():
+        freedom = Leverage(path).degrees_of_freedom()
+    intercepts = problem.intercept * (family.n_outputs - family.coupled)
+    if path.blend < 1:
+        refitted = np.count_nonzero(path.slopes, axis=(1, 2)) + intercepts
+        freedom = path.blend * freedom + (1 - path.blend) * refitted
+    return np.maximum(freedom - (0 if intercept else intercepts), 0)
+
+
+def row_count(problem: Problem, frequency_weights: bool) -> float:
+    """The number of observations."""
+    return problem.moments.weight * problem.weight_unit if frequency_weights else problem.moments.count
+
+
+def has_rows_to_spare(rows: float, coefficients: float) -> bool:
+    """Whether least squares leaves enough residual freedom to be worth having."""
+    return rows - coefficients >= max(3, rows / 4)
+
+
+def noise_variance(problem: Problem, rows: float) -> float:
+    """The Pearson estimate of the noise variance, or of the dispersion, from `rows` observations.
+
+    It comes from the unpenalised fit where that has rows to spare. Otherwise it comes from the lasso that
+    AICc chooses, less its degrees of freedom (as Reid, Tibshirani and Friedman 2016 do with cross-validation).
+    """
+    family, factors = problem.family, problem.penalty.as_given.factors
+    lasso = problem.changed(penalty=Lasso(factors=factors), standardize=True)
+    tall = has_rows_to_spare(rows, np.count_nonzero(lasso.solver.terms.movable) / family.n_outputs)
+    path = fit_path(lasso, np.zeros(1) if tall else None)
+    freedom = degrees_of_freedom(path, intercept=True) / family.n_outputs
+    with np.errstate(all="ignore"):
+        aicc = np.log(np.maximum(path.deviance, 1e-300)) + 2 * (freedom + 1) / np.maximum(
+            rows - freedom - 2, 0
+        )
+    best = int(aicc.argmin())
+    pearson = path.deviance[best]
+    if not family.quadratic:
+        task = partial(_pearson_sum, family=family, predictor=path.predictor([best]))
+        pearson = problem.design.reduce(task)[0] / problem.moments.weight
+    estimate = pearson * rows / max(rows - freedom[best], 1) / family.n_outputs
+    # A perfect fit must not divide by zero.
+    return float(max(estimate, 1e-14 * path.null_deviance, 1e-300))
+
+
+def information(family: Family, eta: Array, response: Response, nuisance: float) -> Array:
+    """Each row's weighted expected curvature at `eta` (1, rows): its score's variance, up to the dispersion."""
+    return family.curvature(eta, Response(family.mean(eta), response.weights), nuisance)[0]
+
+
+def _pearson_sum(block: Block, family: Family, predictor: Predictor) -> Sums:
+    eta, response = predictor.eta(block), block.response
+    scores = family.evaluate(eta, response, predictor.nuisance)[1][0, 0]
+    return (float((scores**2 / np.maximum(information(family, eta[0], response, 0.0), 1e-300)).sum()),)
+
+
+def _leave_one_out(path: Path, frequency_weights: bool) -> Array:
+    problem, family = path.require_problem("Leave-one-out"), path.family
+    if not problem.solver.terms.convex or path.blend < 1 or problem.penalty.as_given is not problem.penalty:
+        raise InputError(
+            "Leave-one-out without refitting would flatter a relaxed, adaptive or non-convex fit, since every "
+            "row has a say in its columns. Use `cross_validate`."
+        )
+    totals = np.zeros(len(path))
+    leverage = Leverage(path, 1 / problem.weight_unit if frequency_weights else np.inf)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for part, response, eta in leverage.left_out():
+            totals[part] += family.evaluate(eta, response, path.nuisance[part])[0]
+    return 2 * (totals / problem.moments.weight - problem.solver.saturated_loss)
+
+
+def leave_one_out_residuals(problem: Problem, lambdas: Array) -> Array:
+    """A Gaussian response less its leave-one-out prediction, as (lambdas, outputs, rows of positive weight)."""
+    with single_threaded_blas():
+        parts: dict[int | None, list[Array]] = {}
+        for part, response, eta in Leverage(fit_path(problem, lambdas)).left_out():
+            parts.setdefault(part.start, []).append((response.y - eta)[:, :, response.weights > 0])
+    return np.concatenate([np.concatenate(chunks, axis=2) for chunks in parts.values()])

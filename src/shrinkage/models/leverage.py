@@ -1,0 +1,220 @@
+"""How strongly each fit follows its own rows: degrees of freedom, and leave-one-out without refitting.
+
+With H the loss's Hessian in the coordinates that are free to move, and P the penalty's, the degrees of freedom
+are trace((H + P)^-1 H). Leaving a row out is one Newton step from the full fit (Rad and Maleki 2020), which is
+exact for Gaussian ridge.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import scipy.linalg
+
+from shrinkage.arrays import Array
+from shrinkage.designs import matrices
+from shrinkage.designs.in_memory import MemoryDesign
+from shrinkage.errors import InputError
+from shrinkage.families.base import Response
+from shrinkage.models.path import Path
+from shrinkage.penalties.groups import GroupTerms
+from shrinkage.solvers.objective import Objective
+from shrinkage.solvers.ridge import RidgeSolver
+from shrinkage.solvers.row_space import suits_row_space
+from shrinkage.threads import parallel_map
+
+# Numbers held at once for a chunk of rows.
+_CELLS = 1 << 20
+
+
+def inverse_root(matrix: Array) -> Array:
+    """B with one column per unit of rank, such that BB' is a generalised inverse of a semi-definite matrix."""
+    if not len(matrix):
+        return matrix
+    scales = np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
+    factor, pivots, rank, _ = scipy.linalg.lapack.dpstrf(matrix / scales / scales[:, None], tol=1e-11)
+    root = np.zeros((len(matrix), rank))
+    if rank:
+        root[pivots[:rank] - 1] = np.triu(scipy.linalg.lapack.dtrtri(factor[:rank, :rank])[0])
+    return root / scales[:, None]
+
+
+class Leverage:
+    """The fits of a path in the solver's coordinates; for wide ridge, in those of the row space."""
+
+    def __init__(self, path: Path, most_weight: float = np.inf) -> None:
+        self.most_weight = most_weight  # that leaves with a row: with frequencies, that of one observation
+        solver = path.require_problem("An information criterion").solver
+        if suits_row_space(solver.objective, solver.terms):
+            solver = solver._row_space[1]
+            self.solution = solver.solve(path.lambdas)
+        else:
+            self.solution = path.solution(slice(None))
+        self.objective, self.terms, self.null = solver.objective, solver.terms, solver.null.solution
+        self.family, self.lambdas = path.family, path.lambdas
+        self.coordinates = np.union1d(self.solution.coordinates, np.flatnonzero(self.terms.smooth))
+        self.coefs = self.solution.on(self.coordinates)
+
+    def _free(self, index: int) -> Array:
+        """Which of `coordinates` respond to a small change in the data."""
+        terms, coefs, at = self.terms, self.coefs[index], self.coordinates
+        moving = (coefs != 0) | terms.smooth[at] | (self.lambdas[index] == 0)
+        slack = 1e-12 * np.abs(coefs)
+        return moving & (terms.lower[at] + slack < coefs) & (coefs < terms.upper[at] - slack)
+
+    def _hessians(self, index: int, free: Array) -> tuple[Array, Array]:
+        """H and P in the `free` ones of `coordinates`."""
+        coefs, lambda_, family = self.coefs[index], self.lambdas[index], self.family
+        if family.quadratic:
+            columns, outputs = np.divmod(np.flatnonzero(free), family.n_outputs)
+            hessian = self._shared_hessian[np.ix_(columns, columns)] * (outputs == outputs[:, None])
+        else:
+            used = free | (coefs != 0)
+            objective = self.objective.restrict(self.coordinates[used])
+            hessian = objective.hessian(coefs[used], self.solution.nuisance[index])
+            hessian = hessian[np.ix_(free[used], free[used])]
+        terms = self.terms.take(self.coordinates[free])
+        curvature = np.diag(lambda_ * terms.l2)
+        if isinstance(terms, GroupTerms) and terms.convex:
+            # The length of a group bends across its own direction.
+            same, along = terms.labels == terms.labels[:, None], terms.metric * coefs[free]
+            squares = np.maximum(same @ (along * coefs[free]), 1e-200)
+            across = np.diag(terms.metric) - same * np.outer(along / squares, along)
+            curvature += across * (lambda_ * terms.weights / np.sqrt(squares))
+        return hessian, curvature
+
+    @cached_property
+    def _shared_hessian(self) -> Array:
+        """A Gaussian Hessian, with a row for each column in `coordinates`."""
+        return self.objective.restrict(self.coordinates).hessian(self.coefs[0], 0.0)
+
+    @property
+    def _is_linear(self) -> bool:
+        return self.family.quadratic and self.terms.is_ridge
+
+    @cached_property
+    def _spectrum(self) -> tuple[Array, Array]:
+        """For Gaussian ridge, V and D with (H + P)^-1 = V diag(D[l]) V' and V'HV = I, at every lambda."""
+        ridge = RidgeSolver(self._shared_hessian, self.terms.take(self.coordinates))
+        _, regression, values, vectors = ridge.spectrum
+        vectors, values = vectors[:, values > 0] / np.sqrt(values[values > 0]), values[values > 0]
+        kept, free = ridge.penalized, ~ridge.penalized
+        root = inverse_root(self._shared_hessian[np.ix_(free, free)])
+        basis = np.zeros((len(kept), len(values) + root.shape[1]))
+        basis[kept, : len(values)], basis[free] = vectors, np.hstack([-regression @ vectors, root])
+        shares = values / (values + self.lambdas[:, None])
+        return basis, np.hstack([shares, np.ones((len(shares), root.shape[1]))])
+
+    def degrees_of_freedom(self) -> Array:
+        """The degrees of freedom of each fit, intercepts included."""
+        if not len(self.coordinates):
+            return np.zeros(len(self.lambdas))
+        if self._is_linear:
+            return self._spectrum[1].sum(axis=1) * self.family.n_outputs
+        grouped = isinstance(self.terms, GroupTerms) and self.terms.convex
+        # One of a multinomial's intercepts is redundant.
+        redundant = self.family.coupled and self.objective.intercept
+
+        def count(index: int) -> float:
+            free = self._free(index)
+            curved = grouped or self.terms.l2[self.coordinates[free]].any() or self.lambdas[index] == 0
+            if not (curved and free.any()):
+                return float(free.sum() - redundant)
+            hessian, curvature = self._hessians(index, free)
+            root = inverse_root(hessian + curvature)
+            return float(np.einsum("ij,ij->", hessian @ root, root))
+
+        return np.array(parallel_map(count, range(len(self.lambdas)), self.objective.design.threads))
+
+    def left_out(self) -> Iterator[tuple[slice, Response, Array]]:
+        """For some lambdas and rows at a time: the rows' response, and their leave-one-out linear predictors.
+
+        Each lambda's rows come in order.
+        """
+        if not (isinstance(self.objective.design, MemoryDesign) and self.family.rowwise):
+            raise InputError(
+                "Leave-one-out needs all rows in memory, and no Cox model. Use `cross_validate`."
+            )
+        if self._is_linear:
+            basis, shares = self._spectrum
+            everything = self.objective.restrict(self.coordinates)
+            for rows, z, response in self._chunks(everything, len(shares)):
+                reach = shares @ ((z[:, everything.places[:: everything.n_outputs]] @ basis) ** 2).T
+                eta = self._eta(everything, self.coefs, z, response)
+                yield slice(None), response, self._step(eta, reach, rows, response, self.solution.nuisance)
+            return
+        for index in range(len(self.lambdas)):
+            for response, eta in self._left_out_at(index):
+                yield slice(index, index + 1), response, eta
+
+    def _left_out_at(self, index: int) -> Iterator[tuple[Response, Array]]:
+        free = self._free(index)
+        used, nuisance = free | (self.coefs[index] != 0), self.solution.nuisance[[index]]
+        objective = self.objective.restrict(self.coordinates[used])
+        root = inverse_root(np.add(*self._hessians(index, free))) if free.any() else np.zeros((0, 0))
+        places, outputs = objective.places[free[used]], objective.outputs[free[used]]
+        for rows, z, response in self._chunks(objective, root.shape[1]):
+            eta = self._eta(objective, self.coefs[[index]][:, used], z, response)
+            parts = np.stack(
+                [z[:, places[outputs == k]] @ root[outputs == k] for k in range(eta.shape[1])], 1
+            )
+            if eta.shape[1] == 1:
+                reach = np.einsum("nkr,nkr->kn", parts, parts)
+                yield response, self._step(eta, reach, rows, response, nuisance)
+            else:
+                yield response, self._joint_step(eta, parts @ parts.transpose(0, 2, 1), rows, response)
+
+    def _chunks(self, objective: Objective, width: int) -> Iterator[tuple[slice, Array, Response]]:
+        """The working set's columns in the solver's scale, with a last one for the intercept."""
+        design, columns = objective.design, objective.columns
+        assert isinstance(design, MemoryDesign)
+        x = (
+            design.narrow
+            if design.narrow is not None and len(design.narrow_columns) == len(columns)
+            else None
+        )
+        step = max(64, _CELLS // (len(columns) + 1 + width * objective.n_outputs))
+        for start in range(0, design.n_rows, step):
+            rows = slice(start, start + step)
+            own = matrices.take_columns(design.x[rows], columns) if x is None else x[rows]
+            z = np.ones((own.shape[0], len(columns) + 1))
+            z[:, :-1] = (matrices.as_dense(own) - objective.scaling.centers[columns]) * objective.inverse
+            yield rows, z, design.response.take(rows)
+
+    @staticmethod
+    def _eta(objective: Objective, coefs: Array, z: Array, response: Response) -> Array:
+        spread = np.zeros((len(coefs), objective.n_outputs, z.shape[1]))
+        spread[:, objective.outputs, objective.places] = coefs
+        eta = (spread.reshape(-1, z.shape[1]) @ z.T).reshape(len(coefs), objective.n_outputs, -1)
+        return eta if response.offset is None else eta + response.offset
+
+    @cached_property
+    def _null_eta(self) -> Array:
+        """Stands in where a row alone determines a coefficient, so that no step can say what the others would."""
+        objective = self.objective.restrict(self.null.coordinates)
+        chunks = self._chunks(objective, 1)
+        return np.concatenate([self._eta(objective, self.null.coefs, *chunk[1:]) for chunk in chunks], axis=2)
+
+    def _step(self, eta: Array, reach: Array, rows: slice, response: Response, nuisance: Array) -> Array:
+        """`reach` (lambdas, rows) is z'(H + P)^-1 z, the same for every output."""
+        reach = reach[:, None] / self.objective.moments.weight
+        response = Response(response.y, np.minimum(response.weights, self.most_weight))
+        residual = self.family.evaluate(eta, response, nuisance)[1]
+        rest = 1 - reach * self.family.curvature(eta[0], response, nuisance[0])
+        moved = eta + reach * residual / np.maximum(rest, 1e-10)
+        return moved if rest.min() > 1e-10 else np.where(rest > 1e-10, moved, self._null_eta[:, :, rows])
+
+    def _joint_step(self, eta: Array, reach: Array, rows: slice, response: Response) -> Array:
+        """The same with a matrix (rows, outputs, outputs) for each row."""
+        reach, identity = reach / self.objective.moments.weight, np.eye(eta.shape[1])
+        response = Response(response.y, np.minimum(response.weights, self.most_weight))
+        residual = self.family.evaluate(eta, response, np.zeros(1))[1][0].T
+        curvature = identity
+        if self.family.coupled:
+            shares = self.family.mean(eta[0]).T
+            curvature = shares[:, :, None] * (identity - shares[:, None])
+        rest = identity - response.weights[:, None, None] * curvature @ reach
+        alone = np.linalg.svd(rest, compute_uv=False)[:, -1] < 1e-10
+        rest[alone] = identity
+        moved = eta + (reach @ np.linalg.solve(rest, residual[:, :, None]))[:, :, 0].T
+        return np.where(alone, self._null_eta[:, :, rows], moved) if alone.any() else moved
