@@ -56,7 +56,7 @@ class Design:
     def map_folds(
         self, function: Callable[[Item], Result], folds: Sequence[Item], threads: int
     ) -> list[Result]:
-        """Apply `function`, which works on views of this design, to each fold. They may share their passes."""
+        """Apply `function`, which works on views of this design, to each fold. They may share passes."""
         return parallel_map(function, folds, threads)
 
     def find_nonfinite(self) -> tuple[int, int, float] | None:

@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shrinkage.arrays import Array, as_numbers, as_vector, require
+from shrinkage.arrays import Array, to_host
+from shrinkage.designs.device import DeviceDesign, upload
 from shrinkage.designs.imputation import filled, observed_means
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.designs.matrices import as_matrix, is_sparse
+from shrinkage.designs.responses import build_response, complete_rows
+from shrinkage.designs.responses import total_offset as total_offset
 from shrinkage.errors import InputError
 from shrinkage.families import Family, as_family
-from shrinkage.families.base import Response
 from shrinkage.families.cox import Survival
+from shrinkage.models import stored
 from shrinkage.models.problem import Problem
 from shrinkage.penalties import Penalty, as_penalty
 from shrinkage.solvers.choice import SOLVERS
@@ -23,6 +26,7 @@ from shrinkage.solvers.inner import Settings
 from shrinkage.threads import default_threads
 
 if TYPE_CHECKING:
+    from shrinkage.models.grid import Grid
     from shrinkage.tables.schema import Schema
 
 _SURVIVAL_ROLES = ("time", "event", "start", "strata")
@@ -48,13 +52,16 @@ def build_problem(
     max_iter: int | None = None,
     solver: str = "auto",
     threads: int | None = None,
+    memory: int | str | None = None,
+    device: str | None = None,
     identified: bool = False,
     extras: dict[str, Any] | None = None,
 ) -> tuple[Problem, dict[str, Array]]:
     """Check the arguments of `fit` and build the problem.
 
     `identified` leaves out the first level of each categorical. `extras` are further vectors or column
-    names, such as groups; they come back as vectors that match the problem's rows.
+    names, such as groups; they come back as vectors that match the problem's rows. Streamed rows
+    keep them, and a stand-in comes back.
     """
     family, penalty = as_family(family), as_penalty(penalty)
     settings, threads = _settings(tol, max_iter, solver), _threads(threads)
@@ -62,6 +69,10 @@ def build_problem(
         raise InputError(f"`missing` must be 'error', 'drop' or 'impute', not {missing!r}.")
     if isinstance(y, Survival) and family.name != "cox":
         raise InputError(f'A Survival response needs family="cox", not "{family.name}".')
+    if device not in (None, "cpu", "cuda"):
+        raise InputError(f"`device` must be 'cpu' or 'cuda', not {device!r}.")
+    if memory is not None:
+        stored.as_budget(memory)
     unpenalized = [unpenalized] if isinstance(unpenalized, str | Integral) else list(unpenalized)
     roles = {
         "weights": weights,
@@ -71,28 +82,87 @@ def build_problem(
         **_target_roles(X, y),
     }
     roles = {role: value for role, value in roles.items() if value is not None}
+    encoding = {
+        "drop": drop,
+        "categorical": categorical,
+        "interactions": interactions,
+        "missing": missing,
+        "unpenalized": [name for name in unpenalized if isinstance(name, str)],
+        "identified": identified,
+        "intercept": intercept or not family.has_intercept,
+    }
 
-    schema = None
-    if is_table(X):
-        options = {"drop": drop, "categorical": categorical, "interactions": interactions, "missing": missing}
-        centered = intercept or not family.has_intercept
-        names = [name for name in unpenalized if isinstance(name, str)]
-        x, schema, roles, kept = _encode(
-            X, roles, unpenalized=names, identified=identified, intercept=centered, **options
-        )
-    elif (
-        any(isinstance(value, str) for value in roles.values())
-        or len(drop)
-        or len(categorical)
-        or interactions
-    ):
+    grid, ordinary = None, stored.in_memory(X, memory)
+    if not ordinary:
+        X, roles, grid = _opened(X, roles, device)
+    named = {role: value for role, value in roles.items() if isinstance(value, str)}
+    if (named or len(drop) or len(categorical) or interactions) and not is_table(X):
         raise InputError("Column names, `drop`, `categorical` and `interactions` need X to be a table.")
+    kind: type[Problem] = Problem
+    if device == "cuda" or (not ordinary and stored.on_device(X)):
+        if stored.is_lazy(X) or (is_table(X) and not ordinary):
+            raise InputError("`device='cuda'` takes an array, a memory map or a loaded table. Load X first.")
+        roles = {role: to_host(value) for role, value in roles.items()}
+        fields, roles = _loaded_fields(X, y, roles, family, threads, encoding, on_card=True)
+    elif ordinary or stored.in_memory(X, memory):
+        roles = roles if ordinary else {role: to_host(value) for role, value in roles.items()}
+        fields, roles = _loaded_fields(X, y, roles, family, threads, encoding, on_card=False)
     else:
-        x = as_matrix(X)
-        kept = _complete_rows(x, roles) if missing == "drop" else None
-        if kept is not None:
-            x, roles = x[kept], {role: _kept(value, kept, role) for role, value in roles.items()}
-    x = as_matrix(x)
+        from shrinkage.models.streamed_problem import StreamedProblem, streamed_fields
+
+        if not family.rowwise:
+            raise InputError("A Cox model needs its rows in memory. Load X, or raise `memory`.")
+        vectors = {role: value for role, value in roles.items() if role not in named}
+        source = stored.open_source(X, vectors, memory, threads)
+        kind, fields = StreamedProblem, streamed_fields(source, named, family, threads, encoding)
+        roles = {role: [role] for role in roles}
+    problem = kind(
+        penalty=penalty,
+        settings=settings,
+        standardize=bool(standardize),
+        intercept=bool(intercept) and family.has_intercept,
+        unpenalized=column_mask(unpenalized, fields["design"].n_columns, fields["schema"], "unpenalized"),
+        has_offset=offset is not None,
+        has_exposure=exposure is not None,
+        **fields | ({} if grid is None else {"grid": grid}),
+    )
+    return problem, {role: roles[role] for role in extras or () if role in roles}
+
+
+def _opened(X: Any, roles: dict[str, Any], device: str | None) -> tuple[Any, dict[str, Any], "Grid | None"]:
+    """Map NumPy files and flatten a field, so that X is a matrix or a table, wherever it lives."""
+    grid = None
+    if stored.is_npy(X) or not is_table(X):
+        X = stored.open_npy(X) if stored.is_npy(X) else X
+        roles = {
+            role: stored.open_npy(value) if stored.is_npy(value) else value for role, value in roles.items()
+        }
+    if stored.is_field(X):
+        from shrinkage.models.grid import flatten
+
+        X, grid = flatten(X, roles)
+    roles = {role: value.data if stored.is_field(value) else value for role, value in roles.items()}
+    return to_host(X) if device == "cpu" else X, roles, grid
+
+
+def _loaded_fields(
+    X: Any,
+    y: Any,
+    roles: dict[str, Any],
+    family: Family,
+    threads: int,
+    encoding: dict[str, Any],
+    on_card: bool,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The fields of a `Problem` that come from rows in memory, and the roles of the rows that are kept."""
+    schema, kept, missing = None, None, encoding["missing"]
+    if is_table(X):
+        X, schema, roles, kept = _encode(X, roles, **encoding)
+    elif missing == "drop":
+        X = as_matrix(to_host(X))
+        kept = complete_rows(X, roles)
+        X, roles = X[kept], {role: _kept(value, kept, role) for role, value in roles.items()}
+    x = _uploaded(X, family, missing) if on_card else as_matrix(X)
     if 0 in x.shape:
         raise InputError(f"X needs at least one row and one column, but has shape {x.shape}.")
 
@@ -104,64 +174,32 @@ def build_problem(
     )
     fills = observed_means(x, response.weights) if missing == "impute" else None
     incomplete = x if fills is not None and np.isnan(x.data if is_sparse(x) else x).any() else None
-    problem = Problem(
-        MemoryDesign(x if incomplete is None else filled(x, fills), response, threads, family.rowwise),
-        family,
-        penalty,
-        settings,
-        standardize=bool(standardize),
-        intercept=bool(intercept) and family.has_intercept,
-        unpenalized=column_mask(unpenalized, x.shape[1], schema, "unpenalized"),
-        schema=schema,
-        has_offset=offset is not None,
-        has_exposure=exposure is not None,
-        n_dropped=0 if kept is None else int((~kept).sum()),
-        weight_unit=weight_unit,
-        incomplete=incomplete,
-        fills=fills,
-    )
-    return problem, {role: roles[role] for role in extras or () if role in roles}
+    x = x if incomplete is None else filled(x, fills)
+    fields = {
+        "design": DeviceDesign(x, response)
+        if on_card
+        else MemoryDesign(x, response, threads, family.rowwise),
+        "family": family,
+        "schema": schema,
+        "n_dropped": 0 if kept is None else int((~kept).sum()),
+        "weight_unit": weight_unit,
+        "incomplete": incomplete,
+        "fills": fills,
+    }
+    return fields, roles
+
+
+def _uploaded(X: Any, family: Family, missing: str) -> Array:
+    if not family.rowwise or is_sparse(X) or missing == "impute":
+        what = "A sparse X" if is_sparse(X) else "`missing='impute'`" if family.rowwise else "A Cox model"
+        raise InputError(f"{what} cannot be fitted on the GPU. Set `device='cpu'`.")
+    plain = stored.on_device(X) or (type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "biuf")
+    return upload(X if plain else as_matrix(X))
 
 
 def is_table(X: Any) -> bool:
     """Whether `X` is a data frame or names a file."""
     return isinstance(X, str | os.PathLike) or hasattr(X, "columns") or hasattr(X, "collect_schema")
-
-
-def build_response(
-    family: Family, y: Array, weights: Any, offset: Any, exposure: Any
-) -> tuple[Response, float]:
-    """Check the weights and offsets. The weights are divided by their mean, which is returned too."""
-    rows = y.shape[1]
-    offsets = total_offset(family, rows, offset, exposure)
-    if weights is None:
-        return Response(y, np.ones(rows), offsets, weighted=False), 1.0
-    weights = as_vector(weights, "weights", rows)
-    require(weights >= 0, weights, "weights", "a weight cannot be negative")
-    if not weights.any():
-        raise InputError("All weights are 0; at least one must be positive.")
-    unit = float((weights[weights > 0] / weights.max()).mean() * weights.max())
-    return Response(y, weights / unit, offsets), unit
-
-
-def total_offset(family: Family, rows: int, offset: Any, exposure: Any) -> Array | None:
-    """The offset plus the log of the exposure, as (outputs, rows)."""
-    total = None
-    if offset is not None and family.n_outputs == 1:
-        total = as_vector(offset, "offset", rows)[None]
-    elif offset is not None:
-        total = np.ascontiguousarray(as_numbers(offset, "offset").T)
-        if total.shape != (family.n_outputs, rows):
-            raise InputError(f"offset must have shape {(rows, family.n_outputs)}, not {total.T.shape}.")
-    if exposure is not None:
-        if not family.takes_exposure:
-            raise InputError(
-                f"`exposure` needs a family with a log link, such as poisson, not {family.name}."
-            )
-        exposure = as_vector(exposure, "exposure", rows)
-        require(exposure > 0, exposure, "exposure", "it must be positive; remove rows that had no exposure")
-        total = np.log(exposure)[None] + (0 if total is None else total)
-    return total
 
 
 def column_mask(chosen: Sequence[Any], count: int, schema: "Schema | None", argument: str) -> Array:
@@ -203,10 +241,14 @@ def _target_roles(X: Any, y: Any) -> dict[str, Any]:
         raise InputError("y is None. Give the response, or with a table the name of its column.")
     if isinstance(y, Survival):
         return {role: getattr(y, role) for role in _SURVIVAL_ROLES}
-    if is_table(X) and isinstance(y, list | tuple) and y and all(isinstance(name, str) for name in y):
-        # Text may also be one label per row.
-        if not hasattr(X, "shape") or len(y) != X.shape[0]:
-            return {f"target{position}": name for position, name in enumerate(y)}
+    texts = isinstance(y, list | tuple) and y and is_table(X) and all(isinstance(name, str) for name in y)
+    # Text may also be one label per row.
+    if (
+        texts
+        and not stored.is_npy(X)
+        and (not hasattr(X, "shape") or stored.is_lazy(X) or len(y) != X.shape[0])
+    ):
+        return {f"target{position}": name for position, name in enumerate(y)}
     return {"target": y}
 
 
@@ -245,12 +287,3 @@ def _kept(values: Any, kept: Array, role: str) -> Array:
     if values.shape[:1] != kept.shape:
         raise InputError(f"X has {len(kept)} rows, but {role} has shape {values.shape}.")
     return values[kept]
-
-
-def _complete_rows(x: Array, roles: dict[str, Any]) -> Array:
-    kept = np.ones(x.shape[0], dtype=bool)
-    kept[x.indices[np.isnan(x.data)] if is_sparse(x) else np.isnan(x).any(axis=1)] = False
-    for values in map(np.asarray, roles.values()):
-        if values.dtype.kind == "f" and values.shape[:1] == kept.shape:
-            kept &= ~np.isnan(values).reshape(len(kept), -1).any(axis=1)
-    return kept

@@ -1,0 +1,129 @@
+"""A Dask array or data frame. A pass is one graph: a task for each partition, and a tree of merges.
+
+The tasks are pure and the tree is fixed, so a task that is run again after its worker died changes nothing.
+"""
+
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.base import get_scheduler, is_dask_collection
+from dask.task_spec import DataNode, Task, TaskRef
+
+from shrinkage.arrays import Array
+from shrinkage.designs.streaming.sources import Piece, Source, Value, Visit, piece_rows, require_length
+from shrinkage.threads import single_threaded_blas
+
+_FAN_IN = 8
+
+
+class DaskSource(Source):
+    """Rows on whichever scheduler Dask would use for them. Vectors are cut to the partitions of X."""
+
+    def __init__(self, x: Any, vectors: Mapping[str, Any], budget: int, threads: int) -> None:
+        self.is_table, self.threads = hasattr(x, "columns"), threads
+        if self.is_table:
+            self.template = x._meta
+        else:
+            x = _as_array(x)
+            self.template, self.sizes = np.empty((0, x.shape[1]), x.dtype), np.array(x.chunks[0])
+        self.step = piece_rows(self.template.shape[1], budget, threads)
+        # Persisted data lives only as long as its collection.
+        self.collections: list[Any] = []
+        self.graph: dict[Any, Any] = {}
+        self.x_keys = self._add(x)
+        self.n_partitions = len(self.x_keys)
+        self.vector_keys: dict[str, list[Any]] = {}
+        for role, values in vectors.items():
+            self.vector_keys[role] = self._add(self._aligned(values, role))
+
+    def _add(self, collection: Any) -> list[Any]:
+        parts = collection.to_delayed()
+        parts = parts if isinstance(parts, list) else parts.ravel().tolist()
+        self.graph.update(parts[0].__dask_graph__())
+        self.collections.append(collection)
+        return [part.key for part in parts]
+
+    def _aligned(self, values: Any, role: str) -> Any:
+        sizes, lazy = self.count_rows(), is_dask_collection(values)
+        values = _as_array(values) if lazy else np.asanyarray(values)
+        require_length(values, role, int(sizes.sum()))
+        chunks = (tuple(sizes.tolist()), *values.shape[1:])
+        # What is held here goes to the workers once, not with every pass.
+        return values.rechunk(chunks) if lazy else da.from_array(values, chunks, name=False).persist()
+
+    def _visits(self, visit: Visit[Any], keys: Mapping[int, Any], with_x: bool) -> dict[Any, Any]:
+        """The graph that stores the visit of each partition under its key."""
+        shared = f"shrinkage-request-{uuid.uuid4().hex}"
+        graph = self.graph | {shared: DataNode(shared, _Request(visit, tuple(self.vector_keys), self.step))}
+        for partition, key in keys.items():
+            x = TaskRef(self.x_keys[partition]) if with_x else None
+            vectors = [TaskRef(own[partition]) for own in self.vector_keys.values()]
+            graph[key] = Task(key, _Request.serve, TaskRef(shared), partition, x, *vectors)
+        return graph
+
+    def fold(
+        self,
+        visit: Visit[Value],
+        merge: Callable[[Value, Value], Value],
+        columns: Sequence[str] | None,
+        partitions: Sequence[int] | None = None,
+    ) -> Value:
+        token, chosen = uuid.uuid4().hex, range(self.n_partitions) if partitions is None else partitions
+        level: list[Any] = [(f"shrinkage-pass-{token}", partition) for partition in chosen]
+        with_x = columns is None or len(columns) > 0 or not self.vector_keys
+        graph = self._visits(visit, dict(zip(chosen, level, strict=True)), with_x)
+        while len(level) > 1:
+            below, level = level, []
+            for start in range(0, len(below), _FAN_IN):
+                level.append(key := (f"shrinkage-merge-{token}", len(graph)))
+                graph[key] = Task(key, _merge_all, merge, *map(TaskRef, below[start : start + _FAN_IN]))
+        get = get_scheduler(collections=self.collections[:1])
+        return get(graph, level, num_workers=self.threads)[0]
+
+    def stack(self, visit: Visit[Array], like: Array) -> Any:
+        """A Dask array that is not yet computed."""
+        name, sizes = f"shrinkage-rows-{uuid.uuid4().hex}", tuple(self.count_rows().tolist())
+        keys = {partition: (name, partition, *[0] * (like.ndim - 1)) for partition in range(len(sizes))}
+        chunks = (sizes, *((length,) for length in like.shape[1:]))
+        return da.Array(self._visits(visit, keys, True), name, chunks, meta=like)
+
+
+@dataclass(frozen=True)
+class _Request:
+    """What a worker needs for one pass. It travels once, however many partitions the worker holds."""
+
+    visit: Visit[Any]
+    roles: tuple[str, ...]
+    step: int
+
+    def serve(self, partition: int, x: Any, *vectors: Array) -> Any:
+        with single_threaded_blas():
+            return self.visit(partition, self._pieces(x, vectors))
+
+    def _pieces(self, x: Any, vectors: Sequence[Array]) -> Iterator[Piece]:
+        total = len(vectors[0] if x is None else x)
+        for start in range(0, total, self.step):
+            rows = slice(start, min(start + self.step, total))
+            own = {role: values[rows] for role, values in zip(self.roles, vectors, strict=True)}
+            yield Piece(None if x is None else getattr(x, "iloc", x)[rows], own, rows.stop - start)
+
+
+def _merge_all(merge: Callable[[Value, Value], Value], *values: Value) -> Value:
+    return reduce(merge, values)
+
+
+def _as_array(collection: Any) -> Any:
+    """A Dask array with known sizes, cut along its rows only."""
+    if hasattr(collection, "to_dask_array"):
+        return collection.to_dask_array(lengths=True)
+    array = da.asarray(collection)
+    if np.isnan(array.shape).any():
+        array = array.copy().compute_chunk_sizes()
+    if array.npartitions > array.numblocks[0]:
+        array = array.rechunk(("auto", *array.shape[1:]))
+    return array

@@ -1,0 +1,52 @@
+"""Predictions for rows that are not in memory, a piece at a time."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shrinkage.arrays import Array, to_host
+from shrinkage.designs.streaming.reading import renumbered
+from shrinkage.designs.streaming.sources import Piece, starts_of
+from shrinkage.models import stored
+from shrinkage.threads import default_threads, single_threaded_blas
+
+if TYPE_CHECKING:
+    from shrinkage.models.model import Model
+
+
+def predict_stored(model: "Model", X: Any, offset: Any, kind: str, exposure: Any, unseen: str) -> Array:
+    """As `Model.predict`. For a Dask collection the result is a Dask array, and otherwise a NumPy array."""
+    given = {"offset": offset, "exposure": exposure}
+    given = {role: stored.open_npy(value) if stored.is_npy(value) else value for role, value in given.items()}
+    if stored.is_npy(X):
+        X = stored.open_npy(X)
+    elif stored.is_field(X):
+        X = X.data if model.training.grid is None else model.training.grid.columns_of(X)
+    if stored.in_memory(X):
+        return model.predict(X, kind=kind, unseen=unseen, **given)
+    vectors = {role: to_host(value) for role, value in given.items() if not isinstance(value, str | None)}
+    source = stored.open_source(X, vectors, None, 1 if stored.on_device(X) else default_threads())
+    like = np.array(model.classes)[:0] if kind == "class" else np.empty((0, *model.coef.shape[1:]))
+    options = {"kind": kind, "unseen": unseen} | {role: given[role] for role in given.keys() - vectors.keys()}
+    starts = starts_of(source.count_rows())
+    with single_threaded_blas():
+        return source.stack(partial(_predict, model=model, options=options, starts=starts, like=like), like)
+
+
+def _predict(
+    partition: int,
+    pieces: Iterator[Piece],
+    model: "Model",
+    options: dict[str, Any],
+    starts: Array,
+    like: Array,
+) -> Array:
+    parts, start = [like], int(starts[partition])
+    for piece in pieces:
+        with renumbered(start.__add__):
+            # A piece of a memory map is small, so it counts as being in memory.
+            parts.append(model.predict(to_host(piece.x), **piece.vectors, **options))
+        start += piece.n_rows
+    return np.concatenate(parts)

@@ -1,0 +1,166 @@
+"""The folds of rows that are not in memory. They are the folds that the same rows would get there."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from shrinkage.arrays import Array, as_labels
+from shrinkage.designs.device import DeviceDesign
+from shrinkage.designs.streaming.design import Stream, StreamedDesign
+from shrinkage.designs.streaming.reading import Reader, Rows, renumbered
+from shrinkage.designs.streaming.selectors import ByPosition, ByValue, Dealt, Rule, Selector, strata_of
+from shrinkage.designs.streaming.sources import starts_of
+from shrinkage.errors import InputError
+from shrinkage.families import Family
+from shrinkage.models.problem import Problem
+from shrinkage.tuning.folds import FoldPlan, Split, deal_groups, repeat_seed
+
+MOST_FOLDS = 1000
+# Every worker is sent the table of all labels, at every pass.
+MOST_GROUPS = 2_000_000
+
+
+def streamed_splits(problem: Problem, plan: FoldPlan) -> list[Split]:
+    """The splits of a design that is not in memory."""
+    design = problem.design
+    if isinstance(design, DeviceDesign):
+        response = design.host_response
+        return plan.splits(response.weights > 0, problem.family.strata(response.y))
+    assert isinstance(design, StreamedDesign)
+    if plan.kind in ("splitter", "pairs"):
+        raise InputError(
+            "A splitter or a list of rows needs all rows in memory. Give `folds` as a count, labels, "
+            "'blocked' or 'forward'."
+        )
+    if plan.kind == "labels" and plan.groups is not None:
+        raise InputError("For rows that are not in memory, give either labels as `folds`, or `groups`.")
+    if plan.kind == "labels" or plan.groups is not None:
+        return _by_value(design.stream, plan)
+    return _dealt(design.stream, plan) if plan.kind == "random" else _by_position(design.stream, plan)
+
+
+def _require_few(count: int) -> None:
+    if count > MOST_FOLDS:
+        raise InputError(f"Rows that are not in memory take at most {MOST_FOLDS:,} folds, not {count:,}.")
+
+
+def _count(plan: FoldPlan, units: int, what: str) -> int:
+    if not 2 <= int(plan.folds) <= units:
+        raise InputError(f"`folds` must be from 2 to the number of {what} ({units}), not {plan.folds}.")
+    _require_few(int(plan.folds) * plan.repeats)
+    return int(plan.folds)
+
+
+def _partition(rule: Rule, folds: Array, repeat: int) -> list[Split]:
+    """One split for each fold, where `folds` gives the fold of each of the rule's labels."""
+    tests = (folds == fold for fold in range(folds.max() + 1))
+    return [Split(Selector(rule, ~test), Selector(rule, test), True, repeat) for test in tests]
+
+
+def _dealt(stream: Stream, plan: FoldPlan) -> list[Split]:
+    family, counts = stream.reader.family, stream.census.used[:, None]
+    folds = _count(plan, int(counts.sum()), "rows")
+    if type(family).strata is not Family.strata:
+        found = stream.scan(_count_strata, dict.__or__)
+        counts = np.array([found[partition] for partition in range(len(counts))])
+    splits = []
+    for repeat in range(plan.repeats):
+        splits += _partition(
+            Dealt(family, counts, folds, repeat_seed(plan.seed, repeat)), np.arange(folds), repeat
+        )
+    return splits
+
+
+def _strata_counts(rows: Rows, reader: Reader, codes: Array | int, length: int) -> Array:
+    """(length, strata): the rows with weight that have each code and stratum."""
+    response, width = reader.response(rows), max(2, reader.family.n_outputs)
+    cells = (codes * width + strata_of(reader.family, response))[response.weights > 0]
+    return np.bincount(cells, minlength=length * width).reshape(length, width)
+
+
+def _count_strata(partition: int, pieces: Iterator[Rows], reader: Reader) -> dict[int, Array]:
+    counts = np.zeros(max(2, reader.family.n_outputs), dtype=np.int64)
+    return {partition: sum((_strata_counts(rows, reader, 0, 1)[0] for rows in pieces), counts)}
+
+
+def _by_position(stream: Stream, plan: FoldPlan) -> list[Split]:
+    total, gap = int(stream.census.used.sum()), plan.gap
+    _require_few(plan.n_folds or 0)
+    blocks = plan.blocks(total)
+    # Between two consecutive edges, all rows have the same part in every fold.
+    edges = np.unique(
+        np.clip([[0, start - gap, start, stop, stop + gap] for start, stop in blocks], 0, total)
+    )
+    rule, lengths, splits = (
+        ByPosition(edges[1:], starts_of(stream.census.used)),
+        np.diff(edges, append=total),
+        [],
+    )
+    for start, stop in blocks:
+        train = (edges < start - gap) | ((edges >= stop + gap) & (plan.kind == "blocked"))
+        test = (edges >= start) & (edges < stop)
+        if lengths @ train < 2:
+            raise InputError(f"A fold has under 2 training rows with `gap` {gap}; use a smaller gap.")
+        splits.append(Split(Selector(rule, train), Selector(rule, test), lengths @ (train | test) == total))
+    return splits
+
+
+@dataclass(frozen=True)
+class _Tally:
+    """The distinct values of a role, where each first has weight, and its rows in each stratum."""
+
+    values: Array
+    first: Array
+    counts: Array
+
+
+def _tally(partition: int, pieces: Iterator[Rows], reader: Reader, role: str) -> _Tally | None:
+    total = None
+    for rows in pieces:
+        with renumbered(rows.place):
+            values, codes = as_labels(rows.roles[role], role)
+        first, used = np.full(len(values), np.inf), np.flatnonzero(reader.response(rows).weights)
+        np.minimum.at(first, codes[used], rows.start + used)
+        total = _merge(total, _Tally(values, first, _strata_counts(rows, reader, codes, len(values))))
+    return total
+
+
+def _merge(left: _Tally | None, right: _Tally | None) -> _Tally | None:
+    if left is None or right is None:
+        return left or right
+    values, codes = np.unique(np.concatenate([left.values, right.values]), return_inverse=True)
+    if len(values) > MOST_GROUPS:
+        raise InputError(f"Rows that are not in memory take at most {MOST_GROUPS:,} groups. Merge them.")
+    first, counts = np.full(len(values), np.inf), np.zeros((len(values), left.counts.shape[1]), np.int64)
+    for own, part in zip(np.split(codes, [len(left.values)]), (left, right), strict=True):
+        first[own] = np.minimum(first[own], part.first)
+        counts[own] += part.counts
+    return _Tally(values, first, counts)
+
+
+def _by_value(stream: Stream, plan: FoldPlan) -> list[Split]:
+    role = "folds" if plan.kind == "labels" else "groups"
+    tally = stream.scan(partial(_tally, role=role), _merge)
+    assert tally is not None
+    rule, used = ByValue(role, tally.values), tally.counts.any(axis=1)
+    if plan.kind == "random":
+        count, counts = _count(plan, int(used.sum()), "groups"), tally.counts[used]
+        rarity = counts.sum(axis=0).argsort(kind="stable").argsort()
+        rarest, splits = np.where(counts > 0, rarity, len(rarity)).min(axis=1), []
+        for repeat in range(plan.repeats):
+            folds, random = np.full(len(used), -1), np.random.default_rng(repeat_seed(plan.seed, repeat))
+            folds[used] = deal_groups(counts.sum(axis=1), rarest, count, random)
+            splits += _partition(rule, folds, repeat)
+        return splits
+    _require_few(int(used.sum()) if plan.kind == "labels" else plan.n_folds or 0)
+    # The plan splits a miniature, in the order of the rows, in which each value has at most two rows.
+    order = tally.first.argsort()
+    miniature = np.repeat(order, np.minimum(tally.counts.sum(axis=1), 2)[order])
+
+    def selector(rows: Array) -> Selector:
+        return Selector(rule, np.bincount(miniature[rows], minlength=len(used)) > 0)
+
+    splits = replace(plan, **{role: tally.values[miniature]}).splits(np.ones(len(miniature), dtype=bool))
+    return [replace(split, train=selector(split.train), test=selector(split.test)) for split in splits]
