@@ -11,6 +11,8 @@ from shrinkage.memory import require_memory
 from shrinkage.models.inputs import positive_integer
 from shrinkage.models.path import Path
 from shrinkage.models.problem import Problem
+from shrinkage.penalties import AdaptiveLasso, Ridge
+from shrinkage.solvers.inner import Settings
 
 MOST_LAMBDAS = 100_000
 
@@ -33,8 +35,29 @@ def fit_path(
     """Solve at decreasing `lambdas`, or on the automatic grid. It never warns: see `warn_uncertified`."""
     if positive_integer(n_lambdas, "n_lambdas") > MOST_LAMBDAS:
         raise InputError(f"`n_lambdas` must be at most {MOST_LAMBDAS:,}, not {n_lambdas:,}.")
+    if isinstance(penalty := problem.penalty.as_given, AdaptiveLasso):
+        problem = _second_stage(problem, penalty)
     solver = problem.solver
     grid = solver.grid(n_lambdas) if lambdas is None else lambdas
     dense = np.count_nonzero(solver.terms.smooth)
     require_memory(4 * len(grid) * dense, f"A path of {dense:,} non-zero coefficients", "Use fewer lambdas.")
     return Path.of(problem, solver.solve(grid, stop_early=lambdas is None, advance=advance))
+
+
+def _second_stage(problem: Problem, penalty: AdaptiveLasso) -> Problem:
+    """The problem with the factors of an adaptive lasso, learned from its own rows."""
+    columns = problem.columns
+    factors = penalty.column_factors(columns)
+    ratio = np.count_nonzero(columns.usable & (factors < np.inf)) / problem.moments.count
+    lambda_ = min(ratio, ratio**2) if penalty.first_lambda is None else float(penalty.first_lambda)
+    ridge = Ridge(factors=np.where(factors < np.inf, factors > 0, np.inf))
+    # The factors are ratios of small coefficients, which need more digits than a fit does.
+    first = problem.changed(penalty=ridge, standardize=True, settings=Settings(tol=1e-6))
+    fitted = fit_path(first, np.array([lambda_]))
+    if lambda_ == 0 and not fitted.finite[0]:
+        raise InputError(
+            "The columns separate the response, so the adaptive lasso needs a `first_lambda` above 0."
+        )
+    sizes = np.zeros(len(factors))
+    sizes[fitted.columns] = np.linalg.norm(fitted.slopes[0], axis=1)
+    return problem.changed(penalty=penalty.weighted(columns, sizes * columns.deviations * columns.units))

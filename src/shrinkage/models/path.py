@@ -1,9 +1,9 @@
 """The fits along a grid of lambdas."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
-from numbers import Real
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from numbers import Integral, Real
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,11 +13,14 @@ from shrinkage.designs.passes import Predictor
 from shrinkage.errors import InputError
 from shrinkage.families import Cox, Family
 from shrinkage.families.cox import Baseline
+from shrinkage.lazy import lazy
 from shrinkage.models.model import Model
 from shrinkage.models.problem import Problem
+from shrinkage.models.relaxing import Relaxation
 from shrinkage.models.training import Training
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.penalties import Penalty
+from shrinkage.penalties.base import require_share
 from shrinkage.results import Result, data_frame, text_table
 from shrinkage.solvers.solution import Solution
 from shrinkage.threads import single_threaded_blas
@@ -38,8 +41,12 @@ class Path(Result):
         The positions of the columns that are ever non-zero, and their coefficients (L, columns, K).
     deviance : ndarray of shape (L,)
         The weighted mean unit deviance on the training rows; `null_deviance` is the null model's.
+    iterations : ndarray of shape (L,)
+        The Newton steps of each fit.
     stop_reason : str or None
         Why an automatic grid ended early.
+    blend : float
+        1 unless the path is `relaxed`.
     """
 
     lambdas: Array
@@ -50,6 +57,7 @@ class Path(Result):
     kkt: Array
     converged: Array
     finite: Array
+    iterations: Array
     deviance: Array
     null_deviance: float
     stop_reason: str | None
@@ -58,13 +66,15 @@ class Path(Result):
     training: Training
     problem: Problem | None
     baselines: tuple[Baseline | None, ...] | None = None  # kept in place of the data by a pickled Cox path
+    blend: float = 1.0
+    relaxation: Relaxation | None = None
 
     def __post_init__(self) -> None:
         for values in (self.lambdas, self.columns, self.slopes, self.constants, self.kkt, self.converged):
             values.setflags(write=False)
 
     @classmethod
-    def of(cls, problem: Problem, solution: Solution) -> "Path":
+    def of(cls, problem: Problem, solution: Solution) -> Self:
         """The solver's result in the user's units."""
         solver = problem.solver
         return cls(
@@ -74,11 +84,14 @@ class Path(Result):
             kkt=solution.kkt,
             converged=(solution.kkt <= problem.settings.tol) & solution.finite,
             finite=solution.finite,
+            iterations=np.ones(len(solution.kkt), int)
+            if solution.rounds is None
+            else solution.rounds.astype(int),
             deviance=2 * (solution.losses - solver.saturated_loss),
             null_deviance=2 * float(solver.null.solution.losses[0] - solver.saturated_loss),
             stop_reason=solution.stop_reason,
             family=problem.family,
-            penalty=problem.penalty,
+            penalty=problem.penalty.as_given,
             training=problem.training,
             problem=problem,
         )
@@ -122,7 +135,13 @@ class Path(Result):
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index: int) -> Model:
-        index = range(len(self))[index]
+        if not isinstance(index, Integral) or isinstance(index, bool):
+            raise InputError(
+                f"A path is indexed by one position, not {index!r}. For a lambda, use `path.at`."
+            )
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"The path has {len(self)} fits, so there is none at position {index}.")
+        index = int(index) % len(self)
         intercept = self.intercepts[index]
         return Model(
             coef=self._dense(slice(index, index + 1))[0],
@@ -134,6 +153,7 @@ class Path(Result):
             penalty=self.penalty,
             training=self.training,
             baseline=self._baseline(index),
+            blend=self.blend,
         )
 
     def _baseline(self, index: int) -> Baseline | None:
@@ -153,47 +173,102 @@ class Path(Result):
             )
         return self.problem
 
-    def solution(self, index: int) -> Solution:
-        """One fit in the solver's coordinates, to start another from."""
+    def solution(self, index: int | slice) -> Solution:
+        """One fit, or a slice of them, in the solver's coordinates."""
         problem, outputs = self.require_problem("A new fit"), self.family.n_outputs
-        scaling, slopes = problem.scaling, self.slopes[index]
-        coefs = (slopes * scaling.deviations[self.columns, None]).ravel()
-        columns = self.columns
+        rows = index if isinstance(index, slice) else [index]
+        scaling, slopes, columns = problem.scaling, self.slopes[rows], self.columns
+        coefs = slopes * scaling.deviations[columns, None]
         if problem.intercept:
-            coefs = np.append(coefs, self.constants[index] + scaling.centers[columns] @ slopes)
+            levels = self.constants[rows] + scaling.centers[columns] @ slopes
+            coefs = np.concatenate([coefs, levels[:, None]], axis=1)
             columns = np.append(columns, problem.design.n_columns)
-        coordinates, row = (columns[:, None] * outputs + np.arange(outputs)).ravel(), [index]
-        terms = problem.solver.terms
-        coefs = np.clip(coefs, terms.lower[coordinates], terms.upper[coordinates])
-        losses = self.deviance[row] / 2 + problem.solver.saturated_loss
+        coordinates, terms = (columns[:, None] * outputs + np.arange(outputs)).ravel(), problem.solver.terms
         return Solution(
-            self.lambdas[row],
+            self.lambdas[rows],
             coordinates,
-            coefs[None],
-            self.nuisance[row],
-            losses,
-            self.kkt[row],
-            self.finite[row],
+            np.clip(coefs.reshape(len(coefs), -1), terms.lower[coordinates], terms.upper[coordinates]),
+            self.nuisance[rows],
+            self.deviance[rows] / 2 + problem.solver.saturated_loss,
+            self.kkt[rows],
+            self.finite[rows],
+            self.stop_reason,
         )
 
-    def at(self, lambda_: float) -> Model:
-        """The model at exactly `lambda_`, solved and certified; nothing is interpolated."""
-        if not (isinstance(lambda_, Real) and 0 <= lambda_ < np.inf):
-            raise InputError(f"lambda must be a finite number of 0 or more, not {lambda_!r}.")
-        on_grid = np.flatnonzero(self.lambdas == lambda_)
+    def at(
+        self,
+        lambda_: float | None = None,
+        *,
+        l1_norm: float | None = None,
+        l2_norm: float | None = None,
+        fraction: float | None = None,
+        df: float | None = None,
+        l1: float | None = None,
+        l2: float | None = None,
+    ) -> Model:
+        """One model, solved and certified; nothing is interpolated. Give one of the forms below.
+
+        Norms are on the scale that is penalised (standardised, by default) and weighted by the penalty's
+        factors. The model's `lambda_` is the one that matches; it is 0 if the bound does not bind.
+
+        Parameters
+        ----------
+        lambda_ : float
+        l1_norm, l2_norm : float
+            A bound on `sum |b|` for a lasso path, or on `sqrt(sum b^2)` for a ridge path.
+        fraction : float
+            That bound, as a share of the unpenalised fit's norm.
+        df : float
+            The effective degrees of freedom of a ridge fit, not counting the intercept.
+        l1, l2 : float
+            Either or both: the textbook form `RSS + l1 * sum |b| + l2 * sum b^2`.
+        """
+        from shrinkage.models import forms
+
+        given = {"lambda": lambda_, "l1_norm": l1_norm, "l2_norm": l2_norm, "fraction": fraction, "df": df}
+        given = given | {"l1": l1, "l2": l2}
+        numbers = {name: _amount(value, name) for name, value in given.items() if value is not None}
+        if len(numbers) != 1 and set(numbers) != {"l1", "l2"}:
+            raise InputError(
+                "`at` takes one of lambda, l1_norm, l2_norm, fraction and df, or else l1 and l2."
+            )
+        on_grid = np.flatnonzero(self.lambdas == numbers.get("lambda", np.nan))
         if len(on_grid):
             return self[int(on_grid[0])]
-        solved = self.solve_at(float(lambda_))
+        if lambda_ is not None:
+            solved = self.solve_at(numbers["lambda"])
+        else:
+            with single_threaded_blas():
+                solved = forms.solve(self.relaxed(1), numbers).relaxed(self.blend)
         warn_uncertified(solved.lambdas, solved.converged, solved.finite)
         return solved[0]
 
     def solve_at(self, lambda_: float) -> "Path":
         """A path of the one fit at `lambda_`, started from the nearest larger lambda. It does not warn."""
-        problem = self.require_problem("A lambda off the grid")
-        above = np.flatnonzero((self.lambdas >= lambda_) & self.converged)
-        start = self.solution(int(above[-1])) if len(above) else None
+        problem, penalized = self.require_problem("A lambda off the grid"), self.relaxed(1)
+        above = np.flatnonzero((self.lambdas >= lambda_) & penalized.converged)
+        start = penalized.solution(int(above[-1])) if len(above) else None
         with single_threaded_blas():
-            return Path.of(problem, problem.solver.solve(np.array([lambda_]), start=start))
+            solution = problem.solver.solve(np.array([lambda_]), start=start)
+        return Path.of(problem, solution).relaxed(self.blend)
+
+    def relaxed(self, blend: float = 0.0) -> "Path":
+        """The relaxed lasso (Meinshausen 2007): the same selections, with some or all shrinkage undone.
+
+        Each fit becomes `blend` times the penalised one plus `1 - blend` times the unpenalised refit of its
+        columns. The refits are made once and shared by all blends. A fit is `converged` if both of its parts
+        are, which fails where the selected columns separate the response; no warning is raised here.
+        """
+        require_share(blend, "A relaxed fit's blend")
+        if blend == self.blend:
+            return self
+        blended = Path.of(self.require_problem("A relaxed fit"), self._relaxation.blended(float(blend)))
+        return replace(blended, blend=float(blend), relaxation=self._relaxation)
+
+    @lazy
+    def _relaxation(self) -> Relaxation:
+        solver = self.require_problem("A relaxed fit").solver
+        return self.relaxation or Relaxation(solver, self.solution(slice(None)))
 
     def select(self, criterion: str = "bic", **options: Any) -> Model:
         """The model that minimises "aic", "aicc", "bic", "ebic", "gcv" or "loo"."""
@@ -204,7 +279,7 @@ class Path(Result):
     def __getstate__(self) -> dict[str, Any]:
         state = {field.name: getattr(self, field.name) for field in fields(self)}
         baselines = tuple(map(self._baseline, range(len(self)))) if isinstance(self.family, Cox) else None
-        return state | {"problem": None, "baselines": baselines}
+        return state | {"problem": None, "relaxation": None, "baselines": baselines}
 
     def _table(self) -> dict[str, Array]:
         explained = 1 - self.deviance / self.null_deviance if self.null_deviance > 0 else np.zeros(len(self))
@@ -227,7 +302,14 @@ class Path(Result):
         lines = [
             f"{self.family.name} {self.penalty.name} path: {len(self)} lambdas, {self.training.n_rows:,} rows, "
             f"{len(self.training.deviations):,} columns; "
+            + f"relaxed with blend {self.blend:g}; " * (self.blend < 1)
             + (f"{failed} NOT certified" if failed else "all certified"),
             text_table(list(table), [[values[row].item() for values in table.values()] for row in shown]),
         ]
         return "\n".join(lines + [f"Stopped early: {self.stop_reason}."] * bool(self.stop_reason))
+
+
+def _amount(value: Any, name: str) -> float:
+    if not (isinstance(value, Real) and 0 <= float(value) < np.inf):
+        raise InputError(f"{name} must be a finite number of 0 or more, not {value!r}.")
+    return float(value)

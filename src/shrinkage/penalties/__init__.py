@@ -1,12 +1,18 @@
 """What is penalised and how. Penalties never see X or y."""
 
 from shrinkage.errors import InputError
+from shrinkage.penalties.adaptive import AdaptiveLasso
 from shrinkage.penalties.base import Penalty
+from shrinkage.penalties.concave import MCP, SCAD
 from shrinkage.penalties.elastic_net import ElasticNet, Lasso, Ridge
+from shrinkage.penalties.group_lasso import GroupLasso
+from shrinkage.penalties.subset import L0
 
-__all__ = ["ElasticNet", "Lasso", "Penalty", "Ridge"]
+__all__ = ["L0", "MCP", "SCAD", "AdaptiveLasso", "ElasticNet", "GroupLasso", "Lasso", "Penalty", "Ridge"]
 
-PENALTIES: dict[str, type[Penalty]] = {penalty.name: penalty for penalty in (Lasso, Ridge, ElasticNet)}
+PENALTIES: dict[str, type[Penalty]] = {
+    penalty.name: penalty for penalty in (Lasso, Ridge, ElasticNet, SCAD, MCP, AdaptiveLasso, GroupLasso, L0)
+}
 
 
 def as_penalty(penalty: str | Penalty) -> Penalty:

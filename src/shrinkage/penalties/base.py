@@ -1,12 +1,15 @@
 """What every penalty shares: a mixing ratio, factors and bounds, and their translation into `Terms`."""
 
 from dataclasses import KW_ONLY, dataclass, fields
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
+from shrinkage.penalties.groups import GroupTerms
+from shrinkage.penalties.taper import Taper, TaperedTerms
 from shrinkage.penalties.terms import Terms
 
 
@@ -23,6 +26,12 @@ class Columns:
     shares_selection: bool
     intercept: bool
     response_deviation: float  # of a Gaussian y; otherwise 1
+
+    @classmethod
+    def plain(cls, count: int, n_outputs: int = 1, shares_selection: bool = False) -> "Columns":
+        """Columns that are penalised as they stand, with no intercept."""
+        ones = np.ones(count)
+        return cls(ones, ones, ones > 0, ones < 0, None, n_outputs, shares_selection, False, 1.0)
 
     def spread(self, values: Array, intercept: float) -> Array:
         """One value per column, and one for the intercepts, as one per coordinate."""
@@ -55,22 +64,58 @@ class Penalty:
         """The share of the penalty that is not ridge."""
         return float(getattr(self, "l1_ratio", 1.0))
 
+    @property
+    def as_given(self) -> "Penalty":
+        """The penalty without anything that it learned from the rows."""
+        return self
+
+    @property
+    def taper(self) -> Taper | None:
+        """How the threshold fades as a coefficient grows; None if it does not."""
+        return None
+
     def __post_init__(self) -> None:
-        if not 0 <= self.mixing <= 1:
-            raise InputError(f"l1_ratio must lie between 0 and 1, not {self.mixing}.")
+        require_share(getattr(self, "l1_ratio", 1.0), "l1_ratio")
 
     def terms(self, columns: Columns) -> Terms:
         """The penalty in the solver's coordinates."""
-        return self.separable_terms(columns)
+        if columns.shares_selection and self.mixing > 0:
+            return self.group_terms(columns, np.arange(len(columns.units)), 0.0)
+        terms = self.separable_terms(columns)
+        return terms if self.taper is None else TaperedTerms(*terms.arrays, self.taper)
+
+    def column_factors(self, columns: Columns) -> Array:
+        """Each column's factor, which is 0 if it is unpenalised."""
+        factors = _per_column(
+            self.factors, "factors", len(columns.units), 1.0, 0, np.inf, "must not be negative"
+        )
+        return np.where(columns.unpenalized & (factors < np.inf), 0.0, factors)
+
+    def group_terms(self, columns: Columns, labels: Array, within: float) -> GroupTerms:
+        """The terms for columns in groups numbered from 0; `within` is the share that acts on each alone."""
+        factors, count, outputs = self.column_factors(columns), len(labels), columns.n_outputs
+        # A column that is unpenalised or left out belongs to no group.
+        member = (factors > 0) & (factors < np.inf)
+        labels = np.append(np.where(member, labels, count + np.arange(count)), 2 * count)
+        sizes = np.bincount(labels)
+        totals = np.bincount(labels, np.append(np.where(member, factors, 0.0), 0.0))
+        weights = self.mixing * (1 - within) * totals[labels] / np.sqrt(sizes[labels])
+        apart = np.arange(outputs) * (not columns.shares_selection)
+        return GroupTerms(
+            *self.separable_terms(columns).arrays,
+            labels=(labels[:, None] * outputs + apart).ravel(),
+            weights=np.repeat(weights, outputs),
+            within=within,
+            taper=self.taper,
+        )
 
     def separable_terms(self, columns: Columns) -> Terms:
         """The elastic-net terms with this penalty's ratio, factors and bounds."""
-        count = len(columns.units)
-        factors = _per_column(self.factors, "factors", count, 1.0, 0, np.inf, "must not be negative")
+        count, factors = len(columns.units), self.column_factors(columns)
         lower = _per_column(self.lower, "lower", count, -np.inf, -np.inf, 0, "must be 0 or less")
         upper = _per_column(self.upper, "upper", count, np.inf, 0, np.inf, "must be 0 or more")
         usable = columns.usable & (factors < np.inf)
-        factors = np.where(usable & ~columns.unpenalized, factors, 0.0)
+        factors = np.where(usable, factors, 0.0)
         ridge = (1 - self.mixing) / (columns.response_deviation if self.mixing > 0 else 1.0)
         reach = np.inf if columns.intercept else 0.0
         metric = columns.units**2
@@ -90,6 +135,18 @@ class Penalty:
             if value is not None
         )
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def require_share(value: Any, name: str) -> None:
+    """Check a number that must lie between 0 and 1."""
+    if not (isinstance(value, Real) and 0 <= float(value) <= 1):
+        raise InputError(f"{name} must lie between 0 and 1, not {value!r}.")
+
+
+def require_above(value: Any, name: str, least: float) -> None:
+    """Check a finite number that must exceed `least`."""
+    if not (isinstance(value, Real) and least < float(value) < np.inf):
+        raise InputError(f"{name} must be a finite number above {least}, not {value!r}.")
 
 
 def _per_column(

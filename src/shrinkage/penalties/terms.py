@@ -5,12 +5,12 @@ Coefficients and gradients come as (lambdas, coordinates).
 """
 
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.lazy import lazy
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,20 @@ class Terms:
     # The weight of b^2 in the norm that is minimised where the fit at lambda 0 is not unique.
     metric: Array
 
-    convex: ClassVar[bool] = True
+    @property
+    def convex(self) -> bool:
+        """Whether every stationary point is a minimum."""
+        return True
+
+    @property
+    def arrays(self) -> tuple[Array, Array, Array, Array, Array]:
+        """The fields that every kind of terms begins with."""
+        return self.l1, self.l2, self.lower, self.upper, self.metric
+
+    @lazy
+    def units(self) -> Array:
+        """What each coefficient is multiplied by before it is penalised; 1 for the intercepts."""
+        return np.sqrt(np.where(self.metric > 0, self.metric, 1.0))
 
     def take(self, coordinates: Array) -> Self:
         """The terms of a working set."""
@@ -37,32 +50,32 @@ class Terms:
             np.zeros_like(self.l1), self.metric * ~self.unpenalized, self.lower, self.upper, self.metric
         )
 
-    @cached_property
+    @lazy
     def movable(self) -> Array:
         """Which coordinates are not pinned at zero."""
         return self.lower < self.upper
 
-    @cached_property
+    @lazy
     def bounded(self) -> bool:
         """Whether any movable coordinate has a bound."""
         return bool((self.movable & ((self.lower > -np.inf) | (self.upper < np.inf))).any())
 
-    @cached_property
+    @lazy
     def smooth(self) -> Array:
         """Which coordinates have no threshold at zero, and so belong to every working set."""
         return self.movable & (self.l1 == 0)
 
-    @cached_property
+    @lazy
     def unpenalized(self) -> Array:
         """Which coordinates the null model fits."""
         return self.smooth & (self.l2 == 0)
 
-    @cached_property
+    @lazy
     def is_ridge(self) -> bool:
         """Whether the penalty is a plain quadratic."""
         return not self.bounded and bool((self.smooth == self.movable).all())
 
-    @cached_property
+    @lazy
     def _inverse_l1(self) -> Array:
         return np.divide(1, self.l1, out=np.zeros_like(self.l1), where=self.movable & (self.l1 > 0))
 
@@ -84,11 +97,19 @@ class Terms:
 
     def value(self, coefs: Array, lambdas: Array) -> Array:
         """The penalty at each lambda."""
-        return lambdas * (np.abs(coefs) @ self.l1 + 0.5 * (coefs * coefs) @ self.l2)
+        return self.sparse_value(coefs, lambdas) + 0.5 * lambdas * ((coefs * coefs) @ self.l2)
+
+    def sparse_value(self, coefs: Array, lambdas: Array) -> Array:
+        """The penalty without its ridge part."""
+        return lambdas * (np.abs(coefs) @ self.l1)
 
     def thresholds(self, coefs: Array, lambdas: Array) -> Array:
         """The slope of the non-smooth part in |b|, at `coefs`."""
         return lambdas[:, None] * self.l1
+
+    def tangent(self, coefs: Array, lambda_: float) -> "Terms":
+        """Convex terms that lie above these, up to a constant, and touch them at one solution."""
+        return self
 
     def violation(self, coefs: Array, gradients: Array, lambdas: Array) -> Array:
         """The largest violation of the optimality conditions, at each lambda."""

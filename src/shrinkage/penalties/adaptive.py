@@ -1,0 +1,69 @@
+"""The adaptive lasso. `models.fitting` fits its first stage, on whichever rows it is given."""
+
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+from shrinkage.penalties.base import Columns, Penalty, require_above
+from shrinkage.penalties.terms import Terms
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AdaptiveLasso(Penalty):
+    """A lasso that penalises each column in inverse proportion to a first, ridge estimate (Zou 2006).
+
+    Column j's factor is multiplied by `(max |b| / |b_j|) ** power`. Takes `factors`, `lower` and `upper`.
+
+    Parameters
+    ----------
+    power : float
+        Larger values trust the first stage more.
+    first_lambda : float, optional
+        The first stage's lambda, on standardised columns; 0 is the unpenalised fit. The default, the smaller
+        of p / n and its square, is nearly unpenalised on tall data and stays steady on wide data.
+    l1_ratio : float
+        Below 1 adds a ridge part, with the same factors.
+    """
+
+    power: float = 1.0
+    first_lambda: float | None = None
+    l1_ratio: float = 1.0
+
+    name = "adaptive_lasso"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_above(self.power, "power", 0)
+        first = self.first_lambda
+        if first is not None and not (isinstance(first, Real) and 0 <= first < np.inf):
+            raise InputError(f"first_lambda must be a finite number of 0 or more, not {first!r}.")
+
+    def terms(self, columns: Columns) -> Terms:
+        raise RuntimeError("An adaptive lasso has no terms before `fit_path` has fitted its first stage.")
+
+    def weighted(self, columns: Columns, sizes: Array) -> "SecondStage":
+        """The second stage, given the size of each column's first estimate on the penalty's scale."""
+        factors = self.column_factors(columns)
+        penalized = factors > 0
+        shares = (sizes[penalized] / (sizes[penalized].max(initial=0) or 1.0)) ** self.power
+        factors[penalized] = np.where(
+            shares > 1e-100, factors[penalized] / np.maximum(shares, 1e-100), np.inf
+        )
+        return SecondStage(self, self.l1_ratio, factors=factors, lower=self.lower, upper=self.upper)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SecondStage(Penalty):
+    """An adaptive lasso with the factors that it learned from one set of rows."""
+
+    original: AdaptiveLasso
+    l1_ratio: float
+
+    name = "adaptive_lasso"
+
+    @property
+    def as_given(self) -> Penalty:
+        return self.original

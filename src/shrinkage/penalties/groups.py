@@ -1,0 +1,126 @@
+"""Terms that act on the length of a group of coordinates: the group lasso, and selection shared by outputs."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.lazy import lazy
+from shrinkage.penalties.taper import Taper, TaperedTerms
+from shrinkage.penalties.terms import Terms
+
+
+@dataclass(frozen=True, eq=False)
+class GroupTerms(Terms):
+    """Each group costs `lambda * weight * |units * b|_2`, perhaps tapered, and each coordinate `within * l1`.
+
+    The ridge part and the bounds are those of `Terms`.
+    """
+
+    labels: Array
+    weights: Array  # the same throughout a group
+    within: float
+    taper: Taper | None
+
+    @classmethod
+    def of(cls, terms: Terms) -> "GroupTerms":
+        """Any terms in this form, which is the most general: separable ones are groups of one."""
+        if isinstance(terms, GroupTerms):
+            return terms
+        taper = terms.taper if isinstance(terms, TaperedTerms) else None
+        return cls(*terms.arrays, np.arange(len(terms.l1)), terms.l1 / terms.units, 0.0, taper)
+
+    @property
+    def convex(self) -> bool:
+        return self.taper is None
+
+    @lazy
+    def layout(self) -> tuple[Array, Array]:
+        """The coordinates in order of group, and where each group starts among them, with the end."""
+        members = np.argsort(self.labels, kind="stable")
+        return members, np.flatnonzero(np.diff(self.labels[members], prepend=-1, append=-2))
+
+    @lazy
+    def group_of(self) -> Array:
+        """Each coordinate's group, numbered from 0."""
+        members, starts = self.layout
+        groups = np.empty_like(members)
+        groups[members] = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        return groups
+
+    @lazy
+    def group_weights(self) -> Array:
+        """One weight per group."""
+        members, starts = self.layout
+        return self.weights[members[starts[:-1]]]
+
+    @lazy
+    def _in_order(self) -> bool:
+        return bool((np.diff(self.labels) >= 0).all())
+
+    def _sums(self, values: Array) -> Array:
+        members, starts = self.layout
+        return np.add.reduceat(
+            values if self._in_order else values.take(members, axis=1), starts[:-1], axis=1
+        )
+
+    def _lengths(self, values: Array) -> Array:
+        return np.sqrt(self._sums(values * values))
+
+    def _slopes(self, sizes: Array, lambdas: Array) -> Array:
+        """The derivative of each group's penalty in its length."""
+        thresholds = lambdas[:, None] * self.group_weights
+        return thresholds if self.taper is None else self.taper.slope(sizes, thresholds)
+
+    def complete(self, coordinates: Array) -> Array:
+        chosen = np.zeros(len(self.group_weights), dtype=bool)
+        chosen[self.group_of[coordinates]] = True
+        return np.flatnonzero(chosen[self.group_of] & self.movable)
+
+    def entry(self, gradients: Array) -> Array:
+        pulls = self.pull(gradients)
+        pulls *= (self.movable & ~self.smooth) / self.units
+        weights = np.where(self.group_weights > 0, self.group_weights, 1.0)
+        if not self.within:
+            return (self._lengths(pulls) / weights).take(self.group_of, axis=1)
+        # |(pull - lambda * single)+| - lambda * weight is convex and falls, so Newton's method rises to its root.
+        single, entry = self.within * self.l1 / self.units, np.zeros((len(pulls), len(weights)))
+        for _ in range(100):
+            excess = np.maximum(pulls - entry.take(self.group_of, axis=1) * single, 0)
+            lengths = self._lengths(excess)
+            rates = weights + self._sums(excess * single) / np.where(lengths > 0, lengths, 1.0)
+            steps = (lengths - entry * weights) / rates
+            entry += steps
+            if (steps <= 1e-9 * entry).all():
+                break
+        return entry.take(self.group_of, axis=1)
+
+    def sparse_value(self, coefs: Array, lambdas: Array) -> Array:
+        sizes, thresholds = self._lengths(coefs * self.units), lambdas[:, None] * self.group_weights
+        joint = sizes * thresholds if self.taper is None else self.taper.value(sizes, thresholds)
+        return joint.sum(axis=1) + self.within * super().sparse_value(coefs, lambdas)
+
+    def thresholds(self, coefs: Array, lambdas: Array) -> Array:
+        joint = self._slopes(self._lengths(coefs * self.units), lambdas).take(self.group_of, axis=1)
+        return joint * self.units + self.within * super().thresholds(coefs, lambdas)
+
+    def tangent(self, coefs: Array, lambda_: float) -> Terms:
+        slopes = self._slopes(self._lengths(coefs[None] * self.units), np.array([lambda_]))[0]
+        return replace(self, weights=slopes[self.group_of] / lambda_, taper=None)
+
+    def violation(self, coefs: Array, gradients: Array, lambdas: Array) -> Array:
+        sizes = self._lengths(coefs * self.units)
+        joint, empty = self._slopes(sizes, lambdas), sizes == 0
+        bend = (joint / np.where(empty, 1.0, sizes)).take(self.group_of, axis=1)
+        slope = gradients + (lambdas[:, None] * self.l2 + bend * self.metric) * coefs
+        up, down = -slope, slope
+        if self.within:
+            single = self.within * lambdas[:, None] * self.l1
+            up, down = up - np.where(coefs < 0, -single, single), down - np.where(coefs > 0, -single, single)
+        if self.bounded:
+            up, down = up * (coefs < self.upper), down * (coefs > self.lower)
+        rates = np.maximum(np.maximum(up, down), 0) * self.movable
+        # A group at zero absorbs a gradient as long as its threshold.
+        lengths = self._lengths(rates / self.units)
+        left = np.maximum(lengths - joint * empty, 0) / np.where(lengths > 0, lengths, 1.0)
+        return (rates * left.take(self.group_of, axis=1)).max(axis=1, initial=0.0)
