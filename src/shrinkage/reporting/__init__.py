@@ -1,0 +1,1 @@
+"""Pictures and pages: matplotlib plots, the one-file report and the explorer."""

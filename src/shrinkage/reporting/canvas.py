@@ -1,0 +1,164 @@
+"""What every matplotlib plot shares. No global setting is changed."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+
+from shrinkage.arrays import Array
+from shrinkage.reporting.style import FAINT, INK, LAMBDA_LABEL, MUTED, RED, shortened, spread
+
+SMALL = 9  # points, for labels inside a plot
+# A user's names are never mathematics, whatever dollar signs or underscores they hold.
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+def prepared(ax: Axes | None, height: float = 4.0, width: float = 6.4) -> Axes:
+    """The given axes, or those of a new figure, with an open frame."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(MUTED)
+    ax.tick_params(color=MUTED, labelsize=SMALL)
+    return ax
+
+
+def name_axes(ax: Axes, x: str, y: str = "") -> None:
+    """Label both axes."""
+    ax.set_xlabel(x, **LITERAL)
+    ax.set_ylabel(y, **LITERAL)
+
+
+def footnote(ax: Axes, text: str) -> None:
+    """A remark under the horizontal axis's label."""
+    place: dict[str, Any] = {"xycoords": ax.xaxis.label, "textcoords": "offset points", "ha": "center"}
+    ax.annotate(text, (0.5, 0), (0, -4), va="top", color=MUTED, fontsize=SMALL - 1, **place, **LITERAL)
+
+
+def say(ax: Axes, text: str) -> None:
+    """Explain, in the middle of the axes, why there is nothing to see."""
+    ax.text(0.5, 0.6, text, transform=ax.transAxes, ha="center", color=MUTED, **LITERAL)
+
+
+def legend(ax: Axes, **options: Any) -> None:
+    """A legend without a box."""
+    handles, labels = ax.get_legend_handles_labels()
+    if handles:
+        for text in ax.legend(
+            handles, labels, **({"frameon": False, "fontsize": SMALL} | options)
+        ).get_texts():
+            text.set(**LITERAL)
+
+
+def legend_above(ax: Axes) -> None:
+    """A legend in one row above the axes, where it hides nothing."""
+    legend(ax, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0, handletextpad=0.4)
+
+
+def mark(ax: Axes, positions: Mapping[str, float]) -> None:
+    """A vertical line for each of up to three rules."""
+    for (label, position), dashes in zip(positions.items(), ("--", ":", "-."), strict=False):
+        ax.axvline(position, color=INK, linestyle=dashes, linewidth=1, label=label, clip_on=False)
+
+
+def flag_uncertified(ax: Axes, positions: Array, converged: Array) -> None:
+    """A cross on the horizontal axis at each fit that is not certified."""
+    if not converged.all():
+        failed = positions[~converged]
+        style: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False, "color": RED}
+        ax.plot(failed, np.full(len(failed), 0.02), "x", ms=4, label="not certified", **style)
+
+
+def log_axis(ax: Axes, low: float, high: float) -> None:
+    """Make the horizontal axis logarithmic, with plain numbers at round values from `low` to `high`."""
+    ax.set_xscale("log")
+    decades = np.log10(high / low)
+    steps: Any = (1.0,) if decades > 2.5 else (1.0, 2.0, 5.0) if decades > 0.7 else "all"
+    ax.xaxis.set_major_locator(LogLocator(subs=steps, numticks=9))
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    ax.xaxis.set_minor_locator(NullLocator())
+
+
+def lambda_axis(ax: Axes, lambdas: Array, margin: float = 0.0) -> None:
+    """Lambda falls from left to right, as models grow. A grid that reaches 0 is linear near there."""
+    positive = lambdas[lambdas > 0]
+    if len(positive) == len(lambdas):
+        log_axis(ax, positive.min(), positive.max())
+    elif len(positive):
+        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(positive.min())), linscale=0.4)
+        ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        ax.xaxis.set_minor_locator(NullLocator())
+    if lambdas[0] > lambdas[-1]:
+        scale = ax.xaxis.get_transform()
+        ends = scale.transform(lambdas[[0, -1]])
+        ends = scale.inverted().transform(ends + margin * (ends - ends[::-1])) if margin else lambdas[[0, -1]]
+        ax.set_xlim(*ends)
+    ax.set_xlabel(LAMBDA_LABEL, **LITERAL)
+
+
+def named_rows(ax: Axes, names: Sequence[Any]) -> Array:
+    """One row for each name, from the top down. Returns their positions."""
+    rows = np.arange(len(names))
+    ax.set_yticks(rows, [shortened(name, 36) for name in names], **LITERAL)
+    ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    ax.set_axisbelow(True)
+    ax.grid(axis="y", color=FAINT, alpha=0.35, linewidth=0.6)
+    return rows
+
+
+def height_for(rows: int) -> float:
+    """Inches for a figure with so many named rows."""
+    return 1.2 + 0.22 * max(rows, 4)
+
+
+def label_ends(ax: Axes, x: float, ends: Array, names: Sequence[str], colors: Sequence[str]) -> None:
+    """Name lines beside their right ends at `x`, in a margin inside the axes, so that no two names touch.
+
+    Names beyond those that fit the height are left out, so the most important should come first.
+    """
+    points = 72 / ax.figure.dpi
+    width, height = ax.bbox.width * points, ax.bbox.height * points
+    gap = 1.4 * SMALL / height
+    count = min(len(names), int(1 / gap))
+    if not count:
+        return
+    low, high = ax.get_ylim()
+    places = spread((ends[:count] - low) / (high - low), gap, gap / 2, 1 - gap / 2)
+    most = max(8, int(0.3 * width / (0.6 * SMALL)))
+    labels = [
+        ax.annotate(
+            shortened(name, most),
+            (x, end),
+            (1, place),
+            textcoords="axes fraction",
+            va="center",
+            color=INK,
+            fontsize=SMALL,
+            annotation_clip=False,
+            **LITERAL,
+        )
+        for name, end, place in zip(names, ends, places, strict=False)
+    ]
+    leader = 16 / width
+    margin = min(0.5, max(label.get_window_extent().width for label in labels) * points / width + leader)
+    start, scale = ax.get_xlim()[0], ax.xaxis.get_transform()
+    ticks = [tick for tick in ax.get_xticks() if min(start, x) <= tick <= max(start, x)]
+    left, right = scale.transform(np.array([start, x]))
+    ax.set_xticks(ticks)
+    ax.set_xlim(start, scale.inverted().transform(np.array([left + (right - left) / (1 - margin)]))[0])
+    ax.spines["bottom"].set_bounds(start, x)
+    for label, end, place, color in zip(labels, ends, places, colors, strict=False):
+        label.set_x(1 - margin + leader)
+        ax.plot(
+            1 - margin + leader * np.array([0.1, 0.6, 0.85]),
+            [(end - low) / (high - low), place, place],
+            transform=ax.transAxes,
+            color=color,
+            linewidth=0.8,
+        )

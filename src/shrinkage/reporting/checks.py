@@ -1,0 +1,131 @@
+"""The numbers behind the plots that hold a model against data."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from shrinkage.arrays import Array, as_labels, as_vector
+from shrinkage.errors import InputError
+from shrinkage.families import Cox, NegativeBinomial
+from shrinkage.families.base import x_log_x
+from shrinkage.families.cox import Survival
+from shrinkage.models.inputs import is_table
+from shrinkage.models.model import Model
+
+# A group's mean stands for at least this many rows, so that it gives none of them away.
+LEAST_GROUP = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Rows grouped by prediction: the means of each group, and an interval for the observed one."""
+
+    predicted: Array
+    observed: Array
+    lower: Array
+    upper: Array
+
+
+def observed(model: Model, X: Any, y: Any) -> Array:
+    """The response as the model's family encodes it, (outputs, rows); by default from the column it had."""
+    if isinstance(model.family, Cox):
+        if not isinstance(y, Survival):
+            raise InputError("Give the outcome as `y=shrinkage.Survival(time, event)`.")
+        roles = {role: column(X, getattr(y, role), role) for role in ("time", "event", "start", "strata")}
+        return model.family.encode(replace(y, **roles))[1]
+    roles = {} if model.training.schema is None else dict(model.training.schema.roles)
+    if y is None and is_table(X):
+        several = [name for role, name in roles.items() if role.startswith("target")]
+        y = roles.get("target") or several or None
+    if y is None:
+        raise InputError("Give the observed response as `y`.")
+    if model.classes is None and isinstance(y, list) and all(isinstance(name, str) for name in y):
+        y = np.column_stack([column(X, name) for name in y])
+    y = column(X, y)
+    if model.classes is None:
+        return model.family.encode(y)[1]
+    # New rows need not hold every class, so they are encoded by the model's classes and not their own.
+    labels, codes = as_labels(y, "y")
+    unknown = [label for label in labels.tolist() if label not in model.classes]
+    if unknown and model.classes == (0, 1) and labels.dtype.kind == "f":
+        return model.family.encode(y)[1]
+    if unknown:
+        raise InputError(f"y holds {unknown[0]!r}, which is not one of the classes {list(model.classes)}.")
+    positions = np.array([model.classes.index(label) for label in labels.tolist()])[codes]
+    return (np.arange(len(model.classes))[:, None] == positions).astype(float)[-model.family.n_outputs :]
+
+
+def column(X: Any, given: Any, role: str = "target") -> Any:
+    """`given`, or if it is a name, that column of the table."""
+    if not isinstance(given, str):
+        return given
+    if not is_table(X):
+        raise InputError(f"The column name {given!r} needs X to be a table.")
+    from shrinkage.tables.schema import Schema
+
+    values = Schema((), roles={role: given}).role_values(X, role)
+    if values is None:
+        raise InputError(f"The table has no column {given!r}. Add it, or give the {role} as values.")
+    return values
+
+
+def row_weights(X: Any, weights: Any, rows: int) -> Array:
+    """The weight of each row: as given, or 1."""
+    return np.ones(rows) if weights is None else as_vector(column(X, weights, "weights"), "weights", rows)
+
+
+def deviance_residuals(model: Model, eta: Array, y: Array) -> Array:
+    """The signed root of each row's deviance; for least squares, observed less predicted."""
+    family = model.family
+    mean = family.mean(eta)
+    if family.quadratic:
+        return y - mean
+    if isinstance(family, NegativeBinomial):
+        theta = family.theta
+        half = x_log_x(y) - y * eta - (y + theta) * np.log1p((y - mean) / (mean + theta))
+    else:
+        half = family.rows(eta[None], y)[0] - family.saturated(y)
+    return np.sign(y - mean) * np.sqrt(2 * np.maximum(half, 0))
+
+
+def by_prediction(predicted: Array, groups: int) -> list[Array]:
+    """The rows in about equal groups of rising prediction. Equal predictions stay together."""
+    order = np.argsort(predicted, kind="stable")
+    ranked = predicted[order]
+    groups = max(1, min(groups, len(order) // LEAST_GROUP))
+    cuts = [0]
+    for cut in np.searchsorted(ranked, ranked[len(order) * np.arange(1, groups) // groups]):
+        if min(cut - cuts[-1], len(order) - cut) >= LEAST_GROUP:
+            cuts.append(cut)
+    return np.split(order, cuts[1:])
+
+
+def grouped(predicted: Array, values: Array, weights: Array, groups: int, binary: bool = False) -> Groups:
+    """Group means with 95% intervals: Wilson's for shares, and otherwise from the standard error."""
+    predicted, values, weights = (each[weights > 0] for each in (predicted, values, weights))
+    table, z = [], 1.96
+    for rows in by_prediction(predicted, groups):
+        share = weights[rows] / weights[rows].sum()
+        mean, size = share @ values[rows], 1 / (share @ share)
+        center, half = mean, z * np.sqrt(share @ (values[rows] - mean) ** 2 / max(size - 1, 1))
+        if binary and np.isin(values[rows], (0, 1)).all():
+            center = (mean + z**2 / (2 * size)) / (1 + z**2 / size)
+            half = z * np.sqrt(max(mean * (1 - mean), 0) * size + z**2 / 4) / (size + z**2)
+        table.append((share @ predicted[rows], mean, center - half, center + half))
+    return Groups(*np.array(table).T)
+
+
+def kaplan_meier(y: Array, weights: Array, times: Array) -> Array:
+    """The share that survives beyond each of `times`, for Cox's encoded rows, late entry included."""
+    time, event, start = y[:3]
+    moments, which = np.unique(time[event > 0], return_inverse=True)
+    deaths = np.bincount(which, weights[event > 0], len(moments))
+
+    def not_before(ends: Array) -> Array:
+        order = np.argsort(ends)
+        return np.append(weights[order][::-1].cumsum()[::-1], 0)[np.searchsorted(ends[order], moments)]
+
+    at_risk = not_before(time) - not_before(start)
+    hazards = np.divide(deaths, at_risk, out=np.zeros(len(moments)), where=deaths > 0)
+    return np.append(1, np.cumprod(1 - hazards))[np.searchsorted(moments, times, side="right")]

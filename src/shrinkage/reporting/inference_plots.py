@@ -1,0 +1,123 @@
+"""Plots of intervals, stability and the comparison of methods."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from shrinkage.models.inputs import positive_integer
+from shrinkage.reporting import canvas
+from shrinkage.reporting.style import (
+    BLUE,
+    INK,
+    MUTED,
+    RED,
+    capitalized,
+    method_name,
+    metric_name,
+    number,
+    require_choice,
+)
+from shrinkage.reporting.traces import SCALES
+
+if TYPE_CHECKING:
+    from shrinkage.inference.comparison import Comparison
+    from shrinkage.inference.debiasing import Debiased
+    from shrinkage.inference.stability import Stability
+
+_ADJUSTMENTS = {"holm": "Holm", "bh": "Benjamini-Hochberg"}
+
+
+def plot_intervals(result: "Debiased", *, top: int = 25, scale: str = "sd", ax: Axes | None = None) -> Axes:
+    """The intervals of the `top` columns with the smallest p-values. `scale` is as for a path."""
+    require_choice(scale, SCALES, "scale")
+    units = result.deviations if scale == "sd" else np.ones(len(result.estimate))
+    shown = np.argsort(result.p_value, kind="stable")[: positive_integer(top, "top")]
+    known = np.isfinite(result.se[shown])
+    estimate, lower, upper = (
+        np.where(known, values[shown], np.nan) * units[shown]
+        for values in (result.estimate, result.lower, result.upper)
+    )
+    ax = canvas.prepared(ax, canvas.height_for(len(shown)) + 0.25)
+    rows = canvas.named_rows(ax, [result.feature_names[position] for position in shown])
+    ax.axvline(0, color=MUTED, linewidth=0.8)
+    alpha = 1 - result.level
+    strong = result.p_adjusted[shown] <= alpha
+    words = f"{_ADJUSTMENTS.get(result.adjust, result.adjust)}-adjusted p ≤ {alpha:.3g}"
+    for chosen, color, face, label in (
+        (strong, BLUE, BLUE, words),
+        (~strong & known, MUTED, "white", "not so"),
+    ):
+        if chosen.any():
+            ax.hlines(rows[chosen], lower[chosen], upper[chosen], color=color, linewidth=1.5)
+            label = label if strong.any() else f"none has a {words}"
+            ax.plot(estimate[chosen], rows[chosen], "o", ms=5, color=color, mfc=face, label=label)
+    for row in rows[~known]:
+        ax.text(0, row, " not identifiable", color=MUTED, va="center", fontsize=canvas.SMALL)
+    canvas.legend_above(ax)
+    canvas.name_axes(ax, f"{SCALES[scale]}, with a {100 * result.level:g}% interval")
+    if len(shown) < len(units):
+        canvas.footnote(
+            ax, f"The {len(shown)} smallest p-values of {len(units):,}; each interval holds singly"
+        )
+    return ax
+
+
+def plot_stability(result: "Stability", *, top: int = 20, ax: Axes | None = None) -> Axes:
+    """How often each of the `top` columns is selected, and how often any column of its cluster is."""
+    order = np.argsort(-result.probability, kind="stable")[: positive_integer(top, "top")]
+    shown = order[result.probability[order] > 0]
+    shares, clustered = result.probability[shown], result.probability.copy()
+    for members, probability in zip(result.clusters, result.cluster_probability, strict=True):
+        clustered[members] = probability
+    ax = canvas.prepared(ax, canvas.height_for(len(shown)) + 0.25)
+    rows = canvas.named_rows(ax, [result.feature_names[column] for column in shown])
+    colors = [BLUE if share >= result.threshold - 1e-12 else MUTED for share in shares]
+    ax.hlines(rows, 0, shares, colors=colors, linewidth=1.6)
+    ax.scatter(shares, rows, s=26, c=colors, zorder=3)
+    ax.axvline(
+        result.threshold, color=INK, linestyle="--", linewidth=1, label=f"threshold {result.threshold:.2f}"
+    )
+    if (higher := clustered[shown] > shares).any():
+        words = "it or a correlated column"
+        ax.plot(clustered[shown][higher], rows[higher], "D", ms=4.5, color=RED, mfc="white", label=words)
+    ax.set_xlim(0, 1.02)
+    canvas.legend_above(ax)
+    canvas.name_axes(ax, "Share of half-samples that select the column")
+    bound = f"at most {result.expected_false:.2g} expected to be false"
+    canvas.footnote(ax, f"{len(result.selected)} of {len(clustered):,} selected; {bound}")
+    return ax
+
+
+def plot_comparison(result: "Comparison", *, ax: Axes | None = None) -> Axes:
+    """Each method's gain over the null model, with one paired standard error either side."""
+    ax = canvas.prepared(ax, 1.5 + 0.3 * len(result.methods))
+    rows = canvas.named_rows(ax, [capitalized(method_name(name)) for name in result.methods])
+    gain, se = result.gain, result.gain_se
+    ax.axvline(0, color=MUTED, linewidth=0.8)
+    # Least squares can lose by so much as to hide the differences between all the others.
+    known = np.isfinite(gain + se)
+    reach = (np.abs(gain) + se)[known & (gain >= 0)].max(initial=0) or abs(result.mean[0])
+    inside = known & (gain > -4 * reach)
+    for row, name in zip(rows, result.methods, strict=True):
+        chosen = name == result.recommended
+        color, label = (BLUE, "recommended") if chosen else (MUTED, None)
+        if inside[row]:
+            ax.hlines(row, gain[row] - se[row], gain[row] + se[row], color=color, linewidth=1.5)
+            ax.plot(gain[row], row, "o", ms=6, color=color, mfc=color if chosen else "white", label=label)
+        else:
+            place: dict[str, Any] = {
+                "transform": ax.get_yaxis_transform(),
+                "va": "center",
+                "fontsize": canvas.SMALL,
+            }
+            ax.text(0.01, row, f"← {number(gain[row], 3)}", color=MUTED, backgroundcolor="white", **place)
+    scores = ax.secondary_yaxis("right")
+    scores.set_yticks(rows, [number(score) for score in result.mean])
+    scores.tick_params(length=0, labelsize=canvas.SMALL)
+    scores.spines["right"].set_visible(False)
+    scores.set_ylabel("Score", color=MUTED, fontsize=canvas.SMALL)
+    canvas.legend_above(ax)
+    canvas.name_axes(ax, f"Improvement on the null model's {metric_name(result.metric)}")
+    canvas.footnote(ax, "Nested cross-validation; bars span one paired standard error either side")
+    return ax

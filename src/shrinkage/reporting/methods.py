@@ -1,0 +1,216 @@
+"""What was fitted, in words that can go into a paper. Every sentence is read from the result itself."""
+
+from typing import Any
+
+import numpy as np
+
+from shrinkage import __version__, families, penalties
+from shrinkage.designs.in_memory import MemoryDesign
+from shrinkage.models.model import Model
+from shrinkage.models.path import Path
+from shrinkage.models.problem import Problem
+from shrinkage.reporting.style import capitalized, counted, method_name, metric_name, number
+from shrinkage.tuning.result import CrossValidation
+
+_RULES = {
+    "min": "the λ with the best mean score",
+    "1se": "the largest λ whose mean score was within one standard error of the best",
+    "paired-1se": "the largest λ whose mean fold-wise difference from the best score was within one "
+    "standard error of that difference",
+}
+_LOG_LINK = {
+    "poisson": "Poisson",
+    "negative_binomial": "negative binomial",
+    "gamma": "gamma",
+    "tweedie": "Tweedie",
+}
+
+
+def method_title(cv: CrossValidation) -> str:
+    """The penalty's name, such as "relaxed lasso"."""
+    penalty = cv.path.penalty.as_given
+    sparse = isinstance(penalty, penalties.GroupLasso) and penalty.within > 0
+    return "relaxed " * (cv.path.blend < 1) + "sparse " * sparse + method_name(penalty.name)
+
+
+def response_name(path: Path) -> str | None:
+    """The column or columns that are predicted, if they have names."""
+    roles = {} if path.training.schema is None else path.training.schema.roles
+    return (
+        listed([name for role, name in roles.items() if role.startswith("target") or role == "time"]) or None
+    )
+
+
+def listed(items: list[str], most: int = 8) -> str:
+    """ "a, b and c"."""
+    if len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1:,} others"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def family_phrase(model: Model, problem: Problem) -> str:
+    """The kind of regression, with its settings."""
+    family = model.family
+    if isinstance(family, families.Gaussian):
+        if family.n_outputs > 1:
+            return f"linear regression of {family.n_outputs} responses with shared selection"
+        return "linear regression"
+    if isinstance(family, families.Binomial):
+        return f"logistic regression (positive class {family.classes[1]})"
+    if isinstance(family, families.Multinomial):
+        selection = "for all classes together" if family.grouped else "for each class apart"
+        return f"multinomial logistic regression ({family.n_outputs} classes, penalised {selection})"
+    if isinstance(family, families.Cox):
+        details = [f"{capitalized(family.ties)}'s method for ties"]
+        details += [f"{len(family.strata_labels)} strata"] * (len(family.strata_labels) > 1)
+        assert isinstance(problem.design, MemoryDesign)
+        details += ["start-stop intervals"] * bool(np.isfinite(problem.design.response.y[2]).any())
+        return f"Cox proportional hazards regression ({', '.join(details)})"
+    if family.name not in _LOG_LINK:
+        return f"{family.name} regression"
+    details = ["log link"]
+    if isinstance(family, families.Tweedie):
+        details.append(f"variance power {family.power:g}")
+    if isinstance(family, families.NegativeBinomial):
+        fixed = getattr(problem.family, "theta", None) is not None
+        details.append(
+            f"θ {'fixed' if fixed else 'estimated by maximum likelihood'} at {number(family.theta, 3)}"
+        )
+    return f"{_LOG_LINK[family.name]} regression ({', '.join(details)})"
+
+
+def penalty_phrase(cv: CrossValidation) -> str:
+    """The penalty, with its settings."""
+    penalty: Any = cv.path.penalty.as_given
+    details = []
+    if isinstance(penalty, penalties.SCAD | penalties.MCP):
+        details.append(f"γ = {penalty.gamma:g}")  # noqa: RUF001
+    if isinstance(penalty, penalties.AdaptiveLasso):
+        stage = "an unpenalised" if penalty.first_lambda == 0 else "a ridge"
+        details.append(f"weights from {stage} fit, to the power {penalty.power:g}")
+    if isinstance(penalty, penalties.GroupLasso):
+        given = penalty.groups is not None
+        details.append(counted(len(set(penalty.groups)), "group") if given else "one group for each variable")
+        details += [f"a share of {penalty.within:g} on single coefficients"] * (penalty.within > 0)
+    if isinstance(penalty, penalties.ElasticNet):
+        details.append(f"L1 ratio {penalty.mixing:g}")
+    elif penalty.mixing < 1 and not isinstance(penalty, penalties.Ridge):
+        details.append(f"a share of {1 - penalty.mixing:g} for a ridge part")
+    return f"the {method_title(cv)} penalty" + (f" ({'; '.join(details)})" if details else "")
+
+
+def methods_paragraph(cv: CrossValidation, rule: str) -> str:
+    """The data, the model, the tuning, the outcome and the software."""
+    problem, model = cv.path.require_problem("A report"), cv.model(rule)
+    sentences = [
+        *_model_sentences(cv, model, problem),
+        *_tuning_sentences(cv, problem),
+        *_outcome_sentences(cv, rule, model, problem),
+    ]
+    return " ".join(sentences)
+
+
+def _model_sentences(cv: CrossValidation, model: Model, problem: Problem) -> list[str]:
+    training, schema, penalty = model.training, model.training.schema, cv.path.penalty.as_given
+    response, roles = response_name(cv.path), {} if schema is None else schema.roles
+    predictors = counted(len(model.coef), "predictor")
+    if schema is not None and not schema.is_plain:
+        predictors += f" (encoded from {counted(len(schema.variables), 'variable')}"
+        predictors += f" and {counted(len(schema.pairs), 'interaction')})" if schema.pairs else ")"
+    sentences = [
+        f"We modelled {response or 'the response'} by {family_phrase(model, problem)} with "
+        f"{penalty_phrase(cv)}, using {counted(training.n_rows, 'row')} and {predictors}."
+    ]
+    if training.n_dropped:
+        sentences.append(f"We left out {counted(training.n_dropped, 'row')} with missing values.")
+    if problem.incomplete is not None or (training.fills is not None and problem.design.streamed):
+        sentences.append("Missing values of predictors were replaced by the means of the training rows.")
+    if is_weighted(problem):
+        sentences.append(f"Rows were weighted{' by ' + roles['weights'] if 'weights' in roles else ''}.")
+    if training.has_exposure:
+        sentences.append(f"The logarithm of {roles.get('exposure', 'the exposure')} was an offset.")
+    if training.has_offset:
+        sentences.append(f"The linear predictor included {roles.get('offset', 'a given term')} as an offset.")
+    sentences.append(
+        "Predictors were standardised for the penalty, and coefficients are given in their original units."
+        if problem.standardize
+        else "Predictors were not standardised."
+    )
+    if problem.family.has_intercept:
+        sentences.append(
+            "The intercept was not penalised." if problem.intercept else "No intercept was fitted."
+        )
+    free = problem.unpenalized | (np.asarray(1.0 if penalty.factors is None else penalty.factors) == 0)
+    if free.any():
+        names = [model.feature_names[column] for column in np.flatnonzero(free)]
+        sentences.append(f"No penalty was applied to {listed(names)}.")
+    if penalty.factors is not None:
+        sentences.append("Each predictor's penalty was multiplied by a given factor.")
+    if penalty.lower is not None or penalty.upper is not None:
+        sentences.append("Coefficients were constrained to given bounds.")
+    return sentences
+
+
+def is_weighted(problem: Problem) -> bool:
+    """Whether the user gave weights."""
+    return problem.design.head().response.weighted
+
+
+def _tuning_sentences(cv: CrossValidation, problem: Problem) -> list[str]:
+    score, lambdas = metric_name(cv.metric), cv.lambdas
+    if isinstance(problem.family, families.Cox) and cv.metric == "deviance":
+        score = "partial-likelihood deviance that the held-out rows add"
+    elif isinstance(problem.family, families.NegativeBinomial) and cv.metric == "deviance":
+        score = "mean of twice the negative log-likelihood"
+    grid = f"{len(lambdas):,} values of the penalty's strength λ, from {lambdas[0]:.3g} to {lambdas[-1]:.3g},"
+    if len(lambdas) == 1:
+        grid = f"the penalty's strength λ = {lambdas[0]:.3g}"
+    seed = f"; seed {cv.folding.seed}" * (cv.folding.kind == "random")
+    sentences = [f"We assessed {grid} by cross-validation ({cv.scheme}{seed}), scored by the {score}."]
+    for key, words in (
+        ("l1_ratio", "L1 ratio"),
+        ("blend", "weight of the penalised fit in a blend with the unpenalised refit of its predictors"),
+    ):
+        if key in cv.setting:
+            tried = sorted({candidate.setting[key] for candidate in cv.candidates}) or [cv.setting[key]]
+            among = f", chosen on the same folds among {listed([f'{value:g}' for value in tried], 12)}"
+            sentences.append(f"The {words} was {cv.setting[key]:g}{among * (len(tried) > 1)}.")
+    learned = ["scaling"] * problem.standardize + ["imputation"] * (problem.incomplete is not None)
+    learned += ["adaptive weights"] * isinstance(cv.path.penalty.as_given, penalties.AdaptiveLasso)
+    learned += ["θ"] * (getattr(problem.family, "theta", 0) is None)
+    if learned:
+        sentences.append(f"Each fold learned its {listed(learned)} from its own training rows.")
+    undefined = len(cv.splits or ()) - len(cv.fold_weights)
+    if undefined > 0:
+        sentences.append(f"We left out {counted(undefined, 'fold')} in which the score was not defined.")
+    if not cv.converged.all():
+        failed = counted(int((~cv.converged).sum()), "value")
+        sentences.append(f"We excluded {failed} of λ at which some fit did not converge.")
+    return sentences
+
+
+def _outcome_sentences(cv: CrossValidation, rule: str, model: Model, problem: Problem) -> list[str]:
+    index, kept = cv.index(rule), len(model.selected)
+    size = f"{kept:,} of the {len(model.coef):,} predictors" if kept else "no predictor"
+    return [
+        f"We chose {_RULES[rule]}, λ = {model.lambda_:.3g}, and refitted on all rows, which kept {size}.",
+        f"Its cross-validated score was {number(cv.mean[index])} (standard error {number(cv.se[index], 2)})"
+        + (", which may be optimistic because the same folds chose λ." if len(cv.lambdas) > 1 else "."),
+        f"The fit met the conditions for {optimum_phrase(cv)} "
+        f"to a relative tolerance of {problem.settings.tol:g}.",
+        f"Computations used the Python package shrinkage {__version__}.",
+    ]
+
+
+def optimum_phrase(cv: CrossValidation) -> str:
+    """What the certificate proves for this penalty."""
+    penalty = cv.path.penalty
+    concave = isinstance(penalty, penalties.SCAD | penalties.MCP)
+    kind = (
+        "a local optimum"
+        if isinstance(penalty, penalties.L0)
+        else "a stationary point"
+        if concave
+        else "an optimum"
+    )
+    return kind + ", in both parts of the blend," * (cv.path.blend < 1)

@@ -1,0 +1,41 @@
+"""Filling a template and writing it as one file that needs nothing else."""
+
+import os
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from shrinkage import __version__
+from shrinkage.errors import InputError
+from shrinkage.reporting.charts import chart_items
+from shrinkage.reporting.style import number
+from shrinkage.writing import atomic_write
+
+
+def page_path(path: Any) -> Path:
+    """Check where a page is to go. Another ending is more likely a slip that would overwrite data."""
+    if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"A page needs a file name that ends in .html, not {str(path)!r}.")
+    return Path(path).expanduser()
+
+
+def write_page(template: str, path: Path, panel: dict[str, Any], **context: Any) -> Path:
+    """Render a page around the interactive panel. Every text in `context` is escaped."""
+    environment = Environment(
+        loader=PackageLoader("shrinkage.reporting", "assets"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["number"] = number
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    bokeh = files("bokeh").joinpath("server/static/js/bokeh.min.js").read_text(encoding="utf-8")
+    html = environment.get_template(template).render(
+        panel=panel | {"charts": chart_items()}, bokeh=bokeh, version=__version__, **context
+    )
+    with atomic_write(path) as temporary:
+        temporary.write_text(html, encoding="utf-8", errors="xmlcharrefreplace")
+    return path

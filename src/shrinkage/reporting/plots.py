@@ -1,0 +1,45 @@
+"""`plot`: the picture of any result."""
+
+from collections.abc import Callable
+from inspect import signature
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from shrinkage.errors import InputError
+from shrinkage.reporting import curve_plots, inference_plots, model_plots, path_plots
+from shrinkage.reporting.style import require_choice
+
+# The kinds of plot for each type of result, by name so as not to import them all. The first is the default.
+PLOTS: dict[str, dict[str, Callable[..., Axes]]] = {
+    "Path": {"path": path_plots.plot_path},
+    "CrossValidation": {
+        "curve": curve_plots.plot_curve,
+        "path": path_plots.plot_path,
+        "settings": curve_plots.plot_settings,
+    },
+    "Debiased": {"intervals": inference_plots.plot_intervals},
+    "Stability": {"stability": inference_plots.plot_stability},
+    "Comparison": {"comparison": inference_plots.plot_comparison},
+    "Model": {
+        "coefficients": model_plots.plot_coefficients,
+        "residuals": model_plots.plot_residuals,
+        "calibration": model_plots.plot_calibration,
+        "survival": model_plots.plot_survival,
+    },
+}
+
+
+def plot(result: Any, kind: str | None = None, *arguments: Any, **options: Any) -> Axes:
+    """Draw one `kind` of plot of a result, into `ax` or a new figure, and return the `Axes`."""
+    kinds = next((PLOTS[base.__name__] for base in type(result).__mro__ if base.__name__ in PLOTS), None)
+    if kinds is None:
+        raise InputError(f"A {type(result).__name__} has no plot; use its `to_frame()`.")
+    kind = next(iter(kinds)) if kind is None else kind
+    require_choice(kind, kinds, "kind")
+    try:
+        signature(kinds[kind]).bind(result, *arguments, **options)
+    except TypeError as error:
+        known = ", ".join(list(signature(kinds[kind]).parameters)[1:])
+        raise InputError(f"For the plot {kind!r}: {error}. It takes {known}.") from None
+    return kinds[kind](result, *arguments, **options)
