@@ -20,6 +20,7 @@ _HOMES = {
     "compare": "inference.comparison",
     "debias": "inference.debiasing",
     "stability_selection": "inference.stability",
+    "explore": "reporting.explorer",
 }
 _PACKAGES = ("families", "penalties", "tuning", "sklearn", "neural")
 

@@ -29,6 +29,8 @@ def fit(
     max_iter: int | None = None,
     solver: str = "auto",
     threads: int | None = None,
+    *,
+    relax: bool | float = False,
     **options: Any,
 ) -> Path:
     """Fit a penalised regression at each lambda of a grid, and certify each fit.
@@ -37,13 +39,15 @@ def fit(
     ----------
     X : array, sparse matrix, table or file name
         One row per observation. It is never changed. A table's text columns are encoded.
+        It may also be a memory map, a Dask array or frame, an xarray field or a CuPy array.
     y : array-like, column name, or Survival
         The response. With a table, `weights`, `offset` and `exposure` may be column names too.
     family : str or Family
         "gaussian", "binomial", "multinomial", "poisson", "negative_binomial", "gamma", "tweedie", "cox",
         or an object from `shrinkage.families`.
     penalty : str or Penalty
-        "lasso", "ridge", "elastic_net", or an object from `shrinkage.penalties`.
+        "lasso", "ridge", "elastic_net", "scad", "mcp", "adaptive_lasso", "group_lasso", "l0", or an object
+        from `shrinkage.penalties`.
     lambdas : float or array-like, optional
         The grid, which comes back whole and in decreasing order.
     n_lambdas : int
@@ -64,9 +68,12 @@ def fit(
     max_iter : int, optional
         A cap on the solver's iterations at each lambda.
     solver : str
-        "auto" is the fastest.
+        "auto" (the fastest), "cd", "fista" or "admm". All are held to the same certificate.
     threads : int, optional
         The most cores to use; by default all, up to 16.
+    relax : bool or float
+        True returns the unpenalised refit of each model's columns, and a number that blend of the penalised
+        fit with it; see `Path.relaxed`.
 
     Other Parameters
     ----------------
@@ -78,6 +85,11 @@ def fit(
         Columns of a table to leave out, and numeric ones to treat as categories.
     interactions : bool or sequence of str
         Products of all pairs of a table's columns, or of those given as "a:b".
+    memory : int or str, optional
+        The budget for a Parquet file or folder, a .npy file or a memory map, such as "500MB". Data that does
+        not fit in it is read in chunks at each pass.
+    device : {"cpu", "cuda"}
+        "cuda" moves X to the GPU; a CuPy array is fitted where it is.
 
     Returns
     -------
@@ -110,5 +122,7 @@ def fit(
         if grid is not None and len(grid) < 5 and grid[-1] > 0:
             problem = replace(problem, few_lambdas=True)
         path = fit_path(problem, grid, n_lambdas, progress.advance)
+        if relax is not False:
+            path = path.relaxed(0.0 if relax is True else relax)
     warn_uncertified(path.lambdas, path.converged, path.finite)
     return path

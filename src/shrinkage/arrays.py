@@ -65,6 +65,15 @@ def require(valid: Array, values: Array, name: str, rule: str) -> None:
         raise InputError(f"{name} is {values[place]}{where}: {rule}.")
 
 
+def plain(values: Array) -> Array:
+    """`values` as a contiguous, writable array: the one type that a kernel is compiled for."""
+    return values if values.flags.carray else np.array(values, order="C")
+
+
 def to_host(values: Array) -> Array:
     """Bring a result back from the GPU; anything else is returned as it is."""
-    return values.get() if hasattr(values, "__cuda_array_interface__") else values
+    return (
+        values.get()
+        if type(values) is not np.ndarray and hasattr(values, "__cuda_array_interface__")
+        else values
+    )

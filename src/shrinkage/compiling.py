@@ -4,8 +4,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import llvmlite.binding
 import numba
 from numba.core import event
+from numba.extending import get_cython_function_address
 
 _OPTIONS = {
     "nogil": True,
@@ -29,6 +31,13 @@ def kernel(function: Callable[..., Any]) -> Any:
 def callee(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call; without a Python wrapper it compiles sooner."""
     return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def fortran(library: str, name: str, arguments: int) -> Any:
+    """A routine of SciPy's BLAS or LAPACK, linked by name so that kernels that call it can be cached."""
+    symbol = f"shrinkage_{name}"
+    llvmlite.binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
+    return numba.types.ExternalFunction(symbol, numba.types.void(*[numba.types.uintp] * arguments))
 
 
 class _CompileNotice(event.Listener):

@@ -18,9 +18,10 @@ MOST_DEFAULT_THREADS = 16
 
 
 def default_threads() -> int:
-    """The cores that this process may use."""
+    """The cores that this process may use, and no more than its BLAS is allowed, as in a joblib worker."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MOST_DEFAULT_THREADS)
+    allowed = _limit.previous if _limit.users else [library.get_num_threads() for library in _libraries()]
+    return min(cores or 1, MOST_DEFAULT_THREADS, *allowed)
 
 
 class _Cancelled(Exception):

@@ -8,8 +8,9 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.designs.base import Block, Design, Sums, add_sums
-from shrinkage.designs.matrices import first_nonfinite, is_sparse, take_columns, take_rows
+from shrinkage.designs.matrices import as_matrix, first_nonfinite, is_sparse, take_columns, take_rows
 from shrinkage.families.base import Response
+from shrinkage.lazy import lazy
 from shrinkage.threads import parallel_map
 
 # A chunk of X stays in the last cache between its two products, and its row-wise results in the second.
@@ -17,14 +18,14 @@ _CHUNK_CELLS = 1 << 19
 _CHUNK_RESULTS = 1 << 16
 _LEAST_CHUNK_ROWS = 1024
 # Multiplications below which starting a thread costs more than it saves.
-LEAST_PARALLEL_WORK = 4e6
+LEAST_PARALLEL_WORK = 2e7
 
 
 class MemoryDesign(Design):
-    """Rows in memory: float64 in C or Fortran order, or CSC. X is never copied whole, nor changed."""
+    """Rows in memory: in C or Fortran order, or CSC. X is never changed, nor copied if it is float64."""
 
     def __init__(self, x: Array, response: Response, threads: int = 1, rowwise: bool = True) -> None:
-        self.x, self.response, self.threads = x, response, threads
+        self.stored, self.response, self.threads = x, response, threads
         self.n_rows, self.n_columns = x.shape
         self.sparse = is_sparse(x)
         self.rowwise = rowwise
@@ -33,13 +34,20 @@ class MemoryDesign(Design):
         self.narrow_columns = np.empty(0, dtype=np.intp)
         self._responses: dict[tuple[int, int], Response] = {}
 
+    @lazy
+    def x(self) -> Array:
+        """X in float64. Until this is needed, as for a single pass, other types are converted chunk by chunk."""
+        if self.stored.dtype != np.float64:
+            self.stored = as_matrix(self.stored)
+        return self.stored
+
     def whole(self) -> Block:
         """All rows as one block."""
         return Block(self.x, self.response, self.narrow)
 
     def reduce(self, task: Callable[[Block], Sums], width: int = 1, full: bool = False) -> Sums:
         columns = self.n_columns if full or self.narrow is None else len(self.narrow_columns)
-        work = self.n_rows * (columns + 64) * (width + 8)
+        work = self.n_rows * (columns + 100) * (width + 8)
         if not self.divisible or work < LEAST_PARALLEL_WORK:
             return task(self.whole())
         rows = max(_LEAST_CHUNK_ROWS, min(_CHUNK_CELLS // (columns + 1), _CHUNK_RESULTS // width))
@@ -63,33 +71,35 @@ class MemoryDesign(Design):
         if (start, stop) not in self._responses:
             self._responses[start, stop] = self.response.take(slice(start, stop))
         narrow = None if self.narrow is None else self.narrow[start:stop]
-        return Block(self.x[start:stop], self._responses[start, stop], narrow)
+        return Block(
+            self.stored[start:stop].astype(np.float64, copy=False), self._responses[start, stop], narrow
+        )
 
     def head(self) -> Block:
         rows = slice(0, None, max(1, self.n_rows // 16))
-        return Block(self.x[rows], self.response.take(rows))
+        return Block(self.stored[rows].astype(np.float64), self.response.take(rows))
 
     def training(self, rows: Array, threads: int) -> "MemoryDesign":
-        return MemoryDesign(self.x, self.response.reweighted(rows), threads, self.rowwise)
+        return MemoryDesign(self.stored, self.response.reweighted(rows), threads, self.rowwise)
 
     def held_out(self, rows: Array) -> "MemoryDesign":
         index = np.flatnonzero(rows)
-        return MemoryDesign(take_rows(self.x, index), self.response.take(index), 1, self.rowwise)
+        return MemoryDesign(take_rows(self.stored, index), self.response.take(index), 1, self.rowwise)
 
     def narrowed(self, columns: Array) -> "MemoryDesign":
-        view = copy(self)
+        x, view = self.x, copy(self)
         view.narrow_columns = columns
         if not self.sparse and 2 * len(columns) > self.n_columns:
             view.narrow = None
         elif self.sparse or self.narrow is None or not len(self.narrow_columns):
-            view.narrow = take_columns(self.x, columns)
+            view.narrow = take_columns(x, columns)
         else:
             # Columns of a C-ordered X are slow to collect, so those already at hand are reused.
             slots = np.full(self.n_columns, -1)
             slots[self.narrow_columns] = np.arange(len(self.narrow_columns))
             slots = slots[columns]
             vectors = self.narrow.T[slots]
-            vectors[slots < 0] = take_columns(self.x, columns[slots < 0]).T
+            vectors[slots < 0] = take_columns(x, columns[slots < 0]).T
             view.narrow = vectors.T
         return view
 

@@ -6,21 +6,25 @@ import numpy as np
 import scipy.sparse
 
 from shrinkage.arrays import Array
-from shrinkage.compiling import kernel
+from shrinkage.designs import sparse_products
+from shrinkage.designs.thin_product import suits, thin_product
 from shrinkage.errors import InputError
 from shrinkage.memory import require_memory
 
 
 def is_sparse(x: Any) -> bool:
     """Whether `x` is a SciPy sparse matrix."""
-    return scipy.sparse.issparse(x)
+    return type(x) is not np.ndarray and scipy.sparse.issparse(x)
 
 
-def as_matrix(x: Any) -> Array:
-    """Return `x` as contiguous float64 or canonical CSC, copying only if it is neither."""
+def as_matrix(x: Any, keep_type: bool = False) -> Array:
+    """Return `x` as contiguous float64 or canonical CSC, copying only if it is neither.
+
+    With `keep_type`, a contiguous array of other numbers is left as it is.
+    """
     if not is_sparse(x):
         try:
-            x = x.astype(np.float64).filled(np.nan) if np.ma.isMaskedArray(x) else np.asarray(x)
+            x = np.ma.filled(x.astype(np.float64), np.nan) if np.ma.isMaskedArray(x) else np.asarray(x)
         except ValueError as error:
             raise InputError(f"X must be a matrix of numbers: {error}") from None
     if x.ndim != 2:
@@ -35,7 +39,7 @@ def as_matrix(x: Any) -> Array:
             x = x.copy()
             x.sum_duplicates()
         return x
-    if x.dtype == np.float64 and x.flags.forc:
+    if x.flags.forc and (x.dtype == np.float64 or (keep_type and x.dtype.kind != "O")):
         return x
     require_memory(x.size, "A float64 copy of X", "Save X with numpy.save and pass it as a memory map.")
     try:
@@ -86,12 +90,14 @@ def as_dense(x: Array) -> Array:
 
 def combine_columns(x: Array, coefs: Array) -> Array:
     """`coefs @ x.T`, with contiguous rows."""
-    return np.ascontiguousarray((x @ coefs.T).T) if is_sparse(x) else np.asarray(coefs, like=x) @ x.T
+    if is_sparse(x):
+        return sparse_products.combine_columns(x, coefs)
+    return thin_product(coefs, x) if suits(x, len(coefs)) else np.asarray(coefs, like=x) @ x.T
 
 
 def combine_rows(x: Array, vectors: Array) -> Array:
     """`vectors @ x`."""
-    return (x.T @ vectors.T).T if is_sparse(x) else vectors @ x
+    return sparse_products.combine_rows(x, vectors) if is_sparse(x) else combine_columns(x.T, vectors)
 
 
 def square_sums(x: Array, weights: Array | None) -> Array:
@@ -105,28 +111,10 @@ def square_sums(x: Array, weights: Array | None) -> Array:
 def gram(x: Array, weights: Array | None, first: int = 0, dtype: Any = np.float64) -> Array:
     """Rows `first` onwards of `x' diag(weights) x`; dense products are made in `dtype`."""
     if is_sparse(x):
-        rows = x.tocsr()
-        result = np.zeros((x.shape[1] - first, x.shape[1]))
-        weights = np.ones(x.shape[0]) if weights is None else np.ascontiguousarray(weights)
-        _add_row_products(
-            rows.indptr.astype(np.uint64), rows.indices.astype(np.uint32), rows.data, weights, result
-        )
-        return result
+        return sparse_products.gram(x, weights, first)
     if first:
         return (x[:, first:].T if weights is None else x[:, first:].T * weights) @ x
     scaled = x.astype(dtype, copy=weights is not None)
     if weights is not None:
         scaled *= np.sqrt(weights).astype(dtype)[:, None]
     return scaled.T @ scaled
-
-
-@kernel
-def _add_row_products(starts: Array, columns: Array, values: Array, weights: Array, result: Array) -> None:
-    first = result.shape[1] - result.shape[0]
-    for row in range(len(weights)):
-        if weights[row] != 0:
-            for left in range(starts[row], starts[row + 1]):
-                if columns[left] >= first:
-                    scaled, target = weights[row] * values[left], np.uint64(columns[left] - first)
-                    for right in range(starts[row], starts[row + 1]):
-                        result[target, columns[right]] += scaled * values[right]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from shrinkage.designs import matrices
 from shrinkage.designs.base import Block, Design, Sums
 from shrinkage.errors import InputError
 from shrinkage.families.base import Family
+from shrinkage.lazy import lazy
 
 # A variance below this share of the squares that it came from has lost too many digits.
 _CANCELLED = 1e-3
@@ -27,17 +28,17 @@ class Moments:
     squares: Array
     products: Array | None
 
-    @cached_property
+    @lazy
     def means(self) -> Array:
         """Weighted means."""
         return self.shift + self.sums / self.weight
 
-    @cached_property
+    @lazy
     def scatter(self) -> Array:
         """Weighted sums of squares about the means; exactly 0 for a constant column."""
         return np.maximum(self.squares - self.sums * (self.sums / self.weight), 0)
 
-    @cached_property
+    @lazy
     def deviations(self) -> Array:
         """Weighted standard deviations, with divisor `weight`."""
         return np.sqrt(self.scatter / self.weight)

@@ -34,15 +34,19 @@ class Predictor:
         x = matrices.take_columns(block.x, self.columns) if block.narrow is None else block.narrow
         return matrices.shifted(x, None if self.shift is None else self.shift[self.columns])
 
+    def widened(self, count: int) -> "Predictor":
+        """The same predictors with a slope for each of all `count` columns."""
+        slopes = np.zeros((*self.slopes.shape[:2], count))
+        slopes[:, :, self.columns] = self.slopes
+        return Predictor(None, slopes, self.intercepts, self.nuisance, self.shift)
+
     def eta(self, block: Block, x: Array | None = None) -> Array:
-        """(lambdas, outputs, rows), with the offset. `x` is `own_columns`, or all columns shifted."""
+        """(lambdas, outputs, rows), with the offset. `x` is `own_columns`, if that is at hand."""
         x = self.own_columns(block) if x is None else x
         lambdas, outputs, count = self.slopes.shape
-        slopes = self.slopes.reshape(lambdas * outputs, count)
-        if x.shape[1] != count:
-            slopes, own = np.zeros((len(slopes), x.shape[1])), slopes
-            slopes[:, self.columns] = own
-        eta = matrices.combine_columns(x, slopes).reshape(lambdas, outputs, -1)
+        eta = matrices.combine_columns(x, self.slopes.reshape(lambdas * outputs, count)).reshape(
+            lambdas, outputs, -1
+        )
         eta += np.asarray(self.intercepts[:, :, None], like=eta)
         if block.response.offset is not None:
             eta += block.response.offset
@@ -54,13 +58,14 @@ def gradient_sums(block: Block, family: Family, predictor: Predictor, full: bool
     columns = predictor.columns
     # Without a compact copy, multiplying by zeros is cheaper than collecting most of the columns.
     wide = columns is not None and block.narrow is None and (full or 8 * len(columns) > block.x.shape[1])
-    x = matrices.shifted(block.x, predictor.shift) if wide else predictor.own_columns(block)
+    predictor = predictor.widened(block.x.shape[1]) if wide else predictor
+    x = predictor.own_columns(block)
     with np.errstate(all="ignore"):  # a wild trial step gives a non-finite loss, which is rejected
         loss, residual, nuisance = family.evaluate(
             predictor.eta(block, x), block.response, predictor.nuisance
         )
         residual = residual.reshape(-1, residual.shape[-1])
-        if full and not wide and columns is not None:
+        if full and predictor.columns is not None:
             x = matrices.shifted(block.x, predictor.shift)
         products = to_host(matrices.combine_rows(x, residual))
         totals = to_host(residual.sum(axis=1))

@@ -144,7 +144,7 @@ class Family:
 
 def bounded_exp(values: Array) -> Array:
     """exp() that cannot overflow."""
-    result = np.minimum(values, LARGEST_EXPONENT)
+    result = values.clip(-2 * LARGEST_EXPONENT, LARGEST_EXPONENT)
     return np.exp(result, out=result)
 
 

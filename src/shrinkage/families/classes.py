@@ -15,7 +15,10 @@ MOST_CLASSES = 1000
 def _require_every_class(shares: Array, classes: tuple[Any, ...]) -> None:
     if shares.min() <= 0:
         absent = classes[int(shares.argmin())]
-        raise InputError(f"Class {absent!r} of y has no row with positive weight, so no finite fit exists.")
+        raise InputError(
+            f"No row of positive weight is in class {absent!r} of y, so no finite fit exists. "
+            "Each class needs rows."
+        )
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ from shrinkage.families import Cox, Family
 from shrinkage.families.base import bounded_exp
 from shrinkage.families.cox import Baseline
 from shrinkage.models.inputs import is_table, total_offset
+from shrinkage.models.margins import Margins
+from shrinkage.models.stored import in_memory
 from shrinkage.models.training import Training
 from shrinkage.penalties import Penalty
 from shrinkage.results import Result, data_frame, text_table
@@ -40,6 +42,10 @@ class Model(Result):
         Names, scales and the encoding of the training columns.
     baseline : Baseline or None
         A Cox model's baseline hazard.
+    blend : float
+        For a relaxed fit, the share of the penalised coefficients; the rest is the unpenalised refit.
+    margins : Margins or None
+        Quantiles of the held-out errors, for `predict_interval`.
     """
 
     coef: Array
@@ -51,6 +57,8 @@ class Model(Result):
     penalty: Penalty
     training: Training
     baseline: Baseline | None = None
+    blend: float = 1.0
+    margins: Margins | None = None
 
     def __post_init__(self) -> None:
         self.coef.setflags(write=False)
@@ -106,6 +114,10 @@ class Model(Result):
             raise InputError(f"`kind` must be 'response', 'link' or 'class', not {kind!r}.")
         if kind == "class" and self.classes is None:
             raise InputError(f"A {self.family.name} model has no classes; use `kind='response'`.")
+        if not in_memory(X):
+            from shrinkage.models.stored_prediction import predict_stored
+
+            return predict_stored(self, X, offset, kind, exposure, unseen)
         eta = self._link(self._read(X), offset, exposure, unseen)
         if kind == "class":
             return np.array(self.classes)[
@@ -113,6 +125,18 @@ class Model(Result):
             ]
         values = eta if kind == "link" else self.family.mean(eta)
         return values[0] if self.coef.ndim == 1 else values.T
+
+    def predict_interval(
+        self, X: Any, level: float = 0.9, offset: Any = None, *, exposure: Any = None, unseen: str = "error"
+    ) -> Array:
+        """The lower and upper ends (rows, 2) of intervals that hold a share `level` of new responses.
+
+        The model must come from `cross_validate(...).model(intervals=True)`. The rest is as for `predict`.
+        """
+        if self.margins is None:
+            raise InputError("This model has no prediction intervals; get it by `cv.model(intervals=True)`.")
+        eta = self._link(self._read(X), offset, exposure, unseen)[0]
+        return self.family.mean(self.margins.around(eta, level))
 
     def survival(
         self, X: Any, times: Any, strata: Any = None, *, offset: Any = None, unseen: str = "error"
@@ -215,6 +239,12 @@ class Model(Result):
         """The coefficients in the user's units and per standard deviation, with ratios where they apply."""
         return data_frame(self._table(np.arange(len(self.coef))))
 
+    def to_xarray(self) -> Any:
+        """The coefficients on the grid of the field that was fitted; NaN in the cells that had no data."""
+        from shrinkage.models.grid import on_grid
+
+        return on_grid(self)
+
     def summary(self) -> str:
         """The largest coefficients, as text."""
         selected, training = self.selected, self.training
@@ -229,6 +259,8 @@ class Model(Result):
             + (f" ({training.n_dropped:,} incomplete rows dropped)" if training.n_dropped else ""),
             f"{'certified' if self.converged else 'NOT certified'} (kkt {self.kkt:.1e})",
         ]
+        if self.blend < 1:
+            lines.append(f"relaxed: blend {self.blend:g}")
         if self.classes is not None and self.coef.ndim == 1:
             lines.append(f"positive class: {self.classes[1]!r}")
         if hasattr(self.family, "theta"):

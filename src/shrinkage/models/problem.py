@@ -1,7 +1,6 @@
 """A validated problem, and the translation between the user's units and the solver's."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,14 +11,18 @@ from shrinkage.designs.imputation import filled, observed_means
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.designs.moments import Moments, measure, remaining
 from shrinkage.families.base import Family
+from shrinkage.lazy import lazy
 from shrinkage.models.training import Training
 from shrinkage.penalties.base import Columns, Penalty
 from shrinkage.solvers.inner import Settings
-from shrinkage.solvers.objective import GramObjective, Objective, Scaling
+from shrinkage.solvers.objective import GramObjective, Objective
 from shrinkage.solvers.path import PathSolver
+from shrinkage.solvers.scaling import Scaling
 from shrinkage.solvers.solution import Solution
+from shrinkage.solvers.subsets import solver_for
 
 if TYPE_CHECKING:
+    from shrinkage.models.grid import Grid
     from shrinkage.tables.schema import Schema
 
 
@@ -46,14 +49,15 @@ class Problem:
     # One Gram matrix of all columns pays for a path, but not for one lambda with a small working set.
     few_lambdas: bool = False
     known_moments: Moments | None = None
+    grid: "Grid | None" = None
 
-    @cached_property
+    @lazy
     def moments(self) -> Moments:
         """Means and deviations of the columns and, for a tall Gaussian problem, their cross-products."""
         if self.known_moments is not None:
             return self.known_moments
         rows, columns = self.design.n_rows, self.design.n_columns
-        if self.few_lambdas and self.penalty.mixing > 0 and not self.design.streamed:
+        if self.few_lambdas and (self.penalty.mixing > 0 or self.design.sparse) and not self.design.streamed:
             tall = columns <= min(rows, 100)
         else:
             tall = columns <= min(rows, 1000) or columns <= min(
@@ -62,20 +66,20 @@ class Problem:
         names = None if self.schema is None else self.schema.feature_names
         return measure(self.design, self.family, self.family.quadratic and (tall or columns <= 64), names)
 
-    @cached_property
+    @lazy
     def scaling(self) -> Scaling:
         """The centre and scale of each column."""
         return Scaling.of(
             self.moments, self.design.n_columns, self.intercept or not self.family.has_intercept
         )
 
-    @cached_property
+    @lazy
     def objective(self) -> Objective:
         """The loss in the solver's coordinates."""
         kind = Objective if self.moments.products is None else GramObjective
         return kind(self.design, self.family, self.moments, self.scaling, self.intercept)
 
-    @cached_property
+    @lazy
     def columns(self) -> Columns:
         """The columns as a penalty sees them."""
         scaling, spreads = self.scaling, self.objective.target_deviations
@@ -92,19 +96,20 @@ class Problem:
             or 1.0,
         )
 
-    @cached_property
+    @lazy
     def solver(self) -> PathSolver:
         """The solver, with the null model fitted."""
-        return PathSolver(
-            self.objective, self.penalty.terms(self.columns), self.penalty.mixing, self.settings
-        )
+        terms = self.penalty.terms(self.columns)
+        return solver_for(terms)(self.objective, terms, self.penalty.mixing, self.settings)
 
-    @cached_property
+    @lazy
     def training(self) -> Training:
         """What results remember of the data."""
         deviations = self.moments.deviations[: self.design.n_columns]
         flags = self.has_offset, self.has_exposure
-        return Training(self.moments.count, self.n_dropped, deviations, self.fills, *flags, self.schema)
+        return Training(
+            self.moments.count, self.n_dropped, deviations, self.fills, *flags, self.schema, self.grid
+        )
 
     def changed(self, **changes: Any) -> "Problem":
         """The same rows with another penalty or other options; the columns are not measured again."""
@@ -133,8 +138,8 @@ class Problem:
         """The columns ever used, their slopes (lambdas, columns, outputs), and the intercepts."""
         count, outputs = self.design.n_columns, self.family.n_outputs
         columns = solution.coordinates // outputs
-        columns = columns[(np.diff(columns, prepend=-1) > 0) & (columns < count)]
-        coordinates = (np.append(columns, count)[:, None] * outputs + np.arange(outputs)).ravel()
+        columns = columns[columns < count] if outputs == 1 else np.unique(columns[columns < count])
+        coordinates = (np.concatenate([columns, [count]])[:, None] * outputs + np.arange(outputs)).ravel()
         coefs = solution.on(coordinates).reshape(len(solution.lambdas), len(columns) + 1, outputs)
         slopes = coefs[:, :-1] * self.scaling.inverse[columns, None]
         intercepts = coefs[:, -1] - self.scaling.centers[columns] @ slopes

@@ -1,12 +1,13 @@
 """What a result remembers of its training data. It holds no rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from shrinkage.arrays import Array
+from shrinkage.lazy import lazy
 
 if TYPE_CHECKING:
+    from shrinkage.models.grid import Grid
     from shrinkage.tables.schema import Schema
 
 
@@ -26,6 +27,8 @@ class Training:
         Whether predictions need them.
     schema : Schema or None
         How a table was encoded.
+    grid : Grid or None
+        Where each column lies in an xarray field.
     """
 
     n_rows: int
@@ -35,10 +38,13 @@ class Training:
     has_offset: bool
     has_exposure: bool
     schema: "Schema | None"
+    grid: "Grid | None" = None
 
-    @cached_property
+    @lazy
     def feature_names(self) -> tuple[str, ...]:
         """The name of each column; `x0`, `x1`, ... for an array."""
         if self.schema is not None:
             return self.schema.feature_names
+        if self.grid is not None:
+            return self.grid.names
         return tuple(f"x{column}" for column in range(len(self.deviations)))

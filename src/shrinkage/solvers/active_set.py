@@ -9,19 +9,18 @@ space until a coordinate drops; and it may belong to an earlier lambda, in which
 the solution until a new factor is cheaper.
 """
 
-import llvmlite.binding
 import numpy as np
-from numba import types
-from numba.extending import get_cython_function_address
 from numpy import uint64
 
 from shrinkage.arrays import Array
-from shrinkage.compiling import callee, kernel
+from shrinkage.compiling import callee, fortran, kernel
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.inner import InnerSolver
 
 # Multiplications per call, roughly, between chances for Ctrl-C.
 _WORK_PER_CALL = 4e8
+# Columns that are added to the factor without BLAS.
+_FEW = 32
 
 
 class ActiveSet(InnerSolver):
@@ -56,45 +55,92 @@ class ActiveSet(InnerSolver):
     ) -> None:
         count = len(self.hessian)
         # Large coefficients go first in the factor: dropping is cheap near its end.
-        ranking = np.argsort(-np.abs(coefs[0]), kind="stable")
-        work, integers = np.empty((6, count)), np.empty((3, count), dtype=np.int64)
+        ranking = (-np.abs(coefs[0])).argsort()
+        # Begin at the end of the batch where the factor is.
+        backwards = not chain and 2 * self.size > np.count_nonzero(coefs[0]) + np.count_nonzero(coefs[-1])
+        work, integers = np.empty((6 + _FEW, count)), np.empty((3, count), dtype=np.int64)
         arguments, scalars = np.empty(8, dtype=np.int32), np.empty(2)
         step = max(1, int(_WORK_PER_CALL / (count * count + 1)))
         for start in range(0, len(lambdas), step):
             self.size = _solve(
                 self.hessian, self.factor, self.order, self.ridge, self.size, ranking,
                 terms.l1, terms.l2, terms.lower, terms.upper,
-                coefs, gradients, lambdas, tolerances, chain, start, min(start + step, len(lambdas)),
+                coefs, gradients, lambdas, tolerances, chain, backwards, start, min(start + step, len(lambdas)),
                 work, integers, arguments, scalars,
             )  # fmt: skip
 
 
-def _fortran(library: str, name: str, arguments: int) -> types.ExternalFunction:
-    """A routine of SciPy's BLAS or LAPACK, linked by name so that kernels that call it can be cached."""
-    symbol = f"shrinkage_{name}"
-    llvmlite.binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
-    return types.ExternalFunction(symbol, types.void(*[types.uintp] * arguments))
-
-
-_trsm = _fortran("blas", "dtrsm", 11)
-_syrk = _fortran("blas", "dsyrk", 10)
-_potrf = _fortran("lapack", "dpotrf", 5)
+_trsm = fortran("blas", "dtrsm", 11)
+_syrk = fortran("blas", "dsyrk", 10)
+_potrf = fortran("lapack", "dpotrf", 5)
 
 
 @callee
-def _forward(factor: Array, size: int, vector: Array) -> None:
-    """vector := R^-T vector."""
-    for i in range(uint64(size)):
-        value = vector[i] / factor[i, i]
-        vector[i] = value
-        for j in range(i + uint64(1), uint64(size)):
-            vector[j] -= value * factor[i, j]
+def _forward(factor: Array, size: int, vectors: Array, count: int) -> None:
+    """Multiply the first `count` rows of `vectors` by R^-T, reading R once, four rows at a time."""
+    one, end = uint64(1), uint64(size)
+    for first in range(uint64(0), end, uint64(4)):
+        stop = min(first + uint64(4), end)
+        for row in range(uint64(count)):
+            for i in range(first, stop):
+                vectors[row, i] /= factor[i, i]
+                for j in range(i + one, stop):
+                    vectors[row, j] -= vectors[row, i] * factor[i, j]
+            if stop < end:
+                b, c, d = first + one, first + uint64(2), first + uint64(3)
+                w, x, y, z = vectors[row, first], vectors[row, b], vectors[row, c], vectors[row, d]
+                for j in range(stop, end):
+                    vectors[row, j] -= (
+                        w * factor[first, j] + x * factor[b, j] + y * factor[c, j] + z * factor[d, j]
+                    )
+
+
+@callee
+def _backward(factor: Array, size: int, vector: Array, result: Array) -> None:
+    """result := R^-1 vector, four rows at a time."""
+    one, end, stop = uint64(1), uint64(size), uint64(size)
+    while stop > 0:
+        first = stop - min(stop, uint64(4))
+        a, b, c, d = first, min(first + one, stop - one), min(first + uint64(2), stop - one), stop - one
+        w, x, y, z = vector[a], vector[b], vector[c], vector[d]
+        for j in range(stop, end):
+            value = result[j]
+            w, x = w - factor[a, j] * value, x - factor[b, j] * value
+            y, z = y - factor[c, j] * value, z - factor[d, j] * value
+        result[a], result[b], result[c], result[d] = w, x, y, z
+        for back in range(stop - first):
+            i = stop - one - back
+            for j in range(i + one, stop):
+                result[i] -= factor[i, j] * result[j]
+            result[i] /= factor[i, i]
+        stop = first
+
+
+@callee
+def _add_rows(hessian: Array, count: int, weights: Array, rows: Array, total: Array) -> None:
+    """total += H weights, from the rows whose weight is not zero, four at a time."""
+    used = 0
+    for j in range(count):
+        if weights[j] != 0:
+            rows[used] = j
+            used += 1
+    for i in range(0, used, 4):
+        a, b = uint64(rows[i]), uint64(rows[min(i + 1, used - 1)])
+        c, d = uint64(rows[min(i + 2, used - 1)]), uint64(rows[min(i + 3, used - 1)])
+        w, x, y, z = (
+            weights[a],
+            weights[b] * (i + 1 < used),
+            weights[c] * (i + 2 < used),
+            weights[d] * (i + 3 < used),
+        )
+        for k in range(uint64(count)):
+            total[k] += w * hessian[a, k] + x * hessian[b, k] + y * hessian[c, k] + z * hessian[d, k]
 
 
 @callee
 def _append(
     hessian: Array, factor: Array, order: Array, ridge: Array, size: int, end: int,
-    l2: Array, lambda_: float, vector: Array, arguments: Array, scalars: Array,
+    l2: Array, lambda_: float, vectors: Array, arguments: Array, scalars: Array,
 ) -> None:  # fmt: skip
     """Extend the factor to `order[size:end]`. To Fortran the C-ordered R is the lower factor."""
     stride, count = factor.shape[1], end - size
@@ -109,19 +155,24 @@ def _append(
     origin = factor.ctypes.data
     border, corner = origin + uint64(8 * size), origin + uint64(8 * size * (stride + 1))
 
-    for j in range(size, end):
-        row = uint64(order[j])
+    # BLAS copies R before it solves, which pays only for many columns.
+    few = count <= len(vectors)
+    for first in range(size, end, len(vectors)):
+        batch = min(len(vectors), end - first)
+        for j in range(uint64(batch)):
+            row = uint64(order[uint64(first) + j])
+            for i in range(uint64(size)):
+                vectors[j, i] = hessian[row, uint64(order[i])]
+        if few:
+            _forward(factor, size, vectors, batch)
         for i in range(uint64(size)):
-            vector[i] = hessian[row, uint64(order[i])]
-        if count < 4:
-            _forward(factor, size, vector)
-        for i in range(uint64(size)):
-            factor[i, uint64(j)] = vector[i]
-    if size > 0 and count >= 4:
+            for j in range(uint64(batch)):
+                factor[i, uint64(first) + j] = vectors[j, i]
+    if size > 0 and not few:
         _trsm(right, lower, transposed, plain, new, old, one, origin, leading, border, leading)
     typical = 1e-200
-    for j in range(len(hessian)):
-        typical += 1e-3 * abs(hessian[j, j]) / len(hessian)
+    for j in range(min(end, 16)):
+        typical += 1e-4 * abs(hessian[order[j], order[j]])
     floor = 1e-13
     while floor < 1e6:
         for i in range(size, end):
@@ -164,13 +215,14 @@ def _drop(factor: Array, order: Array, ridge: Array, size: int, position: int, v
 def _solve(
     hessian: Array, factor: Array, order: Array, ridge: Array, size: int, ranking: Array,
     l1: Array, l2: Array, lower: Array, upper: Array,
-    coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool, first: int, stop: int,
+    coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool, backwards: bool, first: int, stop: int,
     work: Array, integers: Array, arguments: Array, scalars: Array,
 ) -> int:  # fmt: skip
     count = len(hessian)
-    residual, forward, step, moved, violation, sign = work[0], work[1], work[2], work[3], work[4], work[5]
+    forward, residual, step, moved, violation, sign = work[0], work[1], work[2], work[3], work[4], work[5]
     member, free = integers[0], integers[1]
-    for index in range(first, stop):
+    for turn in range(first, stop):
+        index = len(lambdas) - 1 - turn if backwards else turn
         coef, gradient = coefs[index], gradients[index]
         lambda_, tolerance = lambdas[index], tolerances[index]
         if chain and index > 0:
@@ -219,6 +271,9 @@ def _solve(
                     outside = max(outside, violation[j])
                     violators += violation[j] > tolerance
                 residual[j] = -(slope + threshold * sign[j])
+            # Violations smaller than those inside F often vanish with them, so F is solved first.
+            if previous == np.inf and outside <= 1.001 * inside:
+                violators = 0
             if violators == 0:
                 if not inside > tolerance:
                     break
@@ -245,21 +300,17 @@ def _solve(
                         end += 1
                         room -= 1
             if end > size:
-                _append(hessian, factor, order, ridge, size, end, l2, lambda_, forward, arguments, scalars)
+                _append(hessian, factor, order, ridge, size, end, l2, lambda_, work[6:], arguments, scalars)
             size = end
 
             for j in range(count):
                 moved[j] = 0.0
             for i in range(size):
                 forward[i] = residual[order[i]]
-            _forward(factor, size, forward)
+            _forward(factor, size, work, min(size, 1))
             length = 0.0
             while length < 1.0:
-                for i in range(size - 1, -1, -1):
-                    total = forward[i]
-                    for k in range(uint64(i + 1), uint64(size)):
-                        total -= factor[uint64(i), k] * step[k]
-                    step[i] = total / factor[i, i]
+                _backward(factor, size, forward, step)
                 # `violation` now holds where each free coordinate must stop.
                 length = 1.0
                 for i in range(size):
@@ -295,9 +346,5 @@ def _solve(
                             total += hessian[uint64(j), k] * moved[k]
                         gradient[j] += total
             else:
-                for j in range(count):
-                    change = moved[j]
-                    if change != 0:
-                        for k in range(uint64(count)):
-                            gradient[k] += change * hessian[uint64(j), k]
+                _add_rows(hessian, count, moved, integers[2], gradient)
     return size

@@ -1,21 +1,32 @@
-"""Coordinate descent on the columns themselves, for working sets whose Hessian would cost too much."""
+"""Coordinate descent on the columns themselves, for working sets whose Hessian would cost too much.
+
+Sixteen lambdas descend together, one in each SIMD lane. The unknown is the *change* in the coefficients, so
+float32 is enough: the caller measures the true gradient in float64, and calls again if it wants more digits.
+"""
 
 import numpy as np
-from numpy import uint64
+import scipy.sparse
+from numpy import float32, uint64
 
 from shrinkage.arrays import Array
-from shrinkage.compiling import callee, kernel
+from shrinkage.compiling import kernel
 from shrinkage.designs import matrices
 from shrinkage.designs.in_memory import MemoryDesign
+from shrinkage.designs.sparse_products import Compressed
+from shrinkage.lanes import aligned_zeros, any_positive, load, maximum, minimum, store
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.inner import InnerSolver
 from shrinkage.solvers.objective import Objective
-from shrinkage.threads import check_cancelled
+from shrinkage.threads import check_cancelled, parallel_map
 
-_MOST_SWEEPS = 2000
-_WORK_PER_CALL = 5e8
-# Sweeps between Anderson extrapolations.
-_DEPTH = 5
+LANES = 16
+_MOST_SWEEPS = 1000
+_WORK_PER_CALL = 2e8
+# The rows of a column's state: its change so far, and H times the changes; the slopes of the objective at no change, taking the
+# coefficient as positive and as negative; and the changes that would make it zero or reach each bound.
+_CHANGE, _IMAGE, _ABOVE, _BELOW, _ZERO, _LOWER, _UPPER = range(7)
+# Mild over-relaxation: more helps random designs, and hurts those with near-duplicate columns.
+_RELAXATION = 1.1
 
 
 class ColumnDescent(InnerSolver):
@@ -32,29 +43,44 @@ class ColumnDescent(InnerSolver):
         curvature = family.curvature(predictor.eta(block, x)[0], block.response, nuisance)
         curvature = np.broadcast_to(curvature / objective.moments.weight, (family.n_outputs, x.shape[0]))
         centers = objective.centers(predictor.shift, objective.columns)
+        x = x if matrices.is_sparse(x) else scipy.sparse.csc_array(x)
         self.outputs = []
         for output, weights in enumerate(curvature):
             own = objective.outputs == output
             slopes = np.flatnonzero(own & (objective.places < x.shape[1]))
-            places = objective.places[slopes]
-            columns = x if np.array_equal(places, np.arange(x.shape[1])) else matrices.take_columns(x, places)
             intercept = np.flatnonzero(own & (objective.places == x.shape[1]))
+            places = objective.places[slopes]
+            columns = x if len(places) == x.shape[1] and family.n_outputs == 1 else x[:, places]
             centered = len(intercept) > 0 or not family.has_intercept
             scales = objective.inverse[places]
             self.outputs.append(
                 _Output(columns, weights, centers[places], scales, centered, slopes, intercept)
             )
-        self.max_sweeps = max_sweeps or _MOST_SWEEPS
+        self.max_sweeps, self.threads = max_sweeps or _MOST_SWEEPS, objective.design.threads
 
     def solve(
         self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool
     ) -> None:
+        def descend(task: tuple[_Output, slice]) -> None:
+            output, rows = task
+            output.solve(
+                terms, coefs[rows], gradients[rows], lambdas[rows], tolerances[rows], self.max_sweeps
+            )
+
+        # The smallest lambdas take longest, so they go first.
+        blocks = [slice(max(0, stop - LANES), stop) for stop in range(len(lambdas), 0, -LANES)]
+        parallel_map(descend, [(output, rows) for rows in blocks for output in self.outputs], self.threads)
+
+    def multiply(self, vectors: Array) -> Array:
+        """H times each row of `vectors`."""
+        products = np.empty_like(vectors)
         for output in self.outputs:
-            output.solve(terms, coefs, gradients, lambdas, tolerances, chain, self.max_sweeps)
+            output.multiply(vectors, products)
+        return products
 
 
 class _Output:
-    """One output's quadratic. Centring its columns under the curvature decouples the intercept."""
+    """One output's quadratic, divided by the total curvature. Centring under it decouples the intercept."""
 
     def __init__(
         self,
@@ -66,202 +92,172 @@ class _Output:
         slopes: Array,
         intercept: Array,
     ) -> None:
-        self.slopes, self.intercept = slopes, intercept
+        self.x, self.scales, self.slopes, self.intercept = x, scales, slopes, intercept
         self.total = max(weights.sum(), 1e-300)
-        means = matrices.combine_rows(x, weights[None])[0] / self.total if centered else centers
-        self.tilt = (means - centers) * scales
-        roots = np.sqrt(weights)
-        self.rows = len(roots)
-        if matrices.is_sparse(x):
-            self.starts, self.indices = x.indptr.astype(np.uint64), x.indices.astype(np.uint32)
-            self.values = x.data * roots[x.indices] * np.repeat(scales, np.diff(x.indptr))
-            # Column j is its stored values less means[j] times the unit vector along `roots`.
-            self.means = means * scales * np.sqrt(self.total)
-        else:
-            vectors = np.subtract(x.T, means[:, None], order="C")
-            vectors *= scales[:, None]
-            vectors *= roots
-            self.starts = np.arange(len(vectors) + 1, dtype=np.uint64) * uint64(self.rows)
-            self.indices, self.values = np.empty(0, dtype=np.uint32), vectors.ravel()
-            self.means = np.zeros(len(vectors))
-        self.diagonal = np.empty(len(slopes))
-        _square_norms(self.starts, self.values, self.means, self.diagonal)
+        self.weights = weights / self.total
+        self.starts, self.rows, values = Compressed.of(x)
+        # Column j of A is its stored values less means[j] times the unit vector of the weights' roots.
+        self.values, (self.means, squares) = np.empty(len(values), float32), np.empty((2, len(slopes)))
+        _scale(
+            self.starts, self.rows, values, np.sqrt(self.weights), scales, self.values, self.means, squares
+        )
+        self.means *= centered
+        self.tilt = self.means - centers * scales
+        self.diagonal = np.maximum(squares - self.means**2, 1e-6 * squares + 1e-30)
+
+    def multiply(self, vectors: Array, products: Array) -> None:
+        own = vectors[:, self.slopes]
+        image = matrices.combine_columns(self.x, own * self.scales) - (own @ self.means)[:, None]
+        level = (vectors[:, self.intercept].sum(axis=1) + own @ self.tilt)[:, None]
+        centered = matrices.combine_rows(self.x, image * self.weights) * self.scales
+        products[:, self.slopes] = self.total * (centered + level * self.tilt)
+        products[:, self.intercept] = self.total * level
 
     def solve(
-        self,
-        terms: Terms,
-        coefs: Array,
-        gradients: Array,
-        lambdas: Array,
-        tolerances: Array,
-        chain: bool,
-        sweeps: int,
+        self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, sweeps: int
     ) -> None:
         own, count = self.slopes, len(self.slopes)
+        depth = _UPPER + 1 if terms.bounded else _ZERO + 1
         penalty = np.stack([terms.l1[own], terms.l2[own], terms.lower[own], terms.upper[own]])
-        # A state is the coefficients, then A times their change, then that vector's part along the mean.
-        history = np.zeros((_DEPTH + 3, count + self.rows + 1))
-        state, earlier = history[0], np.zeros((2, history.shape[1]))
-        active, small = np.empty(count, dtype=np.uint32), np.empty((_DEPTH, _DEPTH + 1))
-        per_call = max(2 * _DEPTH + 2, int(_WORK_PER_CALL / (len(self.values) + 1)))
-        for index, lambda_ in enumerate(lambdas):
-            start, pull = coefs[index, own], gradients[index, self.intercept].sum()
-            gradient = gradients[index, own] - self.tilt * pull
-            if index == 0 or not chain:
-                state[:count], state[count:] = start, 0
-            reach = 0.0
-            if chain and index > 1 and lambdas[index - 2] > lambdas[index - 1]:
-                reach = min(1.5, (lambdas[index - 1] - lambda_) / (lambdas[index - 2] - lambdas[index - 1]))
-            earlier[1], earlier[0] = earlier[0], state
-            result = np.empty(count)
-            for done in range(0, sweeps, per_call):
-                check_cancelled()
-                if _descend(
-                    self.starts, self.indices, self.values, self.means, self.diagonal, penalty, start, gradient,
-                    lambda_, tolerances[index], min(per_call, sweeps - done), history, earlier[1],
-                    0.0 if done else reach, active, small, result,
-                ):  # fmt: skip
-                    break
-            coefs[index, own], gradients[index, own] = state[:count], result
-            coefs[index, self.intercept] -= pull / self.total + self.tilt @ (state[:count] - start)
-            gradients[index, self.intercept] = 0
+        pulls = gradients[:, self.intercept].sum(axis=1)
+        state, image, shared = (aligned_zeros(rows, float32) for rows in (count * depth, self.x.shape[0], 6))
+        # In these units every lane's tolerance is 1.
+        units, active = tolerances / self.total, np.empty(count, dtype=np.uint32)
+        _prepare(coefs, gradients, own, self.tilt, pulls, penalty, lambdas, tolerances, units, state, shared)
+        ridge = penalty[1] / self.total
+        largest = max(ridge.max(initial=0), 1e-300)
+        shared[_STRENGTH, : len(lambdas)] = np.minimum(lambdas * largest, 1e30)
+        columns = np.stack([self.means, self.diagonal, ridge / largest], axis=1).astype(float32)
+        per_call = max(10, int(_WORK_PER_CALL / (len(self.values) + 1)))
+        for done in range(0, sweeps, per_call):
+            check_cancelled()
+            most = min(per_call, sweeps - done)
+            used = _descend(
+                self.starts, self.rows, self.values, columns, state, depth, image, shared, active, most
+            )
+            if used < most:
+                break
+        shifts = -pulls / self.total
+        _finish(coefs, gradients, own, self.tilt, pulls, penalty, tolerances, units, state, shifts)
+        coefs[:, self.intercept] += shifts[:, None]
+        gradients[:, self.intercept] = 0
+
+
+# The rows of what all columns share.
+_NOTHING, _MEAN, _STRENGTH, _TOLERANCE = range(4)
 
 
 @kernel
-def _square_norms(starts: Array, values: Array, means: Array, norms: Array) -> None:
-    for j in range(len(norms)):
-        total = 0.0
-        for i in range(starts[j], starts[j + 1]):
-            total += values[i] * values[i]
-        norms[j] = max(total - means[j] * means[j], 1e-10 * total + 1e-300)
-
-
-@callee
-def _dot(starts: Array, indices: Array, values: Array, means: Array, j: int, image: Array) -> float:
-    total, first = 0.0, starts[j]
-    if len(indices):
-        for i in range(first, starts[j + 1]):
-            total += values[i] * image[indices[i]]
-    else:
-        for i in range(starts[j + 1] - first):
-            total += values[first + i] * image[i]
-    return total - means[j] * image[len(image) - 1]
-
-
-@callee
-def _add(
-    starts: Array, indices: Array, values: Array, means: Array, j: int, change: float, image: Array
+def _scale(
+    starts: Array,
+    rows: Array,
+    values: Array,
+    roots: Array,
+    scales: Array,
+    scaled: Array,
+    means: Array,
+    squares: Array,
 ) -> None:
-    first = starts[j]
-    if len(indices):
-        for i in range(first, starts[j + 1]):
-            image[indices[i]] += change * values[i]
-    else:
-        for i in range(starts[j + 1] - first):
-            image[i] += change * values[first + i]
-    image[len(image) - 1] += change * means[j]
+    for j in range(len(scales)):
+        mean = square = 0.0
+        for i in range(starts[j], starts[j + 1]):
+            value = values[i] * scales[j] * roots[rows[i]]
+            scaled[i], mean, square = value, mean + value * roots[rows[i]], square + value * value
+        means[j], squares[j] = mean, square
 
 
-@callee
-def _value(state: Array, penalty: Array, start: Array, gradient: Array, lambda_: float) -> float:
-    count, total = len(start), 0.0
-    for j in range(uint64(count)):
-        coef = state[j]
-        total += gradient[j] * (coef - start[j])
-        total += lambda_ * (penalty[0, j] * (abs(coef) - abs(start[j])) + 0.5 * penalty[1, j] * coef * coef)
-    for i in range(uint64(count), uint64(len(state) - 1)):
-        total += 0.5 * state[i] * state[i]
-    return total - 0.5 * state[len(state) - 1] ** 2
-
-
-@callee
-def _anderson(history: Array, count: int, small: Array) -> None:
-    """Put the combination of the last iterates with the least movement in the last row of `history`."""
-    depth = len(small)
-    for a in range(depth):
-        for b in range(a + 1):
-            total = 0.0
-            for j in range(uint64(count)):
-                total += (history[a + 2, j] - history[a + 1, j]) * (history[b + 2, j] - history[b + 1, j])
-            small[a, b] = small[b, a] = total
-        small[a, a], small[a, depth] = small[a, a] * (1 + 1e-10) + 1e-300, 1.0
-    for a in range(depth):
-        for b in range(depth):
-            if b != a:
-                ratio = small[b, a] / small[a, a]
-                for c in range(depth + 1):
-                    small[b, c] -= ratio * small[a, c]
-    total = 0.0
-    for a in range(depth):
-        total += small[a, depth] / small[a, a]
-    trial = history[depth + 2]
-    for j in range(uint64(len(trial))):
-        trial[j] = 0.0
-    for a in range(depth):
-        weight = small[a, depth] / small[a, a] / total
-        for j in range(uint64(len(trial))):
-            trial[j] += weight * history[a + 2, j]
+@kernel
+def _prepare(
+    coefs: Array, gradients: Array, own: Array, tilt: Array, pulls: Array, penalty: Array, lambdas: Array,
+    tolerances: Array, units: Array, state: Array, shared: Array,
+) -> None:  # fmt: skip
+    depth = len(state) // max(len(own), 1)
+    for start in range(0, len(own), 64):  # in strips, so that each state's cache lines are written once
+        for lane in range(uint64(len(lambdas))):
+            lambda_, per_slope, per_coef, worst = lambdas[lane], 1 / tolerances[lane], 1 / units[lane], 0.0
+            for j in range(uint64(start), uint64(min(start + 64, len(own)))):
+                coef, row = coefs[lane, uint64(own[j])], j * uint64(depth)
+                slope = (
+                    gradients[lane, uint64(own[j])] - tilt[j] * pulls[lane] + lambda_ * penalty[1, j] * coef
+                )
+                threshold = lambda_ * penalty[0, j]
+                above, below = (slope + threshold) * per_slope, (slope - threshold) * per_slope
+                state[row + uint64(_ABOVE), lane], state[row + uint64(_BELOW), lane] = above, below
+                state[row + uint64(_ZERO), lane] = -coef * per_coef
+                if depth > _LOWER:
+                    state[row + uint64(_LOWER), lane] = (penalty[2, j] - coef) * per_coef
+                    state[row + uint64(_UPPER), lane] = (penalty[3, j] - coef) * per_coef
+                up = -(below if coef < 0 else above) if coef < penalty[3, j] else 0.0
+                worst = max(worst, up, (above if coef > 0 else below) if coef > penalty[2, j] else 0.0)
+            # float32 cannot remove more than five digits of the violation.
+            shared[_TOLERANCE, lane] = max(shared[_TOLERANCE, lane], 1.0, 1e-5 * worst)
 
 
 @kernel
 def _descend(
-    starts: Array, indices: Array, values: Array, means: Array, diagonal: Array, penalty: Array,
-    start: Array, gradient: Array, lambda_: float, tolerance: float, sweeps: int,
-    history: Array, earlier: Array, reach: float, active: Array, small: Array, result: Array,
-) -> bool:  # fmt: skip
-    """Sweep until one over all columns finds no violation above `tolerance`; `result` gets the gradients."""
-    count, depth = len(start), len(small)
-    state, trial = history[0], history[depth + 2]
-    image, trial_image = state[count:], trial[count:]
-    extrapolated = reach > 0
-    if extrapolated:  # along the path
-        for j in range(uint64(len(state))):
-            trial[j] = state[j] + reach * (state[j] - earlier[j])
-    everything, size, stored = True, 0, 0
-    for _ in range(sweeps):
-        if extrapolated:
-            # Keep each coefficient's sign and bounds, and keep the trial only if the objective falls.
-            for j in range(count):
-                value = min(max(trial[j], penalty[2, j]), penalty[3, j])
-                if penalty[0, j] > 0 and value * state[j] <= 0:
-                    value = 0.0
-                if value != trial[j]:
-                    _add(starts, indices, values, means, j, value - trial[j], trial_image)
-                    trial[j] = value
-            if _value(trial, penalty, start, gradient, lambda_) < _value(
-                state, penalty, start, gradient, lambda_
-            ):
-                for j in range(uint64(len(state))):
-                    state[j] = trial[j]
-            extrapolated = False
-        if stored == 0:
-            for j in range(uint64(len(state))):
-                history[1, j] = state[j]
-        worst, visits = 0.0, count if everything else size
-        if everything:
-            size = 0
+    starts: Array, rows: Array, values: Array, columns: Array, state: Array, depth: int, image: Array,
+    shared: Array, active: Array, sweeps: int,
+) -> int:  # fmt: skip
+    """Sweep until one over all columns finds every violation within tolerance. Returns the sweeps made."""
+    nothing, mean = load(shared, _NOTHING), load(shared, _MEAN)
+    strength, tolerance = load(shared, _STRENGTH), load(shared, _TOLERANCE)
+    everything, size = True, 0
+    for sweep in range(sweeps):
+        worst, visits = nothing, len(columns) if everything else size
+        size = 0 if everything else size
         for visit in range(visits):
-            j = visit if everything else np.int64(active[visit])
-            slope = gradient[j] + _dot(starts, indices, values, means, j, image)
-            curve, target = diagonal[j] + lambda_ * penalty[1, j], diagonal[j] * state[j] - slope
-            excess = abs(target) - lambda_ * penalty[0, j]
-            value = min(max(np.copysign(max(excess, 0.0), target) / curve, penalty[2, j]), penalty[3, j])
-            change = value - state[j]
-            result[j] = slope + diagonal[j] * change
-            if change != 0:
-                _add(starts, indices, values, means, j, change, image)
-                state[j] = value
-                worst = max(worst, abs(change) * curve)
-            if everything and excess > -0.02 * lambda_ * penalty[0, j]:
+            j = uint64(visit) if everything else uint64(active[visit])
+            first, stop, row = starts[j], starts[j + uint64(1)], np.int64(j) * depth
+            slope = mean * -columns[j, 0]
+            for i in range(first, stop):
+                slope = slope + load(image, rows[i]) * values[i]
+            old, zero, ridge = load(state, row + _CHANGE), load(state, row + _ZERO), strength * columns[j, 2]
+            store(state, row + _IMAGE, slope)
+            slope, curve = slope + ridge * old, (ridge + columns[j, 1]) * (1 / _RELAXATION)
+            # The proximal step is the median of the minima of the two branches and of the kink between them.
+            above = old - (slope + load(state, row + _ABOVE)) / curve
+            below = old - (slope + load(state, row + _BELOW)) / curve
+            new = maximum(above, minimum(below, zero))
+            if depth > _LOWER:
+                new = minimum(maximum(new, load(state, row + _LOWER)), load(state, row + _UPPER))
+            change = new - old
+            size_of_change = maximum(change, nothing - change)
+            if any_positive(size_of_change):
+                for i in range(first, stop):
+                    store(image, rows[i], load(image, rows[i]) + change * values[i])
+                store(state, row + _CHANGE, new)
+                mean, worst = mean + change * columns[j, 0], maximum(worst, size_of_change * curve)
+            if everything and any_positive(maximum(above - zero, zero - below) + (below - above) * 0.01):
                 active[size] = j
                 size += 1
-        if worst <= tolerance and everything:
-            return True
-        everything = worst <= tolerance
-        for j in range(uint64(len(state))):
-            history[stored + 2, j] = state[j]
-        stored = (stored + 1) % depth
-        if stored == 0 and not everything:
-            _anderson(history, count, small)
-            extrapolated = True
-    return False
+        store(shared, _MEAN, mean)
+        settled = not any_positive(worst - tolerance)
+        if settled and everything:
+            return sweep
+        everything = settled or sweep % 8 == 2
+    return sweeps
+
+
+@kernel
+def _finish(
+    coefs: Array, gradients: Array, own: Array, tilt: Array, pulls: Array, penalty: Array, tolerances: Array,
+    units: Array, state: Array, shifts: Array,
+) -> None:  # fmt: skip
+    """Apply the changes, landing exactly on zeros and bounds."""
+    depth = len(state) // max(len(own), 1)
+    for start in range(0, len(own), 64):
+        for lane in range(uint64(len(units))):
+            for j in range(uint64(start), uint64(min(start + 64, len(own)))):
+                place, row = uint64(own[j]), j * uint64(depth)
+                change, old = state[row + uint64(_CHANGE), lane], coefs[lane, place]
+                gradients[lane, place] += (
+                    state[row + uint64(_IMAGE), lane] * tolerances[lane] - tilt[j] * pulls[lane]
+                )
+                if change != 0:
+                    new = 0.0 if change == state[row + uint64(_ZERO), lane] else old + change * units[lane]
+                    if depth > _LOWER:
+                        new = penalty[2, j] if change <= state[row + uint64(_LOWER), lane] else new
+                        new = penalty[3, j] if change >= state[row + uint64(_UPPER), lane] else new
+                        new = min(max(new, penalty[2, j]), penalty[3, j])
+                    coefs[lane, place] = new
+                    shifts[lane] -= tilt[j] * (new - old)

@@ -1,10 +1,12 @@
 """Proximal Newton steps for several lambdas at once, with one shared Hessian."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.solvers.anderson import Anderson
 from shrinkage.solvers.objective import Evaluation
 from shrinkage.solvers.working_set import WorkingSet
 from shrinkage.threads import check_cancelled
@@ -26,6 +28,7 @@ class Batch:
     gradients: Array
     nuisance_sums: Array | None
     rounds: Array
+    violations: Array = None
 
     def accept(self, rows: Array, coefs: Array, nuisance: Array, found: Evaluation, which: Array) -> None:
         """Move `rows` to the trial points marked by `which`."""
@@ -47,71 +50,89 @@ def inner_tolerances(working: WorkingSet, targets: Array, distances: Array | flo
 def converge(working: WorkingSet, batch: Batch, forced: Array | None = None) -> Array:
     """Iterate until every lambda meets its target on the working set, or is given up. Returns which moved.
 
-    The `forced` lambdas take a step even if they meet it.
+    The `forced` lambdas take a step even if they meet it. `batch.violations` is left up to date.
     """
-    objective, terms, family = working.objective, working.terms, working.objective.family
-    count = len(batch.lambdas)
-    limit = working.settings.max_iter or _MOST_ROUNDS
-    merits = batch.losses + terms.value(batch.coefs, batch.lambdas)
-    lengths, stalls, last = np.ones(count), np.zeros(count), np.full(count, np.inf)
-    moved, flat = np.zeros((2, count), dtype=bool)
-    mixer, refreshes = _Mixer(batch.coefs.shape), 0
+    limit, search = working.settings.max_iter or _MOST_ROUNDS, None
     while True:
         check_cancelled()
-        distances = terms.violation(batch.coefs, batch.gradients, batch.lambdas) / batch.targets
-        proposed = batch.nuisance
+        batch.violations = working.terms.violation(batch.coefs, batch.gradients, batch.lambdas)
+        distances, nuisance = batch.violations / batch.targets, batch.nuisance
         if batch.nuisance_sums is not None:
-            proposed, errors = family.update_nuisance(batch.nuisance, batch.nuisance_sums)
+            proposed, errors = working.objective.family.update_nuisance(nuisance, batch.nuisance_sums)
             errors /= max(0.01 * working.settings.tol, 1e-7)
-            proposed, distances = (
-                np.where(errors > 1, proposed, batch.nuisance),
-                np.maximum(distances, errors),
-            )
-        pending = (distances > 1) & (stalls < _MOST_STALLS)
-        if forced is not None:
-            pending, forced = pending | forced, None
-        rows = np.flatnonzero(pending & (batch.rounds < limit))
+            nuisance, distances = np.where(errors > 1, proposed, nuisance), np.maximum(distances, errors)
+        pending = distances > 1 if forced is None else (distances > 1) | forced
+        if search is not None:
+            pending &= search.stalls < _MOST_STALLS
+        rows, forced = (pending & (batch.rounds < limit)).nonzero()[0], None
         if not len(rows):
-            return moved
+            return pending & False if search is None else search.moved
+        search = search or _Search(working, batch)
+        search.renew_model(rows, distances[rows])
+        search.step(rows, distances[rows], nuisance[rows])
 
-        # A new Hessian pays if it saves more rounds than it costs. The first is for the middle of the batch;
-        # after that the leading lambda gets it, so that at worst they finish one by one by Newton's method.
-        rates = distances[rows] / last[rows]
-        rate = min(np.sort(rates)[len(rates) // 2], 0.99)
-        remaining = np.log(distances[rows].max() + 1) / -np.log(rate) if rate > 0 else 0
-        if working.solver is None or remaining > 2.5 + _hessian_cost(working, len(rows)):
-            pivot = rows[0] if refreshes > 1 else rows[len(rows) // 2]
-            working.precise |= refreshes > 3 + count // 4 or (family.quadratic and refreshes > 1)
-            working.refresh(batch.coefs[pivot], batch.nuisance[pivot])
-            refreshes += 1
-            mixer.forget(slice(None))
-            stalls[pivot] += working.precise and distances[pivot] > 0.9 * last[pivot] and flat[pivot]
-        last[rows] = distances[rows]
 
+class _Search:
+    """The safeguards of the iteration: when to form a new Hessian, and how far to trust a step."""
+
+    def __init__(self, working: WorkingSet, batch: Batch) -> None:
+        self.working, self.batch, count = working, batch, len(batch.lambdas)
+        self.merits = batch.losses + working.terms.value(batch.coefs, batch.lambdas)
+        self.lengths, self.stalls, self.distances = np.ones(count), np.zeros(count), np.full(count, np.inf)
+        self.moved, self.flat = np.zeros((2, count), dtype=bool)
+        self.anderson, self.refreshes = Anderson(*batch.coefs.shape), 0
+
+    def renew_model(self, rows: Array, distances: Array) -> None:
+        """Form a new Hessian if, at the present rate, that saves more rounds than it costs."""
+        working, batch = self.working, self.batch
+        rates, self.distances[rows] = distances / self.distances[rows], distances
+        rate = min(sorted(rates.tolist())[len(rates) // 2], 0.99)
+        remaining = math.log(distances.max() + 1) / -math.log(rate) if rate > 0 else 0
+        if working.solver is not None and remaining <= 5 + 1.5 * _hessian_cost(working, len(rows)):
+            return
+        # The first ones are for the middle of the batch. After that the leading lambda gets them, so that at
+        # worst the lambdas finish one by one, by Newton's method.
+        place = 0 if self.refreshes > 1 else len(rows) // 2
+        pivot, quadratic = rows[place], working.objective.family.quadratic
+        working.precise |= self.refreshes > (1 if quadratic else 3 + len(self.merits) // 4)
+        working.refresh(batch.coefs[pivot], batch.nuisance[pivot])
+        self.refreshes += 1
+        self.anderson.forget(slice(None))
+        self.stalls[pivot] += working.precise and rates[place] > 0.9 and self.flat[pivot]
+
+    def step(self, rows: Array, distances: Array, nuisance: Array) -> None:
+        """Try one step at each of `rows`. One that raises the objective is shorter next time."""
+        working, batch, terms = self.working, self.batch, self.working.terms
         assert working.solver is not None
-        starts, lambdas = batch.coefs[rows], batch.lambdas[rows]
-        trial, slopes = starts.copy(), batch.gradients[rows]
-        tolerances = inner_tolerances(working, batch.targets[rows], distances[rows])
-        working.solver.solve(terms, trial, slopes, lambdas, tolerances, False)
-        if not family.quadratic and terms.convex:
-            trial = mixer.mix(rows, starts, trial, slopes - batch.gradients[rows], working)
-        nuisance = proposed[rows]
-        short = lengths[rows] < 1
-        if short.any():
-            reach = lengths[rows][short]
-            trial[short] = starts[short] + reach[:, None] * (trial - starts)[short]
-            nuisance[short] = batch.nuisance[rows][short] * (1 - reach) + reach * nuisance[short]
-        found = objective.evaluate(trial, nuisance)
-        values = found.losses + terms.value(trial, lambdas)
-        rounding = 1e-12 * (np.abs(merits[rows]) + objective.loss_size)
-        better = values <= merits[rows] + rounding
-        batch.accept(rows, trial, nuisance, found, better)
-        flat[rows] = (np.abs(values - merits[rows]) <= rounding) | (lengths[rows] < 1e-12)
-        merits[rows[better]] = values[better]
-        moved[rows[better]] = True
+        starts, gradients, lambdas = batch.coefs[rows], batch.gradients[rows], batch.lambdas[rows]
+        trial, slopes = starts.copy(), gradients.copy()
+        working.solver.solve(
+            terms, trial, slopes, lambdas, inner_tolerances(working, batch.targets[rows], distances), False
+        )
+        if not working.objective.family.quadratic and terms.convex:
+            self.anderson.mix(rows, starts, trial, slopes - gradients, terms)
+        lengths = self.lengths[rows]
+        if lengths.min() < 1:
+            short = lengths < 1
+            trial[short] = starts[short] + lengths[short, None] * (trial - starts)[short]
+            nuisance = batch.nuisance[rows] * (1 - lengths) + lengths * nuisance
+            self.anderson.forget(rows[short])
+            self.lengths[rows] = np.minimum(1, 2 * lengths)
+        found = working.objective.evaluate(trial, nuisance)
+        merits, values = self.merits[rows], found.losses + terms.value(trial, lambdas)
+        gains, rounding = merits - values, working.objective.rounding(merits)
+        better = gains >= -rounding
         batch.rounds[rows] += 1
-        lengths[rows] = np.where(better, np.minimum(1, 4 * lengths[rows]), lengths[rows] / 4)
-        mixer.forget(rows[short | ~better])
+        self.flat[rows] = np.abs(gains) <= rounding
+        if better.all():
+            better = slice(None)
+        else:
+            worse = rows[~better]
+            self.lengths[worse] = lengths[~better] / 4
+            self.flat[worse] |= self.lengths[worse] < 1e-12
+            self.anderson.forget(worse)
+        batch.accept(rows, trial, nuisance, found, better)
+        self.merits[rows[better]], self.moved[rows[better]] = values[better], True
 
 
 def _hessian_cost(working: WorkingSet, lambdas: int) -> float:
@@ -124,32 +145,3 @@ def _hessian_cost(working: WorkingSet, lambdas: int) -> float:
     hessian = rows * size * (size / 4 + 40) + size**3 / 2 + 3e6
     one_round = lambdas * (rows * objective.n_outputs * (2 * columns + 150) + 15 * size**2) + 5e6
     return hessian / one_round
-
-
-class _Mixer:
-    """Anderson acceleration of depth one, which makes up for much of a stale Hessian."""
-
-    def __init__(self, shape: tuple[int, int]) -> None:
-        self.trials, self.steps, self.images = np.zeros((3, *shape))
-        self.known = np.zeros(shape[0], dtype=bool)
-
-    def forget(self, rows: Array | slice) -> None:
-        self.known[rows] = False
-
-    def mix(self, rows: Array, starts: Array, trials: Array, images: Array, working: WorkingSet) -> Array:
-        """Blend `trials` with the last ones so that the step is least in the norm of H; `images` is H step."""
-        steps, mixed = trials - starts, trials
-        if self.known[rows].any():
-            change = images - self.images[rows]
-            size = np.einsum("lj,lj->l", steps - self.steps[rows], change)
-            usable = self.known[rows] & (size > 0)
-            weights = np.einsum("lj,lj->l", steps, change) * usable / np.where(usable, size, 1.0)
-            mixed = trials - np.clip(weights, -4, 0.7)[:, None] * (trials - self.trials[rows])
-            # Zeros, signs and bounds are those of the trial.
-            terms = working.terms
-            mixed = np.where((mixed * trials > 0) | terms.smooth, mixed, trials)
-            if terms.bounded:
-                inside = (terms.lower < trials) & (trials < terms.upper)
-                mixed = np.where(inside, np.clip(mixed, terms.lower, terms.upper), trials)
-        self.trials[rows], self.steps[rows], self.images[rows], self.known[rows] = trials, steps, images, True
-        return mixed

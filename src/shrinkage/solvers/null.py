@@ -34,33 +34,33 @@ def fit_null(objective: Objective, terms: Terms, l1_ratio: float) -> Null:
     if objective.intercept:
         coefs[0, -family.n_outputs :] = intercepts
     nuisance = np.array([family.start_nuisance(objective.target_means, objective.target_deviations)])
-    working = WorkingSet(objective, terms.without_penalty(), Settings(tol=1e-8), coordinates)
-    working.precise = True
-    found = working.objective.evaluate(coefs, nuisance, full=True)
+    restricted = objective.restrict(coordinates)
+    found = restricted.evaluate(coefs, nuisance, full=True)
     zero, finite = np.zeros(1), np.ones(1, dtype=bool)
     start = Solution(zero, coordinates, coefs.copy(), nuisance.copy(), found.losses.copy(), zero, finite)
 
-    target = np.array([2e-13 * objective.residual_size])
-    own = found.gradients.take(coordinates, axis=1)
-    batch = Batch(zero, target, coefs, nuisance, found.losses, own, found.nuisance_sums, np.zeros(1))
-    has_slopes = len(working.objective.columns) > 0
-    if has_slopes or found.nuisance_sums is not None or np.abs(own).max(initial=0) > target[0]:
+    target, own = 2e-13 * objective.residual_size, found.gradients.take(coordinates, axis=1)
+    violation, has_slopes = np.abs(own).max(axis=1, initial=0), len(restricted.columns) > 0
+    if has_slopes or found.nuisance_sums is not None or violation[0] > target:
+        working = WorkingSet(restricted, terms.without_penalty(), Settings(tol=1e-8), coordinates)
+        working.precise = True
+        targets = np.array([target or 1.0])
+        batch = Batch(zero, targets, coefs, nuisance, found.losses, own, found.nuisance_sums, np.zeros(1))
         converge(working, batch)
-        found = working.objective.evaluate(coefs, nuisance, full=True)
-    if has_slopes:
-        free = working.terms.unrestrained(coefs[0], 0.0)
-        finite = np.array([not diverges(working.objective, coefs[0], nuisance[0], free, start.coefs[0])])
+        found, violation = restricted.evaluate(coefs, nuisance, full=True), batch.violations
+        if has_slopes:
+            free = working.terms.unrestrained(coefs[0], 0.0)
+            finite = np.array([not diverges(restricted, coefs[0], nuisance[0], free, start.coefs[0])])
 
     gradient, penalized = found.gradients[0], terms.movable & ~terms.unpenalized
     largest = float(np.abs(gradient).max())
-    if largest < 1e-11 * objective.residual_size or not penalized.any():
+    if largest <= 1e-11 * objective.residual_size or not penalized.any():
         largest, gradient = 0.0, np.zeros_like(gradient)
     lambda_max = float(terms.entry(gradient[None]).max())
     factors = np.sort(terms.l1[terms.l1 > 0])
     typical = min(1.0, factors[len(factors) // 2] / l1_ratio) if len(factors) else 1.0
     yardstick = Yardstick(largest, l1_ratio, typical)
     top = np.array([np.inf if largest and (penalized & terms.smooth).any() else lambda_max])
-    violation = working.terms.violation(coefs, found.gradients.take(coordinates, axis=1), zero)
-    kkt = violation / (largest or objective.residual_size)
+    kkt = violation / (largest or objective.residual_size or 1.0)
     solution = Solution(top, coordinates, coefs, nuisance, found.losses, kkt, finite)
     return Null(solution, gradient, start, lambda_max, yardstick)

@@ -1,51 +1,23 @@
-"""The smooth part of the objective, in the solver's coordinates (see `penalties.terms`).
+"""The smooth part of the objective, in the solver's coordinates (see `penalties.terms`)."""
 
-Standardising is algebra on the coefficients and gradients: X itself is never rescaled.
-"""
-
-from copy import copy
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage.arrays import Array, plain
 from shrinkage.designs import passes
 from shrinkage.designs.base import Design
 from shrinkage.designs.in_memory import LEAST_PARALLEL_WORK, MemoryDesign
 from shrinkage.designs.moments import Moments
 from shrinkage.families.base import Family
 from shrinkage.memory import require_memory
+from shrinkage.solvers.scaling import Scaling, raw_coefficients, standard_gradients, standard_hessian
 from shrinkage.threads import parallel_map
 
 # Multiplications above which a Hessian, which only preconditions, is formed in float32.
 _SINGLE_PRECISION_WORK = 2e7
-
-
-@dataclass(frozen=True, eq=False)
-class Scaling:
-    """The solver's column j is `(x_j - centers[j]) * inverse[j]`; `inverse` is 0 for a column left out."""
-
-    centers: Array
-    deviations: Array
-    inverse: Array
-    distances: Array  # |mean| / deviation
-
-    @classmethod
-    def of(cls, moments: Moments, columns: int, centered: bool) -> "Scaling":
-        """Unit variance. A constant column is left out if `centered`, and otherwise kept as it is."""
-        means, deviations = moments.means[:columns], moments.deviations[:columns]
-        constant = deviations == 0
-        deviations = np.where(constant, 1.0, deviations)
-        inverse = np.where(constant & (centered | (means == 0)), 0.0, 1 / deviations)
-        centers = means if centered else np.zeros(columns)
-        return cls(centers, deviations, inverse, np.abs(centers) * inverse)
-
-    def shift(self, limit: float) -> Array | None:
-        """What to subtract from X before a product: the centres more than `limit` deviations from 0."""
-        far = self.distances > limit
-        return np.where(far, self.centers, 0.0) if far.any() else None
+_NONE = np.empty(0, dtype=np.intp)
 
 
 class Evaluation(NamedTuple):
@@ -68,7 +40,7 @@ class Objective:
         self.size = (self.n_columns + 1) * self.n_outputs
         # Subtracting is free on small data, and there it buys the last digits.
         self.shift = scaling.shift(1e3 if design.n_rows * design.n_columns > 1e5 else 4)
-        self.coordinates = np.empty(0, dtype=np.intp)
+        self.coordinates = _NONE
         self.target_means, self.target_deviations = (
             moments.means[self.n_columns :],
             moments.deviations[self.n_columns :],
@@ -77,9 +49,14 @@ class Objective:
         self.residual_size = family.residual_size(self.target_means, self.target_deviations)
         self.loss_size = family.loss_size(self.target_means, self.target_deviations)
 
+    def rounding(self, values: Array) -> Array:
+        """The rounding error to allow for in values of the objective."""
+        return 1e-12 * (np.abs(values) + self.loss_size)
+
     def restrict(self, coordinates: Array) -> Self:
         """The same objective in `coordinates`; all others are zero."""
-        view = copy(self)
+        view = object.__new__(type(self))
+        view.__dict__.update(self.__dict__)
         view.coordinates = coordinates
         view._locate()
         return view
@@ -89,13 +66,17 @@ class Objective:
         columns, self.outputs = np.divmod(self.coordinates, self.n_outputs)
         slopes = columns < self.n_columns
         if self.n_outputs == 1:
-            self.columns = columns[slopes]
-            self.places = np.where(slopes, np.cumsum(slopes) - 1, len(self.columns))
+            self.columns, self.places = columns[slopes], slopes.cumsum() - 1
+            self.places[~slopes] = len(self.columns)
         else:
             distinct, self.places = np.unique(columns, return_inverse=True)
             self.columns = distinct[distinct < self.n_columns]
-        self.inverse = self.scaling.inverse[self.columns]
-        self.everything = len(self.columns) == self.n_columns and bool((np.diff(self.columns) > 0).all())
+        count = len(self.columns)
+        self.everything = count == self.n_columns and bool((self.columns == np.arange(count)).all())
+        self.inverse, self.own_centers = (
+            self.scaling.inverse[self.columns],
+            self.centers(self.shift, self.columns),
+        )
         self._narrow()
 
     def _narrow(self) -> None:
@@ -103,19 +84,16 @@ class Objective:
 
     def centers(self, shift: Array | None, columns: Array | slice) -> Array:
         """The centres of the shifted columns."""
-        return self.scaling.centers[columns] - (0 if shift is None else shift[columns])
-
-    def _spread(self, coefs: Array) -> Array:
-        """Coefficients as (lambdas, outputs, columns + 1), the intercept last."""
-        spread = np.zeros((len(coefs), self.n_outputs, len(self.columns) + 1))
-        spread[:, self.outputs, self.places] = coefs
-        return spread
+        return (
+            self.scaling.centers[columns] if shift is None else self.scaling.centers[columns] - shift[columns]
+        )
 
     def predictor(self, coefs: Array, nuisance: Array, shift: Array | None) -> passes.Predictor:
         """The linear predictors of `coefs` in terms of the stored columns."""
-        spread = self._spread(coefs)
-        slopes = spread[:, :, :-1] * self.inverse
-        intercepts = spread[:, :, -1] - slopes @ self.centers(shift, self.columns)
+        shape = len(coefs), self.n_outputs
+        slopes, intercepts = np.zeros((*shape, len(self.columns))), np.zeros(shape)
+        centers = self.own_centers if shift is self.shift else self.centers(shift, self.columns)
+        raw_coefficients(plain(coefs), self.places, self.outputs, centers, self.inverse, slopes, intercepts)
         return passes.Predictor(
             None if self.everything else self.columns, slopes, intercepts, nuisance, shift
         )
@@ -125,8 +103,10 @@ class Objective:
         design = self.design
         if isinstance(design, MemoryDesign) and not design.divisible and design.threads > 1:
             # The rows cannot be shared out, so the lambdas are.
-            work = len(coefs) * design.n_rows * (64 + (0 if design.sparse else len(self.columns)))
-            count = int(min(design.threads, len(coefs), 1 + work // LEAST_PARALLEL_WORK))
+            columns = self.n_columns if full else len(self.columns)
+            cells = 8 * design.x.nnz * columns / self.n_columns if design.sparse else design.n_rows * columns
+            work = len(coefs) * (cells + 200 * design.n_rows)
+            count = int(min(design.threads, len(coefs) // 4, 1 + work // LEAST_PARALLEL_WORK))
             if count > 1:
                 shares = list(zip(np.array_split(coefs, count), np.array_split(nuisance, count), strict=True))
                 parts = parallel_map(lambda share: self._evaluate(share[0], share[1], full), shares, count)
@@ -139,19 +119,13 @@ class Objective:
         task = partial(passes.gradient_sums, family=self.family, predictor=predictor, full=full)
         count, weight = len(coefs), self.moments.weight
         losses, totals, products, nuisance_sums = self.design.reduce(task, count * self.n_outputs, full)
-        columns = slice(None) if full else self.columns
-        gradients = np.empty((len(totals), products.shape[1] + 1))
-        slopes = gradients[:, :-1]
-        with np.errstate(all="ignore"):
-            np.multiply(totals[:, None], self.centers(self.shift, columns), out=slopes)
-            np.subtract(products, slopes, out=slopes)
-            slopes *= self.scaling.inverse[columns] / weight
-            gradients[:, -1] = totals * (self.intercept / weight)
-        gradients = gradients.reshape(count, self.n_outputs, -1)
+        gradients = np.empty((count, self.size if full else len(self.coordinates)))
         if full:
-            return Evaluation(losses / weight, gradients.transpose(0, 2, 1).reshape(count, -1), nuisance_sums)
-        flat = gradients.reshape(count, -1).take(self.outputs * gradients.shape[2] + self.places, axis=1)
-        return Evaluation(losses / weight, flat, nuisance_sums)
+            layout = _NONE, _NONE, self.centers(self.shift, slice(None)), self.scaling.inverse
+        else:
+            layout = self.places, self.outputs, self.own_centers, self.inverse
+        standard_gradients(plain(products), totals, *layout, weight, self.intercept, gradients)
+        return Evaluation(losses / weight, gradients, nuisance_sums)
 
     def hessian(
         self, coefs: Array, nuisance: float, precise: bool = True, known: Array | None = None
@@ -201,21 +175,11 @@ class Objective:
             passes.curvature_sums, family=self.family, predictor=predictor, first=first, dtype=dtype
         )
         total, along, gram = self.design.reduce(task, (count - first) // 16 + 1)
-        # Z'WZ = X'WX - a c' - c (a - t c)' for centres c, with a = X'w and t = sum w.
-        centered = along - total * centers
-        gram -= np.stack([along, centers], axis=1)[first:] @ np.stack([centers, centered])
-        scale = self.inverse / self.moments.weight
-        rows = np.empty((count - first + 1, count + 1))
-        gram *= self.inverse[first:, None]
-        np.multiply(gram, scale, out=rows[:-1, :-1])
-        rows[-1, :-1], rows[-1, -1] = centered * scale, total / self.moments.weight
-        rows[:, -1] = rows[-1, first:]
-        if old or not np.array_equal(places, np.arange(count + 1)):
-            rows = rows.take(places[old:] - first, axis=0).take(places, axis=1)
-        if not old:
-            return rows
         hessian = np.empty((len(places), len(places)))
-        hessian[:old, :old], hessian[old:], hessian[:old, old:] = known, rows, rows[:, :old].T
+        if old:
+            hessian[:old, :old] = known
+        sums = plain(gram), plain(along), total
+        standard_hessian(*sums, plain(places), centers, self.inverse, self.moments.weight, old, hessian)
         return hessian
 
     def saturated_loss(self) -> float:
@@ -251,13 +215,19 @@ class GramObjective(Objective):
         pass
 
     def evaluate(self, coefs: Array, nuisance: Array, full: bool = False) -> Evaluation:
-        spread = self._spread(coefs)
+        count, outputs = len(coefs), self.n_outputs
+        if self.everything and outputs == 1 and self.coordinates[-1] == self.n_columns:
+            spread, rows = coefs.copy(), slice(None)
+        else:
+            spread = np.zeros((count, outputs, len(self.columns) + 1))
+            spread[:, self.outputs, self.places] = coefs
+            rows = slice(None) if self.everything else np.concatenate([self.columns, [self.n_columns]])
+        spread = spread.reshape(count, outputs, -1)
         spread[:, :, -1] -= self.origin
-        rows = slice(None) if self.everything else np.append(self.columns, self.n_columns)
-        flat = spread.reshape(-1, spread.shape[2])
-        gradients = (flat @ self.gram[rows]).reshape(len(coefs), self.n_outputs, -1) - self.linear
-        losses = self.constant + 0.5 * np.einsum("lkj,lkj->l", spread, (gradients - self.linear)[:, :, rows])
-        gradients = gradients.transpose(0, 2, 1).reshape(len(coefs), -1)
+        gradients = (spread.reshape(count * outputs, -1) @ self.gram[rows]).reshape(count, outputs, -1)
+        gradients -= self.linear
+        losses = self.constant + 0.5 * np.vecdot(spread, (gradients - self.linear)[:, :, rows]).sum(axis=1)
+        gradients = gradients.transpose(0, 2, 1).reshape(count, -1)
         return Evaluation(
             np.maximum(losses, 0), gradients if full else gradients.take(self.coordinates, axis=1)
         )
@@ -265,9 +235,9 @@ class GramObjective(Objective):
     def hessian(
         self, coefs: Array, nuisance: float, precise: bool = True, known: Array | None = None
     ) -> Array:
-        rows = self.coordinates[:: self.n_outputs] // self.n_outputs
-        if self.everything and np.array_equal(rows, np.arange(len(self.gram))):
+        if self.everything and self.coordinates[-1] == self.size - 1:
             return self.gram
+        rows = self.coordinates[:: self.n_outputs] // self.n_outputs
         return self.gram.take(rows, axis=0).take(rows, axis=1)
 
     def on_rows(self) -> Objective:

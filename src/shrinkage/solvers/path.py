@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from shrinkage.arrays import Array
+from shrinkage.lazy import lazy
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.certificate import diverges
 from shrinkage.solvers.inner import Settings
@@ -28,12 +28,12 @@ class PathSolver:
         self.objective, self.terms, self.settings = objective, terms, settings
         self.null = fit_null(objective, terms, l1_ratio)
 
-    @cached_property
+    @lazy
     def saturated_loss(self) -> float:
         """The mean loss of a perfect fit."""
         return self.objective.saturated_loss()
 
-    @cached_property
+    @lazy
     def _row_space(self) -> "tuple[RowSpace, PathSolver]":
         space = RowSpace(self.objective, self.terms)
         # A column's gradient is a combination of the components', so these must be solved more finely.

@@ -1,11 +1,10 @@
 """The inner solver for a quadratic penalty: one decomposition serves every lambda."""
 
-from functools import cached_property
-
 import numpy as np
 import scipy.linalg
 
 from shrinkage.arrays import Array
+from shrinkage.lazy import lazy
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.inner import InnerSolver
 
@@ -80,7 +79,7 @@ class RidgeSolver(InnerSolver):
         """The lambdas at which each principal component is halved; 0 for the undetermined ones."""
         return _without_rounding(np.linalg.eigvalsh(self._eliminate()[2]))
 
-    @cached_property
+    @lazy
     def spectrum(self) -> tuple[Array, Array, Array, Array]:
         """The elimination of the unpenalised coordinates, and the eigenpairs of what remains."""
         inverse, regression, reduced = self._eliminate()
@@ -107,11 +106,19 @@ class RidgeSolver(InnerSolver):
                 return steps.T
         return np.zeros_like(slopes)
 
-    @cached_property
+    @lazy
     def _unpenalized_spectrum(self) -> tuple[Array, Array]:
         return eigen(self.hessian)
 
+    @lazy
+    def _full_rank_factor(self) -> Array | None:
+        factor, failed = scipy.linalg.lapack.dpotrf(self.hessian.T, lower=True, clean=False)
+        norm = np.abs(self.hessian).sum(axis=1).max()
+        return None if failed or scipy.linalg.lapack.dpocon(factor, norm, uplo="L")[0] < 1e-11 else factor
+
     def _least_norm(self, starts: Array, slopes: Array) -> Array:
+        if self._full_rank_factor is not None:
+            return scipy.linalg.lapack.dpotrs(self._full_rank_factor, -slopes.T, lower=True)[0].T
         values, vectors = self._unpenalized_spectrum
         steps = -((slopes @ vectors) * _reciprocal(values)) @ vectors.T
         null = vectors[:, values == 0]

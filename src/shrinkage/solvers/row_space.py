@@ -1,17 +1,18 @@
-"""Wide ridge in the row space: n principal components stand in for the p penalised columns."""
+"""Wide ridge in the row space: n orthogonal combinations stand in for the p penalised columns."""
 
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import scipy.linalg
 
 from shrinkage.arrays import Array
 from shrinkage.designs import matrices
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.designs.moments import measure
 from shrinkage.penalties.terms import Terms
-from shrinkage.solvers.objective import Objective, Scaling
-from shrinkage.solvers.ridge import eigen
+from shrinkage.solvers.objective import Objective
+from shrinkage.solvers.scaling import Scaling
 from shrinkage.solvers.solution import Solution
 from shrinkage.threads import parallel_map
 
@@ -25,11 +26,11 @@ def suits_row_space(objective: Objective, terms: Terms) -> bool:
     if not (terms.is_ridge and isinstance(design, MemoryDesign)):
         return False
     penalized = np.count_nonzero(terms.movable & ~terms.unpenalized) // objective.n_outputs
-    return objective.moments.count < min(penalized, _MOST_ROWS)
+    return objective.moments.count < min(int(penalized), _MOST_ROWS)
 
 
 class RowSpace:
-    """With Z the penalised columns divided by sqrt(l2) and ZZ' = U S^2 U', ridge on U S has the same fit."""
+    """With Z the penalised columns divided by sqrt(l2) and ZZ' = L L', ridge on L has the same fit."""
 
     def __init__(self, objective: Objective, terms: Terms) -> None:
         design, scaling, outputs = objective.design, objective.scaling, objective.n_outputs
@@ -44,15 +45,19 @@ class RowSpace:
         width = max(1, design.n_columns // design.threads if design.sparse else _CHUNK_CELLS // design.n_rows)
         self.chunks = [slice(start, start + width) for start in range(0, design.n_columns, width)]
         shares = [self.chunks[thread :: design.threads] for thread in range(design.threads)]
-        products = sum(parallel_map(self._row_products, [share for share in shares if share], design.threads))
-        values, vectors = eigen(products[np.ix_(self.rows, self.rows)])
-        lengths, vectors = np.sqrt(values[values > 0]), vectors[:, values > 0]
-        self.duals = vectors / lengths
+        products: Array = sum(
+            parallel_map(self._row_products, [share for share in shares if share], design.threads)
+        )
+        products = products.take(self.rows, axis=0).take(self.rows, axis=1)
+        cutoff = 1e-14 * np.sqrt(len(products)) * products.diagonal().max()
+        factor, order, rank, _ = scipy.linalg.lapack.dpstrf(
+            products.T, tol=cutoff, lower=True, overwrite_a=True
+        )
+        factor, self.rows = np.tril(factor[:, :rank]), self.rows[order - 1]
+        self.triangle, lengths = factor[:rank], np.linalg.norm(factor, axis=0)
 
         free = matrices.as_dense(matrices.take_columns(design.x, self.free))[self.rows]
-        x = np.concatenate(
-            [vectors * lengths, (free - scaling.centers[self.free]) * scaling.inverse[self.free]], axis=1
-        )
+        x = np.concatenate([factor, (free - scaling.centers[self.free]) * scaling.inverse[self.free]], axis=1)
         reduced = MemoryDesign(x, design.response.take(self.rows), design.threads, design.rowwise)
         moments = measure(reduced, objective.family, products=False)
         # The components are scaled to unit size, which keeps their Hessian well conditioned.
@@ -62,7 +67,7 @@ class RowSpace:
             reduced,
             objective.family,
             moments,
-            Scaling(zeros, self.sizes, 1 / self.sizes, zeros),
+            Scaling(zeros, self.sizes, 1 / self.sizes, 0.0),
             objective.intercept,
         )
         l2 = np.repeat(
@@ -92,13 +97,15 @@ class RowSpace:
 
     def expand(self, solution: Solution) -> Solution:
         """A solution of the reduced problem in the original coordinates."""
-        count, components = len(solution.lambdas), self.duals.shape[1]
+        count, components = len(solution.lambdas), len(self.triangle)
         coefs = solution.on(np.arange(self.objective.size)).reshape(count, -1, self.outputs)
         duals = np.zeros((count * self.outputs, self.design.n_rows))
         scores = (
             coefs[:, :components].transpose(0, 2, 1).reshape(len(duals), components) / self.sizes[:components]
         )
-        duals[:, self.rows] = scores @ self.duals.T
+        duals[:, self.rows[: len(self.triangle)]] = scipy.linalg.solve_triangular(
+            self.triangle, scores.T, trans="T", lower=True
+        ).T
         slopes = np.empty((count, self.design.n_columns + 1, self.outputs))
         parallel_map(partial(self._slopes, duals=duals, slopes=slopes), self.chunks, self.design.threads)
         slopes[:, np.append(self.free, -1)] = coefs[:, components:]

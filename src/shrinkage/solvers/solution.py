@@ -1,7 +1,7 @@
 """What the solver returns, in its own coordinates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,11 +20,14 @@ class Solution:
     kkt: Array
     finite: Array  # false where the loss has no minimum
     stop_reason: str | None = None
+    rounds: Array | None = None  # of the solver, at each lambda
 
     def rows(self, rows: Array | slice | list[int]) -> "Solution":
         """The fits at some of the lambdas."""
-        names = ("lambdas", "coefs", "nuisance", "losses", "kkt", "finite")
-        return replace(self, **{name: getattr(self, name)[rows] for name in names})
+        return Solution(
+            self.lambdas[rows], self.coordinates, self.coefs[rows], self.nuisance[rows], self.losses[rows],
+            self.kkt[rows], self.finite[rows], self.stop_reason, None if self.rounds is None else self.rounds[rows],
+        )  # fmt: skip
 
     def on(self, coordinates: Array) -> Array:
         """The coefficients at `coordinates`."""
@@ -33,6 +36,8 @@ class Solution:
 
 def move_columns(values: Array, old: Array, new: Array) -> Array:
     """Rearrange columns labelled `old` to the labels `new`, with zeros for those that are new."""
+    if len(old) == len(new) and (old == new).all():
+        return values.copy()
     slots = np.full(max(old.max(initial=-1), new.max(initial=-1)) + 1, len(old))
     slots[old] = np.arange(len(old))
     return np.concatenate([values, np.zeros((len(values), 1))], axis=1).take(slots[new], axis=1)
@@ -41,15 +46,19 @@ def move_columns(values: Array, old: Array, new: Array) -> Array:
 def join(parts: Sequence[Solution], stop_reason: str | None = None) -> Solution:
     """One solution from consecutive parts, on the sorted coordinates that are ever non-zero."""
     used = [part.coefs.any(axis=0) for part in parts]
-    coordinates = np.unique(
-        np.concatenate([part.coordinates[own] for part, own in zip(parts, used, strict=True)])
+    coordinates = np.flatnonzero(
+        np.bincount(np.concatenate([p.coordinates[u] for p, u in zip(parts, used, strict=True)]))
     )
     coefs, row = np.zeros((sum(len(part.lambdas) for part in parts), len(coordinates))), 0
     for part, own in zip(parts, used, strict=True):
-        coefs[row : row + len(part.lambdas), np.searchsorted(coordinates, part.coordinates[own])] = (
-            part.coefs[:, own]
-        )
-        row += len(part.lambdas)
+        rows, row = slice(row, row + len(part.lambdas)), row + len(part.lambdas)
+        if own.all() and len(own) == len(coordinates) and (part.coordinates == coordinates).all():
+            coefs[rows] = part.coefs
+        else:
+            coefs[rows, coordinates.searchsorted(part.coordinates[own])] = part.coefs[:, own]
     names = ("lambdas", "nuisance", "losses", "kkt", "finite")
     joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-    return Solution(coordinates=coordinates, coefs=coefs, stop_reason=stop_reason, **joined)
+    rounds = np.concatenate(
+        [np.ones(len(part.kkt)) if part.rounds is None else part.rounds for part in parts]
+    )
+    return Solution(coordinates=coordinates, coefs=coefs, stop_reason=stop_reason, rounds=rounds, **joined)

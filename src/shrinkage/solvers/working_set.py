@@ -22,15 +22,16 @@ class WorkingSet:
         self.solver: InnerSolver | None = None
         # Set once the cheap models (float32, column descent) have proved too crude.
         self.precise = False
-        self.coordinates = np.empty(0, dtype=np.intp)
+        self.coordinates, self.movable = np.empty(0, dtype=np.intp), np.flatnonzero(terms.movable)
         self.change(coordinates)
 
     def change(self, coordinates: Array) -> None:
         """Work on `coordinates`. A Gaussian Hessian and its factor survive if they are only appended to."""
         old, self.coordinates = self.coordinates, coordinates
         self.objective = self.objective.restrict(coordinates)
-        self.terms = self.all_terms.take(coordinates)
-        self.complete = len(coordinates) == np.count_nonzero(self.all_terms.movable)
+        self.complete = len(coordinates) == len(self.movable)
+        self.in_order = len(coordinates) == self.objective.size and bool((coordinates == self.movable).all())
+        self.terms = self.all_terms if self.in_order else self.all_terms.take(coordinates)
         known, solver, self.hessian, self.solver = self.hessian, self.solver, None, None
         appended = known is not None and np.array_equal(coordinates[: len(old)], old)
         if self.objective.family.quadratic and solver is not None and appended and not self._descends():
@@ -45,6 +46,11 @@ class WorkingSet:
         elif self.hessian is None or not self.objective.family.quadratic:
             self.hessian = self.objective.hessian(coefs, nuisance, self.precise)
             self.solver = self._solver()
+
+    @property
+    def descending(self) -> bool:
+        """Whether the model is solved on the columns, with no Hessian."""
+        return self.hessian is None and self.solver is not None
 
     def _solver(self) -> InnerSolver:
         return choice.hessian_solver(self.hessian, self.terms, self.settings)
@@ -61,5 +67,5 @@ class WorkingSet:
         if self.precise or self.settings.solver != "auto":
             return False
         if design.sparse and design.narrow is not None and not self.objective.family.coupled:
-            return count**2 > 30 * design.narrow.nnz
+            return count**2 > 12 * design.narrow.nnz
         return count > 3000 and count > 3 * design.n_rows

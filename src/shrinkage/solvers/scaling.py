@@ -1,0 +1,121 @@
+"""Standardising as algebra on coefficients, gradients and Hessians. X itself is never rescaled.
+
+In the kernels, coordinate i is the column at `places[i]` in output `outputs[i]`; the place after the last
+column is the intercept's.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import uint64
+
+from shrinkage.arrays import Array
+from shrinkage.compiling import kernel
+from shrinkage.designs.moments import Moments
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """The solver's column j is `(x_j - centers[j]) * inverse[j]`; `inverse` is 0 for a column left out."""
+
+    centers: Array
+    deviations: Array
+    inverse: Array
+    farthest: float  # the largest |centre| / deviation
+
+    @classmethod
+    def of(cls, moments: Moments, columns: int, centered: bool) -> "Scaling":
+        """Unit variance. A constant column is left out if `centered`, and otherwise kept as it is."""
+        means, deviations = moments.means[:columns], moments.deviations[:columns]
+        constant = deviations == 0
+        deviations = deviations + constant
+        inverse = 1 / deviations
+        inverse[constant if centered else constant & (means == 0)] = 0
+        centers = means if centered else np.zeros(columns)
+        return cls(centers, deviations, inverse, float(np.abs(centers * inverse).max(initial=0)))
+
+    def shift(self, limit: float) -> Array | None:
+        """What to subtract from X before a product: the centres more than `limit` deviations from 0."""
+        if self.farthest <= limit:
+            return None
+        return np.where(np.abs(self.centers * self.inverse) > limit, self.centers, 0.0)
+
+
+@kernel
+def raw_coefficients(
+    coefs: Array,
+    places: Array,
+    outputs: Array,
+    centers: Array,
+    inverse: Array,
+    slopes: Array,
+    intercepts: Array,
+) -> None:
+    """Fill the zeroed `slopes` (lambdas, outputs, columns) and `intercepts` (lambdas, outputs)."""
+    for row in range(len(coefs)):
+        for i in range(len(places)):
+            coef, place, output = coefs[row, i], uint64(places[i]), uint64(outputs[i])
+            if place == len(inverse):
+                intercepts[row, output] += coef
+            elif coef != 0:
+                slopes[row, output, place] = coef * inverse[place]
+                intercepts[row, output] -= coef * inverse[place] * centers[place]
+
+
+@kernel
+def standard_gradients(
+    products: Array, totals: Array, places: Array, outputs: Array, centers: Array, inverse: Array,
+    weight: float, intercept: bool, gradients: Array,
+) -> None:  # fmt: skip
+    """Fill `gradients` from X'r and the sum of r, a row per lambda and output; with no `places`, all of them."""
+    count, scale = len(totals) // len(gradients), 1 / weight
+    for row in range(len(gradients)):
+        if len(places) == 0 and gradients.shape[1] > 0:
+            for output in range(count):
+                source = row * count + output
+                total = totals[source]
+                if count == 1:  # the same loop, but contiguous, so that it is vectorised
+                    for j in range(uint64(len(inverse))):
+                        gradients[row, j] = (products[source, j] - total * centers[j]) * (inverse[j] * scale)
+                else:
+                    for j in range(len(inverse)):
+                        gradients[row, j * count + output] = (products[source, j] - total * centers[j]) * (
+                            inverse[j] * scale
+                        )
+                gradients[row, len(inverse) * count + output] = total * scale * intercept
+        for i in range(len(places)):
+            source, place = uint64(row * count + outputs[i]), uint64(places[i])
+            if place == len(inverse):
+                gradients[row, i] = totals[source] * scale * intercept
+            else:
+                gradients[row, i] = (products[source, place] - totals[source] * centers[place]) * (
+                    inverse[place] * scale
+                )
+
+
+@kernel
+def standard_hessian(
+    gram: Array, along: Array, total: float, places: Array, centers: Array, inverse: Array, weight: float,
+    known: int, hessian: Array,
+) -> None:  # fmt: skip
+    """Fill `hessian` beyond its `known` leading block, from the last rows of X'WX, X'w and the sum of w."""
+    count, scale = len(inverse), 1 / weight
+    first = count - len(gram)
+    for i in range(known, len(places)):
+        a = uint64(places[i])
+        # Z'WZ = X'WX - c (X'w - c sum w)' - X'w c', for centres c.
+        center, mass, factor = (
+            (-1.0, 0.0, scale) if a == count else (centers[a], along[a], inverse[a] * scale)
+        )
+        for j in range(uint64(len(places))):
+            b = uint64(places[j])
+            if b == count:
+                hessian[i, j] = (mass - center * total) * factor
+            else:
+                product = 0.0 if a == count else gram[a - uint64(first), b]
+                hessian[i, j] = (product - center * (along[b] - total * centers[b]) - mass * centers[b]) * (
+                    factor * inverse[b]
+                )
+    for j in range(known):
+        for i in range(known, len(places)):
+            hessian[j, i] = hessian[i, j]

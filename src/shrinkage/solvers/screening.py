@@ -1,0 +1,63 @@
+"""Which coordinates join the working set. A wrong guess costs time only, since all are checked afterwards."""
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.solvers.working_set import WorkingSet
+
+# Every coordinate predicted above the first share of its threshold is admitted. So are the best few above the
+# second: they cost little, and a miss costs another pass.
+_LIKELY, _POSSIBLE = 0.95, 0.7
+
+
+def screen(working: WorkingSet, nonzero: Array, scores: Array, insist: bool) -> bool:
+    """Work on the `nonzero` coordinates and on those with high `scores`: predicted gradient over threshold.
+
+    Where too many look likely, prediction is poor, and nothing is done unless `insist`. Returns whether it was.
+    """
+    needed = working.all_terms.smooth.copy()
+    needed[nonzero] = True
+    scores[needed] = 0
+    size = np.count_nonzero(needed)
+    # Descent passes over an idle column almost for nothing.
+    spare, most = (size, len(scores)) if working.descending else (60 + size // 4, 200 + 3 * size // 2)
+    if not insist and np.count_nonzero(scores > _LIKELY) > most:
+        return False
+    needed[_leading(scores, spare, most)] = True
+    _include(working, needed, prune=True)
+    return True
+
+
+def admit(working: WorkingSet, scores: Array) -> None:
+    """Add the violators, whose `scores` are above 1, and those that nearly are."""
+    needed = np.zeros(len(scores), dtype=bool)
+    needed[_leading(scores, 10, 100 + len(working.coordinates))] = True
+    _include(working, needed, prune=False)
+
+
+def _leading(scores: Array, spare: int, most: int) -> Array:
+    """The likely coordinates and the `spare` next best; `most` at the most, so that the set grows by steps."""
+    possible = np.flatnonzero(scores > _POSSIBLE)
+    count = min(most, np.count_nonzero(scores[possible] > _LIKELY) + spare)
+    return possible if len(possible) <= count else possible[scores[possible].argpartition(-count)[-count:]]
+
+
+def _include(working: WorkingSet, needed: Array, prune: bool) -> None:
+    objective, old = working.objective, working.coordinates
+    wanted = working.all_terms.complete(np.flatnonzero(needed))
+    member = np.zeros(len(needed), dtype=bool)
+    member[old] = True
+    new = wanted[~member[wanted]]
+    # A Gaussian Hessian is extended; any other is formed anew, so the idle coordinates may as well go.
+    extends = objective.family.quadratic and working.hessian is not None and objective.n_outputs == 1
+    if prune and (len(old) + len(new) > 2 * len(wanted) + 200 or (len(new) and not extends)):
+        coordinates = wanted
+    elif not len(new):
+        return
+    else:
+        coordinates = np.concatenate([old, new]) if extends else np.sort(np.concatenate([old, new]))
+    # On tall data nearly every column enters in the end, and with all of them no check is needed.
+    movable = working.movable
+    if 2 * len(coordinates) > len(movable) and objective.design.n_rows * objective.n_outputs > len(movable):
+        coordinates = movable
+    working.change(coordinates)
