@@ -1,0 +1,154 @@
+"""`Lasso`, `ElasticNet` and their cross-validated forms.
+
+Each inherits its parameters, their checks and `predict` from scikit-learn's class, and replaces `fit`.
+"""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn import linear_model
+
+from shrinkage.api import fit
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+from shrinkage.models.fitting import as_lambdas
+from shrinkage.models.inputs import build_problem
+from shrinkage.models.path import Path
+from shrinkage.models.problem import Problem
+from shrinkage.sklearn.namesake import (
+    index_pairs,
+    options_of,
+    penalty_of,
+    routed,
+    set_coefficients,
+    training_data,
+)
+from shrinkage.threads import single_threaded_blas
+from shrinkage.tuning.folds import make_splits
+from shrinkage.tuning.metrics import as_metric
+from shrinkage.tuning.validation import validate
+
+
+class _SingleFit:
+    """`fit` at one alpha."""
+
+    alpha: float
+    l1_ratio: float
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Fit each column of y on its own. The input is checked whatever `check_input` is."""
+        with training_data(self, X, y, sample_weight) as (X, y, weights):
+            options = options_of(self) | {"penalty": penalty_of(self, self.l1_ratio), "weights": weights}
+            paths = [fit(X, target, lambdas=self.alpha, **options) for target in y.reshape(len(y), -1).T]
+        _store(self, paths, 0, X, y)
+        return self
+
+
+class _CrossValidatedFit:
+    """`fit` at the alpha, and the `l1_ratio`, with the least unweighted mean of the folds' errors."""
+
+    alphas: Any
+    eps: float
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Cross-validate, and keep the best fit to all rows. `params` are routed to the splitter."""
+        ratios = np.atleast_1d(getattr(self, "l1_ratio", 1.0))
+        with training_data(self, X, y, sample_weight, False) as (X, y, weights), single_threaded_blas():
+            pairs = index_pairs(self, X, y, routed(self, weights, params)[0])
+            problem, _ = build_problem(X, y, weights=weights, **options_of(self))
+            splits, metric = make_splits(problem, pairs, 0), as_metric("mse", problem.family)
+            results = []
+            for ratio in ratios:
+                problem = problem.changed(penalty=penalty_of(self, ratio))
+                grid = self._grid(problem)
+                results.append(validate(problem, splits, metric, grid, len(grid)))
+
+        errors = np.array([result.fold_scores.T for result in results])
+        means = np.where([result.converged for result in results], errors.mean(axis=2), np.inf)
+        if np.isinf(means).all():
+            raise InputError("No alpha is certified in every fold, so none can be chosen. Raise `max_iter`.")
+        best, index = divmod(int(means.argmin()), means.shape[1])
+        grids = np.array([result.lambdas for result in results])
+        self.mse_path_, self.alpha_ = np.squeeze(errors), grids[best, index]
+        self.alphas_ = grids if len(grids) > 1 and self._count() else grids[0]
+        if hasattr(self, "l1_ratio"):
+            self.l1_ratio_ = ratios[best]
+        _store(self, [results[best].path], index, X, y)
+        return self
+
+    def _count(self) -> int | None:
+        """The length of the automatic grid, or None if a grid is given."""
+        if self.alphas is None or isinstance(self.alphas, str):  # scikit-learn before 1.9 has `n_alphas`
+            count = getattr(self, "n_alphas", None)
+            return count if isinstance(count, int) else 100
+        return int(self.alphas) if isinstance(self.alphas, Integral) else None
+
+    def _grid(self, problem: Problem) -> Array:
+        count = self._count()
+        if count is None:
+            return as_lambdas(self.alphas)
+        if problem.penalty.mixing == 0:
+            raise InputError(
+                "Automatic alpha grid generation is not supported for l1_ratio=0; give `alphas`."
+            )
+        top, least = problem.solver.null.lambda_max, np.finfo(np.float64).resolution
+        return as_lambdas(np.geomspace(top, top * self.eps, count) if top > 0 else np.full(count, least))
+
+
+def _store(estimator: Any, paths: list[Path], index: int, X: Array, y: Array) -> None:
+    """Set the fitted attributes from one path per target."""
+    models = [path[index] for path in paths]
+    coefs, intercepts = np.array([model.coef for model in models]), [model.intercept for model in models]
+    set_coefficients(estimator, coefs, intercepts, X, y)
+    gaps = np.array([_duality_gap(path, index) for path in paths])
+    iterations = [int(path.iterations[index]) for path in paths]
+    estimator.dual_gap_, estimator.n_iter_ = (
+        (gaps[0], iterations[0]) if len(paths) == 1 else (gaps, iterations)
+    )
+
+
+def _duality_gap(path: Path, index: int) -> float:
+    """The upper bound on the duality gap that the certificate implies, with no further pass over X."""
+    problem, alpha = path.require_problem("The duality gap"), path.lambdas[index]
+    l1, l2 = alpha * path.penalty.mixing, alpha * (1 - path.penalty.mixing)
+    # No column's optimality condition is violated by more than this, in its own units.
+    slack = path.kkt[index] * problem.solver.null.yardstick.scale(alpha) * problem.scaling.deviations
+    if l2 > 0:
+        return float(slack @ slack / (2 * l2))
+    # The residuals, shrunk by this share, are feasible for the dual.
+    share = slack.max() / (l1 + slack.max()) if slack.any() else 0.0
+    sizes = np.abs(path.slopes[index, :, 0])
+    return float(
+        share**2 * path.deviance[index] / 2 + sizes @ (share * l1 + (1 - share) * slack[path.columns])
+    )
+
+
+class ElasticNet(_SingleFit, linear_model.ElasticNet):
+    """scikit-learn's `ElasticNet`, with its parameters and attributes, solved and certified by shrinkage.
+
+    It minimises `|y - Xw|^2 / (2 n) + alpha * (l1_ratio * |w|_1 + (1 - l1_ratio) * |w|^2 / 2)`.
+    `selection`, `random_state`, `warm_start`, `copy_X` and a boolean `precompute` only choose a route to that
+    optimum, and have no effect. `dual_gap_` is the bound that the certificate implies.
+    """
+
+
+class Lasso(_SingleFit, linear_model.Lasso):
+    """scikit-learn's `Lasso`, with its parameters and attributes, solved and certified by shrinkage.
+
+    It minimises `|y - Xw|^2 / (2 n) + alpha * |w|_1`. See `ElasticNet` for the parameters without effect.
+    """
+
+
+class ElasticNetCV(_CrossValidatedFit, linear_model.ElasticNetCV):
+    """scikit-learn's `ElasticNetCV`, with its grids, folds and attributes, solved and certified by shrinkage.
+
+    `n_jobs` is the most cores to use; by default all.
+    """
+
+
+class LassoCV(_CrossValidatedFit, linear_model.LassoCV):
+    """scikit-learn's `LassoCV`, with its grid, folds and attributes, solved and certified by shrinkage.
+
+    `n_jobs` is the most cores to use; by default all.
+    """

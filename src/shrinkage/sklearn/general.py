@@ -1,0 +1,308 @@
+"""Estimators for every family and penalty, in shrinkage's own conventions."""
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from joblib import effective_n_jobs
+from scipy.special import log_softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import d2_tweedie_score, r2_score
+from sklearn.utils import Tags
+
+from shrinkage.api import fit
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+from shrinkage.estimating import (
+    as_seed,
+    checked_classes,
+    checked_inputs,
+    checked_target,
+    checked_weights,
+    require_rows_to_split,
+)
+from shrinkage.families import Binomial, Cox, Family, Gamma, Gaussian, Multinomial, as_family
+from shrinkage.families.cox import Survival
+from shrinkage.families.positive import LogLinkFamily
+from shrinkage.penalties import Penalty
+from shrinkage.tuning.api import cross_validate
+from shrinkage.tuning.ranking import concordance
+
+_PARAMETERS = """
+    Parameters
+    ----------
+    penalty : str or Penalty
+        As for `shrinkage.fit`.
+    alpha : float, optional
+        The lambda of `shrinkage.fit`. By default cross-validation chooses it.
+    family : str or Family, optional
+        {family}
+    cv, rule, metric, repeats, n_lambdas
+        The folds (`folds` of `shrinkage.cross_validate`), the rule that chooses from them, and their options.
+    fit_intercept, standardize, unpenalized, relax, categorical, interactions, tol, max_iter, solver
+        As for `shrinkage.fit`.
+    missing : {{"error", "impute"}}
+        "impute" fills missing cells with the means of the training rows.
+    unseen : {{"error", "ignore"}}
+        With "ignore", a category that training did not see has no effect.
+    n_jobs : int, optional
+        The most cores to use; by default all.
+    random_state : int
+        Fixes the folds.
+
+    Attributes
+    ----------
+    model_ : Model
+        The chosen model, to print, tabulate or save.
+    cv_ : CrossValidation or None
+        The curve that it was chosen from. It refers to the data, which a pickle leaves behind.
+    alpha_ : float
+    coef_, intercept_ : ndarray
+        In scikit-learn's shapes; `model_.feature_names` names the columns of `coef_`.
+    n_iter_ : int
+"""
+
+
+class _Penalized(BaseEstimator):
+    """The parameters and the fit that the three estimators share."""
+
+    def __init_subclass__(cls, family: str = "", **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if family:
+            cls.__doc__ = (cls.__doc__ or "") + _PARAMETERS.format(family=family)
+
+    def __init__(
+        self,
+        penalty: str | Penalty = "lasso",
+        alpha: float | None = None,
+        *,
+        family: str | Family | None = None,
+        cv: Any = 10,
+        rule: str = "1se",
+        metric: Any = None,
+        repeats: int = 1,
+        n_lambdas: int = 100,
+        fit_intercept: bool = True,
+        standardize: bool = True,
+        unpenalized: Any = (),
+        relax: bool = False,
+        categorical: Any = (),
+        interactions: Any = False,
+        missing: str = "error",
+        unseen: str = "error",
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        solver: str = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.penalty = penalty
+        self.alpha = alpha
+        self.family = family
+        self.cv = cv
+        self.rule = rule
+        self.metric = metric
+        self.repeats = repeats
+        self.n_lambdas = n_lambdas
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.unpenalized = unpenalized
+        self.relax = relax
+        self.categorical = categorical
+        self.interactions = interactions
+        self.missing = missing
+        self.unseen = unseen
+        self.tol = tol
+        self.max_iter = max_iter
+        self.solver = solver
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing == "impute"
+        tags.target_tags.required = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def _fit(self, X: Any, y: Any, family: Family, sample_weight: Any, groups: Any, **roles: Any) -> None:
+        if self.missing not in ("error", "impute"):
+            raise InputError(f"An estimator's `missing` must be 'error' or 'impute', not {self.missing!r}.")
+        shared = ("penalty", "standardize", "unpenalized", "relax", "categorical", "interactions", "missing")
+        options = {name: getattr(self, name) for name in (*shared, "tol", "max_iter", "solver")}
+        options |= {
+            "family": family,
+            "weights": sample_weight if isinstance(sample_weight, str) else checked_weights(sample_weight),
+            "intercept": self.fit_intercept,
+            "threads": None if self.n_jobs is None else effective_n_jobs(self.n_jobs),
+            **roles,
+        }
+        if self.alpha is None:
+            require_rows_to_split(X)
+            scheme = self.cv, groups, self.repeats, self.metric, as_seed(self.random_state)
+            curve = cross_validate(X, y, *scheme, n_lambdas=self.n_lambdas, **options)
+            path, index = curve.path, curve.index(self.rule)
+        elif not isinstance(self.alpha, Real):
+            raise InputError(f"`alpha` must be one number, or None to cross-validate, not {self.alpha!r}.")
+        else:
+            # A column that names the groups is no predictor, whether or not there are folds.
+            drop = [groups] if isinstance(groups, str) else []
+            curve, path, index = None, fit(X, y, lambdas=self.alpha, drop=drop, **options), 0
+        self.model_, self.cv_ = path[index], curve
+        self.alpha_, self.n_iter_ = self.model_.lambda_, int(path.iterations[index])
+        self.coef_, self.intercept_ = self.model_.coef.T.copy(), self.model_.intercept
+
+    def _predict(self, X: Any, kind: str, offset: Any, exposure: Any = None) -> Array:
+        X = checked_inputs(self, X, reset=False)
+        return self.model_.predict(X, offset, kind, exposure=exposure, unseen=self.unseen)
+
+
+def _family(given: Any, default: Family, kinds: tuple[type, ...], names: str) -> Family:
+    family = default if given is None else as_family(given)
+    if not isinstance(family, kinds):
+        raise InputError(f"This estimator's `family` must be {names}, not {family.name}.")
+    return family
+
+
+class PenalizedRegressor(
+    RegressorMixin,
+    _Penalized,
+    family='"gaussian" (the default), "poisson", "negative_binomial", "gamma", "tweedie", or such an object.',
+):
+    """Penalised regression of amounts or counts. Several Gaussian responses share their selection."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        gaussian = self.family in (None, "gaussian") or isinstance(self.family, Gaussian)
+        tags.target_tags.multi_output, tags.target_tags.positive_only = gaussian, not gaussian
+        return tags
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> Self:
+        """Fit. Rows of one of `groups` stay in one fold. With a table, the last four may be column names."""
+        names = "gaussian, poisson, negative_binomial, gamma or tweedie"
+        family = _family(self.family, Gaussian(), (Gaussian, LogLinkFamily), names)
+        y = checked_target(self, y, multi_output=isinstance(family, Gaussian))
+        X = checked_inputs(self, X, reset=True)
+        self._fit(X, y, family, sample_weight, groups, offset=offset, exposure=exposure)
+        return self
+
+    def predict(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
+        """The expected response. An offset or exposure that was fitted by column name is read from X."""
+        return self._predict(X, "response", offset, exposure)
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None
+    ) -> float:
+        """The share of the deviance explained (Poisson's, for a negative binomial): R^2 if Gaussian."""
+        predicted, family = self.predict(X, offset, exposure), self.model_.family
+        if isinstance(family, Gaussian):
+            return float(r2_score(y, predicted, sample_weight=sample_weight))
+        power = getattr(family, "power", 2 if isinstance(family, Gamma) else 1)
+        return float(d2_tweedie_score(y, predicted, sample_weight=sample_weight, power=power))
+
+
+class PenalizedClassifier(
+    ClassifierMixin, _Penalized, family='By default "binomial" for two classes and "multinomial" for more.'
+):
+    """Penalised logistic regression. `classes_` holds the labels in the order of the probabilities."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None) -> Self:
+        """Fit. Rows of one of `groups` stay in one fold. With a table, the last three may be column names."""
+        y = checked_target(self, y, labels=True)
+        X = checked_inputs(self, X, reset=True)
+        classes = checked_classes(y, sample_weight)
+        default = Binomial() if len(classes) == 2 else Multinomial()
+        family = _family(self.family, default, (Binomial, Multinomial), "binomial or multinomial")
+        self._fit(X, y, family, sample_weight, groups, offset=offset)
+        self.classes_ = classes
+        self.coef_, self.intercept_ = np.atleast_2d(self.coef_), np.array(self.intercept_, ndmin=1)
+        return self
+
+    def decision_function(self, X: Any, offset: Any = None) -> Array:
+        """The log odds of the second class or, with more than two, each class's linear predictor."""
+        eta = self._predict(X, "link", offset)
+        return eta[:, 1] - eta[:, 0] if eta.shape[1:] == (2,) else eta
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The most probable class."""
+        eta = self.decision_function(X, offset)
+        return self.classes_[eta.argmax(axis=1) if eta.ndim == 2 else (eta > 0).astype(np.intp)]
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+        """The logarithm of each class's probability, as (rows, classes)."""
+        eta = self.decision_function(X, offset)
+        return log_softmax(eta if eta.ndim == 2 else np.column_stack([np.zeros(len(eta)), eta]), axis=1)
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+        """Each class's probability, as (rows, classes)."""
+        return np.exp(self.predict_log_proba(X, offset))
+
+
+class PenalizedCox(
+    _Penalized,
+    family='By default `Cox(ties="breslow")`, under which a weight repeats a row, as scikit-learn requires.',
+):
+    """Penalised proportional hazards. There is no intercept, whatever `fit_intercept` is.
+
+    y has one entry per row, so that scikit-learn can split it: a table or structured array with the fields
+    `time`, `event` and perhaps `start` and `strata`; scikit-survival's array of a boolean and a time;
+    two columns (time, event); or times alone, if none is censored.
+    """
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None) -> Self:
+        """Fit. Rows of one of `groups` stay in one fold. With a table, the last three may be column names."""
+        family, y = _family(self.family, Cox("breslow"), (Cox,), "cox"), self._survival(y)
+        self._fit(checked_inputs(self, X, reset=True), y, family, sample_weight, groups, offset=offset)
+        return self
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The log relative hazard: larger means an earlier event."""
+        return self._predict(X, "link", offset)
+
+    def predict_survival(self, X: Any, times: Any, strata: Any = None, offset: Any = None) -> Array:
+        """The probability that each row survives beyond each of `times`, as (rows, times)."""
+        X = checked_inputs(self, X, reset=False)
+        return self.model_.survival(X, times, strata, offset=offset, unseen=self.unseen)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """Harrell's concordance, over the pairs of rows within one stratum."""
+        risks, encoded = self.predict(X, offset), Cox().encode(self._survival(y))[1]
+        if encoded.shape[1] != len(risks):
+            raise InputError(f"X has {len(risks)} rows, but y has {encoded.shape[1]}.")
+        weights = checked_weights(sample_weight, len(risks))
+        return float(concordance(risks, encoded, np.ones(len(risks)) if weights is None else weights))
+
+    def _survival(self, y: Any) -> Survival:
+        if isinstance(y, Survival):
+            return y
+        names = getattr(getattr(y, "dtype", None), "names", None)
+        if names is None and not hasattr(y, "columns"):
+            y = checked_target(self, y, multi_output=np.asarray(y).shape[1:] > (1,))
+            if y.shape[1:] not in ((), (2,)):
+                raise InputError(f"y must have two columns, the time and the event, not {y.shape[1]}.")
+            return Survival(*y.T) if y.ndim == 2 else Survival(y, np.ones(len(y)))
+        fields = {name: np.asarray(y[name]) for name in names or getattr(y, "column_names", y.columns)}
+        if {"time", "event"} <= set(fields) <= {"time", "event", "start", "strata"}:
+            return Survival(**fields)
+        events = [name for name, values in fields.items() if values.dtype == bool]
+        if len(fields) != 2 or len(events) != 1:
+            raise InputError(
+                f"y has the fields {list(fields)}. Name them `time`, `event` and perhaps `start`, `strata`."
+            )
+        event = fields.pop(events[0])
+        return Survival(fields.popitem()[1], event)
