@@ -1,0 +1,100 @@
+"""A fit's loss to second order, as a geometry on vectors over the rows."""
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.designs import matrices
+from shrinkage.families import Cox
+from shrinkage.memory import require_memory
+from shrinkage.models.criteria import information
+from shrinkage.models.path import Path
+from shrinkage.tuning.folds import in_memory
+
+
+class Linearization:
+    """With M the information in the linear predictor, the inner product of two vectors u and v is u'Mv.
+
+    Attributes
+    ----------
+    columns : ndarray
+        The columns of X that can be fitted. All else is indexed by position among these.
+    vectors, duals : ndarray of shape (columns, rows)
+        Each column, orthogonal to the intercept and divided by its `lengths`; and M times that.
+    coefs : ndarray
+        The fit's coefficients of `vectors`.
+    support : ndarray
+        The columns that the fit uses; all of them if it is unpenalised, which `everything` says.
+    residuals : ndarray
+        Minus the derivative of the weighted loss in each row's linear predictor.
+    """
+
+    def __init__(self, path: Path, everything: bool = False) -> None:
+        problem = path.require_problem("De-biasing")
+        design, self.family = in_memory(problem, "De-biasing"), path.family
+        self.rows = np.flatnonzero(design.response.weights)
+        self.columns = np.flatnonzero(problem.solver.terms.movable[:-1])
+        self.response, self.intercept = design.response.take(self.rows), problem.intercept
+        eta = path.predictor().eta(design.whole())[:, :, self.rows]
+        self.residuals = -self.family.evaluate(eta, self.response, path.nuisance)[1][0, 0]
+        if isinstance(self.family, Cox):
+            self.sets = self.family.risk_sets(self.response)
+            _, risks, self.denominators = self.family._risks(eta[0], self.response)
+            self.risks = risks[:, 0] * self.response.weights
+            self.information = self.family.curvature(eta[0], self.response, 0.0)[0]
+        else:
+            self.information = information(self.family, eta[0], self.response, path.nuisance[0])
+
+        require_memory(4 * len(self.rows) * len(self.columns), "De-biasing", "Use fewer rows or columns.")
+        x = matrices.as_dense(matrices.take_columns(design.x, self.columns))
+        self.vectors = np.subtract(
+            (x if len(x) == len(self.rows) else x[self.rows]).T,
+            problem.scaling.centers[self.columns, None],
+            order="C",
+        )
+        del x
+        if self.intercept:
+            self.vectors -= (self.vectors @ self.information / self.information.sum())[:, None]
+        self.duals = self.apply(self.vectors)
+        squares = np.einsum("ji,ji->j", self.vectors, self.duals)
+        # A column that is constant within every risk set carries no information.
+        informative = squares > 1e-12 * np.einsum("ji,ji,i->j", self.vectors, self.vectors, self.information)
+        self.lengths = np.sqrt(np.where(informative, squares, 1.0))
+        for values in (self.vectors, self.duals):
+            values *= (informative / self.lengths)[:, None]
+        self.coefs = path.coefs[0, self.columns] * self.lengths
+        self.support = np.flatnonzero(
+            (self.coefs != 0) | everything | problem.solver.terms.smooth[self.columns]
+        )
+
+    @property
+    def pearson(self) -> float:
+        """The sum of squared Pearson residuals; NaN for Cox."""
+        if isinstance(self.family, Cox):
+            return np.nan
+        return float((self.residuals**2 / np.maximum(self.information, 1e-300)).sum())
+
+    def apply(self, vectors: Array) -> Array:
+        """M times each row of `vectors`."""
+        product = vectors * self.information
+        if isinstance(self.family, Cox):
+            product -= self._expected_means(self._risk_means(vectors))
+        return product
+
+    def scores(self, vectors: Array) -> Array:
+        """Each row's share of `vectors @ residuals`; for Cox, the score residuals of Lin and Wei (1989)."""
+        shares = vectors * self.residuals
+        if isinstance(self.family, Cox):
+            sets, means = self.sets, self._risk_means(vectors)
+            firsts = np.flatnonzero(np.diff(sets.moment, prepend=-1))
+            at_moments = np.add.reduceat(means, firsts) / np.bincount(sets.moment)[:, None]
+            shares += self._expected_means(means)
+            shares[:, sets.died] -= at_moments[sets.last[sets.died]].T * self.response.weights[sets.died]
+        return shares
+
+    def _risk_means(self, vectors: Array) -> Array:
+        """The mean of each vector over each event's risk set, as (events, vectors)."""
+        return self.sets.over_rows(vectors.T, self.risks) / self.denominators
+
+    def _expected_means(self, means: Array) -> Array:
+        """For each row, the sum over events of `means` times the row's chance of being the event."""
+        return self.sets.over_events(means * (self.sets.weight[:, None] / self.denominators)).T * self.risks

@@ -1,0 +1,72 @@
+"""The fit from which de-biasing starts."""
+
+import numpy as np
+
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+from shrinkage.families import Binomial, Cox, Gamma, Poisson
+from shrinkage.models.criteria import has_rows_to_spare
+from shrinkage.models.fitting import fit_path
+from shrinkage.models.path import Path
+from shrinkage.models.problem import Problem
+from shrinkage.tuning.folds import FoldPlan, in_memory, make_splits
+from shrinkage.tuning.metrics import as_metric
+from shrinkage.tuning.validation import score_paths
+
+METHODS = ("auto", "classical", "one_step", "nodewise")
+# With fewer events per column than this, maximum likelihood is visibly biased away from 0.
+_EVENTS_PER_COLUMN = 10
+_N_LAMBDAS = 40
+
+
+def fit_pilot(problem: Problem, method: str, copies: Array | None, plan: FoldPlan) -> tuple[Path, str]:
+    """A path of one fit, and the method that it is for. `copies` are frequency weights, if any."""
+    columns, distinct = np.count_nonzero(problem.solver.terms.movable), problem.moments.count
+    rows = distinct if copies is None else copies.sum()
+    if method in ("classical", "one_step") and (columns >= rows or columns > distinct):
+        raise InputError(f"`method={method!r}` needs more rows than the {columns} coefficients; use 'auto'.")
+    if problem.family.quadratic:
+        classical = has_rows_to_spare(rows, columns)
+    else:
+        classical = _events(problem, copies) >= _EVENTS_PER_COLUMN * (columns - problem.intercept)
+    if method == "classical" or (method == "auto" and classical and columns <= distinct):
+        path = fit_path(problem, np.zeros(1))
+        if path.converged[0]:
+            return path, "classical"
+        if method == "classical":
+            reason = (
+                "is not certified" if path.finite[0] else "does not exist: the columns separate the response"
+            )
+            raise InputError(f"The unpenalised fit {reason}. Use `method='auto'`.")
+    if method == "auto":
+        method = "one_step" if 2 * columns <= distinct else "nodewise"
+    return _lasso(problem, plan), method
+
+
+def _events(problem: Problem, copies: Array | None) -> float:
+    """The rows that carry information: the rarer class, the events, or the positive responses."""
+    response = in_memory(problem, "De-biasing").response
+    used = response.weights > 0
+    counts, y = np.ones(used.sum()) if copies is None else copies, response.y[:, used]
+    if isinstance(problem.family, Binomial):
+        return float(min(counts @ y[0], counts @ (1 - y[0])))
+    if isinstance(problem.family, Gamma):
+        return float(counts.sum())
+    return float(counts @ (y[int(isinstance(problem.family, Cox))] > 0))
+
+
+def _lasso(problem: Problem, plan: FoldPlan) -> Path:
+    """The one-standard-error lasso. Each noise column that a smaller lambda lets in biases the others."""
+    path, metric = fit_path(problem, None, _N_LAMBDAS), as_metric(None, problem.family)
+    curve, _ = score_paths(problem, [path], make_splits(problem, plan), metric)[0]
+    if not curve.converged.any():
+        raise InputError(
+            "No lasso fit is certified in every fold. Raise `max_iter`, or penalise any `unpenalized` "
+            "column that separates the response."
+        )
+    path = Path.of(problem, path.solution(curve.index("1se")))
+    if isinstance(problem.family, Binomial | Poisson):
+        # With no dispersion to absorb it, shrinkage would misjudge the variances.
+        refit = path.relaxed(0.0)
+        return refit if refit.converged[0] else path
+    return path
