@@ -80,6 +80,25 @@ def test_every_penalty_comes_back(name, tmp_path):
     assert_array_equal(twin.predict(table()), model.predict(table()))
 
 
+def test_a_relaxed_fit_keeps_its_blend_and_its_intervals(tmp_path):
+    cv = sh.cross_validate(table(), "amount", missing="impute", relax=[0.25])
+    model = cv.model("min", intervals=True)
+    twin = reloaded(model, tmp_path)
+    assert twin.blend == 0.25
+    assert_array_equal(twin.predict_interval(table(), 0.8), model.predict_interval(table(), 0.8))
+
+
+def test_a_field_keeps_its_grid(tmp_path):
+    xarray = pytest.importorskip("xarray")
+    values = np.random.default_rng(0).normal(size=(30, 2, 3))
+    values[:, 1, 2] = np.nan
+    field = xarray.DataArray(values, {"lat": [-2.5, 2.5], "lon": [0, 5, 10]}, ("time", "lat", "lon"))
+    model = sh.fit(field, values[:, 0, 0], lambdas=[0.1])[0]
+    twin = reloaded(model, tmp_path)
+    assert twin.to_xarray().equals(model.to_xarray())
+    assert_array_equal(twin.predict(field), model.predict(field))
+
+
 def test_arrays_and_infinite_settings(tmp_path):
     X = np.random.default_rng(0).normal(size=(40, 3))
     y = X[:, 0] > 0
@@ -108,6 +127,20 @@ def test_format_1_still_opens(family):
     assert_allclose(model.predict(new), expected[family], rtol=1e-13)
     if family == "cox":
         assert_allclose(model.survival(new, [0.5, 2]), expected["survival"], rtol=1e-13)
+
+
+@pytest.mark.parametrize(
+    "name", ["ridge", "elastic_net", "scad", "mcp", "adaptive_lasso", "group_lasso", "l0"]
+)
+def test_penalties_of_format_1_still_open(name):
+    assert repr(sh.load(FORMAT_1 / f"{name}.json").penalty) == repr(PENALTIES[name]())
+
+
+def test_intervals_and_grids_of_format_1_still_open():
+    model = sh.load(FORMAT_1 / "field.json")
+    expected = json.loads((FORMAT_1 / "expected.json").read_text())["field"]
+    assert (model.feature_names, model.blend) == (("lat=-2.5", "lat=2.5"), 0.5)
+    assert_allclose(model.predict_interval(np.eye(2), 0.8), expected, rtol=1e-13)
 
 
 def test_a_file_that_another_tool_reformatted_opens(tmp_path):

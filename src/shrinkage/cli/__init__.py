@@ -1,5 +1,7 @@
 """The command line. Nothing heavy is imported until a command runs, so that `--help` appears at once."""
 
+import atexit
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -11,6 +13,11 @@ from shrinkage.errors import InputError
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 0 if it worked, with 2 and a message if its input was bad."""
+    if arguments is None:
+        # The process is ours. Collecting among the libraries' own objects, as they load and again at exit,
+        # takes a quarter of a small job's time and frees nothing.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: note(f"Warning: {in_command_terms(str(message))}")
         try:

@@ -1,23 +1,36 @@
 """The commands and their help pages. Each hands its work to a module that is imported only then."""
 
+import sys
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from shrinkage import __version__
-from shrinkage.cli.console import check_outputs
+from shrinkage.cli.console import check_outputs, say
 from shrinkage.cli.options import (
+    PENALTY_NAMES,
+    Choosing,
     Columns,
+    Count,
     Folding,
+    FrequencyWeights,
+    Groups,
     Likelihood,
     Reading,
+    Real,
+    Seed,
     Shrinking,
     Text,
     Texts,
+    given,
     option,
+    split,
     with_groups,
 )
+from shrinkage.errors import InputError
 
 app = typer.Typer(
     add_completion=False,
@@ -26,9 +39,14 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_DATA_HELP = "CSV, TSV (also gzipped), Parquet or xlsx; - for standard input."
+_DATA_HELP = "CSV, TSV (also gzipped), Parquet, xlsx or .npy; - for standard input."
 Data = Annotated[str, typer.Argument(metavar="DATA", help=_DATA_HELP, show_default=False)]
-AsJson = Annotated[bool, option("Output", None, "Print one JSON object instead of text.", "--json")]
+_output = partial(option, "Output")
+_method = partial(option, "Method")
+Table = Annotated[
+    Path | None, _output("FILE", "Write the whole table as CSV, TSV or Parquet.", "--output", "-o")
+]
+AsJson = Annotated[bool, _output(None, "Print one JSON object instead of text.", "--json")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -57,11 +75,16 @@ def fit(
     data: Data,
     *,
     columns: Columns,
-    save: Annotated[Path | None, option("Output", "FILE", "Save the chosen model as JSON.")] = None,
+    save: Annotated[Path | None, _output("FILE", "Save the chosen model as JSON.")] = None,
+    report: Annotated[Path | None, _output("FILE", "Write an offline HTML report.")] = None,
+    output: Table = None,
+    intervals: Annotated[
+        bool, _output(None, "Let the saved model give prediction intervals.", "--intervals")
+    ] = False,
     as_json: AsJson = False,
     likelihood: Likelihood,
     shrinking: Shrinking,
-    rule: Annotated[Text, option("Choosing lambda", "NAME", "1se (default) or min.")] = None,
+    choosing: Choosing,
     folding: Folding,
     reading: Reading,
 ) -> None:
@@ -69,14 +92,20 @@ def fit(
 
     Examples:
       shrinkage fit examples/diabetes.csv --target progression
+      shrinkage fit cars.csv -y claims --exposure years --save model.json
+      shrinkage fit pbc.csv --time days --event status --event-value 2
+      shrinkage fit rain.csv -y rain --folds blocked --report rain.html
     """
-    check_outputs({"--save": save}, [data])
-    from shrinkage.cli import job
+    check_outputs(
+        {"--save": save, "--report": report, "--output": output},
+        _inputs(data, columns, folding.folds, folding.groups),
+    )
+    from shrinkage.cli.job import prepare
 
-    work = job.prepare(data, columns, likelihood, reading)
-    from shrinkage.cli.fitting import run
+    job = prepare(data, columns, likelihood, reading)
+    from shrinkage.cli.fitting import Outputs, run
 
-    run(work, job.penalty_options(shrinking), job.fold_options(folding), rule or "1se", save, as_json)
+    run(job, shrinking, choosing, folding, Outputs(save, report, output, intervals, as_json))
 
 
 @app.command()
@@ -86,27 +115,195 @@ def predict(
     data: Data,
     *,
     output: Annotated[
-        Path | None, option("Output", "FILE", "Write here, not to standard output.", "--output", "-o")
+        Path | None, _output("FILE", "Write here, not to standard output.", "--output", "-o")
     ] = None,
-    kind: Annotated[str, option("Output", "NAME", "response (default), link or class.")] = "response",
-    keep: Annotated[
-        Texts, option("Output", "COLS", "Columns to copy beside the predictions, such as an id.")
-    ] = None,
-    times: Annotated[
-        Texts, option("Output", "T1,T2", "Cox: add the chance of surviving beyond these times.")
-    ] = None,
+    kind: Annotated[str, _output("NAME", "response (default), link or class.")] = "response",
+    keep: Annotated[Texts, _output("COLS", "Columns to copy beside the predictions, such as an id.")] = None,
+    level: Annotated[Real, _output("X", "Add intervals, such as 0.9; needs fit --intervals.")] = None,
+    times: Annotated[Texts, _output("T1,T2", "cox: add the chance of surviving beyond these times.")] = None,
     offset: Annotated[Text, option("Columns", "COL", "The offset, if its column has a new name.")] = None,
     exposure: Annotated[Text, option("Columns", "COL", "The exposure, if its column has a new name.")] = None,
     unseen: Annotated[str, option("Columns", "HOW", "New categories: error (default) or ignore.")] = "error",
     reading: Reading,
 ) -> None:
-    """Write a saved model's predictions for new rows as CSV. Columns are matched by name.
+    """Write a saved model's predictions as CSV. Columns are matched by name.
 
     Examples:
-      shrinkage predict model.json new.csv --keep id --output predictions.csv
+      shrinkage predict model.json new.csv --keep id -o predictions.csv
       shrinkage predict cox.json patients.csv --times 365,1825
     """
-    check_outputs({"--output": output}, [model, data])
+    check_outputs({"--output": output}, [model, data, *_files(offset, exposure, *split(keep))])
     from shrinkage.cli.predicting import run
 
-    run(model, data, reading, output, kind, keep, times, offset=offset, exposure=exposure, unseen=unseen)
+    roles = {"offset": offset, "exposure": exposure, "unseen": unseen}
+    run(model, data, reading, output, kind=kind, keep=keep, times=times, level=level, **roles)
+
+
+@app.command()
+@with_groups
+def compare(
+    data: Data,
+    *,
+    columns: Columns,
+    save: Annotated[Path | None, _output("FILE", "Save the model of the recommended method.")] = None,
+    output: Table = None,
+    as_json: AsJson = False,
+    penalty: Annotated[Texts, _method("NAMES", f"Further methods, of {PENALTY_NAMES}.")] = None,
+    rule: Annotated[
+        Text, _method("NAME", "How each chooses lambda: min (default), 1se or paired-1se.")
+    ] = None,
+    inner_folds: Annotated[Count, _method("N", "The folds with which it does (5).")] = None,
+    likelihood: Likelihood,
+    folding: Folding,
+    reading: Reading,
+) -> None:
+    """Compare least squares, ridge, lasso and elastic net by nested cross-validation.
+
+    Examples:
+      shrinkage compare examples/diabetes.csv --target progression
+      shrinkage compare rain.csv -y rain --folds blocked --penalty mcp
+    """
+    check_outputs({"--save": save, "--output": output}, _inputs(data, columns, folding.folds, folding.groups))
+    from shrinkage.cli import judging
+    from shrinkage.cli.job import fold_options, prepare
+
+    penalties = [name.lower().replace("-", "_") for name in split(penalty)]
+    options = given(penalties=penalties, rule=rule, inner_folds=inner_folds) | fold_options(folding)
+    judging.compare(prepare(data, columns, likelihood, reading), output, as_json, save, **options)
+
+
+@app.command()
+@with_groups
+def debias(
+    data: Data,
+    *,
+    columns: Columns,
+    output: Table = None,
+    as_json: AsJson = False,
+    only: Annotated[Texts, _method("COLS", "The columns to test. By default all.", "--columns")] = None,
+    level: Annotated[Real, _method("X", "The level of the intervals (0.95).")] = None,
+    adjust: Annotated[Text, _method("NAME", "For multiple tests: holm (default) or bh.")] = None,
+    errors: Annotated[Text, _method("NAME", "Standard errors: model, robust, cluster or serial.")] = None,
+    groups: Annotated[Text, _method("COL", "The clusters of rows that are not independent.")] = None,
+    method: Annotated[Text, _method("NAME", "See the manual; auto by default.")] = None,
+    frequency_weights: FrequencyWeights = False,
+    seed: Seed = None,
+    likelihood: Likelihood,
+    reading: Reading,
+) -> None:
+    """De-biased estimates with confidence intervals and p-values.
+
+    Examples:
+      shrinkage debias examples/diabetes.csv --target progression
+      shrinkage debias genes.csv.gz -y yield --adjust bh -o tests.csv
+    """
+    check_outputs({"--output": output}, _inputs(data, columns, groups))
+    from shrinkage.cli import judging
+    from shrinkage.cli.job import prepare
+
+    job = prepare(data, columns, likelihood, reading)
+    options = given(level=level, adjust=adjust, errors=errors, groups=groups, method=method, seed=seed)
+    chosen = job.source.find(only, strict=False) or None
+    judging.debias(job, output, as_json, columns=chosen, frequency_weights=frequency_weights, **options)
+
+
+@app.command()
+@with_groups
+def stability(
+    data: Data,
+    *,
+    columns: Columns,
+    output: Table = None,
+    as_json: AsJson = False,
+    expected_false: Annotated[
+        Real, _method("X", "The most noise columns to expect among the chosen (1).")
+    ] = None,
+    threshold: Annotated[Real, _method("X", "The share of halves that must select a column.")] = None,
+    n_selected: Annotated[Count, _method("N", "The most columns that one half selects.")] = None,
+    correlation: Annotated[Real, _method("X", "From which columns form a cluster (0.7).")] = None,
+    pairs: Annotated[Count, option("Resampling", "N", "How often the rows are split in two (50).")] = None,
+    block: Annotated[Count, option("Resampling", "N", "Consecutive rows that stay together.")] = None,
+    groups: Groups = None,
+    seed: Seed = None,
+    likelihood: Likelihood,
+    shrinking: Shrinking,
+    reading: Reading,
+) -> None:
+    """Find the columns that are selected whichever half of the rows is used.
+
+    Examples:
+      shrinkage stability genes.csv.gz --target yield
+      shrinkage stability rain.csv -y rain --block 5 -o frequencies.csv
+    """
+    check_outputs({"--output": output}, _inputs(data, columns, groups))
+    from shrinkage.cli import judging
+    from shrinkage.cli.job import penalty_of, prepare
+
+    job = prepare(data, columns, likelihood, reading)
+    bound = given(expected_false=expected_false, threshold=threshold, n_selected=n_selected)
+    draws = given(pairs=pairs, block=block, groups=groups, seed=seed, correlation=correlation)
+    judging.stability(job, output, as_json, **bound, **draws, **penalty_of(job, shrinking, draws))
+
+
+@app.command()
+@with_groups
+def explore(
+    data: Annotated[Text, typer.Argument(metavar="DATA", help=f"{_DATA_HELP} With none, a lesson.")] = None,
+    *,
+    columns: Columns,
+    output: Annotated[
+        Path | None, _output("FILE", "The page; by default a temporary file.", "--output", "-o")
+    ] = None,
+    no_open: Annotated[bool, _output(None, "Do not open the browser.", "--no-open")] = False,
+    resamples: Annotated[Count, option("Resampling", "N", "How many resamples to step through (20).")] = None,
+    likelihood: Likelihood,
+    shrinking: Shrinking,
+    folding: Folding,
+    reading: Reading,
+) -> None:
+    """Open an offline page on which to move lambda, switch penalty and re-sample.
+
+    Examples:
+      shrinkage explore
+      shrinkage explore examples/diabetes.csv -y progression -o page.html
+    """
+    check_outputs(
+        {"--output": output}, _inputs(data, columns, folding.folds, folding.groups), page="--output"
+    )
+    from shrinkage.cli.job import fold_options, penalty_of, prepare
+    from shrinkage.reporting.explorer import explore
+
+    options = given(
+        output=output, resamples=resamples, show=not no_open and sys.stdout.isatty()
+    ) | fold_options(folding)
+    if data is not None:
+        job = prepare(data, columns, likelihood, reading)
+        penalty = {} if shrinking == Shrinking() else penalty_of(job, shrinking, options)
+        job.note_dropped_rows(options)
+        options |= {"X": job.X, "y": job.y, "title": job.source.title} | job.options | penalty
+    elif any(
+        group != type(group)()
+        for group in (columns, likelihood, shrinking, reading, replace(folding, seed=None))
+    ):
+        raise InputError(
+            "These options need a file: shrinkage explore DATA --target COL. The lesson takes none."
+        )
+    say(str(explore(**options)))
+
+
+def _inputs(data: Text, columns: Columns, *others: Text) -> list[Text]:
+    roles = (
+        columns.weights,
+        columns.offset,
+        columns.exposure,
+        columns.time,
+        columns.event,
+        columns.start,
+        columns.strata,
+    )
+    return [data, *_files(*split(columns.target), *roles, *others)]
+
+
+def _files(*names: Text) -> list[str]:
+    """Beside a .npy matrix, a vector is named by its own file."""
+    return [name for name in names if name is not None and name.lower().endswith(".npy")]

@@ -10,17 +10,26 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
+from shrinkage.cli.options import KNOWN
 from shrinkage.errors import InputError
 
 # A column's name must not be able to steer the terminal.
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != ord("\n")}
 _ARGUMENT = re.compile(r"`([a-z][a-z0-9_]*)(?:=['\"]?([\w.-]+)['\"]?)?`")
-_RENAMED = {"na_values": "--na", "memory_budget": "--memory"}
+_ROW = re.compile(r"row ([\d,]+) \(counting from 0\)")
+_RENAMED = {"na_values": "--na", "factors": "--factor", "compare": "`shrinkage compare`"}
+_PHRASES = {
+    "with event_value": "with `event_value`",
+    'use family "multinomial"': "use `family='multinomial'`",
+    "see to_frame()": "--json or --output has them all",
+    "`cv.model(intervals=True)`": "fitting with --intervals",
+    " `converged` marks these fits.": "",
+}
 
 
 def say(text: str) -> None:
     """Print a result on standard output."""
-    _write(sys.stdout, text)
+    _write(sys.stdout, in_command_terms(text))
 
 
 def note(text: str) -> None:
@@ -52,25 +61,27 @@ def _strict(value: Any) -> Any:
 
 def in_command_terms(message: str) -> str:
     """A message of the library, with its Python arguments spelled as options: --missing drop."""
-    from typer.main import get_command
-
-    from shrinkage.cli.commands import app
-
-    commands = getattr(get_command(app), "commands", {}).values()
-    known = {spelling for command in commands for option in command.params for spelling in option.opts}
 
     def respell(match: re.Match[str]) -> str:
         name, value = match.groups()
         option = _RENAMED.get(name, "--" + name.replace("_", "-"))
-        if option not in known:
+        if option not in KNOWN and name not in _RENAMED:
             return match.group()
         return option if value in (None, "True") else f"{option} {value}"
 
+    for python, command in _PHRASES.items():
+        message = message.replace(python, command)
+    message = _ROW.sub(lambda match: f"data row {int(match[1].replace(',', '')) + 1}", message)
     return _ARGUMENT.sub(respell, message)
 
 
-def check_outputs(outputs: dict[str, Path | None], inputs: Iterable[str | Path | None]) -> None:
-    """Before any work, refuse an output that would replace an input or another output, or has no folder."""
+def check_outputs(
+    outputs: dict[str, Path | None], inputs: Iterable[str | Path | None], page: str = "--report"
+) -> None:
+    """Before any work, refuse an output that cannot be written or would replace an input or another output.
+
+    The option `page` names an HTML file, --save a model, and any other a table.
+    """
     sources = []
     for source in filter(None, inputs):
         with suppress(OSError, ValueError):  # a missing input is reported when it is read
@@ -86,5 +97,9 @@ def check_outputs(outputs: dict[str, Path | None], inputs: Iterable[str | Path |
         places = [path, *(path.parents if path.suffix == ".parquet" else ())] if os.path.isfile(path) else []
         if any(os.path.samestat(place.stat(), status) for place in places for status in sources):
             raise InputError(f"{option} '{given}' would overwrite an input. Give another name.")
+        if option == page and given.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"{option} writes a web page, so its name must end in .html, not '{given}'.")
+        if option not in (page, "--save") and given.suffix.lower() in (".xlsx", ".xls", ".json", ".html"):
+            raise InputError(f"{option} writes a table as .csv, .tsv or .parquet, not as '{given}'.")
         if seen.setdefault(path, option) != option:
             raise InputError(f"{seen[path]} and {option} both name '{given}'. Give each its own file.")

@@ -1,122 +1,106 @@
 """From the options of a command to the arguments of the library."""
 
-import csv
 import dataclasses
 import fnmatch
-import os
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+import functools
+import math
+import re
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
-import pyarrow as pa
+import numpy as np
 
-from shrinkage.cli.options import Columns, Folding, Likelihood, Reading, Shrinking
+from shrinkage.cli.console import note
+from shrinkage.cli.options import (
+    Columns,
+    Folding,
+    Likelihood,
+    Reading,
+    Shrinking,
+    Texts,
+    given,
+    numbers,
+    split,
+)
+from shrinkage.cli.source import Source
 from shrinkage.errors import InputError
-from shrinkage.tables.columns import read_role
-from shrinkage.tables.files import read_table
-from shrinkage.tables.frame import Frame
 from shrinkage.tables.names import quoted, unknown
+from shrinkage.tables.schema import Schema
 from shrinkage.tables.text import as_label, label_key
+
+_SCHEMES = ("blocked", "forward")
+_OPTIONS = {("penalty", "power"): "--adaptive-power", ("penalty", "groups"): "--together"}
 
 
 @dataclass(frozen=True)
 class Job:
     """The data, the response, and the options that `fit` and its relatives share."""
 
-    X: Any
+    source: Source
     y: Any
     options: dict[str, Any]
-    remarks: list[str]
+
+    @property
+    def X(self) -> Any:
+        """A table, or the path of a file that is read in chunks."""
+        return self.source.data
+
+    def training(self, held: dict[str, Any]) -> Any:
+        """How the library will see the data, given the options `held`, which may name folds and groups."""
+        from shrinkage.models.inputs import build_problem
+
+        named = {role: held.get(role) for role in ("folds", "groups")}
+        extras = {
+            role: name for role, name in named.items() if isinstance(name, str) and name not in _SCHEMES
+        }
+        options: dict[str, Any] = self.options | {"identified": held.get("lambdas") == [0]}
+        return build_problem(self.X, self.y, extras=extras, **options)[0].training
+
+    def note_dropped_rows(self, held: dict[str, Any]) -> None:
+        """Say how many rows --missing drop leaves out."""
+        if self.options["missing"] == "drop" and (training := self.training(held)).n_dropped:
+            note(f"Left out {training.n_dropped:,} incomplete rows; {training.n_rows:,} remain.")
 
 
-def split(values: Iterable[str] | None) -> list[str]:
-    """The items of an option that is repeated or separated by commas. Quotes protect a comma."""
-    rows = csv.reader(
-        (value.replace("\n", " ").replace("\r", " ") for value in values or ()), skipinitialspace=True
-    )
-    return [item for row in rows for item in row if item]
-
-
-def numbers(values: Iterable[str] | None, option: str) -> list[float]:
-    """The items of an option as numbers."""
-    try:
-        return [float(item) for item in split(values)]
-    except ValueError:
-        raise InputError(f"{option} takes numbers such as 0.1,0.5, not {','.join(values or ())!r}.") from None
-
-
-def given(**options: Any) -> dict[str, Any]:
-    """The options that the user set; the library's defaults stand for the rest."""
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def read(source: str, reading: Reading, as_text: Iterable[str], meanwhile: str) -> pa.Table:
-    """Read a table. While Arrow parses a large file, Python is free to import the module `meanwhile`."""
-    with ThreadPoolExecutor(1) as pool:
-        if os.path.isfile(source) and os.path.getsize(source) > 10_000_000:
-            pool.submit(import_module, meanwhile)
-        return read_table(
-            source,
-            separator="\t" if reading.separator in ("\\t", "tab") else reading.separator,
-            decimal=reading.decimal,
-            encoding=reading.encoding,
-            sheet=reading.sheet,
-            na_values=None if reading.na is None else split(reading.na),
-            categorical=as_text,
-        )
-
-
-def find_columns(frame: Frame, values: Iterable[str] | None) -> list[str]:
-    """The columns that an option names, as a list or by patterns such as pr_*."""
-    found = []
-    for value in values or ():
-        for name in [value] if frame.find(value) else split([value]):
-            matches = [] if frame.find(name) or "*" not in name else fnmatch.filter(frame.names, name)
-            found += matches or [frame.require(name)]
-    return list(dict.fromkeys(found))
-
-
-def prepare(source: str, columns: Columns, likelihood: Likelihood, reading: Reading) -> Job:
-    """Read the data and settle the response and the family."""
+def prepare(data: str, columns: Columns, likelihood: Likelihood, reading: Reading) -> Job:
+    """Read the data, and settle the response and the family."""
     if not (columns.target or columns.time):
         raise InputError("Name the column to predict with --target, or for survival with --time and --event.")
-    table = read(source, reading, split(columns.categorical), "shrinkage.api")
-    frame = Frame(table)
-    categorical = find_columns(frame, columns.categorical)
-    targets = find_columns(frame, [*(columns.target or ()), *filter(None, [columns.time])])
-    remarks = []
-    name = likelihood.family
+    source = Source(data, reading, split(columns.categorical))
+    categorical = source.find(columns.categorical)
+    targets = source.find([*(columns.target or ()), *filter(None, [columns.time])])
+    name, reason = likelihood.family, None
     if name is None:
-        name, reason = _default_family(frame, targets, columns, likelihood, categorical)
-        remarks.append(f"Using the {name} family, since {reason}; --family chooses another.")
+        name, reason = _default_family(source, targets, columns, likelihood, categorical)
     family = _family(name, likelihood)
+    if reason:
+        note(f"Using the {name} family, since {reason}; --family chooses another.")
     options = given(
         family=family,
-        drop=find_columns(frame, columns.drop),
-        categorical=categorical,
-        unpenalized=find_columns(frame, columns.unpenalized),
-        interactions=columns.interactions or split(columns.interact),
+        drop=source.find(columns.drop) or None,
+        categorical=categorical or None,
+        unpenalized=source.find(columns.unpenalized, strict=False) or None,
+        interactions=columns.interactions or split(columns.interact) or None,
         missing=columns.missing,
         weights=columns.weights,
         offset=columns.offset,
         exposure=columns.exposure,
-        standardize=not likelihood.no_standardize,
-        intercept=not likelihood.no_intercept,
+        standardize=False if likelihood.no_standardize else None,
+        intercept=False if likelihood.no_intercept else None,
         tol=likelihood.tol,
         max_iter=likelihood.max_iter,
         solver=likelihood.solver,
         threads=likelihood.threads,
+        memory=reading.memory if source.is_stored else None,
     )
-    return Job(table, _response(frame, targets, columns, family.name), options, remarks)
+    return Job(source, _response(source, targets, columns, family.name), options)
 
 
 def _default_family(
-    frame: Frame, targets: list[str], columns: Columns, likelihood: Likelihood, categorical: list[str]
+    source: Source, targets: list[Any], columns: Columns, likelihood: Likelihood, categorical: list[Any]
 ) -> tuple[str, str]:
-    import numpy as np
-
+    if not targets:
+        raise InputError("--target names no column.")
     implied = (
         (columns.event or columns.time, "cox", "the response is a survival time"),
         (likelihood.theta is not None, "negative_binomial", "--theta is given"),
@@ -127,13 +111,12 @@ def _default_family(
     for condition, family, reason in implied:
         if condition:
             return family, reason
-    values, absent = read_role(frame, targets[0], "target", targets[0] in categorical)
-    count, target = len(np.unique(values[~absent])), quoted(targets[0])
-    if count == 2:
-        return "binomial", f"{target} has two values"
-    if values.dtype.kind in "fiu":
-        return "gaussian", f"{target} holds numbers"
-    return "multinomial", f"{target} holds {count:,} classes"
+    values, target = source.values(targets[0], "target", targets[0] in categorical), quoted(targets[0])
+    numeric = values.dtype.kind in "fiu"
+    many = values.ndim > 1 or len(np.unique(values[:1000])) > 2 or len(np.unique(values)) > 2
+    if not many:
+        return "binomial", f"{target} has no more than two values"
+    return ("gaussian", f"{target} holds numbers") if numeric else ("multinomial", f"{target} holds classes")
 
 
 def _build(kind: str, registry: dict[str, Any], name: str, settings: dict[str, Any]) -> Any:
@@ -142,7 +125,10 @@ def _build(kind: str, registry: dict[str, Any], name: str, settings: dict[str, A
     if chosen is None:
         raise unknown(name, registry, kind)
     for setting in settings.keys() - {field.name for field in dataclasses.fields(chosen)}:
-        raise InputError(f"The {chosen.name} {kind} takes no `{setting}`. Leave it out, or set `{kind}`.")
+        option = _OPTIONS.get((kind, setting), f"`{setting}`")
+        raise InputError(
+            f"The {chosen.name} {kind} takes no {option}. Leave that out, or choose another `{kind}`."
+        )
     return chosen(**settings)
 
 
@@ -158,7 +144,7 @@ def _family(name: str, likelihood: Likelihood) -> Any:
     return _build("family", FAMILIES, name, settings)
 
 
-def _response(frame: Frame, targets: list[str], columns: Columns, family: str) -> Any:
+def _response(source: Source, targets: list[Any], columns: Columns, family: str) -> Any:
     if family != "cox":
         for role in ("time", "event", "event_value", "start", "strata"):
             if getattr(columns, role) is not None:
@@ -166,28 +152,93 @@ def _response(frame: Frame, targets: list[str], columns: Columns, family: str) -
         return targets[0] if len(targets) == 1 else targets
     from shrinkage.families.cox import Survival
 
-    if len(targets) > 1 or columns.event is None:
+    if len(targets) != 1 or columns.event is None:
         raise InputError("The cox family needs one column of times (--time) and one of events (--event).")
     value: Any = columns.event_value
     if value is not None:  # typed as text, while the column may hold numbers or booleans
-        cells, absent = read_role(frame, frame.require(columns.event), "event")
-        distinct = dict.fromkeys(cells[~absent].tolist())
+        distinct = np.unique(source.values(columns.event, "event")).tolist()
         alike = (cell for cell in distinct if label_key(as_label(cell)) == label_key(value))
         value = value if value in distinct else next(alike, value)
     return Survival(targets[0], columns.event, columns.start, columns.strata, value)
 
 
-def penalty_options(shrinking: Shrinking) -> dict[str, Any]:
-    """The penalty, as options of `fit`."""
+def penalty_of(
+    job: Job, shrinking: Shrinking, held: dict[str, Any], searched: bool = False
+) -> dict[str, Any]:
+    """The penalty as options of `fit`, or with `searched` of `cross_validate`. `held` names any groups."""
     from shrinkage.penalties import PENALTIES
 
     ratios = numbers(shrinking.l1_ratio, "--l1-ratio")
-    settings = given(l1_ratio=ratios[0] if ratios else None, lower=shrinking.lower, upper=shrinking.upper)
-    name = shrinking.penalty or ("elastic_net" if ratios else "lasso")
-    return {"penalty": _build("penalty", PENALTIES, name, settings)}
+    if len(ratios) > 1 and not searched:
+        raise InputError(
+            "Only the cross-validation of `shrinkage fit` chooses among several --l1-ratio. Give one."
+        )
+    grouped = shrinking.together or shrinking.within is not None
+    name = shrinking.penalty or ("group_lasso" if grouped else "elastic_net" if ratios else "lasso")
+    features = Features(job, held)
+    settings = given(
+        l1_ratio=ratios[0] if ratios else None,
+        gamma=shrinking.gamma,
+        within=shrinking.within,
+        power=shrinking.adaptive_power,
+        first_lambda=shrinking.first_lambda,
+        groups=features.groups(shrinking.together),
+        factors=features.values(shrinking.factor, "--factor", 1.0),
+        lower=features.values(shrinking.lower, "--lower", -math.inf),
+        upper=features.values(shrinking.upper, "--upper", math.inf),
+    )
+    penalty = _build("penalty", PENALTIES, name, settings)
+    return given(penalty=penalty, l1_ratio=ratios if len(ratios) > 1 else None)
+
+
+class Features:
+    """Turns options that name columns into one value per encoded column."""
+
+    def __init__(self, job: Job, held: dict[str, Any]) -> None:
+        self._job, self._held = job, held
+
+    @functools.cached_property
+    def _schema(self) -> Schema:
+        training = self._job.training(self._held)
+        return training.schema or Schema(training.feature_names)
+
+    def _named(self, name: str) -> list[int]:
+        matches = fnmatch.filter(self._schema.source_names, name) if "*" in name else []
+        return [j for match in matches or [name] for j in self._schema.features_of(match)]
+
+    def values(self, items: Texts, option: str, default: float) -> Any:
+        """From items such as "0", for all columns, and "age=0.5"."""
+        pairs = [item.rpartition("=") for item in split(items)]
+        amounts = [numbers([amount or "="], option)[0] for _, _, amount in pairs]
+        default = next(
+            (amount for (name, _, _), amount in zip(pairs, amounts, strict=True) if not name), default
+        )
+        if not any(name for name, _, _ in pairs):
+            return default if pairs else None
+        values = np.full(len(self._schema.feature_names), default)
+        for (name, _, _), amount in zip(pairs, amounts, strict=True):
+            values[self._named(name) if name else []] = amount
+        return values
+
+    def groups(self, lists: Texts) -> Any:
+        """From lists of columns. Any other variable is a group of its own."""
+        if not lists:
+            return None
+        labels = self._schema.sources
+        first = len(self._schema.source_names)
+        for label, names in enumerate(lists, first):
+            members = [j for name in split([names]) for j in self._named(name)]
+            if (labels[members] >= first).any():
+                raise InputError(
+                    f"--together {names} repeats a column of an earlier group; groups cannot overlap."
+                )
+            labels[members] = label
+        return labels
 
 
 def fold_options(folding: Folding) -> dict[str, Any]:
     """How rows are held out, as options of `cross_validate`."""
-    folds = int(folding.folds) if folding.folds is not None and folding.folds.isdecimal() else folding.folds
-    return given(folds=folds, metric=folding.metric, seed=folding.seed)
+    options = given(**dataclasses.asdict(folding))
+    if re.fullmatch(r"-?[0-9]{1,18}", options.get("folds", "")):
+        options["folds"] = int(options["folds"])
+    return options

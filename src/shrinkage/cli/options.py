@@ -1,13 +1,18 @@
 """Groups of options that several commands share."""
 
+import csv
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 import typer
+
+from shrinkage.errors import InputError
+
+KNOWN: set[str] = set()  # the options of all commands
 
 
 def option(panel: str, metavar: str | None, description: str, *spellings: str) -> Any:
@@ -37,9 +42,29 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         for name in own
         for entry in (inspect.signature(groups[name]).parameters.values() if name in groups else [own[name]])
     ]
+    KNOWN.update("--" + entry.name.strip("_").replace("_", "-") for entry in flat)
     run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     run.__annotations__ = {entry.name: entry.annotation for entry in flat}
     return run
+
+
+def split(values: Iterable[str] | None) -> list[str]:
+    """The items of an option that is repeated or separated by commas. Quotes protect a comma."""
+    rows = csv.reader((" ".join(value.splitlines()) for value in values or ()), skipinitialspace=True)
+    return [item for row in rows for item in row if item]
+
+
+def numbers(values: Iterable[str] | None, option: str) -> list[float]:
+    """The items of an option as numbers."""
+    try:
+        return [float(item) for item in split(values)]
+    except ValueError:
+        raise InputError(f"{option} takes numbers, such as 0.5, not {','.join(values or ())!r}.") from None
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that the user set; the library's defaults stand for the rest."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 Text = str | None
@@ -50,9 +75,17 @@ Count = int | None
 _column = functools.partial(option, "Columns")
 _model = functools.partial(option, "Model")
 _penalty = functools.partial(option, "Penalty")
-_folds = functools.partial(option, "Cross-validation")
+_folds = functools.partial(option, "Resampling")
 _file = functools.partial(option, "Reading the file")
 _solver = functools.partial(option, "Solver")
+_choice = functools.partial(option, "Choosing lambda")
+
+PENALTY_NAMES = "lasso, ridge, elastic_net, scad, mcp, adaptive_lasso, group_lasso or l0"
+Groups = Annotated[Text, _folds("COL", "Rows with the same label stay together.")]
+Seed = Annotated[Count, _folds("N", "Fixes every random draw (0).")]
+FrequencyWeights = Annotated[
+    bool, _column(None, "A row of weight w stands for w rows.", "--frequency-weights")
+]
 
 
 @dataclass(frozen=True)
@@ -114,31 +147,65 @@ class Likelihood:
 class Shrinking:
     """The penalty."""
 
-    penalty: Annotated[Text, _penalty("NAME", "lasso (default), ridge or elastic_net.")] = None
-    l1_ratio: Annotated[Texts, _penalty("X", "The share that is not ridge.")] = None
-    lower: Annotated[Real, _penalty("X", "A lower bound on every coefficient, such as 0.")] = None
-    upper: Annotated[Real, _penalty("X", "An upper bound on every coefficient.")] = None
+    penalty: Annotated[Text, _penalty("NAME", f"{PENALTY_NAMES}. By default the lasso.")] = None
+    l1_ratio: Annotated[
+        Texts, _penalty("X", "The share that is not ridge; of several, the best is chosen.")
+    ] = None
+    gamma: Annotated[Real, _penalty("X", "scad, mcp: where shrinkage ends (3.7, 3).")] = None
+    together: Annotated[Texts, _penalty("COLS", "group_lasso: one group; repeat it for more.")] = None
+    within: Annotated[Real, _penalty("X", "group_lasso: the share that is a plain lasso (0).")] = None
+    adaptive_power: Annotated[Real, _penalty("X", "adaptive_lasso: the power of the weights (1).")] = None
+    first_lambda: Annotated[Real, _penalty("X", "adaptive_lasso: the lambda of the first stage.")] = None
+    factor: Annotated[Texts, _penalty("COL=X", "Multiply one column's penalty.")] = None
+    lower: Annotated[Texts, _penalty("[COL=]X", "A lower bound on coefficients, such as 0.")] = None
+    upper: Annotated[Texts, _penalty("[COL=]X", "An upper bound on coefficients.")] = None
+
+
+@dataclass(frozen=True)
+class Choosing:
+    """How lambda is chosen."""
+
+    rule: Annotated[Text, _choice("NAME", "1se (default), paired-1se or min.")] = None
+    criterion: Annotated[Text, _choice("NAME", "Without folds: aic, aicc, bic, ebic, gcv or loo.")] = None
+    lambda_: Annotated[Real, _choice("X", "Fit at exactly this lambda.", "--lambda")] = None
+    l1_norm: Annotated[Real, _choice("X", "lasso: a bound on the sum of |coefficients|.")] = None
+    l2_norm: Annotated[Real, _choice("X", "ridge: a bound on their Euclidean norm.")] = None
+    fraction: Annotated[Real, _choice("X", "That bound as a share of the unpenalised norm.")] = None
+    df: Annotated[Real, _choice("X", "ridge: the effective degrees of freedom.")] = None
+    l1: Annotated[Real, _choice("X", "The textbook form RSS + l1 sum|b| + l2 sum b^2.")] = None
+    l2: Annotated[Real, _choice("X", "See --l1.")] = None
+    lambdas: Annotated[Texts, _choice("X,Y", "The grid to choose from.")] = None
+    n_lambdas: Annotated[Count, _choice("N", "The length of the automatic grid (100).")] = None
+    relax: Annotated[
+        bool, _choice(None, "Undo some shrinkage; cross-validation says how much.", "--relax")
+    ] = False
+    frequency_weights: FrequencyWeights = False
 
 
 @dataclass(frozen=True)
 class Folding:
     """How rows are held out."""
 
-    folds: Annotated[Text, _folds("K|COL", "A number (default 10), or a column of fold labels.")] = None
+    folds: Annotated[Text, _folds("HOW", "A number (10), blocked, forward, or a column of labels.")] = None
+    groups: Groups = None
+    n_folds: Annotated[Count, _folds("N", "The number of blocked or forward folds (10).")] = None
+    gap: Annotated[Count, _folds("N", "Rows or groups left out next to a held-out block.")] = None
+    repeats: Annotated[Count, _folds("N", "Draw the random folds this many times.")] = None
     metric: Annotated[
         Text, _folds("NAME", "deviance (default), mse, mae, misclassification, auc, brier or concordance.")
     ] = None
-    seed: Annotated[int, _folds("N", "Fixes the random folds (default 0).")] = 0
+    seed: Seed = None
 
 
 @dataclass(frozen=True)
 class Reading:
-    """The arguments of `read_table`."""
+    """How the file is read."""
 
     separator: Annotated[Text, _file("CHAR", "What separates fields. By default it is detected.")] = None
-    decimal: Annotated[Text, _file("CHAR", "The decimal mark, . or , By default it is detected.")] = None
+    decimal: Annotated[Text, _file("CHAR", "The decimal mark, '.' or ','. By default it is detected.")] = None
     encoding: Annotated[str, _file("NAME", "The text encoding (default utf-8).")] = "utf-8"
     sheet: Annotated[Text, _file("NAME", "The sheet of a spreadsheet.")] = None
     na: Annotated[Texts, _file("WORDS", "Words that mark a missing cell, in place of NA, NaN, NULL...")] = (
         None
     )
+    memory: Annotated[Text, _file("SIZE", "Stream Parquet or .npy that exceeds this, such as 2GB.")] = None

@@ -3,14 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from shrinkage.cli import job
 from shrinkage.cli.console import note
-from shrinkage.cli.options import Reading, Texts
+from shrinkage.cli.options import Reading, Texts, numbers, split
+from shrinkage.cli.source import Source
 from shrinkage.errors import InputError
 from shrinkage.models.model import Model
 from shrinkage.models.saving import load
 from shrinkage.tables.exporting import write_table
-from shrinkage.tables.frame import Frame
 from shrinkage.tables.names import folded, quoted
 from shrinkage.tables.schema import Schema
 from shrinkage.tables.text import as_label
@@ -21,33 +20,40 @@ def run(
     data: str,
     reading: Reading,
     output: Path | None,
+    *,
     kind: str,
     keep: Texts,
     times: Texts,
+    level: float | None,
     **options: Any,
 ) -> None:
-    """Predict for every row of `data`, in its order."""
+    """Predict for every row of `data`, in its order. `options` go to `Model.predict`."""
     model = load(saved)
     schema = model.training.schema or Schema(model.feature_names)
-    used = {folded(name) for name in (*schema.variables, *schema.roles.values())}
+    used = {
+        folded(name) for name in (*schema.variables, *schema.roles.values(), *filter(None, options.values()))
+    }
     # Identifiers are copied as they are spelled, 007 as 007.
-    copied = [name for name in job.split(keep) if folded(name) not in used]
-    table = job.read(data, reading, [*schema.levels, *copied], "shrinkage.api")
-    if not len(table):
-        raise InputError(f"'{data}' has no rows of data.")
-    frame = Frame(table)
-    kept = {name: frame.column(name) for name in job.find_columns(frame, keep)}
-    rows = table if model.training.schema is not None else schema.transform(table, allow_missing=True)
+    source = Source(
+        data, reading, [*schema.levels, *(name for name in split(keep) if folded(name) not in used)]
+    )
+    kept = {str(name): source.column(str(name)) for name in source.find(keep)}
+    rows = source.data
+    if not source.is_stored:
+        if not len(rows):
+            raise InputError(f"There are no rows of data in {source.title}.")
+        if model.training.schema is None:  # fitted on an array, so its columns are x0, x1, ...
+            rows = schema.transform(rows, allow_missing=True)
     results = _predictions(model, rows, kind, options)
-    if moments := job.numbers(times, "--times"):
+    if level is not None:
+        results["lower"], results["upper"] = model.predict_interval(rows, level, **options).T
+    if moments := numbers(times, "--times"):
         curves = model.survival(rows, moments, offset=options["offset"], unseen=options["unseen"])
         results |= {
             f"survival_{as_label(time)}": curve for time, curve in zip(moments, curves.T, strict=True)
         }
-    for name in kept.keys() & results.keys():
-        raise InputError(
-            f"Column {quoted(name)} of --keep has the name of a result. Rename it, or leave it out."
-        )
+    if clashes := kept.keys() & results.keys():
+        raise InputError(f"Column {quoted(min(clashes))} of --keep has the name of a result. Rename it.")
     if not model.converged:
         note("Warning: the model is not certified as optimal.")
     write_table(kept | results, output)

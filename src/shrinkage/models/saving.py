@@ -9,6 +9,8 @@ import hashlib
 import json
 import math
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,8 @@ from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES, Cox, Family
 from shrinkage.families.cox import Baseline
 from shrinkage.memory import require_memory
+from shrinkage.models.grid import Grid
+from shrinkage.models.margins import Margins
 from shrinkage.models.model import Model
 from shrinkage.models.training import Training
 from shrinkage.penalties import PENALTIES, Penalty
@@ -113,19 +117,26 @@ def _checksum(body: dict[str, Any]) -> str:
 def _describe(model: Model) -> dict[str, Any]:
     training, selected = model.training, model.selected
     return {
-        **_settings(model, without=("coef", "training", "baseline")),
+        **_settings(model, without=("coef", "training", "baseline", "margins")),
         "coef": {"columns": selected.tolist(), "values": _plain(model.coef[selected])},
         "baseline": None if model.baseline is None else _settings(model.baseline),
-        "training": _settings(training, without=("schema",)),
+        "margins": None if model.margins is None else _settings(model.margins),
+        "training": _settings(training, without=("schema", "grid")),
+        "grid": None if training.grid is None else training.grid.to_dict(),
         "schema": None if training.schema is None else training.schema.to_dict(),
     }
 
 
 def _rebuild(body: dict[str, Any]) -> Model:
-    saved_coef, saved_baseline, saved_schema = (body.pop(key) for key in ("coef", "baseline", "schema"))
-    schema = None if saved_schema is None else Schema.from_dict(saved_schema)
-    training = _build(Training, body.pop("training"), schema=schema)
-    baseline = None if saved_baseline is None else _build(Baseline, saved_baseline)
+    def optional(key: str, build: Callable[[Any], Any]) -> Any:
+        saved = body.pop(key, None)
+        return None if saved is None else build(saved)
+
+    schema, grid = optional("schema", Schema.from_dict), optional("grid", Grid.from_dict)
+    training = _build(Training, body.pop("training"), schema=schema, grid=grid)
+    baseline = optional("baseline", partial(_build, Baseline))
+    margins = optional("margins", partial(_build, Margins))
+    saved_coef = body.pop("coef")
     outputs = _restore(body["family"]).n_outputs
     shape = (outputs,) if outputs > 1 else ()
     require_memory(len(training.deviations) * outputs, "The model", "Open it on a larger machine.")
@@ -133,7 +144,7 @@ def _rebuild(body: dict[str, Any]) -> Model:
     columns = np.array(saved_coef["columns"], dtype=np.intp)
     _expect(bool((np.diff(columns, prepend=-1) > 0).all()), "its columns are out of order")
     coef[columns] = _restore(saved_coef["values"]).reshape(len(columns), *shape)
-    model = _build(Model, body, coef=coef, training=training, baseline=baseline)
+    model = _build(Model, body, coef=coef, training=training, baseline=baseline, margins=margins)
     _check(model)
     return model
 
@@ -155,7 +166,12 @@ def _check(model: Model) -> None:
         steps = (baseline.strata, baseline.times, baseline.cumulative_hazard)
         intact = all(_are_numbers(values, (len(baseline.times),)) for values in steps)
         _expect(intact and _are_numbers(baseline.reference, ()), "its baseline hazard does not fit")
-    model.summary()
+    if (margins := model.margins) is not None:
+        ends = (margins.levels, margins.below, margins.above)
+        _expect(
+            all(_are_numbers(values, (len(margins.levels),)) for values in ends), "its intervals do not fit"
+        )
+    model.summary()  # formats every remaining field, and so checks its type
 
 
 def _are_numbers(values: Any, shape: tuple[int, ...]) -> bool:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from shrinkage.errors import InputError
 from shrinkage.tables import text
-from shrinkage.tables.frame import Frame, is_number_type
+from shrinkage.tables.frame import Frame, integers, is_number_type
 from shrinkage.tables.names import listing, quoted, tidy
 
 _AS_CATEGORIES = "name it in `categorical`"
@@ -30,7 +30,7 @@ class Categories:
         for value in array.dictionary.to_pylist():
             label = "" if value is None or value != value else tidy(text.as_label(value))
             lookup.append(positions.setdefault(label, len(positions)) if label else -1)
-        indices = array.indices.cast(pa.int64()).fill_null(-1).to_numpy()
+        indices = integers(array.indices.cast(pa.int64()), -1)
         return cls(list(positions), np.array([*lookup, -1], dtype=np.int32)[indices]).observed()
 
     def counts(self) -> np.ndarray:
@@ -115,6 +115,8 @@ def read_role(frame: Frame, name: str, role: str, categorical: bool = False) -> 
         raise _dates_error(name)
     if pa.types.is_dictionary(kind):
         column, categorical = column.cast(_value_type(kind)), True
+    if pa.types.is_integer(column.type) and not column.null_count:
+        return integers(column, 0).copy(), np.zeros(len(column), dtype=bool)
     if not _is_text(column.type):
         absent = column.is_null(nan_is_null=True).to_numpy()
         present = column.filter(~absent).to_numpy()

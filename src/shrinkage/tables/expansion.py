@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shrinkage.errors import InputError
+from shrinkage.memory import require_memory
 
 if TYPE_CHECKING:
     from shrinkage.tables.schema import Schema
@@ -15,6 +15,7 @@ MISSING, UNSEEN = -1, -2  # codes of cells that are none of a variable's levels
 # Below these, dense products beat sparse ones and the zeros cost little.
 _SPARSE_FROM_COLUMNS = 200
 _SPARSE_FROM_COLUMNS_PER_SOURCE = 10
+_NUMBERS_PER_ENTRY = 8  # while a sparse matrix is assembled
 
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, columns, values
 
@@ -23,7 +24,9 @@ def expand(schema: "Schema", columns: Mapping[str, np.ndarray], n_rows: int) -> 
     """The encoded matrix, from float64 values of numeric variables and level codes of categorical ones."""
     width = len(schema.feature_names)
     sparse = width >= max(_SPARSE_FROM_COLUMNS, _SPARSE_FROM_COLUMNS_PER_SOURCE * len(schema.terms))
-    _check_memory(n_rows * len(schema.terms) * 40 if sparse else n_rows * width * 8, n_rows, width)
+    _check_memory(
+        n_rows * len(schema.terms) * _NUMBERS_PER_ENTRY if sparse else n_rows * width, n_rows, width
+    )
     matrix = np.zeros((n_rows, 0 if sparse else width), order="F")
     parts = []
     for source, (term, start) in enumerate(zip(schema.terms, schema.starts, strict=False)):
@@ -60,7 +63,7 @@ def _entries(schema: "Schema", source: int, columns: Mapping[str, np.ndarray], n
         n_levels, skipped = len(schema.levels[name]), schema.skipped_levels(source, name)
         if skipped and (unseen := cells == UNSEEN).any():
             # All zeros would mean the reference level; an even mix of the levels favours none.
-            _check_memory(int(unseen.sum()) * n_levels * 40, n_rows, n_levels)
+            _check_memory(int(unseen.sum()) * n_levels * _NUMBERS_PER_ENTRY, n_rows, n_levels)
             copies = np.where(unseen, n_levels, 1)
             rows, offsets, cells = (np.repeat(array, copies) for array in (rows, offsets, cells))
             values = np.repeat(values / copies, copies)
@@ -69,7 +72,7 @@ def _entries(schema: "Schema", source: int, columns: Mapping[str, np.ndarray], n
         rows, values = rows[shown], values[shown]
         offsets = offsets[shown] * (n_levels - skipped) + cells[shown] - skipped
     gaps, width = np.flatnonzero(absent), schema.starts[source + 1] - schema.starts[source]
-    _check_memory(len(gaps) * width * 40, n_rows, width)
+    _check_memory(len(gaps) * width * _NUMBERS_PER_ENTRY, n_rows, width)
     return (
         np.concatenate([rows, np.repeat(gaps, width)]),
         np.concatenate([offsets, np.tile(np.arange(width), len(gaps))]),
@@ -77,13 +80,6 @@ def _entries(schema: "Schema", source: int, columns: Mapping[str, np.ndarray], n
     )
 
 
-def _check_memory(needed: int, n_rows: int, width: int) -> None:
-    if needed < 2**28:
-        return
-    import psutil
-
-    if needed > (total := psutil.virtual_memory().total) * 0.75:
-        raise InputError(
-            f"Encoding {n_rows:,} rows as {width:,} columns needs about {needed / 1e9:,.0f} GB, and this "
-            f"machine has {total / 1e9:,.0f} GB. Ask for fewer interactions, or merge rare categories."
-        )
+def _check_memory(numbers: int, n_rows: int, width: int) -> None:
+    remedy = "Ask for fewer interactions, or merge rare categories."
+    require_memory(numbers, f"Encoding {n_rows:,} rows as {width:,} columns", remedy)

@@ -23,16 +23,12 @@ def write_table(columns: Mapping[str, Any], path: Path | None) -> None:
 
     In text formats, a text that a spreadsheet would run as a formula gets an apostrophe in front.
     """
-    table = pa.table(dict(columns))
+    table = pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()})
     if path is None:
         sys.stdout.flush()
         sys.stdout.buffer.write(_as_text(table, ","))
         return
     suffixes = [suffix.lower() for suffix in path.suffixes[-2:]]
-    if suffixes[-1:] in ([".xlsx"], [".xls"], [".json"]):
-        raise InputError(
-            f"Cannot write '{path}': tables are written as .csv, .tsv or .parquet. Change its extension."
-        )
     with atomic_write(path) as temporary:
         if suffixes[-1:] == [".parquet"]:
             from pyarrow import parquet

@@ -64,7 +64,7 @@ def read_table(
     name = "standard input" if str(source) == "-" else f"'{source}'"
     try:
         if Path(source).expanduser().is_dir():
-            return _read_parquet(str(Path(source).expanduser()))
+            return _read_folder(Path(source).expanduser())
         content = _content(source)
         with pa.input_stream(content, compression=None) as stream:
             magic = stream.read(4)
@@ -112,6 +112,15 @@ def _content(source: str | os.PathLike[str]) -> str | pa.Buffer:
         return pa.py_buffer(sys.stdin.buffer.read())
     path = Path(source).expanduser()
     return str(path.absolute()) if path.is_file() else pa.py_buffer(path.read_bytes())
+
+
+def _read_folder(folder: Path) -> pa.Table:
+    try:
+        return _read_parquet(str(folder))
+    except pa.ArrowInvalid as error:
+        raise InputError(
+            f"a folder must hold Parquet files with the same columns, and no others ({error})"
+        ) from error
 
 
 def _read_parquet(content: str | pa.Buffer) -> pa.Table:

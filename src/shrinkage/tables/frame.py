@@ -11,10 +11,12 @@ from shrinkage.errors import InputError
 from shrinkage.tables.names import folded, quoted, unknown
 from shrinkage.tables.text import as_label
 
+_NUMBER_IDS = {pa.from_numpy_dtype(np.dtype(code)).id for code in np.typecodes["AllInteger"] + "efd"}
+
 
 def is_number_type(kind: pa.DataType) -> bool:
     """Whether an Arrow type holds integers or floats."""
-    return pa.types.is_floating(kind) or pa.types.is_integer(kind)
+    return kind.id in _NUMBER_IDS
 
 
 class Frame:
@@ -27,7 +29,9 @@ class Frame:
             is_number = [getattr(kind, "kind", "O") in "fiu" for kind in self._native.dtypes.tolist()]
         else:
             self.names = self._native.schema.names
-            is_number = [is_number_type(kind) for kind in self._native.schema.types]
+            kinds = [kind.id for kind in self._native.schema.types]
+            is_number = [kind in _NUMBER_IDS for kind in kinds]
+            self._has_halves = pa.float16().id in kinds
         self.n_rows = len(self._native)
         self._positions = {name: position for position, name in enumerate(self.names)}
         self._repeated = {name for i, name in enumerate(self.names) if self._positions[name] != i}
@@ -81,15 +85,29 @@ class Frame:
             run = positions == list(range(positions[0], positions[-1] + 1))
             chosen = self._native.iloc[:, slice(positions[0], positions[-1] + 1) if run else positions]
             return chosen.to_numpy(dtype=np.float64)
+        table = self._native.select(positions)
+        if self._has_halves:
+            table = table.cast(pa.schema([(name, pa.float64()) for name in names]), safe=False)
+        batches = [batch for batch in table.to_batches(2**22 // len(positions) + 1024) if len(batch)]
+        if len(batches) == 1:
+            return _floats(batches[0]).astype(np.float64, copy=False)
         block = np.empty((self.n_rows, len(positions)), order="F")
         start = 0
-        for batch in self._native.select(positions).to_batches(max_chunksize=2**22 // len(positions) + 1024):
-            if len(batch):
-                if pa.float16() in batch.schema.types:
-                    batch = batch.cast(pa.schema([(name, pa.float64()) for name in names]), safe=False)
-                block[start : start + len(batch)] = batch.to_tensor(null_to_nan=True, row_major=False)
-                start += len(batch)
+        for batch in batches:
+            block[start : start + len(batch)] = _floats(batch)
+            start += len(batch)
         return block
+
+
+def _floats(batch: pa.RecordBatch) -> np.ndarray:
+    return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+
+
+def integers(array: pa.Array | pa.ChunkedArray, missing: int) -> np.ndarray:
+    """Integers for NumPy. Arrow's own conversion imports pandas, which takes longer than a small fit."""
+    if array.null_count or not len(array):
+        return array.fill_null(missing).to_numpy()
+    return np.from_dlpack(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array)
 
 
 def _by_folded_name(names: Iterable[str]) -> dict[str, str]:
