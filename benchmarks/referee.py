@@ -108,7 +108,8 @@ class Referee:
     penalty, l1_ratio, gamma
         "lasso", "scad" or "mcp" for the sparse part. `l1_ratio=0` is ridge.
     factors, lower, upper
-        One value per column, or a scalar. A group's factor is the mean of its columns' factors.
+        One value per column, or a scalar. A group's factor is the mean of its columns' factors; a
+        column whose factor is 0 or infinite belongs to no group.
     groups, within
         One group label per column, and the share of the threshold that goes to a plain L1 term
         (the sparse group lasso). A group's size is its number of columns.
@@ -141,10 +142,13 @@ class Referee:
         self.factors, self.lower, self.upper = (np.full(p, v, float) for v in (factors, lower, upper))
         self.grouped = family == "gaussian" if grouped is None else grouped
         self.within = within
+        left_out = np.isinf(self.factors)
+        self.dead |= left_out
+        self.factors[left_out] = 0
         labels = np.arange(p) if groups is None else np.unique(groups, return_inverse=True)[1]
+        labels = np.unique(np.where(self.factors > 0, labels, p + np.arange(p)), return_inverse=True)[1]
         self.labels, self.members = labels, sparse.csr_array((np.ones(p), (labels, np.arange(p))))
-        size = np.bincount(labels)
-        self.group_factors = (np.bincount(labels, self.factors) / np.sqrt(size))[labels]
+        self.group_factors = (np.bincount(labels, self.factors) / np.sqrt(np.bincount(labels)))[labels]
         self.c = 1.0
         if family == "gaussian" and 0 < l1_ratio < 1:
             target = (self.y - self.offset)[:, 0]

@@ -31,6 +31,7 @@ class Case:
     penalty: str = "lasso"
     modes: tuple = ("path",)
     columns: str = "ar1"  # or equicorrelated, orthonormal (within groups), sparse, one-hot
+    density: float = 0.001
     signals: int = 20
     responses: int = 1
     dtype: str = "float64"
@@ -42,7 +43,7 @@ class Case:
     def miniature(self):
         """The same kind of problem, small enough to warm a contestant up."""
         columns = "sparse" if self.columns == "one-hot" else self.columns
-        return replace(self, n=300, p=20, rho=0.2, signals=5, file="", columns=columns)
+        return replace(self, n=300, p=20, rho=0.2, density=0.1, signals=5, file="", columns=columns)
 
 
 MAIN = [
@@ -87,7 +88,7 @@ SWEEP = [
     Case("logistic-group", 5_000, 200, family="binomial", penalty="group", columns="orthonormal"),
     Case("logistic-ridge", 5_000, 200, family="binomial", penalty="ridge"),
     Case("logistic-elastic-net", 300, 5_000, family="binomial", penalty="elastic_net"),
-    Case("logistic-sparse", 5_000, 10_000, family="binomial", columns="sparse"),
+    Case("logistic-sparse", 5_000, 10_000, family="binomial", columns="sparse", density=0.004),
     Case("square", 600, 600),
     Case("one-hot", 50_000, 500, columns="one-hot"),
     Case("equicorrelated", 300, 5_000, columns="equicorrelated"),
@@ -111,8 +112,7 @@ SUITES = {"main": MAIN, "families": FAMILIES, "sweep": SWEEP, "real": REAL}
 def simulate_columns(case, rng):
     n, p = case.n, case.p
     if case.columns == "sparse":
-        density = max(0.001, 20 / n)
-        return sparse.random(n, p, density, "csc", random_state=rng, data_rvs=rng.standard_normal)
+        return sparse.random(n, p, case.density, "csc", random_state=rng, data_rvs=rng.standard_normal)
     if case.columns == "one-hot":
         levels = 50
         codes = rng.integers(levels, size=(n, p // levels)) + np.arange(0, p, levels)
