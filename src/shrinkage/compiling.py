@@ -29,8 +29,8 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def callee(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call; without a Python wrapper it compiles sooner."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    """Compile a function that only kernels call; it cannot allocate, and so needs no reference counts."""
+    return numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
 
 
 def fortran(library: str, name: str, arguments: int) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -85,6 +86,12 @@ class MemoryDesign(Design):
     def held_out(self, rows: Array) -> "MemoryDesign":
         index = np.flatnonzero(rows)
         return MemoryDesign(take_rows(self.stored, index), self.response.take(index), 1, self.rowwise)
+
+    def with_response(self, response: Response) -> "MemoryDesign":
+        return MemoryDesign(self.x, response, 1, self.rowwise)
+
+    def eta(self, predictor: Any) -> Array:
+        return predictor.eta(self.whole())
 
     def narrowed(self, columns: Array) -> "MemoryDesign":
         x, view = self.x, copy(self)

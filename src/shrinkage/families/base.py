@@ -134,7 +134,10 @@ class Family:
         return 0.0
 
     def update_nuisance(self, nuisance: Array, sums: Array) -> tuple[Array, Array]:
-        """Improved values from the sums of `evaluate`, and how far the present ones are from the optimum."""
+        """Improved values, and how far the present ones are from the optimum.
+
+        The first of the `sums` of `evaluate` is the derivative of the weighted loss. The values are positive.
+        """
         raise NotImplementedError
 
     def fitted(self, nuisance: float) -> Self:

@@ -84,10 +84,13 @@ class NegativeBinomial(LogLinkFamily):
         unit = weight / count
         # Next to the Poisson limit the exact second derivative cancels, and its limit is used.
         near_poisson = nuisance < 1e-4 * unit
-        curve = np.where(near_poisson, poisson_curve, curve)
-        # Where the likelihood is not concave, go downhill as far as is allowed.
-        newton = nuisance - slope / np.maximum(curve, 1e-6 * poisson_curve + 1e-300)
-        updated = np.where(near_poisson, newton, np.clip(newton, nuisance / 4, nuisance * 4))
+        # Far from the optimum the likelihood need not be concave, and the limit is a safer guide there too.
+        far = np.abs(slope) > 0.3 * nuisance * curve
+        curve = np.where(
+            near_poisson, poisson_curve, np.where(far, np.maximum(curve, poisson_curve / 2), curve)
+        )
+        newton = nuisance - slope / np.maximum(curve, 1e-300)
+        updated = np.where(near_poisson, newton, np.clip(newton, nuisance / 10, nuisance * 10))
         updated = np.clip(updated, _LEAST_EXCESS * unit, _LARGEST_DISPERSION)
         return updated, np.abs(updated - nuisance) / (nuisance + 0.1 * unit)
 

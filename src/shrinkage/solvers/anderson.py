@@ -14,8 +14,11 @@ _DEPTH = 2
 class Anderson:
     """Each lambda's last trial points, with the steps that led to them and H times those steps."""
 
-    def __init__(self, lambdas: int, coordinates: int) -> None:
-        self.history = np.empty((lambdas, _DEPTH + 1, 3, coordinates))
+    def __init__(self, lambdas: int, terms: Terms, nuisance: bool) -> None:
+        self.limits = terms.l1, terms.lower, terms.upper
+        if nuisance:  # one more coordinate, which stays positive
+            self.limits = np.append(terms.l1, 0), np.append(terms.lower, 0), np.append(terms.upper, np.inf)
+        self.history = np.empty((lambdas, _DEPTH + 1, 3, len(self.limits[0])))
         self.counts = np.zeros(lambdas, dtype=np.int64)
         self.system = np.empty((_DEPTH, _DEPTH + 1))
 
@@ -23,20 +26,9 @@ class Anderson:
         """Start anew, after a change of Hessian or a rejected step."""
         self.counts[rows] = 0
 
-    def mix(self, rows: Array, starts: Array, trials: Array, images: Array, terms: Terms) -> None:
+    def mix(self, rows: Array, starts: Array, trials: Array, images: Array) -> None:
         """Blend `trials`, in place, with the earlier ones so that the step is least in the norm of H."""
-        _mix(
-            self.history,
-            self.counts,
-            self.system,
-            rows,
-            starts,
-            trials,
-            images,
-            terms.l1,
-            terms.lower,
-            terms.upper,
-        )
+        _mix(self.history, self.counts, self.system, rows, starts, trials, images, *self.limits)
 
 
 @kernel

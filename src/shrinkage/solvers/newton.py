@@ -12,6 +12,8 @@ from shrinkage.solvers.working_set import WorkingSet
 from shrinkage.threads import check_cancelled
 
 _MOST_ROUNDS = 200
+# Rounds after which a long batch is cut short.
+_PATIENCE = 8
 # Rounds with no progress, under a fresh and precise Hessian, after which rounding error has the last word.
 _MOST_STALLS = 6
 
@@ -30,6 +32,11 @@ class Batch:
     rounds: Array
     violations: Array = None
 
+    def keep(self, count: int) -> None:
+        """Drop all but the first `count` lambdas."""
+        for name, values in vars(self).items():
+            setattr(self, name, None if values is None else values[:count])
+
     def accept(self, rows: Array, coefs: Array, nuisance: Array, found: Evaluation, which: Array) -> None:
         """Move `rows` to the trial points marked by `which`."""
         rows = rows[which]
@@ -47,10 +54,13 @@ def inner_tolerances(working: WorkingSet, targets: Array, distances: Array | flo
     return targets * (min(0.5, 1e-9 / working.settings.tol) if working.solver.exact else 0.5)
 
 
-def converge(working: WorkingSet, batch: Batch, forced: Array | None = None) -> Array:
+def converge(
+    working: WorkingSet, batch: Batch, forced: Array | None = None, may_shorten: bool = False
+) -> Array:
     """Iterate until every lambda meets its target on the working set, or is given up. Returns which moved.
 
-    The `forced` lambdas take a step even if they meet it. `batch.violations` is left up to date.
+    The `forced` lambdas take a step even if they meet it. `batch.violations` is left up to date. With
+    `may_shorten`, a batch that proves too long for one Hessian loses its tail.
     """
     limit, search = working.settings.max_iter or _MOST_ROUNDS, None
     while True:
@@ -67,6 +77,9 @@ def converge(working: WorkingSet, batch: Batch, forced: Array | None = None) -> 
         rows, forced = (pending & (batch.rounds < limit)).nonzero()[0], None
         if not len(rows):
             return pending & False if search is None else search.moved
+        if may_shorten and search is not None and search.steps >= _PATIENCE and len(rows) > 3:
+            batch.keep(rows[1] + 1)
+            return search.moved[: rows[1] + 1] | converge(working, batch)
         search = search or _Search(working, batch)
         search.renew_model(rows, distances[rows])
         search.step(rows, distances[rows], nuisance[rows])
@@ -79,8 +92,9 @@ class _Search:
         self.working, self.batch, count = working, batch, len(batch.lambdas)
         self.merits = batch.losses + working.terms.value(batch.coefs, batch.lambdas)
         self.lengths, self.stalls, self.distances = np.ones(count), np.zeros(count), np.full(count, np.inf)
+        self.steps, self.refreshed_at = 0, -_PATIENCE
         self.moved, self.flat = np.zeros((2, count), dtype=bool)
-        self.anderson, self.refreshes = Anderson(*batch.coefs.shape), 0
+        self.anderson, self.refreshes = Anderson(count, working.terms, batch.nuisance_sums is not None), 0
 
     def renew_model(self, rows: Array, distances: Array) -> None:
         """Form a new Hessian if, at the present rate, that saves more rounds than it costs."""
@@ -88,6 +102,9 @@ class _Search:
         rates, self.distances[rows] = distances / self.distances[rows], distances
         rate = min(sorted(rates.tolist())[len(rates) // 2], 0.99)
         remaining = math.log(distances.max() + 1) / -math.log(rate) if rate > 0 else 0
+        # The pull between a nuisance parameter and the coefficients yields only to acceleration.
+        if batch.nuisance_sums is not None and self.steps < self.refreshed_at + 4:
+            return
         if working.solver is not None and remaining <= 5 + 1.5 * _hessian_cost(working, len(rows)):
             return
         # The first ones are for the middle of the batch. After that the leading lambda gets them, so that at
@@ -96,7 +113,7 @@ class _Search:
         pivot, quadratic = rows[place], working.objective.family.quadratic
         working.precise |= self.refreshes > (1 if quadratic else 3 + len(self.merits) // 4)
         working.refresh(batch.coefs[pivot], batch.nuisance[pivot])
-        self.refreshes += 1
+        self.refreshes, self.refreshed_at = self.refreshes + 1, self.steps
         self.anderson.forget(slice(None))
         self.stalls[pivot] += working.precise and rates[place] > 0.9 and self.flat[pivot]
 
@@ -110,7 +127,7 @@ class _Search:
             terms, trial, slopes, lambdas, inner_tolerances(working, batch.targets[rows], distances), False
         )
         if not working.objective.family.quadratic and terms.convex:
-            self.anderson.mix(rows, starts, trial, slopes - gradients, terms)
+            trial, nuisance = self._accelerate(rows, starts, trial, slopes - gradients, nuisance)
         lengths = self.lengths[rows]
         if lengths.min() < 1:
             short = lengths < 1
@@ -123,6 +140,7 @@ class _Search:
         gains, rounding = merits - values, working.objective.rounding(merits)
         better = gains >= -rounding
         batch.rounds[rows] += 1
+        self.steps += 1
         self.flat[rows] = np.abs(gains) <= rounding
         if better.all():
             better = slice(None)
@@ -133,6 +151,20 @@ class _Search:
             self.anderson.forget(worse)
         batch.accept(rows, trial, nuisance, found, better)
         self.merits[rows[better]], self.moved[rows[better]] = values[better], True
+
+    def _accelerate(
+        self, rows: Array, starts: Array, trial: Array, images: Array, nuisance: Array
+    ) -> tuple[Array, Array]:
+        sums, present = self.batch.nuisance_sums, self.batch.nuisance[rows]
+        if sums is None:
+            self.anderson.mix(rows, starts, trial, images)
+            return trial, nuisance
+        # The nuisance parameter and the coefficients pull on each other, so they are mixed as one vector.
+        moving = nuisance != present
+        image = -sums[rows, 0] * moving / self.working.objective.moments.weight
+        joint = np.column_stack([trial, nuisance])
+        self.anderson.mix(rows, np.column_stack([starts, present]), joint, np.column_stack([images, image]))
+        return joint[:, :-1].copy(), np.where(moving, joint[:, -1], present)
 
 
 def _hessian_cost(working: WorkingSet, lambdas: int) -> float:

@@ -76,7 +76,9 @@ class Tracer:
         checked = np.full(len(lambdas), full is not None)
         forced = None if lambdas[-1] > 0 else np.ones(len(lambdas), dtype=bool)
         while True:
-            checked &= ~converge(working, batch, forced)
+            moved = converge(working, batch, forced, may_shorten=not self.quadratic and guesses is None)
+            lambdas, checked = batch.lambdas, checked[: len(moved)] & ~moved
+            full = None if full is None else full[: len(moved)]
             if working.complete:
                 full = batch.gradients if working.in_order else self._everywhere(batch.gradients)
                 return self._solution(batch), full
@@ -132,7 +134,7 @@ class Tracer:
         if working.descending:
             self.length = LANES
         elif rounds > 8:
-            self.length = max(2, self.length * 2 // 3)
+            self.length = max(3, self.length * 2 // 3)
         elif rounds <= 5:
             self.length = min(self.length * 2, _CROWDED if crowded else 16 if self.quadratic else _LONGEST)
 
@@ -146,6 +148,10 @@ class Tracer:
     def _screen(self, lambdas: Array) -> Array:
         """Choose the working set for `lambdas`, or for a leading part that needs a smaller one. Returns those."""
         nonzero, (seen, self.seen) = self.last.coordinates[self.last.coefs[0] != 0], (self.seen, None)
+        if self.quadratic and not self.terms.convex and not self.working.descending:
+            # A non-convex path jumps, so that no trend predicts it and a miss spoils all that follows.
+            screen(self.working, nonzero, self.terms.entry(self.gradient[None])[0] / lambdas[0], insist=True)
+            return lambdas[: 2 if len(nonzero) > 30 and not self.working.objective.design.streamed else 8]
         while True:
             predicted, lambda_ = self.gradient, lambdas[-1]
             if seen is not None:
