@@ -25,6 +25,8 @@ class Design:
 
     n_rows: int
     n_columns: int
+    # Of all rows; streamed rows have it only for a Cox model.
+    response: Response
     threads: int = 1
     # A pass costs much more than its arithmetic, so that the solver should take few and large steps.
     streamed: bool = False
@@ -47,6 +49,14 @@ class Design:
 
     def held_out(self, rows: Any) -> "Design":
         """A design of `rows` alone, for a pass or two."""
+        raise NotImplementedError
+
+    def with_response(self, response: Response) -> "Design":
+        """The same X with another response. Only a design that can hold a Cox model has this and `eta`."""
+        raise NotImplementedError
+
+    def eta(self, predictor: Any) -> Array:
+        """A `Predictor`'s linear predictors of all rows, as (lambdas, outputs, rows)."""
         raise NotImplementedError
 
     def narrowed(self, columns: Array) -> "Design":

@@ -1,6 +1,7 @@
-"""The checks of what accompanies X: weights, offsets and exposures."""
+"""The checks of what accompanies X: the response, weights, offsets and exposures."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,18 @@ from shrinkage.arrays import Array, as_numbers, as_vector, require
 from shrinkage.designs.matrices import is_sparse
 from shrinkage.errors import InputError
 from shrinkage.families.base import Family, Response
+from shrinkage.families.cox import Survival
+
+SURVIVAL_ROLES = ("time", "event", "start", "strata")
+
+
+def target_of(y: Any, roles: Mapping[str, Any]) -> Any:
+    """The response as the user would give it, from the values of its roles. `y` is the user's argument."""
+    if isinstance(y, Survival):
+        return replace(y, **{role: roles.get(role) for role in SURVIVAL_ROLES})
+    if "target" in roles:
+        return roles["target"]
+    return np.column_stack([roles[f"target{i}"] for i in range(len(roles)) if f"target{i}" in roles])
 
 
 def build_response(

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,7 @@ from shrinkage.designs.device import DeviceDesign, upload
 from shrinkage.designs.imputation import filled, observed_means
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.designs.matrices import as_matrix, is_sparse
-from shrinkage.designs.responses import build_response, complete_rows
+from shrinkage.designs.responses import SURVIVAL_ROLES, build_response, complete_rows, target_of
 from shrinkage.designs.responses import total_offset as total_offset
 from shrinkage.errors import InputError
 from shrinkage.families import Family, as_family
@@ -28,8 +27,6 @@ from shrinkage.threads import default_threads
 if TYPE_CHECKING:
     from shrinkage.models.grid import Grid
     from shrinkage.tables.schema import Schema
-
-_SURVIVAL_ROLES = ("time", "event", "start", "strata")
 
 
 def build_problem(
@@ -95,7 +92,7 @@ def build_problem(
     grid, ordinary = None, stored.in_memory(X, memory)
     if not ordinary:
         X, roles, grid = _opened(X, roles, device)
-    named = {role: value for role, value in roles.items() if isinstance(value, str)}
+    named = any(isinstance(value, str) for value in roles.values())
     if (named or len(drop) or len(categorical) or interactions) and not is_table(X):
         raise InputError("Column names, `drop`, `categorical` and `interactions` need X to be a table.")
     kind: type[Problem] = Problem
@@ -110,12 +107,8 @@ def build_problem(
     else:
         from shrinkage.models.streamed_problem import StreamedProblem, streamed_fields
 
-        if not family.rowwise:
-            raise InputError("A Cox model needs its rows in memory. Load X, or raise `memory`.")
-        vectors = {role: value for role, value in roles.items() if role not in named}
-        source = stored.open_source(X, vectors, memory, threads)
-        kind, fields = StreamedProblem, streamed_fields(source, named, family, threads, encoding)
-        roles = {role: [role] for role in roles}
+        kind = StreamedProblem
+        fields, roles = streamed_fields(X, y, roles, family, threads, encoding, memory)
     problem = kind(
         penalty=penalty,
         settings=settings,
@@ -162,11 +155,11 @@ def _loaded_fields(
         X = as_matrix(to_host(X))
         kept = complete_rows(X, roles)
         X, roles = X[kept], {role: _kept(value, kept, role) for role, value in roles.items()}
-    x = _uploaded(X, family, missing) if on_card else as_matrix(X)
+    x = _uploaded(X, family, missing) if on_card else as_matrix(X, keep_type=missing != "impute")
     if 0 in x.shape:
         raise InputError(f"X needs at least one row and one column, but has shape {x.shape}.")
 
-    family, encoded = family.encode(_target(y, roles))
+    family, encoded = family.encode(target_of(y, roles))
     if encoded.shape[1] != x.shape[0]:
         raise InputError(f"X has {x.shape[0]} rows, but y has {encoded.shape[1]}.")
     response, weight_unit = build_response(
@@ -240,7 +233,7 @@ def _target_roles(X: Any, y: Any) -> dict[str, Any]:
     if y is None:
         raise InputError("y is None. Give the response, or with a table the name of its column.")
     if isinstance(y, Survival):
-        return {role: getattr(y, role) for role in _SURVIVAL_ROLES}
+        return {role: getattr(y, role) for role in SURVIVAL_ROLES}
     texts = isinstance(y, list | tuple) and y and is_table(X) and all(isinstance(name, str) for name in y)
     # Text may also be one label per row.
     if (
@@ -250,16 +243,6 @@ def _target_roles(X: Any, y: Any) -> dict[str, Any]:
     ):
         return {f"target{position}": name for position, name in enumerate(y)}
     return {"target": y}
-
-
-def _target(y: Any, roles: dict[str, Any]) -> Any:
-    if isinstance(y, Survival):
-        return replace(y, **{role: roles.get(role) for role in _SURVIVAL_ROLES})
-    return (
-        roles["target"]
-        if "target" in roles
-        else np.column_stack([roles[f"target{i}"] for i in range(len(y))])
-    )
 
 
 def _encode(table: Any, roles: dict[str, Any], **options: Any) -> tuple[Array, "Schema", dict[str, Any], Any]:

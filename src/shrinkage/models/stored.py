@@ -19,11 +19,13 @@ if TYPE_CHECKING:
 DEFAULT_BUDGET = 4 * 10**9
 # Loaded data exists up to this many times over: as stored, encoded, imputed, and as a working set.
 _LOADED_COPIES = 4
+# So few cells are not worth asking the system for its free memory.
+_ALWAYS_LOADED = 1 << 20
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *([kmgt]?)(i?)b?", re.IGNORECASE)
 
 
 def as_budget(memory: Any) -> int:
-    """A budget in bytes, from a number or text such as "500MB". The default is at most half of what is free."""
+    """A budget in bytes, from a number or text such as "500MB". By default at most half of what is free."""
     if memory is None:
         import psutil
 
@@ -40,7 +42,7 @@ def as_budget(memory: Any) -> int:
 
 def fits(cells: int, memory: Any) -> bool:
     """Whether so many numbers can be loaded under the budget."""
-    return (memory is None and cells < 1 << 20) or 8 * _LOADED_COPIES * cells <= as_budget(memory)
+    return (memory is None and cells < _ALWAYS_LOADED) or 8 * _LOADED_COPIES * cells <= as_budget(memory)
 
 
 def is_npy(value: Any) -> bool:

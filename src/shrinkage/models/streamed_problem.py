@@ -5,12 +5,14 @@ from typing import Any
 
 from shrinkage.designs.base import Design
 from shrinkage.designs.moments import Moments
+from shrinkage.designs.responses import build_response, target_of
 from shrinkage.designs.streaming.design import Stream, StreamedDesign
 from shrinkage.designs.streaming.reading import Layout
-from shrinkage.designs.streaming.sources import Source
 from shrinkage.designs.streaming.survey import survey
+from shrinkage.designs.streaming.survival import SurvivalDesign, gather_roles
 from shrinkage.families import Family
 from shrinkage.models.problem import Problem
+from shrinkage.models.stored import as_budget, open_source
 
 
 class StreamedProblem(Problem):
@@ -31,9 +33,11 @@ class StreamedProblem(Problem):
 
 
 def streamed_fields(
-    source: Source, named: dict[str, str], family: Family, threads: int, encoding: dict[str, Any]
-) -> dict[str, Any]:
-    """The fields of a `StreamedProblem` that come from its rows. `encoding` holds the options of a table."""
+    X: Any, y: Any, roles: dict[str, Any], family: Family, threads: int, encoding: dict[str, Any], memory: Any
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The fields of a `StreamedProblem` that come from its rows, and the roles or stand-ins for them."""
+    named = {role: value for role, value in roles.items() if isinstance(value, str)}
+    source = open_source(X, {role: roles[role] for role in roles if role not in named}, memory, threads)
     options = dict(encoding)
     missing, drop, categorical = map(options.pop, ("missing", "drop", "categorical"))
     layout = Layout(drops_rows=missing == "drop")
@@ -42,14 +46,27 @@ def streamed_fields(
 
         layout = find_layout(source.template, named, drop, categorical, layout.drops_rows)
     reader, census = survey(source, layout, family, **options)
-    design = StreamedDesign(Stream(source, reader, census), threads)
+    stream = Stream(source, reader, census)
+    if family.rowwise:
+        design, family, roles = (
+            StreamedDesign(stream, threads),
+            reader.family,
+            {role: [role] for role in roles},
+        )
+    else:
+        budget = as_budget(memory)
+        roles = gather_roles(stream, budget)
+        family, encoded = family.encode(target_of(y, roles))
+        response, _ = build_response(family, encoded, *map(roles.get, ("weights", "offset", "exposure")))
+        design = SurvivalDesign(stream, threads, response, budget)
     fills, gaps = design.observed_means() if missing == "impute" else (None, False)
-    return {
+    fields = {
         "design": design.filled_with(fills) if gaps else design,
-        "family": reader.family,
+        "family": family,
         "schema": reader.schema,
         "n_dropped": int((census.stored - census.kept).sum()),
         "weight_unit": reader.weight_unit,
         "incomplete": design if gaps else None,
         "fills": fills,
     }
+    return fields, roles

@@ -12,6 +12,7 @@ from shrinkage.designs.streaming.design import Stream, StreamedDesign
 from shrinkage.designs.streaming.reading import Reader, Rows, renumbered
 from shrinkage.designs.streaming.selectors import ByPosition, ByValue, Dealt, Rule, Selector, strata_of
 from shrinkage.designs.streaming.sources import starts_of
+from shrinkage.designs.streaming.survival import SurvivalDesign
 from shrinkage.errors import InputError
 from shrinkage.families import Family
 from shrinkage.models.problem import Problem
@@ -25,8 +26,12 @@ MOST_GROUPS = 2_000_000
 def streamed_splits(problem: Problem, plan: FoldPlan) -> list[Split]:
     """The splits of a design that is not in memory."""
     design = problem.design
-    if isinstance(design, DeviceDesign):
-        response = design.host_response
+    if isinstance(design, DeviceDesign | SurvivalDesign):
+        if plan.kind == "pairs" and problem.n_dropped:
+            raise InputError(
+                "Row numbers in `folds` are ambiguous once rows are dropped; give labels instead."
+            )
+        response = design.host_response if isinstance(design, DeviceDesign) else design.response
         return plan.splits(response.weights > 0, problem.family.strata(response.y))
     assert isinstance(design, StreamedDesign)
     if plan.kind in ("splitter", "pairs"):

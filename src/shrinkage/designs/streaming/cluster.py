@@ -4,7 +4,7 @@ The tasks are pure and the tree is fixed, so a task that is run again after its 
 """
 
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -15,7 +15,7 @@ from dask.base import get_scheduler, is_dask_collection
 from dask.task_spec import DataNode, Task, TaskRef
 
 from shrinkage.arrays import Array
-from shrinkage.designs.streaming.sources import Piece, Source, Value, Visit, piece_rows, require_length
+from shrinkage.designs.streaming.sources import Merge, Piece, Source, Value, Visit, piece_rows, require_length
 from shrinkage.threads import single_threaded_blas
 
 _FAN_IN = 8
@@ -56,27 +56,25 @@ class DaskSource(Source):
         # What is held here goes to the workers once, not with every pass.
         return values.rechunk(chunks) if lazy else da.from_array(values, chunks, name=False).persist()
 
-    def _visits(self, visit: Visit[Any], keys: Mapping[int, Any], with_x: bool) -> dict[Any, Any]:
-        """The graph that stores the visit of each partition under its key."""
-        shared = f"shrinkage-request-{uuid.uuid4().hex}"
-        graph = self.graph | {shared: DataNode(shared, _Request(visit, tuple(self.vector_keys), self.step))}
-        for partition, key in keys.items():
+    def _graph(self, visits: Mapping[int, Visit[Any]], keys: Sequence[Any], with_x: bool) -> dict[Any, Any]:
+        """The graph that stores the result of each visit under its key."""
+        graph, requests, name = dict(self.graph), {}, f"shrinkage-request-{uuid.uuid4().hex}"
+        for (partition, visit), key in zip(visits.items(), keys, strict=True):
+            if visit not in requests:
+                requests[visit] = request = (name, partition)
+                graph[request] = DataNode(request, _Request(visit, tuple(self.vector_keys), self.step))
             x = TaskRef(self.x_keys[partition]) if with_x else None
             vectors = [TaskRef(own[partition]) for own in self.vector_keys.values()]
-            graph[key] = Task(key, _Request.serve, TaskRef(shared), partition, x, *vectors)
+            graph[key] = Task(key, _Request.serve, TaskRef(requests[visit]), partition, x, *vectors)
         return graph
 
     def fold(
-        self,
-        visit: Visit[Value],
-        merge: Callable[[Value, Value], Value],
-        columns: Sequence[str] | None,
-        partitions: Sequence[int] | None = None,
+        self, visits: Mapping[int, Visit[Value]], merge: Merge[Value], columns: Sequence[str] | None
     ) -> Value:
-        token, chosen = uuid.uuid4().hex, range(self.n_partitions) if partitions is None else partitions
-        level: list[Any] = [(f"shrinkage-pass-{token}", partition) for partition in chosen]
+        token = uuid.uuid4().hex
+        level: list[Any] = [(f"shrinkage-pass-{token}", partition) for partition in visits]
         with_x = columns is None or len(columns) > 0 or not self.vector_keys
-        graph = self._visits(visit, dict(zip(chosen, level, strict=True)), with_x)
+        graph = self._graph(visits, level, with_x)
         while len(level) > 1:
             below, level = level, []
             for start in range(0, len(below), _FAN_IN):
@@ -88,9 +86,9 @@ class DaskSource(Source):
     def stack(self, visit: Visit[Array], like: Array) -> Any:
         """A Dask array that is not yet computed."""
         name, sizes = f"shrinkage-rows-{uuid.uuid4().hex}", tuple(self.count_rows().tolist())
-        keys = {partition: (name, partition, *[0] * (like.ndim - 1)) for partition in range(len(sizes))}
+        keys = [(name, partition, *[0] * (like.ndim - 1)) for partition in range(len(sizes))]
         chunks = (sizes, *((length,) for length in like.shape[1:]))
-        return da.Array(self._visits(visit, keys, True), name, chunks, meta=like)
+        return da.Array(self._graph(self.everywhere(visit), keys, True), name, chunks, meta=like)
 
 
 @dataclass(frozen=True)
@@ -113,7 +111,7 @@ class _Request:
             yield Piece(None if x is None else getattr(x, "iloc", x)[rows], own, rows.stop - start)
 
 
-def _merge_all(merge: Callable[[Value, Value], Value], *values: Value) -> Value:
+def _merge_all(merge: Merge[Value], *values: Value) -> Value:
     return reduce(merge, values)
 
 

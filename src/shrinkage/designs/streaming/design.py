@@ -1,11 +1,11 @@
 """The design of streamed rows: each piece is decoded once per pass, and serves every fold."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,10 +17,12 @@ from shrinkage.designs.matrices import combine_rows, first_nonfinite
 from shrinkage.designs.streaming.reading import Reader, Rows
 from shrinkage.designs.streaming.selectors import Selector
 from shrinkage.designs.streaming.sharing import SharedPasses
-from shrinkage.designs.streaming.sources import Piece, Source, Value, starts_of
+from shrinkage.designs.streaming.sources import Merge, Piece, Source, Value, Visit, starts_of
 from shrinkage.designs.streaming.survey import Census
 from shrinkage.families.base import Response
 from shrinkage.threads import Item, Result
+
+Scan = Callable[[int, Iterator[Rows], Reader], Value]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,11 @@ class _View:
     weighted: Selector | None = None
     present: Selector | None = None
     fills: Array | None = None
+    # A response that this process holds, in the place of the stored one.
+    given: Response | None = None
+
+    def part(self, rows: slice) -> "_View":
+        return self if self.given is None else replace(self, given=self.given.take(rows))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,29 +54,34 @@ class Stream:
         self.source, self.reader, self.census = source, reader, census
         self.passes = 0
         self.shared = SharedPasses(self._run)
+        self._starts = starts_of(census.stored)
         self._head: Block | None = None
 
-    def scan(
-        self,
-        function: Callable[[int, Iterator[Rows], Reader], Value],
-        merge: Callable[[Value, Value], Value],
-        predictors: bool = False,
-        partitions: Sequence[int] | None = None,
-    ) -> Value:
-        """Merge `function(partition, its rows, reader)` over the partitions."""
-        layout = self.reader.layout
-        self.passes += partitions is None and (predictors or layout.drops_rows)
-        visit = partial(_visit, function=function, reader=self.reader, starts=starts_of(self.census.stored))
-        return self.source.fold(visit, merge, layout.columns(predictors), partitions)
+    def scan(self, function: Scan[Value], merge: Merge[Value], predictors: bool = False) -> Value:
+        """Merge `function(partition, its rows, reader)` over the partitions. X is read only if need be."""
+        return self._fold(self.source.everywhere(self._visit(function)), merge, predictors)
+
+    def _visit(self, function: Scan[Value]) -> Visit[Value]:
+        return partial(_visit, function=function, reader=self.reader, starts=self._starts)
+
+    def _fold(self, visits: Mapping[int, Visit[Value]], merge: Merge[Value], predictors: bool) -> Value:
+        self.passes += predictors or self.reader.layout.drops_rows
+        return self.source.fold(visits, merge, self.reader.layout.columns(predictors))
 
     def _run(self, jobs: list[_Job]) -> list[Sums | None]:
-        return self.scan(partial(_work, jobs=jobs), _add_all, predictors=True)
+        if all(job.view.given is None for job in jobs):
+            return self.scan(partial(_work, jobs=jobs), _add_all, predictors=True)
+        visits, stops = {}, np.cumsum(self.census.kept)
+        for partition, rows in enumerate(map(slice, stops - self.census.kept, stops)):
+            own = [replace(job, view=job.view.part(rows)) for job in jobs]
+            visits[partition] = self._visit(partial(_work, jobs=own))
+        return self._fold(visits, _add_all, predictors=True)
 
     def head(self) -> Block:
         """A few of the first rows."""
         if self._head is None:
-            first = int(self.census.kept.astype(bool).argmax())
-            self._head = self.scan(_sample, operator.add, predictors=True, partitions=[first])
+            visits = {int(self.census.kept.astype(bool).argmax()): self._visit(_sample)}
+            self._head = self.source.fold(visits, operator.add, self.reader.layout.columns(predictors=True))
         return self._head
 
 
@@ -84,9 +96,9 @@ class StreamedDesign(Design):
         self.n_rows, self.sparse = int(stream.census.kept.sum()), stream.census.sparse
         self.n_columns = stream.source.template.shape[1] if schema is None else len(schema.feature_names)
 
-    def _with(self, **changes: Any) -> "StreamedDesign":
+    def _with(self, **changes: Any) -> Self:
         design = copy(self)
-        design.view = _View(**vars(self.view) | changes)
+        design.view = replace(self.view, **changes)
         return design
 
     def reduce(self, task: Callable[[Block], Sums], width: int = 1, full: bool = False) -> Sums:
@@ -107,7 +119,7 @@ class StreamedDesign(Design):
     def held_out(self, rows: Selector) -> "StreamedDesign":
         return self._with(present=rows)
 
-    def filled_with(self, fills: Array | None) -> "StreamedDesign":
+    def filled_with(self, fills: Array | None) -> Self:
         """A view with `fills[j]` in the missing cells of column j."""
         return self._with(fills=fills)
 
@@ -131,11 +143,13 @@ def _work(partition: int, pieces: Iterator[Rows], reader: Reader, jobs: list[_Jo
     rules = {own.rule for job in jobs for own in (job.view.weighted, job.view.present) if own is not None}
     labellers = {rule: rule.labeller(partition) for rule in rules}
     totals: list[Sums | None] = [None] * len(jobs)
+    done = 0
     for rows in pieces:
-        x, response = reader.matrix(rows), reader.response(rows)
+        x, response, span = reader.matrix(rows), reader.response(rows), slice(done, done + rows.n_rows)
+        done = span.stop
         labels = {rule: label(rows, response) for rule, label in labellers.items()}
         for position, job in enumerate(jobs):
-            design = _in_view(x, response, job.view, labels)
+            design = _in_view(x, response, job.view.part(span), labels)
             if design is not None:
                 totals[position] = add_sums(totals[position], design.reduce(job.task, job.width, job.full))
     return totals
@@ -143,7 +157,7 @@ def _work(partition: int, pieces: Iterator[Rows], reader: Reader, jobs: list[_Jo
 
 def _in_view(x: Array, response: Response, view: _View, labels: dict[Any, Array]) -> MemoryDesign | None:
     """A piece as a view sees it; None if it has none of the view's rows."""
-    design = MemoryDesign(x, response)
+    design = MemoryDesign(x, view.given or response)
     if view.weighted is not None:
         design = design.training(view.weighted.chosen[labels[view.weighted.rule]], 1)
     if view.present is not None:

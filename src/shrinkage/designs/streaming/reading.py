@@ -10,7 +10,7 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.designs.matrices import as_matrix
-from shrinkage.designs.responses import as_weights, complete_rows, total_offset
+from shrinkage.designs.responses import as_weights, complete_rows, target_of, total_offset
 from shrinkage.designs.streaming.sources import Piece
 from shrinkage.errors import InputError
 from shrinkage.families.base import Family, Response
@@ -55,9 +55,7 @@ class Rows:
     @property
     def y(self) -> Array:
         """The response as the user gave it."""
-        if "target" in self.roles:
-            return self.roles["target"]
-        return np.column_stack([values for role, values in self.roles.items() if role.startswith("target")])
+        return target_of(None, self.roles)
 
 
 @dataclass(frozen=True)
@@ -122,6 +120,8 @@ class Reader:
     def response(self, rows: Rows) -> Response:
         """y, the weights and the offset."""
         roles, count = rows.roles, rows.n_rows
+        if not self.family.rowwise:  # such a response comes with each request
+            return Response(np.empty((0, count)), np.ones(count))
         with renumbered(rows.place):
             if len(self.labels):
                 y = self.encodings.take(positions(self.labels, rows.y, "y"), axis=1)

@@ -13,7 +13,7 @@ from typing import Any
 from shrinkage.threads import Item, Result
 
 # More fits than this take turns, since each adds its own sums to the memory of a pass.
-_MOST_AT_ONCE = 24
+MOST_AT_ONCE = 24
 # A fit may be held up by another that waits for a pass, on a lock in the user's metric for instance.
 _PATIENCE_SECONDS = 10.0
 
@@ -42,7 +42,7 @@ class SharedPasses:
             return function(item)
 
         waiting: list[tuple[Any, Future[Any]]] = []
-        with ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
+        with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
             fits = [pool.submit(work, item) for item in items]
             for fit in fits:
                 fit.add_done_callback(inbox.put)
@@ -67,7 +67,7 @@ class SharedPasses:
                 running -= 1
             elif message is not None:
                 waiting.append(message)
-            if waiting and (message is None or len(waiting) >= min(running, _MOST_AT_ONCE)):
+            if waiting and (message is None or len(waiting) >= min(running, MOST_AT_ONCE)):
                 for (_, answer), result in zip(waiting, self._run([job for job, _ in waiting]), strict=True):
                     answer.set_result(result)
                 waiting.clear()

@@ -32,6 +32,7 @@ class Piece:
 
 
 Visit = Callable[[int, Iterator[Piece]], Value]
+Merge = Callable[[Value, Value], Value]
 
 
 class Source:
@@ -43,15 +44,11 @@ class Source:
     sizes: Array | None = None
 
     def fold(
-        self,
-        visit: Visit[Value],
-        merge: Callable[[Value, Value], Value],
-        columns: Sequence[str] | None,
-        partitions: Sequence[int] | None = None,
+        self, visits: Mapping[int, Visit[Value]], merge: Merge[Value], columns: Sequence[str] | None
     ) -> Value:
-        """Merge `visit(partition, pieces)` over the partitions, in an order that never changes.
+        """Merge `visits[partition](partition, pieces)` over these partitions, in an order that never changes.
 
-        Only `columns` need be read; None means all. Both functions must be picklable, and change no argument.
+        Only `columns` need be read; None means all. The functions must be picklable, and change no argument.
         """
         raise NotImplementedError
 
@@ -59,10 +56,14 @@ class Source:
         """Join one result per row, each shaped and typed as the rows of `like`."""
         raise NotImplementedError
 
+    def everywhere(self, visit: Visit[Value]) -> dict[int, Visit[Value]]:
+        """The same visit to every partition."""
+        return dict.fromkeys(range(self.n_partitions), visit)
+
     def count_rows(self) -> Array:
         """The rows in each partition, counted if need be."""
         if self.sizes is None:
-            counts = self.fold(_count, dict.__or__, ())
+            counts = self.fold(self.everywhere(_count), dict.__or__, ())
             self.sizes = np.array([counts[partition] for partition in range(self.n_partitions)])
         return self.sizes
 
@@ -114,17 +115,13 @@ class LocalSource(Source):
             start += len(x)
 
     def fold(
-        self,
-        visit: Visit[Value],
-        merge: Callable[[Value, Value], Value],
-        columns: Sequence[str] | None,
-        partitions: Sequence[int] | None = None,
+        self, visits: Mapping[int, Visit[Value]], merge: Merge[Value], columns: Sequence[str] | None
     ) -> Value:
-        chosen = range(self.n_partitions) if partitions is None else partitions
+        chosen = list(visits)
         threads = min(self.threads, len(chosen))
 
         def share(thread: int) -> Value:
-            return reduce(merge, (visit(i, self._pieces(i, columns)) for i in chosen[thread::threads]))
+            return reduce(merge, (visits[i](i, self._pieces(i, columns)) for i in chosen[thread::threads]))
 
         return reduce(merge, parallel_map(share, range(threads), threads))
 

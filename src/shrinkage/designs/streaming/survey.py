@@ -50,7 +50,9 @@ def survey(source: Source, layout: Layout, family: Family, **options: Any) -> tu
 
     def look(sizes: Array) -> _Look:
         visit = partial(_look, layout=layout, family=family, labelled=labelled, starts=starts_of(sizes))
-        return source.fold(visit, partial(_merge, classes=hasattr(family, "classes")), columns)
+        return source.fold(
+            source.everywhere(visit), partial(_merge, classes=hasattr(family, "classes")), columns
+        )
 
     try:
         found = look(np.zeros(source.n_partitions, np.intp) if source.sizes is None else source.sizes)
@@ -67,9 +69,10 @@ def survey(source: Source, layout: Layout, family: Family, **options: Any) -> tu
     schema, sparse = None, False
     if layout.variables:
         schema, sparse = tabular.find_schema(layout, labelled, found.cells, int(kept.sum()), **options)
-    labels = found.labels
-    with renumbered(None):
-        family, encodings = family.encode(labels)
+    labels = encodings = found.labels
+    if family.rowwise:
+        with renumbered(None):
+            family, encodings = family.encode(labels)
     if not hasattr(family, "classes") or len(labels) > MOST_CLASSES:
         labels = labels[:0]
     reader = Reader(layout, schema, family, float(found.weight / used.sum()), labels, encodings)
@@ -102,6 +105,8 @@ def _look(
 
 
 def _labels(rows: Rows, family: Family) -> Array:
+    if not family.rowwise:  # such a response is gathered, and checked whole
+        return np.empty(0)
     if not hasattr(family, "classes"):
         family.encode(rows.y)
         return np.array(rows.y[:1])

@@ -1,0 +1,85 @@
+"""Fits on worker processes, reached over loopback."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from storage_samples import QUICK, assert_same_path, assert_same_validation, sample
+
+import shrinkage as sh
+from shrinkage.designs.streaming.cluster import DaskSource
+
+dask = pytest.importorskip("dask")
+da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
+distributed = pytest.importorskip("distributed")
+
+PATIENT = {"distributed.comm.timeouts.connect": "300s", "distributed.comm.timeouts.tcp": "300s"}
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options |= {"scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
+    with (
+        dask.config.set(PATIENT),
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+def watch_passes(monkeypatch, after):
+    """Call `after(result)` on the driver, after each round trip."""
+    fold = DaskSource.fold
+
+    def watched(*arguments):
+        result = fold(*arguments)
+        after(result)
+        return result
+
+    monkeypatch.setattr(DaskSource, "fold", watched)
+
+
+def test_workers_return_only_small_sums(client, monkeypatch):
+    X, y = sample("poisson", rows=50_000)
+    sizes, options = [], {"family": "poisson", "folds": 2, "lambdas": [0.1, 0.05], "tol": 1e-6}
+    watch_passes(monkeypatch, lambda result: sizes.append(len(pickle.dumps(result))))
+    result = sh.cross_validate(da.from_array(X, ((20_000, 5, 29_995), 5)).persist(), y, **options)
+    assert_same_validation(result, sh.cross_validate(X, y, **options))
+    assert 0 < max(sizes) < 5000
+
+
+def test_a_frame_with_text(client):
+    X, y = sample()
+    table = pd.DataFrame({"x": X[:, 0], "side": np.where(X[:, 1] > 0, "left", "right"), "y": y})
+    frame = dd.from_pandas(table, npartitions=3).persist()
+    path = sh.fit(frame, "y", **QUICK)
+    assert_same_path(path, sh.fit(table, "y", **QUICK))
+    np.testing.assert_allclose(path[-1].predict(frame).compute(), path[-1].predict(table))
+
+
+def test_killing_a_worker_changes_nothing(client, monkeypatch):
+    X, y = sample("binomial")
+    x, options = da.from_array(X, (100, 5)).persist(), {"family": "binomial", "lambdas": [0.1, 0.05, 0.01]}
+    expected = sh.fit(x, y, **options)
+    holdings = client.has_what()
+    holder = max(holdings, key=lambda address: len(holdings[address]))
+    (victim,) = (
+        psutil.Process(own.pid) for own in client.cluster.workers.values() if own.worker_address == holder
+    )
+    trips = []
+
+    def kill_once(result):
+        trips.append(result)
+        if len(trips) == 5:
+            victim.kill()
+
+    watch_passes(monkeypatch, kill_once)
+    path = sh.fit(x, y, **options)
+    assert len(trips) > 6
+    assert not victim.is_running()
+    np.testing.assert_array_equal(path.coefs, expected.coefs)
+    np.testing.assert_array_equal(path.kkt, expected.kkt)
