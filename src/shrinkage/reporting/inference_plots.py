@@ -46,7 +46,7 @@ def plot_intervals(result: "Debiased", *, top: int = 25, scale: str = "sd", ax: 
     words = f"{_ADJUSTMENTS.get(result.adjust, result.adjust)}-adjusted p ≤ {alpha:.3g}"
     for chosen, color, face, label in (
         (strong, BLUE, BLUE, words),
-        (~strong & known, MUTED, "white", "not so"),
+        (~strong & known, MUTED, "white", "the others"),
     ):
         if chosen.any():
             ax.hlines(rows[chosen], lower[chosen], upper[chosen], color=color, linewidth=1.5)

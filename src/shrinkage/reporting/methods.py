@@ -34,11 +34,11 @@ def method_title(cv: CrossValidation) -> str:
 
 
 def response_name(path: Path) -> str | None:
-    """The column or columns that are predicted, if they have names."""
+    """What is predicted, if it has a name."""
+    if isinstance(path.family, families.Cox):
+        return "survival"
     roles = {} if path.training.schema is None else path.training.schema.roles
-    return (
-        listed([name for role, name in roles.items() if role.startswith("target") or role == "time"]) or None
-    )
+    return listed([name for role, name in roles.items() if role.startswith("target")]) or None
 
 
 def listed(items: list[str], most: int = 8) -> str:
@@ -114,7 +114,7 @@ def _model_sentences(cv: CrossValidation, model: Model, problem: Problem) -> lis
     training, schema, penalty = model.training, model.training.schema, cv.path.penalty.as_given
     response, roles = response_name(cv.path), {} if schema is None else schema.roles
     predictors = counted(len(model.coef), "predictor")
-    if schema is not None and not schema.is_plain:
+    if schema is not None and len(schema.variables) != len(model.coef):
         predictors += f" (encoded from {counted(len(schema.variables), 'variable')}"
         predictors += f" and {counted(len(schema.pairs), 'interaction')})" if schema.pairs else ")"
     sentences = [

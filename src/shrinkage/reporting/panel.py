@@ -85,7 +85,7 @@ def panel_data(methods: Sequence[Method]) -> dict[str, Any]:
     return {
         "methods": entries,
         "names": names,
-        "labels": {key: shortened(names[key], 14) for key in colors},
+        "labels": {key: [shortened(names[key], most) for most in (12, 22)] for key in colors},
         "columns": len(first.traces.features),
         "listed": list(range(total)) if total <= TABLE_ROWS else None,
         "tableRows": TABLE_ROWS,

@@ -66,7 +66,7 @@ def write_report(cv: CrossValidation, path: Any, rule: str = "1se", title: str |
         rules={name: [values[cv.index(name)] for values in columns] for name in RULES},
         coefficients=_coefficients(model),
         intercepts=_intercepts(model, problem),
-        data=_data_summary(model, problem),
+        data=_data_summary(model, problem, response),
         fitted=_fit_summary(cv, model, problem),
         check=_check(cv.path, index, model, problem),
         tolerance=problem.settings.tol,
@@ -98,13 +98,14 @@ def _intercepts(model: Model, problem: Problem) -> str | None:
     )
 
 
-def _data_summary(model: Model, problem: Problem) -> dict[str, str]:
+def _data_summary(model: Model, problem: Problem, response: str | None) -> dict[str, str]:
     training, schema, count = model.training, model.training.schema, len(model.coef)
     summary = {"Rows": number(training.n_rows), "Predictors": number(count)}
     if training.n_dropped:
         summary["Rows"] += f", after dropping {training.n_dropped:,} with missing values"
-    if schema is not None and not schema.is_plain:
-        summary["Predictors"] += f", from {counted(len(schema.variables), 'variable')}"
+    if schema is not None:
+        if len(schema.variables) != count:
+            summary["Predictors"] += f", from {counted(len(schema.variables), 'variable')}"
         if schema.levels:
             levels = [f"{name} ({len(labels):,} levels)" for name, labels in schema.levels.items()]
             summary["Categorical"] = methods.listed(levels)
@@ -114,7 +115,10 @@ def _data_summary(model: Model, problem: Problem) -> dict[str, str]:
         gaps = problem.incomplete != problem.incomplete
         summary["Missing cells"] = f"{int(gaps.sum()):,}, filled with the mean"
     for role, name in (schema.roles if schema is not None else {}).items():
-        summary["Response" if role == "target" else capitalized(role)] = name
+        if not role.startswith("target"):
+            summary[f"{capitalized(role)} column"] = name
+    if response and not isinstance(model.family, Cox):
+        summary["Response"] = response
     if isinstance(problem.design, MemoryDesign):
         summary |= _response_summary(model, problem.design)
     return summary
@@ -134,7 +138,7 @@ def _response_summary(model: Model, design: MemoryDesign) -> dict[str, str]:
     spreads = [
         f"{number(mean)} ({number(deviation)})" for mean, deviation in zip(means, deviations, strict=True)
     ]
-    return {f"Its mean (SD){weighted}": methods.listed(spreads)}
+    return {f"Response mean (SD){weighted}": methods.listed(spreads)}
 
 
 def _fit_summary(cv: CrossValidation, model: Model, problem: Problem) -> dict[str, str]:

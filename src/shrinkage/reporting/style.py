@@ -73,7 +73,9 @@ def number(value: Any, digits: int = 4) -> str:
         return f"{value:,}"
     if not isinstance(value, float | np.floating):
         return str(value)
-    return f"{value:,.0f}" if 10**digits <= abs(float(value)) + 0.5 < 1e9 else f"{value + 0.0:.{digits}g}"
+    if value == 0 or 10**digits <= abs(float(value)) + 0.5 < 1e9:
+        return f"{value + 0.0:,.0f}"
+    return f"{value:#.{digits}g}".rstrip(".")
 
 
 def counted(count: int, noun: str) -> str:

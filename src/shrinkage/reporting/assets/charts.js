@@ -70,7 +70,8 @@ function setTicks(chart, { positions, lambdas }) {
 
 function drawPaths(chart, data, method, sample) {
   const { positions, colors } = method;
-  const longest = Math.max(0, ...sample.labels.map(([key]) => data.labels[key].length));
+  const label = (key) => data.labels[key][Number(chart.size[0] > 420)];
+  const longest = Math.max(0, ...sample.labels.map(([key]) => label(key).length));
   const margin = longest ? 24 + 7.6 * longest : 8;
   const at = beyond(chart, positions, margin);
   chart.frame([leftEdge(positions), at(margin)], method.limits);
@@ -99,7 +100,7 @@ function drawPaths(chart, data, method, sample) {
   chart.fill("labels", {
     x: sample.labels.map(() => at(19)),
     y: sample.labels.map(([, , place]) => place),
-    text: sample.labels.map(([key]) => data.labels[key]),
+    text: sample.labels.map(([key]) => label(key)),
   });
 }
 

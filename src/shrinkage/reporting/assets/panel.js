@@ -73,9 +73,8 @@ function showReadout(sample) {
   const lambda = format(method.lambdas[index], 3);
   element("lambda").textContent = lambda;
   element("nonzero").textContent = sample.nonzero[index].toLocaleString("en");
-  element("score-name").textContent = data.metric + (sample.se ? "" : ", other half");
   element("score").textContent = format(sample.scores[index]);
-  element("se").textContent = sample.se ? `± ${format(sample.se[index], 2)}` : "";
+  element("se").textContent = sample.se ? `± ${format(sample.se[index], 2)}` : "other half";
   element("uncertified").hidden = !sample.uncertified.includes(index);
   element("slider").value = index;
   element("slider").setAttribute("aria-valuetext", `lambda ${lambda}, ${sample.nonzero[index]} non-zero`);
