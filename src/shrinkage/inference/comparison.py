@@ -217,6 +217,8 @@ def compare(
     check_rule(rule)
     if positive_integer(inner_folds, "inner_folds") < 2:
         raise InputError("`inner_folds` must be at least 2.")
+    if "lambdas" in options:
+        raise InputError("Each method has its own grid, so `compare` takes `n_lambdas` but no `lambdas`.")
     extra = [penalties] if isinstance(penalties, str | Penalty) else list(penalties)
     named = _named(extra + ([options.pop("penalty")] if "penalty" in options else []))
     with single_threaded_blas():

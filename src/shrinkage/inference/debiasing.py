@@ -9,7 +9,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import chdtrc, stdtr, stdtrit
 
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
@@ -32,7 +32,6 @@ ERRORS = ("model", "robust", "cluster", "serial")
 ADJUSTMENTS = ("holm", "bh")
 _METHOD_WORDS = {
     "classical": "the unpenalised fit, as there are rows to spare",
-    "one_step": "one Newton step from the lasso",
     "nodewise": "the de-biased lasso",
 }
 # Numbers in the directions that one thread holds at once.
@@ -53,7 +52,7 @@ class Debiased(Result):
         Two-sided, and adjusted by `adjust` for testing all of `columns`. `p_holm` and `p_bh` hold both.
     deviations : ndarray
         The standard deviation of each column.
-    method : {"classical", "one_step", "nodewise"}
+    method : {"classical", "nodewise"}
     errors : {"model", "robust", "cluster", "serial"}
     freedom : float
         The degrees of freedom of the t distribution that is used; infinite for the normal.
@@ -146,11 +145,8 @@ class Debiased(Result):
         ]
         if np.isinf(self.se).any():
             lines.append("An infinite se marks a column that is constant, or that other columns determine.")
-        if isinstance(self.family, Poisson) and self.errors == "model" and self.dispersion > 1.5:
-            lines.append(
-                f"The counts vary {self.dispersion:.2g} times as much as Poisson's do: "
-                "use `errors='robust'` or the negative binomial family."
-            )
+        if isinstance(self.family, Poisson) and self.dispersion > 1.5:
+            lines.append(f"The counts vary {self.dispersion:.3g} times as much as Poisson counts would.")
         return "\n".join(lines)
 
 
@@ -186,11 +182,11 @@ def debias(
     errors : {"model", "robust", "cluster", "serial"}, optional
         Whether to trust the family's variance (the default), or to allow for unequal variance, for
         correlation within `groups` (the default if they are given), or for that between nearby rows.
+        Poisson counts that clearly vary more than their mean get "robust" by default.
     groups : array-like or str, optional
         The cluster of each row; with "serial", its time step.
-    method : {"auto", "classical", "one_step", "nodewise"}
-        The unpenalised fit, a step from the lasso with the inverse Hessian, or a step with node-wise
-        regressions. "auto" takes the first for which there are enough rows.
+    method : {"auto", "classical", "nodewise"}
+        The unpenalised fit, or the de-biased lasso. "auto" takes the first if there are rows to spare.
     frequency_weights : bool
         Whether a row of weight w stands for w rows, as the trials of a proportion do.
     seed : int
@@ -200,7 +196,7 @@ def debias(
     -------
     Debiased
     """
-    errors = errors or ("model" if groups is None else "cluster")
+    by_default, errors = errors is None, errors or ("model" if groups is None else "cluster")
     _check(level, adjust, errors, groups, method)
     with single_threaded_blas():
         options |= {"standardize": True, "identified": True}
@@ -223,16 +219,15 @@ def debias(
         known = np.isin(chosen, local.columns)
         targets = np.searchsorted(local.columns, chosen[known])
         source = Nodewise(local, len(targets)) if method == "nodewise" else Exact(local)
-        fitted = (
-            source.root.shape[1]
-            if method == "classical" and isinstance(source, Exact)
-            else len(local.support)
-        )
+        fitted = source.root.shape[1] if isinstance(source, Exact) else len(local.support)
         spare = max(row_count(problem, frequency_weights) - fitted - problem.intercept, 1)
         dispersion = unit * local.pearson / spare
         dispersed = isinstance(problem.family, DISPERSED)
+        counts = isinstance(problem.family, Poisson)
+        if counts and by_default and groups is None and chdtrc(spare, spare * dispersion) < 1e-3:
+            errors = "robust"
         # Effects that the lasso missed add to the variance of counts.
-        swollen = isinstance(problem.family, Poisson) and method != "classical" and dispersion > 1
+        swollen = counts and method != "classical" and dispersion > 1
         sandwich = (
             None if errors == "model" else Sandwich(local, errors, None if groups is None else units, copies)
         )

@@ -50,25 +50,31 @@ class Nodewise:
     def directions(self, targets: Array) -> Array:
         """One vector over the rows for each target; zero where the columns taken out span it."""
         local = self.local
-        directions = np.zeros((len(targets), len(local.rows)))
+        residuals = local.vectors[targets]
         active, coefs = np.empty(self.most, np.int64), np.empty(self.most)
         work = np.empty((self.most + 2, len(local.columns))), np.empty((self.most + 3, self.most))
-        for direction, target in zip(directions, targets, strict=True):
+        plain = np.zeros(len(targets), dtype=bool)
+        for row, target in enumerate(targets):
             size, left = _regress(
                 local.vectors, local.duals, self.gram, target, self.level, active, coefs, *work
             )
-            residual = local.vectors[target] - coefs[:size] @ local.vectors[active[:size]]
+            residuals[row] -= coefs[:size] @ local.vectors[active[:size]]
             # A neighbour is close if it contributes more to the target than the residual does.
             close = (coefs[:size] ** 2 > left) | self.supported[target]
             exact = self.supported.copy()
             exact[active[:size][close]], exact[target] = True, False
-            vectors, duals = local.vectors[exact], local.duals[exact]
-            root = inverse_root(vectors @ duals.T)
-            residual -= (root @ ((duals @ residual) @ root)) @ vectors
-            reach = residual @ local.duals[target]
-            if abs(reach) > 1e-10:
-                direction[:] = residual / reach
-        return directions
+            plain[row] = np.array_equal(exact, self.supported)
+            if not plain[row]:
+                residuals[row] = self._without(residuals[row], np.flatnonzero(exact))
+        residuals[plain] = self._without(residuals[plain], local.support)
+        reach = np.einsum("ji,ji->j", residuals, local.duals[targets])
+        return residuals / np.where(np.abs(reach) > 1e-10, reach, np.inf)[:, None]
+
+    def _without(self, residuals: Array, columns: Array) -> Array:
+        """What is left of `residuals` after least squares on `columns`."""
+        vectors, duals = self.local.vectors[columns], self.local.duals[columns]
+        root = inverse_root(self.gram[np.ix_(columns, columns)] if len(self.gram) else vectors @ duals.T)
+        return residuals - residuals @ duals.T @ root @ root.T @ vectors
 
 
 @kernel

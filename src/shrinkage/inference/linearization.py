@@ -38,7 +38,7 @@ class Linearization:
         self.residuals = -self.family.evaluate(eta, self.response, path.nuisance)[1][0, 0]
         if isinstance(self.family, Cox):
             self.sets = self.family.risk_sets(self.response)
-            _, risks, self.denominators = self.family._risks(eta[0], self.response)
+            _, risks, self.denominators = self.family.risks(eta[0], self.response)
             self.risks = risks[:, 0] * self.response.weights
             self.information = self.family.curvature(eta[0], self.response, 0.0)[0]
         else:

@@ -13,18 +13,20 @@ from shrinkage.tuning.folds import FoldPlan, in_memory, make_splits
 from shrinkage.tuning.metrics import as_metric
 from shrinkage.tuning.validation import score_paths
 
-METHODS = ("auto", "classical", "one_step", "nodewise")
+METHODS = ("auto", "classical", "nodewise")
 # With fewer events per column than this, maximum likelihood is visibly biased away from 0.
 _EVENTS_PER_COLUMN = 10
-_N_LAMBDAS = 40
+_PER_DECADE = 16
 
 
 def fit_pilot(problem: Problem, method: str, copies: Array | None, plan: FoldPlan) -> tuple[Path, str]:
     """A path of one fit, and the method that it is for. `copies` are frequency weights, if any."""
     columns, distinct = np.count_nonzero(problem.solver.terms.movable), problem.moments.count
     rows = distinct if copies is None else copies.sum()
-    if method in ("classical", "one_step") and (columns >= rows or columns > distinct):
-        raise InputError(f"`method={method!r}` needs more rows than the {columns} coefficients; use 'auto'.")
+    if method == "classical" and (columns >= rows or columns > distinct):
+        raise InputError(
+            f"The classical fit needs more rows than the {columns} coefficients; use `method='auto'`."
+        )
     if problem.family.quadratic:
         classical = has_rows_to_spare(rows, columns)
     else:
@@ -38,9 +40,7 @@ def fit_pilot(problem: Problem, method: str, copies: Array | None, plan: FoldPla
                 "is not certified" if path.finite[0] else "does not exist: the columns separate the response"
             )
             raise InputError(f"The unpenalised fit {reason}. Use `method='auto'`.")
-    if method == "auto":
-        method = "one_step" if 2 * columns <= distinct else "nodewise"
-    return _lasso(problem, plan), method
+    return _lasso(problem, plan), "nodewise"
 
 
 def _events(problem: Problem, copies: Array | None) -> float:
@@ -57,13 +57,18 @@ def _events(problem: Problem, copies: Array | None) -> float:
 
 def _lasso(problem: Problem, plan: FoldPlan) -> Path:
     """The one-standard-error lasso. Each noise column that a smaller lambda lets in biases the others."""
-    path, metric = fit_path(problem, None, _N_LAMBDAS), as_metric(None, problem.family)
-    curve, _ = score_paths(problem, [path], make_splits(problem, plan), metric)[0]
-    if not curve.converged.any():
-        raise InputError(
-            "No lasso fit is certified in every fold. Raise `max_iter`, or penalise any `unpenalized` "
-            "column that separates the response."
-        )
+    metric, splits = as_metric(None, problem.family), make_splits(problem, plan)
+    for decades in (1, 2, 4):  # small lambdas cost the most, so they wait until the curve calls for them
+        grid = (problem.solver.null.lambda_max or 1.0) * np.logspace(0, -decades, _PER_DECADE * decades + 1)
+        path = fit_path(problem, grid)
+        curve, _ = score_paths(problem, [path], splits, metric)[0]
+        if not curve.converged.any():
+            raise InputError(
+                "No lasso fit is certified in every fold. Raise `max_iter`, or penalise any `unpenalized` "
+                "column that separates the response."
+            )
+        if curve.index("min") < len(grid) - 2:
+            break
     path = Path.of(problem, path.solution(curve.index("1se")))
     if isinstance(problem.family, Binomial | Poisson):
         # With no dispersion to absorb it, shrinkage would misjudge the variances.

@@ -24,7 +24,7 @@ MOST_PAIRS = 10_000
 # Beyond this many columns, only those that were ever selected are clustered.
 _MOST_CLUSTERED = 2000
 # Each half follows its path in stretches of this many steps of this ratio, until it has selected enough.
-_STRETCH, _STEP, _STRETCHES = 16, 0.96, 14
+_STRETCH, _STEP, _STRETCHES = 16, 0.92, 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -277,18 +277,25 @@ def _calibrate(
 def _first_selected(problem: Problem, optional: Array, count: int) -> tuple[Array, float | None]:
     """The columns of the last model before the path outgrows `count`, and any lambda that is not certified."""
     path = fit_path(problem, None, 1)
-    problem = path.require_problem("Selection")
-    best = np.empty(0, dtype=np.intp)
+    problem, last = path.require_problem("Selection"), path.solution(0)
+    best, step, refinements = np.empty(0, dtype=np.intp), _STEP, 0
     for _ in range(_STRETCHES):
-        lambdas = path.lambdas[-1] * _STEP ** np.arange(1, _STRETCH + 1)
-        path = Path.of(problem, problem.solver.solve(lambdas, start=path.solution(len(path) - 1)))
+        lambdas = last.lambdas * step ** np.arange(1, _STRETCH + 1)
+        solution = problem.solver.solve(lambdas, start=last)
+        path = Path.of(problem, solution)
         members = path.slopes.any(axis=2) & optional[path.columns]
-        for index, own in enumerate(members):
-            if own.sum() > count or not path.finite[index]:
-                return best, None
-            if not path.converged[index]:
-                return best, float(lambdas[index])
-            best = path.columns[own]
-            if len(best) == count:
-                return best, None
+        sizes = members.sum(axis=1)
+        end = int(np.append((sizes >= count) | ~path.converged, True).argmax())
+        if end:
+            best, last = path.columns[members[end - 1]], solution.rows([end - 1])
+        if end == len(path):
+            continue
+        if not path.converged[end]:
+            return best, float(lambdas[end]) if path.finite[end] else None
+        if sizes[end] == count:
+            return path.columns[members[end]], None
+        if refinements == 2:
+            break
+        # Several columns entered in one step, which is taken again in smaller ones.
+        step, refinements = step ** (1 / _STRETCH), refinements + 1
     return best, None

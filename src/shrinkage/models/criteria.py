@@ -194,12 +194,3 @@ def _leave_one_out(path: Path, frequency_weights: bool) -> Array:
         for part, response, eta in leverage.left_out():
             totals[part] += family.evaluate(eta, response, path.nuisance[part])[0]
     return 2 * (totals / problem.moments.weight - problem.solver.saturated_loss)
-
-
-def leave_one_out_residuals(problem: Problem, lambdas: Array) -> Array:
-    """A Gaussian response less its leave-one-out prediction, as (lambdas, outputs, rows of positive weight)."""
-    with single_threaded_blas():
-        parts: dict[int | None, list[Array]] = {}
-        for part, response, eta in Leverage(fit_path(problem, lambdas)).left_out():
-            parts.setdefault(part.start, []).append((response.y - eta)[:, :, response.weights > 0])
-    return np.concatenate([np.concatenate(chunks, axis=2) for chunks in parts.values()])
