@@ -1,0 +1,306 @@
+"""`MLPRegressor` and `MLPClassifier`."""
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy.special import log_softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+
+from shrinkage.arrays import Array
+from shrinkage.errors import InputError
+from shrinkage.estimating import (
+    as_seed,
+    checked_classes,
+    checked_inputs,
+    checked_target,
+    checked_weights,
+    require_rows_to_split,
+)
+from shrinkage.models.fitting import as_lambdas
+from shrinkage.models.inputs import positive_integer
+from shrinkage.models.problem import Problem
+from shrinkage.neural.network import ACTIVATIONS, Layers, Network, NetworkPath
+from shrinkage.neural.training import Recipe, Stack
+from shrinkage.penalties import AdaptiveLasso, Penalty, as_penalty
+from shrinkage.penalties.base import require_above
+from shrinkage.progress import Progress
+from shrinkage.tuning.api import planned_problem
+from shrinkage.tuning.curve import check_rule
+from shrinkage.tuning.folds import Split, in_memory, make_splits
+from shrinkage.tuning.metrics import Metric, as_metric
+from shrinkage.tuning.result import CrossValidation
+from shrinkage.tuning.validation import defined_folds
+
+# A lambda that starts from its neighbour's weights takes this share of `steps`.
+_WARM_SHARE = 0.25
+
+
+class _MLP(BaseEstimator):
+    """The parameters and the fit that the two estimators share."""
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Any = (32,),
+        activation: str = "silu",
+        *,
+        penalty: str | Penalty | None = "adaptive_lasso",
+        alpha: Any = None,
+        weight_decay: float = 1e-4,
+        dropout: float = 0.0,
+        input_dropout: float = 0.0,
+        n_lambdas: int = 20,
+        cv: Any = 5,
+        rule: str = "1se",
+        metric: Any = None,
+        steps: int = 800,
+        learning_rate: float = 0.02,
+        batch_size: int = 512,
+        categorical: Any = (),
+        missing: str = "error",
+        unseen: str = "error",
+        random_state: Any = 0,
+        device: Any = "cpu",
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.penalty = penalty
+        self.alpha = alpha
+        self.weight_decay = weight_decay
+        self.dropout = dropout
+        self.input_dropout = input_dropout
+        self.n_lambdas = n_lambdas
+        self.cv = cv
+        self.rule = rule
+        self.metric = metric
+        self.steps = steps
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.categorical = categorical
+        self.missing = missing
+        self.unseen = unseen
+        self.random_state = random_state
+        self.device = device
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing == "impute"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "network_")
+
+    def _fit(self, X: Any, y: Array, family: str, sample_weight: Any, groups: Any) -> None:
+        recipe, steps = self._recipe(), positive_integer(self.steps, "steps")
+        check_rule(self.rule)
+        weights = sample_weight if isinstance(sample_weight, str) else checked_weights(sample_weight)
+        options = {
+            "family": family,
+            "weights": weights,
+            "categorical": self.categorical,
+            "missing": self.missing,
+        }
+        if self.alpha is None and self.penalty is not None:
+            require_rows_to_split(X)
+        problem, plan = planned_problem(X, y, options, self.cv, groups, None, 0, 1, recipe.seed)
+        in_memory(problem, "A network")
+        penalty = None if self.penalty is None else as_penalty(self.penalty)
+        metric = as_metric(self.metric, problem.family)
+        lambdas, splits = self._grid(problem, penalty), []
+        if len(lambdas) > 1 and (self.alpha is None or np.size(self.alpha) > 1):
+            splits = make_splits(problem, plan)
+
+        stack = Stack([problem, *(problem.on_rows(split.train) for split in splits)], penalty, recipe)
+        held_out = [_HeldOut(problem, split) for split in splits]
+        networks, scores = [], []
+        # From weak to strong: a network that has lost all its inputs has no gradient to regain them by.
+        with Progress("Training", len(lambdas)) as progress:
+            for lambda_ in lambdas[::-1].tolist():
+                whole, *folds = stack.train(lambda_, max(1, int(steps * _WARM_SHARE)) if networks else steps)
+                networks.append(Network(whole, lambda_, problem.family, problem.training))
+                scores.append([rows.score(fold, metric) for rows, fold in zip(held_out, folds, strict=True)])
+                progress.advance()
+
+        path: Any = NetworkPath(tuple(networks[::-1]), penalty)
+        self.path_, self.cv_ = path, None
+        if splits:
+            table, repeats = np.array(scores[::-1]).T, np.array([split.repeat for split in splits])
+            kept, totals = defined_folds(table, repeats, metric), np.array([rows.weight for rows in held_out])
+            curve = (
+                table[kept],
+                totals[kept],
+                repeats[kept],
+                np.ones(len(lambdas), dtype=bool),
+                metric.maximize,
+            )
+            self.cv_ = CrossValidation(*curve, path, metric.name, plan.record(splits, problem.family))
+        self.network_ = path[0 if self.cv_ is None else self.cv_.index(self.rule)]
+        self.alpha_ = self.network_.lambda_
+        self.selected_ = _names(problem, self.network_.selected)
+
+    def _recipe(self) -> Recipe:
+        sizes = self.hidden_layer_sizes
+        sizes = sizes if np.iterable(sizes) else [sizes]
+        if self.activation not in ACTIVATIONS:
+            raise InputError(
+                f"`activation` must be one of {', '.join(ACTIVATIONS)}, not {self.activation!r}."
+            )
+        if self.missing not in ("error", "impute"):
+            raise InputError(f"An estimator's `missing` must be 'error' or 'impute', not {self.missing!r}.")
+        for name, limit in {"weight_decay": np.inf, "dropout": 1, "input_dropout": 1}.items():
+            value = getattr(self, name)
+            if not (isinstance(value, Real) and 0 <= float(value) < limit):
+                raise InputError(f"`{name}` must be at least 0 and below {limit}, not {value!r}.")
+        require_above(self.learning_rate, "`learning_rate`", 0)
+        return Recipe(
+            tuple(positive_integer(size, "hidden_layer_sizes") for size in sizes),
+            self.activation,
+            self.weight_decay,
+            self.dropout,
+            self.input_dropout,
+            self.learning_rate,
+            positive_integer(self.batch_size, "batch_size"),
+            as_seed(self.random_state),
+            _device(self.device),
+        )
+
+    def _grid(self, problem: Problem, penalty: Penalty | None) -> Array:
+        if penalty is None:
+            if self.alpha is not None:
+                raise InputError("`alpha` is the strength of `penalty`, which is None. Leave `alpha` out.")
+            return np.zeros(1)
+        # No standardised input can pull on a linear model with more than the spread of y.
+        top = problem.columns.response_deviation / penalty.mixing if penalty.mixing else 1.0
+        grid = top * np.geomspace(1, 1e-4, positive_integer(self.n_lambdas, "n_lambdas"))
+        if self.alpha is None:
+            return grid
+        given = as_lambdas(self.alpha)
+        # These penalties depend on the weights that they start from, so they need the way there.
+        if len(given) == 1 and (isinstance(penalty, AdaptiveLasso) or penalty.taper is not None):
+            return np.append(given, grid[grid < given])
+        return given
+
+    def _link(self, X: Any) -> Array:
+        X = checked_inputs(self, X, reset=False)
+        return self.network_.link(X, self.unseen)
+
+
+class _HeldOut:
+    """The rows that score one fold's networks."""
+
+    def __init__(self, problem: Problem, split: Split) -> None:
+        design, rows = in_memory(problem, "A network"), np.flatnonzero(split.test)
+        self.x = (design.x if problem.incomplete is None else problem.incomplete)[rows]
+        self.family, self.response = problem.family, design.response.take(rows)
+        self.weight = float(self.response.weights.sum())
+
+    def score(self, layers: Layers, metric: Metric) -> float:
+        score = metric.score(self.family, layers.eta(self.x)[None], self.response, np.zeros(1))[0]
+        return score / self.weight if metric.additive else score
+
+
+def _device(name: Any) -> torch.device:
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, TypeError) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f"PyTorch cannot use `device` {name!r}: {reason}. Use 'cpu'.") from None
+
+
+def _names(problem: Problem, columns: Array) -> list[str]:
+    """The variables that these columns encode."""
+    if problem.schema is None:
+        return [problem.training.feature_names[column] for column in columns]
+    return [problem.schema.source_names[source] for source in np.unique(problem.schema.sources[columns])]
+
+
+class MLPRegressor(RegressorMixin, _MLP):
+    """A multi-layer perceptron that selects its inputs, with the penalty chosen by cross-validation.
+
+    It minimises the mean loss, plus `weight_decay / 2` times the sum of all squared weights, plus `alpha`
+    times the penalty. Inputs are standardised, and text columns of a table encoded.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : sequence of int
+        Empty for a linear model.
+    activation : {"silu", "relu", "tanh"}
+    penalty : str, Penalty or None
+        "ridge" is weight decay on every layer. Any other acts on the length of each input's weights in the
+        first layer, and so selects inputs. "group_lasso" also keeps the levels of a category together.
+        "adaptive_lasso" is that group lasso, with factors from the network at the next weaker lambda.
+    alpha : float or array-like, optional
+        The lambda, or a grid to choose from. By default the grid has `n_lambdas` values.
+    weight_decay : float
+        A fixed ridge penalty. It stops later layers from growing to make up for a shrunken first one.
+    dropout, input_dropout : float
+        The chance that a training step leaves out each hidden unit, and each input.
+    cv, rule, metric
+        The folds (`folds` of `shrinkage.cross_validate`), the rule that chooses from them, and the score.
+    steps : int
+        Adam's steps at the weakest lambda. Each stronger one carries on from there with a quarter as many.
+    learning_rate : float
+        At each lambda the rate falls from this to zero.
+    batch_size : int
+        The most rows in one step.
+    categorical, missing, unseen
+        As for `shrinkage.sklearn.PenalizedRegressor`.
+    random_state : int
+        Fixes the folds, the first weights, the batches and the dropout.
+    device : str or torch.device
+        Where to train, such as "cuda". Predictions are made by NumPy.
+
+    Attributes
+    ----------
+    selected_ : list of str
+        The inputs in use: a table's column names, or `x0`, `x1`, ...
+    alpha_ : float
+    network_ : Network
+    path_ : NetworkPath
+    cv_ : CrossValidation or None
+    """
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train. Rows of one of `groups` stay in one fold. With a table, the last two may be column names."""
+        y = checked_target(self, y, multi_output=True)
+        self._fit(checked_inputs(self, X, reset=True), y, "gaussian", sample_weight, groups)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The expected response."""
+        eta = self._link(X)
+        return eta[:, 0] if eta.shape[1] == 1 else eta
+
+
+class MLPClassifier(ClassifierMixin, _MLP):
+    """`MLPRegressor` for classes, with the logistic or multinomial loss. `classes_` holds the labels."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train. Rows of one of `groups` stay in one fold. With a table, the last two may be column names."""
+        y = checked_target(self, y, labels=True)
+        X = checked_inputs(self, X, reset=True)
+        classes = checked_classes(y, sample_weight)
+        self._fit(X, y, "binomial" if len(classes) == 2 else "multinomial", sample_weight, groups)
+        self.classes_ = classes
+        return self
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of each class's probability, as (rows, classes)."""
+        eta = self._link(X)
+        return log_softmax(eta if eta.shape[1] > 1 else np.column_stack([np.zeros(len(eta)), eta]), axis=1)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's probability, as (rows, classes)."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class."""
+        best = self.predict_log_proba(X).argmax(axis=1)
+        return self.classes_[best]
