@@ -32,6 +32,8 @@ SPELLINGS = {
     "gzip": gzip.compress(CLEAN.encode()),
     "title": "Sales,,\n,,\n" + CLEAN,
     "notes": "# Exported: today\n\n# by; hand\r\n" + CLEAN,
+    "long notes": '# a, b, c, d, e, f; "g\n' * 300 + "# a, b, c\n" + CLEAN,
+    "NumPy header": "# notes\n# " + CLEAN,
     "empty rows": CLEAN.replace("Köln\n", "Köln\n\n  \n,,\n"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator on the rows": CLEAN.replace("\n", ",\n").replace("city,", "city"),
@@ -74,6 +76,11 @@ def test_true_numbers_among_decimal_commas_in_a_spreadsheet(tmp_path):
 @pytest.mark.parametrize("title", ["", "Report, 2024\n"])
 def test_decimal_commas_are_not_taken_for_separators(read, title):
     assert read(title + "y;x\n1,5;2,5\n3,5;4,5\n").to_pydict() == {"y": [1.5, 3.5], "x": [2.5, 4.5]}
+
+
+def test_a_very_wide_file_with_a_title(read):
+    header, row = ",".join(f"gene_number_{j}" for j in range(7000)), ",".join(["1.5"] * 7000)
+    assert read(f"Title\n\n{header}\n{row}\n{row}\n").shape == (2, 7000)
 
 
 def test_ambiguous_numbers_need_the_decimal_mark(read):

@@ -13,6 +13,8 @@ from shrinkage.errors import InputError
 from shrinkage.tables import layout, text
 from shrinkage.tables.names import folded, quoted, tidy
 
+_SEPARATORS = ",;\t|"
+_MOST_LINES = 10_000
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 100_000  # exceeded only to see the first few lines of a wide file
 
@@ -29,12 +31,12 @@ def read_delimited(
     """The table, and its decimal mark if that is known. `as_text` holds folded column names."""
     lines = _first_lines(open_stream, encoding)
     separator = separator or _sniff_separator(lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(_without_comments(lines, separator), delimiter=separator, skipinitialspace=True)
     sample = [(row, reader.line_num) for row in reader]
     position = layout.header_position([row for row, _ in sample])
     header, header_line = sample[position]
     body = [row for row, _ in sample[position + 1 :] if "".join(row).strip()]
-    if not body:
+    if not body and len(lines) < _MOST_LINES:
         return pa.table([pa.nulls(0)] * len(header), names=list(map(tidy, header))), decimal
     names = _names(header, body)
     decimal = decimal or layout.decimal_mark(itertools.zip_longest(*body, fillvalue=""))
@@ -96,26 +98,41 @@ def read_delimited(
 
 
 def _first_lines(open_stream: Callable[[], pa.NativeFile], encoding: str) -> list[str]:
+    """Enough lines to see the table's layout. Comments and empty rows do not count towards enough."""
     lines: list[str] = []
-    size = 0
+    sizes: list[int] = []
     with io.TextIOWrapper(open_stream(), encoding=encoding, newline="") as file:
-        while (
-            len(lines) < _SAMPLE_LINES
-            and (size < _SAMPLE_CHARACTERS or len(lines) < 3)
-            and (line := file.readline(2**27))
-        ):
+        while len(lines) < _MOST_LINES and (line := file.readline(2**27)):
             lines.append(line.removeprefix("\ufeff"))
-            size += len(line)
+            if "\0" in lines[0]:  # UTF-16, or not text at all
+                raise UnicodeError
+            if (size := len(line.strip(_SEPARATORS + " \r\n"))) and not lines[-1].startswith("#"):
+                sizes.append(size)
+                if len(sizes) == _SAMPLE_LINES or sum(sizes[:-2]) > _SAMPLE_CHARACTERS:
+                    break
     if not any(line.strip() for line in lines):
         raise InputError("it is empty")
-    if "\0" in lines[0]:  # UTF-16, or not text at all
-        raise UnicodeError
     return lines
 
 
+def _without_comments(lines: list[str], separator: str) -> list[str]:
+    """Empty the lines at the top that start with #, but for a last one that holds the column names."""
+    first = next((i for i, line in enumerate(lines) if line.strip() and not line.startswith("#")), 0)
+    if first and lines[first - 1].startswith("#"):
+        names, cells = (
+            next(csv.reader([line], delimiter=separator)) for line in lines[first - 1 : first + 1]
+        )
+        if len(names) == len(cells) and any(
+            text.numbers([cell.strip()], ".") for cell in cells if cell.strip()
+        ):
+            return ["\n"] * (first - 1) + [lines[first - 1].removeprefix("# "), *lines[first:]]
+    return ["\n"] * first + lines[first:]
+
+
 def _sniff_separator(lines: list[str]) -> str:
-    sample = "".join(line.rstrip("\r\n") + "\n" for line in lines)
-    present = [separator for separator in ",;\t|" if separator in sample]
+    telling = [line for line in lines if not line.startswith("#")] or lines
+    sample = "".join(line.rstrip("\r\n") + "\n" for line in telling)
+    present = [separator for separator in _SEPARATORS if separator in sample]
     if len(present) < 2:  # no choice to make, and sniffing a wide file takes longer than reading it
         return present[0] if present else ","
     from clevercsv import Detector
@@ -137,7 +154,7 @@ def _check_last_quote(table: pa.Table, separator: str) -> None:
 def _names(header: list[str], body: list[list[str]]) -> list[str]:
     """The header's names, with an empty one for a column that only the rows have."""
     names = [tidy(cell) for cell in header]
-    if all(len(row) == len(names) + 1 for row in body):
+    if body and all(len(row) == len(names) + 1 for row in body):
         if not any(row[-1].strip() for row in body):
             return [*names, ""]
         labels = {row[0] for row in body}
