@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+import scipy.sparse
 from storage_samples import QUICK, ROWS, assert_same_path, assert_same_validation, sample
 
 import shrinkage as sh
@@ -51,6 +52,16 @@ def test_numpy_files_by_name(tmp_path):
     assert_same_path(sh.fit(**files, family="poisson", memory="60kB", **QUICK), in_memory("poisson").path)
 
 
+@pytest.mark.parametrize("missing", ["drop", "impute"])
+def test_sparse_partitions(missing):
+    da = pytest.importorskip("dask.array")
+    X, y = sample("poisson")
+    X[np.cos(np.arange(X.size)).reshape(X.shape) < 0.5], X[7, 0] = 0, np.nan
+    x = da.from_array(X, (250, 5)).map_blocks(scipy.sparse.csr_matrix)
+    options = {"family": "poisson", "folds": 3, "missing": missing, **QUICK}
+    assert_same_validation(sh.cross_validate(x, y, **options), sh.cross_validate(X, y, **options))
+
+
 def test_certificate_holds_for_an_independent_referee(store):
     X, y = sample("poisson")
     path = sh.fit(family="poisson", **store(X, y=y), n_lambdas=20)
@@ -91,8 +102,9 @@ def test_wide_data_is_screened(store, family):
         ({}, {"folds": "blocked", "n_folds": 3}),
         ({}, {"folds": "forward", "n_folds": 3, "gap": 2}),
         ({"groups": YEARS}, {"folds": "forward", "n_folds": 3, "gap": 1}),
+        ({"groups": GROUPS.astype("datetime64[D]")}, {"folds": "blocked", "n_folds": 3}),
     ],
-    ids=["repeats", "labels", "groups", "gap", "blocked", "forward", "steps"],
+    ids=["repeats", "labels", "groups", "gap", "blocked", "forward", "steps", "dates"],
 )
 def test_folds_do_not_depend_on_the_storage(store, vectors, plan):
     X, y = sample()

@@ -78,7 +78,7 @@ def build_problem(
         **(extras or {}),
         **_target_roles(X, y),
     }
-    roles = {role: value for role, value in roles.items() if value is not None}
+    roles = {role: stored.mapped(value) for role, value in roles.items() if value is not None}
     encoding = {
         "drop": drop,
         "categorical": categorical,
@@ -117,19 +117,16 @@ def build_problem(
         unpenalized=column_mask(unpenalized, fields["design"].n_columns, fields["schema"], "unpenalized"),
         has_offset=offset is not None,
         has_exposure=exposure is not None,
-        **fields | ({} if grid is None else {"grid": grid}),
+        grid=grid,
+        **fields,
     )
     return problem, {role: roles[role] for role in extras or () if role in roles}
 
 
 def _opened(X: Any, roles: dict[str, Any], device: str | None) -> tuple[Any, dict[str, Any], "Grid | None"]:
-    """Map NumPy files and flatten a field, so that X is a matrix or a table, wherever it lives."""
+    """Map a NumPy file or flatten a field, so that X is a matrix or a table, wherever it lives."""
     grid = None
-    if stored.is_npy(X) or not is_table(X):
-        X = stored.open_npy(X) if stored.is_npy(X) else X
-        roles = {
-            role: stored.open_npy(value) if stored.is_npy(value) else value for role, value in roles.items()
-        }
+    X = stored.mapped(X)
     if stored.is_field(X):
         from shrinkage.models.grid import flatten
 

@@ -62,6 +62,11 @@ def open_npy(path: Any) -> Array:
         ) from None
 
 
+def mapped(value: Any) -> Any:
+    """The memory map of `value` if it names a NumPy file, and otherwise `value` itself."""
+    return open_npy(value) if is_npy(value) else value
+
+
 def streams(path: str | os.PathLike[str], memory: Any = None) -> bool:
     """Whether a file or folder is too large to load under the budget, and will be read in chunks."""
     if is_npy(path):

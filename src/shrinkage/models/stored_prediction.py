@@ -18,11 +18,8 @@ if TYPE_CHECKING:
 
 def predict_stored(model: "Model", X: Any, offset: Any, kind: str, exposure: Any, unseen: str) -> Array:
     """As `Model.predict`. For a Dask collection the result is a Dask array, and otherwise a NumPy array."""
-    given = {"offset": offset, "exposure": exposure}
-    given = {role: stored.open_npy(value) if stored.is_npy(value) else value for role, value in given.items()}
-    if stored.is_npy(X):
-        X = stored.open_npy(X)
-    elif stored.is_field(X):
+    X, given = stored.mapped(X), {"offset": stored.mapped(offset), "exposure": stored.mapped(exposure)}
+    if stored.is_field(X):
         X = X.data if model.training.grid is None else model.training.grid.columns_of(X)
     if stored.in_memory(X):
         return model.predict(X, kind=kind, unseen=unseen, **given)

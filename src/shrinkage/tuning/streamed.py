@@ -1,5 +1,6 @@
 """The folds of rows that are not in memory. They are the folds that the same rows would get there."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,7 +10,7 @@ import numpy as np
 from shrinkage.arrays import Array, as_labels
 from shrinkage.designs.device import DeviceDesign
 from shrinkage.designs.streaming.design import Stream, StreamedDesign
-from shrinkage.designs.streaming.reading import Reader, Rows, renumbered
+from shrinkage.designs.streaming.reading import Reader, Rows, renumbered, without_dates
 from shrinkage.designs.streaming.selectors import ByPosition, ByValue, Dealt, Rule, Selector, strata_of
 from shrinkage.designs.streaming.sources import starts_of
 from shrinkage.designs.streaming.survival import SurvivalDesign
@@ -68,7 +69,7 @@ def _dealt(stream: Stream, plan: FoldPlan) -> list[Split]:
     family, counts = stream.reader.family, stream.census.used[:, None]
     folds = _count(plan, int(counts.sum()), "rows")
     if type(family).strata is not Family.strata:
-        found = stream.scan(_count_strata, dict.__or__)
+        found = stream.scan(_count_strata, operator.or_)
         counts = np.array([found[partition] for partition in range(len(counts))])
     splits = []
     for repeat in range(plan.repeats):
@@ -125,7 +126,7 @@ def _tally(partition: int, pieces: Iterator[Rows], reader: Reader, role: str) ->
     total = None
     for rows in pieces:
         with renumbered(rows.place):
-            values, codes = as_labels(rows.roles[role], role)
+            values, codes = as_labels(without_dates(rows.roles[role]), role)
         first, used = np.full(len(values), np.inf), np.flatnonzero(reader.response(rows).weights)
         np.minimum.at(first, codes[used], rows.start + used)
         total = _merge(total, _Tally(values, first, _strata_counts(rows, reader, codes, len(values))))

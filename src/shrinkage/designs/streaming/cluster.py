@@ -11,10 +11,12 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+import scipy.sparse
 from dask.base import get_scheduler, is_dask_collection
 from dask.task_spec import DataNode, Task, TaskRef
 
 from shrinkage.arrays import Array
+from shrinkage.designs.matrices import is_sparse
 from shrinkage.designs.streaming.sources import Merge, Piece, Source, Value, Visit, piece_rows, require_length
 from shrinkage.threads import single_threaded_blas
 
@@ -25,12 +27,13 @@ class DaskSource(Source):
     """Rows on whichever scheduler Dask would use for them. Vectors are cut to the partitions of X."""
 
     def __init__(self, x: Any, vectors: Mapping[str, Any], budget: int, threads: int) -> None:
-        self.is_table, self.threads = hasattr(x, "columns"), threads
-        if self.is_table:
+        self.threads = threads
+        if hasattr(x, "columns"):
             self.template = x._meta
         else:
             x = _as_array(x)
-            self.template, self.sizes = np.empty((0, x.shape[1]), x.dtype), np.array(x.chunks[0])
+            empty = scipy.sparse.csr_array if is_sparse(x._meta) else np.empty
+            self.template, self.sizes = empty((0, x.shape[1])), np.array(x.chunks[0])
         self.step = piece_rows(self.template.shape[1], budget, threads)
         # Persisted data lives only as long as its collection.
         self.collections: list[Any] = []
@@ -104,9 +107,11 @@ class _Request:
             return self.visit(partition, self._pieces(x, vectors))
 
     def _pieces(self, x: Any, vectors: Sequence[Array]) -> Iterator[Piece]:
-        total = len(vectors[0] if x is None else x)
-        for start in range(0, total, self.step):
-            rows = slice(start, min(start + self.step, total))
+        total, step = (vectors[0] if x is None else x).shape[0], self.step
+        if is_sparse(x):
+            x, step = x.tocsr(), max(step, step * total * x.shape[1] // (4 * x.nnz + 16 * x.shape[1]))
+        for start in range(0, total, step):
+            rows = slice(start, min(start + step, total))
             own = {role: values[rows] for role, values in zip(self.roles, vectors, strict=True)}
             yield Piece(None if x is None else getattr(x, "iloc", x)[rows], own, rows.stop - start)
 

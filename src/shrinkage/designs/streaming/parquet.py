@@ -13,6 +13,8 @@ from shrinkage.errors import InputError
 
 # Read ahead for each column, so that a huge row group is never held whole.
 _BUFFER_BYTES = 1 << 16
+# A page of the usual size, compressed and decoded.
+_PAGE_BYTES = 1 << 21
 
 
 def count_cells(path: Path) -> int:
@@ -32,9 +34,12 @@ class ParquetSource(LocalSource):
         self.schema = pa.schema(
             field for field in files.schema if not field.name.startswith("__index_level_")
         )
-        self.step = piece_rows(len(self.schema), budget, threads)
         self.groups = [(file, group) for file in files.fragments for group in range(file.num_row_groups)]
         sizes = np.array([file.metadata.row_group(group).num_rows for file, group in self.groups])
+        # A thread's reader holds a page of every column, whatever the size of its pieces.
+        reader_bytes = len(self.schema) * min(_PAGE_BYTES, 16 * int(sizes.max()))
+        threads = max(1, min(threads, budget // (2 * reader_bytes)))
+        self.step = piece_rows(len(self.schema), budget // 2, threads)
         super().__init__(self.schema.empty_table(), sizes, vectors, threads)
 
     def read(self, partition: int, columns: Sequence[str] | None) -> Iterator[pa.Table]:

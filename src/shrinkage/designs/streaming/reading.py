@@ -135,9 +135,15 @@ class Reader:
             return Response(y, as_weights(roles["weights"], count) / self.weight_unit, offset)
 
 
+def without_dates(values: Array) -> Array:
+    """Labels with dates turned into numbers, which sort alike."""
+    values = np.asarray(values)
+    return values.astype(np.int64) if values.dtype.kind in "mM" else values
+
+
 def positions(labels: Array, values: Array, name: str) -> Array:
     """The position of each value among the sorted `labels`."""
-    values = np.asarray(values).reshape(-1)
+    values = without_dates(values).reshape(-1)
     if values.dtype.kind == "O":
         values = np.array(values.tolist())
     found = np.minimum(np.searchsorted(labels, values), len(labels) - 1)

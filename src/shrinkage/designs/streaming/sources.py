@@ -1,5 +1,6 @@
 """Where streamed rows come from: numbered partitions, each read as consecutive pieces of bounded size."""
 
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -63,7 +64,7 @@ class Source:
     def count_rows(self) -> Array:
         """The rows in each partition, counted if need be."""
         if self.sizes is None:
-            counts = self.fold(self.everywhere(_count), dict.__or__, ())
+            counts = self.fold(self.everywhere(_count), operator.or_, ())
             self.sizes = np.array([counts[partition] for partition in range(self.n_partitions)])
         return self.sizes
 

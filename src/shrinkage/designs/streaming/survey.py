@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from shrinkage.arrays import Array, as_labels
+from shrinkage.designs.matrices import is_sparse
 from shrinkage.designs.responses import as_weights, require_weight
 from shrinkage.designs.streaming.reading import Layout, Reader, Rows, renumbered
 from shrinkage.designs.streaming.sources import Piece, Source, starts_of
@@ -40,6 +41,8 @@ class _Look:
 
 def survey(source: Source, layout: Layout, family: Family, **options: Any) -> tuple[Reader, Census]:
     """Look at all rows once. `options` are those of a table's encoding."""
+    if not source.template.shape[1]:
+        raise InputError("X needs at least one column.")
     labelled: tuple[str, ...] = ()
     if layout.variables:
         from shrinkage.designs.streaming import tabular
@@ -66,7 +69,7 @@ def survey(source: Source, layout: Layout, family: Family, **options: Any) -> tu
         raise InputError("No row is complete." if stored.any() else "X needs at least one row.")
     require_weight(used.any())
 
-    schema, sparse = None, False
+    schema, sparse = None, is_sparse(source.template)
     if layout.variables:
         schema, sparse = tabular.find_schema(layout, labelled, found.cells, int(kept.sum()), **options)
     labels = encodings = found.labels
@@ -99,7 +102,7 @@ def _look(
         with renumbered(rows.place):
             weights = as_weights(rows.roles.get("weights", np.ones(rows.n_rows)), rows.n_rows)
             own = _Look({}, weights.sum(), _labels(rows, family), _cells(rows, labelled))
-        counts[1:] += rows.n_rows, np.count_nonzero(weights)
+        counts[1:] += np.array([rows.n_rows, np.count_nonzero(weights)])
         total = _merge(total, own, classes)
     return total
 
