@@ -160,7 +160,7 @@ def test_names_stay_text(visit, awkward, awkward_names, tmp_path):
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
-@pytest.mark.parametrize("lambdas", [[1e9], [5, 1, 0], np.geomspace(50, 0.01, 1000)])
+@pytest.mark.parametrize("lambdas", [[1e9], [*np.geomspace(50, 0.01, 1000), 0]])
 def test_odd_grids(visit, diabetes, tmp_path, lambdas):
     options = {"folds": 3, "lambdas": lambdas}
     page = visit(sh.explore(diabetes, "target", tmp_path / "page.html", show=False, resamples=1, **options))

@@ -44,7 +44,7 @@ def leading_pair(path: Path, row: int) -> Array | None:
 def geometry_of(path: Path, pair: Array | None) -> Geometry | None:
     """The path's rows, penalty and lambdas, fitted on two standardised columns alone."""
     design = path.require_problem("The explorer").design
-    if pair is None or not isinstance(path.penalty, Lasso | Ridge | ElasticNet):
+    if pair is None or path.blend < 1 or not isinstance(path.penalty, Lasso | Ridge | ElasticNet):
         return None
     assert isinstance(design, MemoryDesign)
     x, weights = _standardized(design, pair)
@@ -59,7 +59,7 @@ def geometry_of(path: Path, pair: Array | None) -> Geometry | None:
 
 
 def _standardized(design: MemoryDesign, columns: Array) -> tuple[Array | None, Array]:
-    x = take_columns(design.x, columns)
+    x = take_columns(design.stored, columns)
     x = x.toarray() if is_sparse(x) else x
     weights = design.response.weights / design.response.weights.sum()
     if (np.ptp(x[weights > 0], axis=0) == 0).any():

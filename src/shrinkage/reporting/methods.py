@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from shrinkage import __version__, families, penalties
-from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path
 from shrinkage.models.problem import Problem
@@ -63,8 +62,7 @@ def family_phrase(model: Model, problem: Problem) -> str:
     if isinstance(family, families.Cox):
         details = [f"{capitalized(family.ties)}'s method for ties"]
         details += [f"{len(family.strata_labels)} strata"] * (len(family.strata_labels) > 1)
-        assert isinstance(problem.design, MemoryDesign)
-        details += ["start-stop intervals"] * bool(np.isfinite(problem.design.response.y[2]).any())
+        details += ["start-stop intervals"] * bool(np.isfinite(problem.design.head().response.y[2]).any())
         return f"Cox proportional hazards regression ({', '.join(details)})"
     if family.name not in _LOG_LINK:
         return f"{family.name} regression"

@@ -39,7 +39,7 @@ function tableRow(key, series) {
   row.classList.toggle("zero", value === 0);
   const name = row.appendChild(document.createElement("th"));
   name.scope = "row";
-  name.textContent = name.title = data.names[key];
+  name.textContent = data.names[key];
 
   const track = row.insertCell().appendChild(document.createElement("div"));
   track.className = "track";
@@ -82,7 +82,7 @@ function showReadout(sample) {
 
 function showGeometry({ geometry }) {
   if (!charts.geometry) return;
-  element("geometry-figure").style.visibility = geometry ? "" : "hidden";
+  element("geometry-figure").hidden = !geometry;
   if (!geometry) return;
   drawGeometry(charts.geometry, state.method, geometry, state.index);
   const zeros = !geometry.x[state.index] + !geometry.y[state.index];
