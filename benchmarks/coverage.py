@@ -8,6 +8,7 @@ Each design is fixed, and the response is drawn again and again. Cases on the cl
 
 import argparse
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -162,7 +163,7 @@ def prediction(draws, threads):
             cv = sh.cross_validate(x[:rows], y[:rows], family=family, n_lambdas=30, threads=threads)
             lower, upper = cv.model(intervals=True).predict_interval(x[rows:], 0.9).T
             held.append(((lower <= y[rows:]) & (y[rows:] <= upper)).mean())
-        yield f"prediction, {name} noise, {rows}x{columns}, {draws} draws: {np.mean(held):.1%} inside 90% intervals"
+        yield f"prediction, {name} noise, {rows}x{columns}, {draws} draws: {np.mean(held):.1%} for 90%"
 
 
 def stability(draws, threads):
@@ -180,6 +181,20 @@ def stability(draws, threads):
         )
 
 
+def verdicts(draws, threads):
+    """What `compare` recommends, on a fifth of the draws; each draw has new rows."""
+    for name, rows, truth in (
+        ("pure noise", 70, np.zeros(20)),
+        ("8 signals of 0.5", 200, sparse(100, np.arange(0, 96, 12))),
+        ("100 signals of 0.1", 200, np.full(100, 0.1)),
+    ):
+        random, counts = np.random.default_rng(5), Counter()
+        for _ in range(draws // 5):
+            x = random.normal(size=(rows, len(truth)))
+            counts[sh.compare(x, respond(random, "gaussian", x @ truth), threads=threads).recommended] += 1
+        yield f"verdicts, {name}, {rows}x{len(truth)}: {dict(counts.most_common())}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--draws", type=int, default=500)
@@ -195,7 +210,7 @@ def main():
                 print(intervals(case, least_squares, options.draws, options.threads), flush=True)
             if case.name == "gaussian 200x300" and options.peer:
                 print(intervals(case, hidimstat, options.draws // 5, options.threads), flush=True)
-    for study in (prediction, stability):
+    for study in (prediction, stability, verdicts):
         for line in study(options.draws, options.threads) if options.only in study.__name__ else ():
             print(line, flush=True)
 

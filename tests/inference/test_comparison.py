@@ -92,3 +92,24 @@ def test_bad_options_are_named():
     ]:
         with pytest.raises(sh.InputError, match=message):
             sh.compare(X, y, **options)
+
+
+def test_fits_that_are_cut_short_raise_one_warning():
+    X, y = sample(60, sparse(5, [0], 2.0), family="binomial")
+    with pytest.warns(sh.ConvergenceWarning, match="tuned badly") as caught:
+        result = sh.compare(X, y, 3, family="binomial", max_iter=2, **QUICK)
+    assert len(caught) == 1 and all(model.converged for model in result.models)
+
+
+def test_the_climate_analysis_takes_five_lines(shared_table):
+    table = shared_table("climate_indices.csv").filter(regex="^(?!pr_)|pr_florida")
+    cv = sh.cross_validate(table, "pr_florida", folds="blocked", groups="year")
+    skill = sh.compare(table, "pr_florida", folds="blocked", groups="year")
+    stable = sh.stability_selection(table, "pr_florida", groups="year", block=5)
+    effects = sh.debias(table, "pr_florida", groups="year", errors="serial")
+
+    assert "year" not in cv.path.feature_names + stable.feature_names + effects.feature_names
+    assert skill.recommended != "null" and skill.mean[skill.methods.index("lasso")] > 0.9 * cv.mean.min()
+    nino = stable.feature_names.index("NINO3_4")
+    assert nino in stable.clusters[0] and stable.cluster_probability[0] > 0.9 > stable.probability[nino]
+    assert effects.lower[nino] < 0 < effects.upper[nino]

@@ -239,7 +239,8 @@ def compare(
                 raise in_a_fold(error) from None
             scores = [None if own.path is None else fold.score(own.path, metric).scores[0] for own in tuned]
             progress.advance()
-            return _Outcome(scores, design.response.weights @ split.test, [own.reason for own in tuned])
+            weight, failed = design.response.weights @ split.test, [own.uncertified for own in tuned]
+            return _Outcome(scores, weight, [own.reason for own in tuned], np.concatenate(failed))
 
         with Progress("Comparing", len(splits)) as progress:
             final = tune(problem, design.response.weights > 0)
@@ -252,8 +253,10 @@ def compare(
     if NULL in omitted or len(omitted) == len(names) - 1:
         name = NULL if NULL in omitted else "lasso"
         raise InputError(f"There is nothing to compare: for the {name} model, {omitted[name]}.")
-    if _UNCERTIFIED in omitted.values():
-        warn_uncertified(np.zeros(1), np.zeros(1, bool), np.ones(1, bool), " or above, for a method left out")
+    failed = np.concatenate(
+        [own.uncertified for own in final] + [outcome.uncertified for outcome in outcomes]
+    )
+    warn_uncertified(failed, failed < 0, failed >= 0, " in some folds, so a method may be tuned badly")
     kept = [position for position, name in enumerate(names) if name not in omitted]
     scores = np.array([[outcome.scores[position] for position in kept] for outcome in outcomes])
     weights, repeat = np.array([outcome.weight for outcome in outcomes]), np.array([s.repeat for s in splits])
@@ -284,12 +287,14 @@ class _Tuned(NamedTuple):
 
     path: Path | None
     reason: str | None = None
+    uncertified: Array = np.empty(0)  # the lambdas that it could not choose for want of iterations
 
 
 class _Outcome(NamedTuple):
     scores: list[float | None]
     weight: float
     reasons: list[str | None]
+    uncertified: Array
 
 
 def _named(extra: Sequence[str | Penalty]) -> dict[str, Penalty]:
@@ -311,13 +316,16 @@ def _tune(
     else:
         tuned.append(_Tuned(None, "there are too few training rows for that many columns"))
     paths = [fit_path(problem.changed(penalty=penalty), None, n_lambdas) for penalty in penalties]
-    for result, _ in score_paths(problem, paths, splits, metric):
+    for result, finite in score_paths(problem, paths, splits, metric):
         usable = (result.converged & np.isfinite(result.mean)).any()
-        tuned.append(_certified(result.path, result.index(rule)) if usable else _Tuned(None, _UNCERTIFIED))
+        found = _certified(result.path, result.index(rule)) if usable else _Tuned(None, _UNCERTIFIED)
+        tuned.append(found._replace(uncertified=result.lambdas[finite & ~result.converged]))
     return tuned
 
 
 def _certified(path: Path, index: int) -> _Tuned:
     if not path.converged[index]:
-        return _Tuned(None, _UNCERTIFIED if path.finite[index] else "the columns separate the response")
+        if not path.finite[index]:
+            return _Tuned(None, "the columns separate the response")
+        return _Tuned(None, _UNCERTIFIED, path.lambdas[[index]])
     return _Tuned(Path.of(path.require_problem("A comparison"), path.solution(index)))

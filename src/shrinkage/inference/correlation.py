@@ -34,7 +34,7 @@ def collinear_share(problem: Problem, least: float, most_columns: int = 1000) ->
 
 
 def correlated_clusters(problem: Problem, columns: Array, least: float) -> list[Array]:
-    """Clusters of two or more of `columns`, merged while their mean absolute correlation is `least` or more."""
+    """Clusters of two or more `columns`, merged while their mean absolute correlation reaches `least`."""
     from scipy.cluster import hierarchy
 
     if len(columns) < 2:

@@ -1,8 +1,9 @@
-"""Directions over the rows that each pick out one coefficient: u'M x is 1 for its column and near 0 for others.
+"""Directions u over the rows that each pick out one coefficient: u'Mx is 1 for its column, near 0 for others.
 
-With rows to spare they come from the inverse Hessian. Otherwise they are the residuals of node-wise regressions
-of each column on the others. Each of those is a square-root lasso, followed exactly along its piecewise linear
-path. Its penalty is a correlation, so it is free of units and falls with the residual under collinearity.
+With rows to spare they come from the inverse Hessian. Otherwise they are the residuals of node-wise
+regressions of each column on the others. Each of those is a square-root lasso, followed exactly along its
+piecewise linear path. Its penalty is a correlation, so it is free of units and falls with the residual under
+collinearity.
 """
 
 import numpy as np

@@ -9,6 +9,7 @@ from shrinkage.models.criteria import has_rows_to_spare
 from shrinkage.models.fitting import fit_path
 from shrinkage.models.path import Path
 from shrinkage.models.problem import Problem
+from shrinkage.models.warning import warn_uncertified
 from shrinkage.tuning.folds import FoldPlan, in_memory, make_splits
 from shrinkage.tuning.metrics import as_metric
 from shrinkage.tuning.validation import score_paths
@@ -21,7 +22,7 @@ _PER_DECADE = 16
 
 def fit_pilot(problem: Problem, method: str, copies: Array | None, plan: FoldPlan) -> tuple[Path, str]:
     """A path of one fit, and the method that it is for. `copies` are frequency weights, if any."""
-    columns, distinct = np.count_nonzero(problem.solver.terms.movable), problem.moments.count
+    columns, distinct = int(problem.solver.terms.movable.sum()), problem.moments.count
     rows = distinct if copies is None else copies.sum()
     if method == "classical" and (columns >= rows or columns > distinct):
         raise InputError(
@@ -61,7 +62,7 @@ def _lasso(problem: Problem, plan: FoldPlan) -> Path:
     for decades in (1, 2, 4):  # small lambdas cost the most, so they wait until the curve calls for them
         grid = (problem.solver.null.lambda_max or 1.0) * np.logspace(0, -decades, _PER_DECADE * decades + 1)
         path = fit_path(problem, grid)
-        curve, _ = score_paths(problem, [path], splits, metric)[0]
+        curve, finite = score_paths(problem, [path], splits, metric)[0]
         if not curve.converged.any():
             raise InputError(
                 "No lasso fit is certified in every fold. Raise `max_iter`, or penalise any `unpenalized` "
@@ -69,6 +70,8 @@ def _lasso(problem: Problem, plan: FoldPlan) -> Path:
             )
         if curve.index("min") < len(grid) - 2:
             break
+    reached = slice(curve.index("min") + 2)
+    warn_uncertified(grid[reached], curve.converged[reached], finite[reached], " in the lasso or its folds")
     path = Path.of(problem, path.solution(curve.index("1se")))
     if isinstance(problem.family, Binomial | Poisson):
         # With no dispersion to absorb it, shrinkage would misjudge the variances.

@@ -65,7 +65,7 @@ class Sandwich:
         shares = self.local.scores(directions) if self.residuals is None else directions * self.residuals
         if self.copies is not None:
             shares /= np.sqrt(self.copies)
-        if self.order is not None:
+        if self.starts is not None:
             shares = np.add.reduceat(shares[:, self.order], self.starts, axis=1)
         if self.serial:
             slow = scipy.fft.dct(shares, norm="ortho")[:, 1 : 1 + int(self.freedom)]

@@ -90,7 +90,7 @@ class Stability(Result):
             for column in order[self.probability[order] > 0]
         ]
         lines = [
-            f"Stability selection: {self.pairs} pairs of {self.scheme}, up to {self.n_selected} columns in each",
+            f"Stability selection: {self.pairs} pairs of {self.scheme}, {self.n_selected} columns from each",
             f"{len(self.selected)} of {len(self.probability):,} columns reach {self.threshold:.2f}; "
             f"at most {self.expected_false:.2g} are expected to be false",
             text_table(["feature", "probability", "selected"], rows),
@@ -149,7 +149,7 @@ def stability_selection(
     """
     if not 2 <= positive_integer(pairs, "pairs") <= MOST_PAIRS:
         raise InputError(f"`pairs` must be from 2 to {MOST_PAIRS:,}, not {pairs}.")
-    if not (isinstance(correlation, Real) and 0 < correlation <= 1):
+    if not (_is_number(correlation) and 0 < correlation <= 1):
         raise InputError(f"`correlation` must be above 0 and at most 1, not {correlation!r}.")
     with single_threaded_blas():
         problem, extras = build_problem(X, y, extras={"groups": groups}, **options)
@@ -230,7 +230,7 @@ def half_samples(
 
 
 def false_selection_bound(selected: int, total: int, threshold: float, pairs: int) -> float:
-    """The expected number of noise columns that reach `threshold`, when each half selects `selected` of `total`.
+    """A bound on the noise columns expected to reach `threshold`, if halves select `selected` of `total`.
 
     It is Shah and Samworth's bound for unimodal selection frequencies where that applies, and otherwise
     Meinshausen and Bühlmann's.
@@ -244,16 +244,20 @@ def false_selection_bound(selected: int, total: int, threshold: float, pairs: in
     return factor * selected * share
 
 
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
 def _calibrate(
     total: int, rows: int, pairs: int, expected_false: Any, threshold: Any, count: Any
 ) -> tuple[int, float]:
     """How many columns each half selects, and the threshold."""
     if expected_false is not None and threshold is not None and count is not None:
         raise InputError("Give at most two of `expected_false`, `threshold` and `n_selected`.")
-    allowed = 1.0 if expected_false is None else expected_false
-    if not (isinstance(allowed, Real) and 0 < allowed < np.inf):
+    allowed: Any = 1.0 if expected_false is None else expected_false
+    if not (_is_number(allowed) and 0 < allowed < np.inf):
         raise InputError(f"`expected_false` must be a positive number, not {allowed!r}.")
-    if threshold is not None and not (isinstance(threshold, Real) and 0.5 < threshold <= 1):
+    if threshold is not None and not (_is_number(threshold) and 0.5 < threshold <= 1):
         raise InputError(f"`threshold` must be above 0.5 and at most 1, not {threshold!r}.")
     if count is None:
         count, most = 1, min(total // 2, rows // 4)
@@ -275,7 +279,7 @@ def _calibrate(
 
 
 def _first_selected(problem: Problem, optional: Array, count: int) -> tuple[Array, float | None]:
-    """The columns of the last model before the path outgrows `count`, and any lambda that is not certified."""
+    """The first `count` columns along the path, or fewer; and any uncertified lambda that stopped it."""
     path = fit_path(problem, None, 1)
     problem, last = path.require_problem("Selection"), path.solution(0)
     best, step, refinements = np.empty(0, dtype=np.intp), _STEP, 0

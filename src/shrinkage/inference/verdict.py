@@ -73,9 +73,10 @@ def _sparse_or_dense(comparison: "Comparison", position: int, clear: float) -> s
     rival = methods[max(sparse, key=comparison.gain.__getitem__)] if dense else "ridge"
     lead, se = (values[position] for values in comparison.lead_over(rival))
     if lead <= se:
-        return f"Its lead over {_words(rival)} is within the noise, so the data do not say whether few columns matter."
+        return f"Its lead over {_words(rival)} is within the noise, so few or many columns may matter."
+    degree = "clearly" if lead > clear * se else "somewhat"
     points = "many small effects" if dense else "a few strong effects"
-    return f"It is {'clearly' if lead > clear * se else 'somewhat'} ahead of {_words(rival)}, which points to {points}."
+    return f"It is {degree} ahead of {_words(rival)}, which points to {points}."
 
 
 def _shape(comparison: "Comparison") -> str:

@@ -108,7 +108,7 @@ def _penalized_deviance(
 
 
 def _log_models(path: Path) -> Array:
-    """The log of the number of models of each fit's size; it is not let fall again past half of the columns."""
+    """The log of the number of models of each fit's size; past half of the columns it stays level."""
     terms, outputs = path.require_problem("EBIC").solver.terms, path.family.n_outputs
     optional = (terms.movable & ~terms.smooth)[:-outputs].reshape(-1, outputs)
     chosen = (path.slopes != 0) & optional[path.columns]
@@ -149,7 +149,7 @@ def noise_variance(problem: Problem, rows: float) -> float:
     """The Pearson estimate of the noise variance, or of the dispersion, from `rows` observations.
 
     It comes from the unpenalised fit where that has rows to spare. Otherwise it comes from the lasso that
-    AICc chooses, less its degrees of freedom (as Reid, Tibshirani and Friedman 2016 do with cross-validation).
+    AICc chooses, less its degrees of freedom (after Reid, Tibshirani and Friedman 2016).
     """
     family, factors = problem.family, problem.penalty.as_given.factors
     lasso = problem.changed(penalty=Lasso(factors=factors), standardize=True)
@@ -171,7 +171,7 @@ def noise_variance(problem: Problem, rows: float) -> float:
 
 
 def information(family: Family, eta: Array, response: Response, nuisance: float) -> Array:
-    """Each row's weighted expected curvature at `eta` (1, rows): its score's variance, up to the dispersion."""
+    """Each row's weighted expected curvature at `eta` (1, rows): its score's variance at dispersion 1."""
     return family.curvature(eta, Response(family.mean(eta), response.weights), nuisance)[0]
 
 
@@ -185,8 +185,8 @@ def _leave_one_out(path: Path, frequency_weights: bool) -> Array:
     problem, family = path.require_problem("Leave-one-out"), path.family
     if not problem.solver.terms.convex or path.blend < 1 or problem.penalty.as_given is not problem.penalty:
         raise InputError(
-            "Leave-one-out without refitting would flatter a relaxed, adaptive or non-convex fit, since every "
-            "row has a say in its columns. Use `cross_validate`."
+            "Leave-one-out without refitting would flatter a relaxed, adaptive or non-convex fit, since "
+            "every row has a say in its columns. Use `cross_validate`."
         )
     totals = np.zeros(len(path))
     leverage = Leverage(path, 1 / problem.weight_unit if frequency_weights else np.inf)

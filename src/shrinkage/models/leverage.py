@@ -1,8 +1,8 @@
 """How strongly each fit follows its own rows: degrees of freedom, and leave-one-out without refitting.
 
-With H the loss's Hessian in the coordinates that are free to move, and P the penalty's, the degrees of freedom
-are trace((H + P)^-1 H). Leaving a row out is one Newton step from the full fit (Rad and Maleki 2020), which is
-exact for Gaussian ridge.
+With H the loss's Hessian in the coordinates that are free to move, and P the penalty's, the degrees of
+freedom are trace((H + P)^-1 H). Leaving a row out is one Newton step from the full fit (Rad and Maleki 2020),
+which is exact for Gaussian ridge.
 """
 
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ _CELLS = 1 << 20
 
 
 def inverse_root(matrix: Array) -> Array:
-    """B with one column per unit of rank, such that BB' is a generalised inverse of a semi-definite matrix."""
+    """B with as many columns as the rank, where BB' is a generalised inverse of a semi-definite matrix."""
     if not len(matrix):
         return matrix
     scales = np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
@@ -190,7 +190,7 @@ class Leverage:
 
     @cached_property
     def _null_eta(self) -> Array:
-        """Stands in where a row alone determines a coefficient, so that no step can say what the others would."""
+        """Stands in where a row alone determines a coefficient, which no step can undo."""
         objective = self.objective.restrict(self.null.coordinates)
         chunks = self._chunks(objective, 1)
         return np.concatenate([self._eta(objective, self.null.coefs, *chunk[1:]) for chunk in chunks], axis=2)

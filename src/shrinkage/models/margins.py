@@ -24,6 +24,6 @@ class Margins:
         place = int(np.searchsorted(self.levels, level - 1e-12))
         if place == len(self.levels):
             raise InputError(
-                f"The held-out rows support a `level` of at most {self.levels.max(initial=0):g}, not {level:g}."
+                f"These rows support a `level` of at most {self.levels.max(initial=0):g}, not {level:g}."
             )
         return eta[:, None] + np.array([-self.below[place], self.above[place]])

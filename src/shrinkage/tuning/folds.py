@@ -104,7 +104,7 @@ class FoldPlan:
         )
 
     def blocks(self, total: int) -> list[tuple[int, int]]:
-        """Where each held-out block of "blocked" or "forward" folds starts and stops, of `total` time steps."""
+        """The start and stop of each held-out block of "blocked" or "forward" folds, in `total` steps."""
         # A forecast needs some history, so the first third only ever trains.
         first = -(-total // 3) if self.kind == "forward" else 0
         count = self.n_folds or max(2, min(10, total - first))
@@ -187,7 +187,7 @@ class FoldPlan:
 
     def _given(self, used: Array, strata: Array, seen: Array) -> list[Split]:
         pairs: Iterable[Any] = self.folds
-        splits = []
+        splits: list[Split] = []
         try:
             if self.kind == "splitter":
                 groups = None if self.groups is None else as_labels(self.groups, "groups")[1][seen]

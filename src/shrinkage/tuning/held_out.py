@@ -39,8 +39,8 @@ def held_out_means(problem: Problem, splits: Sequence[Split], lambdas: Array, bl
     rows, links = held_out_links(problem, splits, lambdas, blend)
     count = problem.design.n_rows
     with np.errstate(invalid="ignore"):
-        means = [np.bincount(rows, mean, count) for mean in problem.family.mean(links)]
-        means = np.array(means) / np.bincount(rows, minlength=count)
+        sums = np.array([np.bincount(rows, mean, count) for mean in problem.family.mean(links)])
+        means = sums / np.bincount(rows, minlength=count)
     return means[0] if len(means) == 1 else means.T
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.designs.base import Design
-from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.designs.moments import Moments, sum_moments
 from shrinkage.errors import InputError
 from shrinkage.models.fitting import fit_path
@@ -74,11 +73,10 @@ class Fold:
 
     def _partial_likelihood(self, path: Path, metric: Metric) -> tuple[Array, float]:
         """What the held-out rows add to the deviance (Verweij and van Houwelingen); it needs no event."""
-        whole, fold, split = self.whole.design, self.problem, self.split
-        assert isinstance(whole, MemoryDesign) and isinstance(fold.design, MemoryDesign)
-        both = whole.response if split.complementary else whole.response.reweighted(split.train | split.test)
-        deviance, _ = score_rows(metric, path, MemoryDesign(fold.design.x, both, rowwise=False))
-        return deviance - path.deviance * fold.moments.weight, float(whole.response.weights @ split.test)
+        response, fold, split = self.whole.design.response, self.problem, self.split
+        both = response if split.complementary else response.reweighted(split.train | split.test)
+        deviance, _ = score_rows(metric, path, fold.design.with_response(both))
+        return deviance - path.deviance * fold.moments.weight, float(response.weights @ split.test)
 
 
 def in_a_fold(error: InputError) -> InputError:
