@@ -122,10 +122,12 @@ def draw_penalty(rng, name, X):
     return getattr(sh.penalties, name.upper())(**shared), shared | {"penalty": name}
 
 
-def draw(seed):
+def draw(seed, scale=1):
+    """The trial of a seed. `scale` multiplies the rows and the columns, to reach the large-data code."""
     rng = np.random.default_rng(seed)
     family, penalty, storage = (str(rng.choice(names)) for names in (FAMILIES, PENALTIES, list(STORAGE)))
     n, p = int(rng.choice([8, 25, 60, 200])), int(rng.choice([1, 3, 10, 30, 80], p=[0.1, 0.3, 0.3, 0.2, 0.1]))
+    n, p = n * scale, p * scale
     X, tame = draw_columns(rng, n, p)
     outputs = 3 if family in ("multi-response", "multinomial") else 1
     eta = tame[:, :3] @ rng.standard_normal((min(p, 3), outputs)) * rng.choice([0, 0.3, 1])
@@ -148,6 +150,9 @@ def draw(seed):
     folds = 3 if rng.random() < 0.1 else 0
     extras = [key for key in ("weights", "offset", "factors", "lower", "lambdas") if key in problem | options]
     extras += [f"no {key}" for key in ("standardize", "intercept") if not shared[key]] + ["CV"] * bool(folds)
+    if rng.random() < 0.1:
+        options["solver"] = str(rng.choice(["cd", "fista", "admm"]))
+        extras.append(options["solver"])
     label = ", ".join([family, penalty, f"{n} x {p}", storage, *extras])
     return Trial(STORAGE[storage](X), y, options, plain_y, problem, folds, label)
 
@@ -214,13 +219,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("count", type=int)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--scale", type=int, default=1, help="multiplies the rows and the columns")
     parser.add_argument("--only", default="", help="a regular expression that a trial's label must match")
     parser.add_argument("--patience", type=int, default=30, help="CPU seconds that make a trial a hang")
     arguments = parser.parse_args()
     signal.signal(signal.SIGPROF, give_up)
     outcomes, refusals, times = defaultdict(int), defaultdict(list), []
     for seed in range(arguments.first, arguments.first + arguments.count):
-        trial = draw(seed)
+        trial = draw(seed, arguments.scale)
         if not re.search(arguments.only, trial.label):
             continue
         start = time.process_time()

@@ -47,12 +47,12 @@ def test_ctrl_c_ends_a_long_fit_and_leaves_the_process_usable(call):
         import signal, numpy as np, shrinkage as sh
         signal.signal(signal.SIGINT, signal.default_int_handler)
         rng = np.random.default_rng(0)
-        X, y = rng.standard_normal((40_000, 50)), rng.random(40_000) < 0.5
+        X, y = rng.standard_normal((100_000, 50)), rng.random(100_000) < 0.5
         before = sh.fit(X[:200], y[:200], "binomial").coefs
         try:
             print("started", flush=True)
             if "{call}" == "fit":
-                sh.fit(X, y, "binomial", lambdas=np.geomspace(1e-2, 1e-4, 200_000), tol=1e-8)
+                sh.fit(X, y, "binomial", lambdas=np.geomspace(1e-2, 1e-4, 100_000), tol=1e-8)
             else:
                 sh.cross_validate(X, y, folds=5000, family="binomial", n_lambdas=5)
         except KeyboardInterrupt:
