@@ -58,7 +58,7 @@ def _show_version(wanted: bool) -> None:
 @app.callback()
 def shrinkage(
     version: Annotated[
-        bool, typer.Option("--version", help="Print the version.", callback=_show_version)
+        bool, typer.Option("--version", help="Print the version.", metavar=" ", callback=_show_version)
     ] = False,
 ) -> None:
     """Penalised regression, from a table to a cross-validated model and its predictions.
@@ -185,7 +185,7 @@ def debias(
     adjust: Annotated[Text, _method("NAME", "For multiple tests: holm (default) or bh.")] = None,
     errors: Annotated[Text, _method("NAME", "Standard errors: model, robust, cluster or serial.")] = None,
     groups: Annotated[Text, _method("COL", "The clusters of rows that are not independent.")] = None,
-    method: Annotated[Text, _method("NAME", "See the manual; auto by default.")] = None,
+    method: Annotated[Text, _method("NAME", "auto (default), classical or nodewise.")] = None,
     frequency_weights: FrequencyWeights = False,
     seed: Seed = None,
     likelihood: Likelihood,

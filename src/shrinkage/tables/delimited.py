@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 from collections.abc import Callable, Collection
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -74,18 +75,25 @@ def read_delimited(
                 f"any cell that holds {separator!r}"
             ) from None
 
-    table = parse(
-        arrow_csv.ConvertOptions(
-            column_types={
-                key: pa.string()
-                for key, name in zip(keys, names, strict=True)
-                if as_text and folded(name) in as_text
-            },
-            null_values=["", *missing_words, *(f" {word}" for word in missing_words)],
-            strings_can_be_null=True,
-            decimal_point=decimal or ".",
-        )
+    mark = decimal or "."
+    texts = {
+        key: pa.string() for key, name in zip(keys, names, strict=True) if as_text and folded(name) in as_text
+    }
+    converting = partial(
+        arrow_csv.ConvertOptions,
+        null_values=["", *missing_words, *(f" {word}" for word in missing_words)],
+        strings_can_be_null=True,
+        decimal_point=mark,
     )
+    # While a type is open, Arrow keeps the text of the whole file. Naming the likely ones saves that memory.
+    first_row = zip(keys, body[0] if body else (), strict=False)
+    floats = {
+        key: pa.float64() for key, cell in first_row if mark in cell and text.number(cell, mark) is not None
+    }
+    try:
+        table = parse(converting(column_types=floats | texts))
+    except pa.ArrowInvalid:
+        table = parse(converting(column_types=texts))
     if pa.binary() in table.schema.types:
         raise UnicodeError
     _check_last_quote(table, separator)
