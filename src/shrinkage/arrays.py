@@ -1,5 +1,6 @@
 """Array types, and the checks that turn a user's vector into numbers."""
 
+import re
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,9 +19,10 @@ def as_numbers(values: Any, name: str) -> Array:
             raise TypeError(f"it has type {numbers.dtype}")
         numbers = numbers.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold real numbers: {error}.") from None
-    if np.ma.is_masked(values):
-        numbers = np.where(values.mask, np.nan, numbers)
+        cause = re.sub(r"np\.str_\((.*)\)", r"\1", str(error))
+        raise InputError(f"{name} must hold real numbers: {cause}.") from None
+    if isinstance(values, np.ma.MaskedArray):
+        numbers = np.where(np.ma.getmaskarray(values), np.nan, numbers)
     require(np.isfinite(numbers), numbers, name, "missing and infinite values must be removed or replaced")
     return numbers
 
@@ -49,7 +51,12 @@ def as_labels(values: Any, name: str) -> tuple[Array, Array]:
         )
         require(present, labels, name, "every row needs a label")
     if labels.dtype.kind in "Of":
-        require(labels == labels, labels, name, "every row needs a label")
+        require(
+            (labels == labels) & (labels != np.inf) & (labels != -np.inf),
+            labels,
+            name,
+            "every row needs a label",
+        )
     try:
         distinct, codes = np.unique(labels, return_inverse=True)
     except TypeError:

@@ -33,6 +33,11 @@ def callee(function: Callable[..., Any]) -> Any:
     return numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
 
 
+def inlined(function: Callable[..., Any]) -> Any:
+    """A `callee` so short that a call would cost more than its body."""
+    return numba.njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)(function)
+
+
 def fortran(library: str, name: str, arguments: int) -> Any:
     """A routine of SciPy's BLAS or LAPACK, linked by name so that kernels that call it can be cached."""
     symbol = f"shrinkage_{name}"

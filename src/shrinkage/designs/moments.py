@@ -64,8 +64,9 @@ def measure(design: Design, family: Family, products: bool, names: Sequence[str]
             if not cancelled.any():
                 break
             moments = sum_moments(design, family, np.where(cancelled, moments.means, moments.shift), products)
-    faint = np.flatnonzero((moments.squares < 1e-290) & (moments.sums != 0))
-    if len(faint):
+    if moments.squares.min() < 1e-290 and len(
+        faint := np.flatnonzero((moments.squares < 1e-290) & (moments.sums != 0))
+    ):
         raise InputError(f"{_name(design, faint[0], names)} varies by less than 1e-145; rescale it.")
     return moments
 
@@ -145,6 +146,10 @@ def _block_moments(block: Block, family: Family, shift: Array, products: bool) -
 def _guess_shift(design: Design, family: Family) -> Array:
     """A value of each column whose mean looks large beside its spread, and 0 for the others."""
     head = design.head()
+    if (
+        not design.sparse and design.n_rows * design.n_columns < 20_000
+    ):  # shifting all is cheaper than choosing
+        return np.concatenate([to_host(head.x[0]), to_host(family.targets(head.response)[:, 0])])
     x = np.zeros((1, design.n_columns)) if design.sparse else to_host(head.x)
     targets = to_host(family.targets(head.response))
     low = np.concatenate([x.min(axis=0), targets.min(axis=1)])

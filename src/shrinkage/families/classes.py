@@ -41,7 +41,6 @@ class Binomial(Family):
         labels, codes = as_labels(y, "y")
         if labels.dtype.kind == "f":
             values = labels[codes]
-            require(np.isfinite(values), values, "y", "it must be a label or a proportion")
             inside = (values >= 0) & (values <= 1)
             if inside.all() and labels.tolist() != [0, 1]:
                 return replace(self, classes=(0, 1)), values[None]

@@ -126,22 +126,22 @@ class Cox(Family):
             response.derived[self.ties] = find_risk_sets(response.y, response.weights, self.ties == "efron")
         return response.derived[self.ties]
 
-    def _risks(self, eta: Array, response: Response) -> tuple[Array, Array, Array]:
-        """For `eta` (lambdas, rows): its top, exp(eta - top) as (rows, lambdas), and each event's denominator."""
+    def risks(self, eta: Array, response: Response) -> tuple[Array, Array, Array]:
+        """For `eta` (lambdas, rows): its top, exp(eta - top) as (rows, lambdas), and each event's total."""
         sets = self.risk_sets(response)
         top = (eta + np.where(response.weights > 0, 0.0, -np.inf) if response.weighted else eta).max(axis=1)
         risks = np.subtract(eta.T, top, order="C")
         np.exp(np.clip(risks, -2 * LARGEST_EXPONENT, 0, out=risks), out=risks)
-        return top, risks, np.maximum(sets.over_rows(risks, response.weights), 1e-290)
+        return top, risks, np.maximum(sets.over_rows(risks, response.weights, _uneven(sets, risks)), 1e-290)
 
     def evaluate(self, eta: Array, response: Response, nuisance: Array) -> tuple[Array, Array, None]:
         sets = self.risk_sets(response)
-        top, risks, denominators = self._risks(eta[:, 0], response)
+        top, risks, denominators = self.risks(eta[:, 0], response)
         events = response.weights * sets.died
         loss = sets.weight @ np.log(denominators) + top * events.sum() - eta[:, 0] @ events
         # Beyond the range of exp() the sums above are wrong; an infinite loss turns the solver back.
         loss[denominators.min(axis=0, initial=1) < 1e-240] = np.inf
-        risks *= sets.over_events(sets.weight[:, None] / denominators)
+        risks *= sets.over_events(sets.weight[:, None] / denominators, _uneven(sets, risks))
         residual = risks.T - sets.died
         if response.weighted:
             residual *= response.weights
@@ -159,14 +159,14 @@ class Cox(Family):
         return np.maximum(risks * hazards, 0)[:, 0] * response.weights
 
     def curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
-        return self._expected(*self._risks(eta, response)[1:], response)[None]
+        return self._expected(*self.risks(eta, response)[1:], response)[None]
 
     def hessian(
         self, eta: Array, response: Response, vectors: Array, columns: Array, outputs: Array
     ) -> Array:
         # The sum over events of the covariance of the columns in the risk set: E zz' - (E z)(E z)'.
         sets = self.risk_sets(response)
-        _, risks, denominators = self._risks(eta, response)
+        _, risks, denominators = self.risks(eta, response)
         means = sets.over_rows(vectors.T, risks[:, 0] * response.weights)
         means *= np.sqrt(sets.weight)[:, None] / denominators
         means = means.astype(vectors.dtype, copy=False)
@@ -176,12 +176,17 @@ class Cox(Family):
     def baseline(self, eta: Array, response: Response) -> Baseline:
         """The baseline hazard for the linear predictor `eta` (rows,), with the family's rule for ties."""
         sets = self.risk_sets(response)
-        top, _, denominators = self._risks(eta[None], response)
+        top, _, denominators = self.risks(eta[None], response)
         steps = np.bincount(sets.moment, sets.weight / denominators[:, 0])
         parts = np.split(steps, np.flatnonzero(np.diff(sets.stratum)) + 1)
         return Baseline(
             sets.stratum, sets.time, np.concatenate([part.cumsum() for part in parts]), float(top[0])
         )
+
+
+def _uneven(sets: RiskSets, risks: Array) -> bool:
+    """Whether taking late entrants out of a running sum could lose more than five digits."""
+    return sets.late_entry and bool(risks.min() < 1e-5)
 
 
 def _events(y: Survival) -> Array:

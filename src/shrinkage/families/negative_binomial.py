@@ -7,7 +7,7 @@ import numpy as np
 
 from shrinkage.arrays import Array, to_host
 from shrinkage.errors import InputError
-from shrinkage.families.base import Response, bounded_exp
+from shrinkage.families.base import LARGEST_EXPONENT, Response, bounded_exp
 from shrinkage.families.positive import LogLinkFamily
 
 # The Poisson limit: the variance exceeds the mean by this share.
@@ -57,6 +57,8 @@ class NegativeBinomial(LogLinkFamily):
         mean = bounded_exp(eta[:, 0])
         excess = mean * dispersion
         logarithm = np.log1p(excess)
+        if eta.max() > LARGEST_EXPONENT:  # where the mean was bounded, the loss must still rise
+            logarithm += np.maximum(eta[:, 0] - LARGEST_EXPONENT, 0)
         excess += 1
         share = mean / excess
         residual = (mean - y) / excess

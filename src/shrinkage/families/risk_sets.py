@@ -1,11 +1,16 @@
-"""Sums over Cox's risk sets in linear time: one linear map from rows to events, and its transpose."""
+"""Sums over Cox's risk sets in linear time: one linear map from rows to events, and its transpose.
+
+A row that enters late is taken out of a running sum again, which cancels if the risks differ by many orders of
+magnitude. Where they might (`careful`), such rows go into a segment tree over the moments instead: nothing is
+subtracted, for a factor of log n.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from shrinkage.arrays import Array
-from shrinkage.compiling import kernel
+from shrinkage.arrays import Array, plain
+from shrinkage.compiling import callee, inlined, kernel
 
 
 class RiskSets(NamedTuple):
@@ -19,20 +24,27 @@ class RiskSets(NamedTuple):
     weight: Array  # per event: the mean weight of the events at its moment
     stratum: Array  # per moment
     time: Array  # per moment
+    late_entry: bool
 
-    def over_rows(self, values: Array, factors: Array) -> Array:
+    def over_rows(self, values: Array, factors: Array, careful: bool = True) -> Array:
         """For each event, the sum of `values * factors[:, None]` (rows, m) over its risk set."""
-        sums = np.empty((len(self.moment), values.shape[1]))
-        work = np.zeros((2, len(self.stratum), values.shape[1]))
-        _over_rows(*self[:5], self.stratum, np.ascontiguousarray(values, np.float64), factors, work, sums)
+        sums, values = (
+            np.empty((len(self.moment), values.shape[1])),
+            plain(values.astype(np.float64, copy=False)),
+        )
+        _over_rows(*self[:5], self.stratum, values, plain(factors), *self._room(values, careful), sums)
         return sums
 
-    def over_events(self, values: Array) -> Array:
+    def over_events(self, values: Array, careful: bool = True) -> Array:
         """For each row, the sum of `values` (events, m) over the events whose risk set holds it."""
         sums = np.zeros((len(self.last), values.shape[1]))
-        work = np.zeros((2, len(self.stratum), values.shape[1]))
-        _over_events(*self[:5], self.stratum, values, work, sums)
+        _over_events(*self[:5], self.stratum, plain(values), *self._room(values, careful), sums)
         return sums
+
+    def _room(self, values: Array, careful: bool) -> tuple[Array, Array]:
+        """Sums per moment over all at risk and over the tied events; and the tree, if it is needed."""
+        moments, width = len(self.stratum), values.shape[1]
+        return np.zeros((2, moments, width)), np.zeros((2 * moments * (careful and self.late_entry), width))
 
 
 def find_risk_sets(y: Array, weights: Array, efron: bool) -> RiskSets:
@@ -54,72 +66,90 @@ def find_risk_sets(y: Array, weights: Array, efron: bool) -> RiskSets:
     mean_weight = np.bincount(codes, weights[died]) / ties
     strata, positions = np.divmod(keys, len(times) + 1)
     fraction = efron * rank / ties[moment]
-    return RiskSets(last, before, died, moment, fraction, mean_weight[moment], strata, times[positions - 1])
+    return RiskSets(
+        last,
+        before,
+        died,
+        moment,
+        fraction,
+        mean_weight[moment],
+        strata,
+        times[positions - 1],
+        bool((before >= 0).any()),
+    )
+
+
+@inlined
+def _add(target: Array, into: int, factor: float, source: Array, row: int) -> None:
+    for j in range(target.shape[1]):
+        target[into, j] += factor * source[row, j]
+
+
+@callee
+def _cover(
+    tree: Array, first: int, last: int, factor: float, values: Array, row: int, into_tree: bool
+) -> None:
+    """Add a row of `values` to the nodes that cover the moments `first` to `last`, or those nodes to it."""
+    left, right = first + len(tree) // 2, last + 1 + len(tree) // 2
+    while left < right:
+        for node, odd in ((left, left & 1), (right - 1, right & 1)):
+            if odd and into_tree:
+                _add(tree, node, factor, values, row)
+            elif odd:
+                _add(values, row, factor, tree, node)
+        left, right = (left + 1) // 2, right // 2
 
 
 @kernel
 def _over_rows(
-    last: Array,
-    before: Array,
-    died: Array,
-    moment: Array,
-    fraction: Array,
-    stratum: Array,
-    values: Array,
-    factors: Array,
-    work: Array,
-    sums: Array,
-) -> None:
-    width = values.shape[1]
+    last: Array, before: Array, died: Array, moment: Array, fraction: Array, stratum: Array,
+    values: Array, factors: Array, work: Array, tree: Array, sums: Array,
+) -> None:  # fmt: skip
+    at_risk, tied = work[0], work[1]
     for row in range(len(last)):
-        leaves, enters, factor = last[row], before[row], factors[row]
-        if leaves >= 0:
-            for j in range(width):
-                work[0, leaves, j] += factor * values[row, j]
-        if enters >= 0:
-            for j in range(width):
-                work[0, enters, j] -= factor * values[row, j]
+        if before[row] >= 0 and len(tree):
+            _cover(tree, before[row] + 1, last[row], factors[row], values, row, len(tree) > 0)
+        elif last[row] >= 0:
+            _add(at_risk, last[row], factors[row], values, row)
+            if before[row] >= 0:
+                _add(at_risk, before[row], -factors[row], values, row)
         if died[row]:
-            for j in range(width):
-                work[1, leaves, j] += factor * values[row, j]
+            _add(tied, last[row], factors[row], values, row)
     for later in range(len(stratum) - 1, 0, -1):
         if stratum[later] == stratum[later - 1]:
-            for j in range(width):
-                work[0, later - 1, j] += work[0, later, j]
+            _add(at_risk, later - 1, 1.0, at_risk, later)
+    for node in range(2, len(tree)):
+        _add(tree, node, 1.0, tree, node // 2)
+        if node >= len(stratum):
+            _add(at_risk, node - len(stratum), 1.0, tree, node)
     for event in range(len(moment)):
         at, share = moment[event], fraction[event]
-        for j in range(width):
-            sums[event, j] = work[0, at, j] - share * work[1, at, j]
+        for j in range(values.shape[1]):
+            sums[event, j] = at_risk[at, j] - share * tied[at, j]
 
 
 @kernel
 def _over_events(
-    last: Array,
-    before: Array,
-    died: Array,
-    moment: Array,
-    fraction: Array,
-    stratum: Array,
-    values: Array,
-    work: Array,
-    sums: Array,
-) -> None:
-    width = values.shape[1]
+    last: Array, before: Array, died: Array, moment: Array, fraction: Array, stratum: Array,
+    values: Array, work: Array, tree: Array, sums: Array,
+) -> None:  # fmt: skip
+    running, tied = work[0], work[1]
     for event in range(len(moment)):
-        at, share = moment[event], fraction[event]
-        for j in range(width):
-            work[0, at, j] += values[event, j]
-            work[1, at, j] += share * values[event, j]
+        _add(running, moment[event], 1.0, values, event)
+        _add(tied, moment[event], fraction[event], values, event)
+    for node in range(len(tree) - 1, 1, -1):
+        if node >= len(stratum):
+            _add(tree, node, 1.0, running, node - len(stratum))
+        _add(tree, node // 2, 1.0, tree, node)
     for later in range(1, len(stratum)):
         if stratum[later] == stratum[later - 1]:
-            for j in range(width):
-                work[0, later, j] += work[0, later - 1, j]
+            _add(running, later, 1.0, running, later - 1)
     for row in range(len(last)):
-        leaves, enters = last[row], before[row]
-        if leaves >= 0:
-            own = 1.0 if died[row] else 0.0
-            for j in range(width):
-                sums[row, j] = work[0, leaves, j] - own * work[1, leaves, j]
-        if enters >= 0:
-            for j in range(width):
-                sums[row, j] -= work[0, enters, j]
+        if before[row] >= 0 and len(tree):
+            _cover(tree, before[row] + 1, last[row], 1.0, sums, row, len(tree) == 0)
+        elif last[row] >= 0:
+            _add(sums, row, 1.0, running, last[row])
+            if before[row] >= 0:
+                _add(sums, row, -1.0, running, before[row])
+        if died[row]:
+            _add(sums, row, -1.0, tied, last[row])

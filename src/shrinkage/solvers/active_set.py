@@ -254,6 +254,10 @@ def _solve(
                 order[end], member[j] = j, 1
                 end += 1
 
+        # Under half the true ridge, the factor's steps could overshoot for ever.
+        for i in range(kept):
+            size = 0 if lambda_ * l2[order[i]] > 1.8 * ridge[i] else size
+
         fresh, previous, refinements = size == 0, np.inf, 0
         for _ in range(60 + count):
             inside, outside, violators, stale = 0.0, 0.0, 0, False

@@ -11,7 +11,7 @@ from shrinkage.solvers.objective import Evaluation
 from shrinkage.solvers.working_set import WorkingSet
 from shrinkage.threads import check_cancelled
 
-_MOST_ROUNDS = 200
+MOST_ROUNDS = 200
 # Rounds after which a long batch is cut short.
 _PATIENCE = 8
 # Rounds with no progress, under a fresh and precise Hessian, after which rounding error has the last word.
@@ -54,6 +54,7 @@ def inner_tolerances(working: WorkingSet, targets: Array, distances: Array | flo
     return targets * (min(0.5, 1e-9 / working.settings.tol) if working.solver.exact else 0.5)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a wild trial step has a non-finite value, and is rejected
 def converge(
     working: WorkingSet, batch: Batch, forced: Array | None = None, may_shorten: bool = False
 ) -> Array:
@@ -62,7 +63,7 @@ def converge(
     The `forced` lambdas take a step even if they meet it. `batch.violations` is left up to date. With
     `may_shorten`, a batch that proves too long for one Hessian loses its tail.
     """
-    limit, search = working.settings.max_iter or _MOST_ROUNDS, None
+    limit, search = working.settings.max_iter or MOST_ROUNDS, None
     while True:
         check_cancelled()
         batch.violations = working.terms.violation(batch.coefs, batch.gradients, batch.lambdas)

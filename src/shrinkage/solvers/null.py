@@ -28,7 +28,7 @@ class Null:
 def fit_null(objective: Objective, terms: Terms, l1_ratio: float) -> Null:
     """Fit the null model to rounding error, since the top of the grid depends on it."""
     family = objective.family
-    coordinates = np.flatnonzero(terms.unpenalized)
+    coordinates = terms.unpenalized.nonzero()[0]
     coefs = np.zeros((1, len(coordinates)))
     intercepts = family.start(objective.target_means)
     if objective.intercept:
@@ -57,7 +57,8 @@ def fit_null(objective: Objective, terms: Terms, l1_ratio: float) -> Null:
     if largest <= 1e-11 * objective.residual_size or not penalized.any():
         largest, gradient = 0.0, np.zeros_like(gradient)
     lambda_max = float(terms.entry(gradient[None]).max())
-    factors = np.sort(terms.l1[terms.l1 > 0])
+    factors = terms.l1[terms.l1 > 0]
+    factors.sort()
     typical = min(1.0, factors[len(factors) // 2] / l1_ratio) if len(factors) else 1.0
     yardstick = Yardstick(largest, l1_ratio, typical)
     top = np.array([np.inf if largest and (penalized & terms.smooth).any() else lambda_max])

@@ -49,6 +49,11 @@ class Objective:
         self.residual_size = family.residual_size(self.target_means, self.target_deviations)
         self.loss_size = family.loss_size(self.target_means, self.target_deviations)
 
+    @property
+    def hessian_rows(self) -> int:
+        """The order of `hessian`."""
+        return len(self.coordinates) // (self.n_outputs if self.family.quadratic else 1)
+
     def rounding(self, values: Array) -> Array:
         """The rounding error to allow for in values of the objective."""
         return 1e-12 * (np.abs(values) + self.loss_size)
@@ -64,10 +69,11 @@ class Objective:
     def _locate(self) -> None:
         """Find the distinct `columns` of X in the working set, and each coordinate's place among them."""
         columns, self.outputs = np.divmod(self.coordinates, self.n_outputs)
-        slopes = columns < self.n_columns
         if self.n_outputs == 1:
-            self.columns, self.places = columns[slopes], slopes.cumsum() - 1
-            self.places[~slopes] = len(self.columns)
+            self.columns, self.places = columns[columns < self.n_columns], np.arange(len(columns))
+            if len(self.columns) < len(columns) and (intercept := columns.argmax()) < len(self.columns):
+                self.places[intercept:] -= 1
+                self.places[intercept] = len(self.columns)
         else:
             distinct, self.places = np.unique(columns, return_inverse=True)
             self.columns = distinct[distinct < self.n_columns]
@@ -135,7 +141,7 @@ class Objective:
         For several Gaussian responses it is the one matrix that they share, with a row for each column of
         the working set. `known` is a leading block of it that need not be computed again.
         """
-        count = len(self.coordinates)
+        count = self.hessian_rows
         require_memory(
             3 * count**2, f"The Hessian of {count} coefficients", "Use larger lambdas or fewer columns."
         )
@@ -226,7 +232,9 @@ class GramObjective(Objective):
         spread[:, :, -1] -= self.origin
         gradients = (spread.reshape(count * outputs, -1) @ self.gram[rows]).reshape(count, outputs, -1)
         gradients -= self.linear
-        losses = self.constant + 0.5 * np.vecdot(spread, (gradients - self.linear)[:, :, rows]).sum(axis=1)
+        losses = self.constant + 0.5 * np.vecdot(
+            spread.reshape(count, -1), (gradients - self.linear)[:, :, rows].reshape(count, -1)
+        )
         gradients = gradients.transpose(0, 2, 1).reshape(count, -1)
         return Evaluation(
             np.maximum(losses, 0), gradients if full else gradients.take(self.coordinates, axis=1)

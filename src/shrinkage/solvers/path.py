@@ -77,7 +77,7 @@ class PathSolver:
         """Solve at decreasing `lambdas`, from the null model or from `start`, a solution at one lambda."""
         null = self.null.solution
         trivial = int((lambdas >= null.lambdas[0] * (1 - 1e-13)).sum()) if null.finite[0] else len(lambdas)
-        parts = [replace(null.rows(np.zeros(trivial, dtype=np.intp)), lambdas=lambdas[:trivial])]
+        parts = [null.repeated(lambdas[:trivial])]
         reason = None
         for part in self._parts(lambdas[trivial:], start):
             if advance is not None:

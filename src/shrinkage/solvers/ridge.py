@@ -36,7 +36,7 @@ class RidgeSolver(InnerSolver):
 
     def __init__(self, hessian: Array, terms: Terms) -> None:
         self.hessian = hessian
-        self.outputs = len(terms.l2) // len(hessian)
+        self.outputs = len(terms.l2) // len(hessian) if len(hessian) else 1
         self.l2 = terms.l2[:: self.outputs]
         self.metric = terms.metric[:: self.outputs]
         self.penalized = self.l2 > 0
@@ -44,6 +44,9 @@ class RidgeSolver(InnerSolver):
     def solve(
         self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool
     ) -> None:
+        if not coefs.size:
+            return
+
         # One row per lambda and output.
         def rows(flat: Array) -> Array:
             return flat.reshape(len(flat), -1, self.outputs).transpose(0, 2, 1).reshape(-1, len(self.l2))

@@ -53,8 +53,9 @@ class RowSpace:
         factor, order, rank, _ = scipy.linalg.lapack.dpstrf(
             products.T, tol=cutoff, lower=True, overwrite_a=True
         )
-        factor, self.rows = np.tril(factor[:, :rank]), self.rows[order - 1]
+        factor, self.pivots = np.tril(factor[:, :rank]), self.rows[order[:rank] - 1]
         self.triangle, lengths = factor[:rank], np.linalg.norm(factor, axis=0)
+        factor = factor[order.argsort()]
 
         free = matrices.as_dense(matrices.take_columns(design.x, self.free))[self.rows]
         x = np.concatenate([factor, (free - scaling.centers[self.free]) * scaling.inverse[self.free]], axis=1)
@@ -103,7 +104,7 @@ class RowSpace:
         scores = (
             coefs[:, :components].transpose(0, 2, 1).reshape(len(duals), components) / self.sizes[:components]
         )
-        duals[:, self.rows[: len(self.triangle)]] = scipy.linalg.solve_triangular(
+        duals[:, self.pivots] = scipy.linalg.solve_triangular(
             self.triangle, scores.T, trans="T", lower=True
         ).T
         slopes = np.empty((count, self.design.n_columns + 1, self.outputs))

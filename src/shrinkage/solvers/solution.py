@@ -29,6 +29,14 @@ class Solution:
             self.kkt[rows], self.finite[rows], self.stop_reason, None if self.rounds is None else self.rounds[rows],
         )  # fmt: skip
 
+    def repeated(self, lambdas: Array) -> "Solution":
+        """This one fit, as the solution at each of `lambdas`."""
+        fits = (
+            values.repeat(len(lambdas), axis=0)
+            for values in (self.coefs, self.nuisance, self.losses, self.kkt, self.finite)
+        )
+        return Solution(lambdas, self.coordinates, *fits)
+
     def on(self, coordinates: Array) -> Array:
         """The coefficients at `coordinates`."""
         return move_columns(self.coefs, self.coordinates, coordinates)
@@ -46,19 +54,29 @@ def move_columns(values: Array, old: Array, new: Array) -> Array:
 def join(parts: Sequence[Solution], stop_reason: str | None = None) -> Solution:
     """One solution from consecutive parts, on the sorted coordinates that are ever non-zero."""
     used = [part.coefs.any(axis=0) for part in parts]
-    coordinates = np.flatnonzero(
-        np.bincount(np.concatenate([p.coordinates[u] for p, u in zip(parts, used, strict=True)]))
+    own = [part.coordinates[mask] for part, mask in zip(parts, used, strict=True)]
+    coordinates = np.bincount(np.concatenate(own)).nonzero()[0]
+    # One concatenation for all that is a number per lambda.
+    numbers = np.concatenate(
+        [
+            (
+                p.lambdas,
+                p.nuisance,
+                p.losses,
+                p.kkt,
+                p.finite,
+                np.ones(len(p.kkt)) if p.rounds is None else p.rounds,
+            )
+            for p in parts
+        ],
+        axis=1,
     )
-    coefs, row = np.zeros((sum(len(part.lambdas) for part in parts), len(coordinates))), 0
-    for part, own in zip(parts, used, strict=True):
+    lambdas, nuisance, losses, kkt, finite, rounds = numbers
+    coefs, row = np.zeros((len(lambdas), len(coordinates))), 0
+    for part, mask, present in zip(parts, used, own, strict=True):
         rows, row = slice(row, row + len(part.lambdas)), row + len(part.lambdas)
-        if own.all() and len(own) == len(coordinates) and (part.coordinates == coordinates).all():
+        if len(present) == len(mask) == len(coordinates) and (present == coordinates).all():
             coefs[rows] = part.coefs
         else:
-            coefs[rows, coordinates.searchsorted(part.coordinates[own])] = part.coefs[:, own]
-    names = ("lambdas", "nuisance", "losses", "kkt", "finite")
-    joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-    rounds = np.concatenate(
-        [np.ones(len(part.kkt)) if part.rounds is None else part.rounds for part in parts]
-    )
-    return Solution(coordinates=coordinates, coefs=coefs, stop_reason=stop_reason, rounds=rounds, **joined)
+            coefs[rows, coordinates.searchsorted(present)] = part.coefs[:, mask]
+    return Solution(lambdas, coordinates, coefs, nuisance, losses, kkt, finite > 0, stop_reason, rounds)

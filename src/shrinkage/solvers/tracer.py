@@ -13,7 +13,7 @@ from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.certificate import Yardstick
 from shrinkage.solvers.descent import LANES
 from shrinkage.solvers.inner import Settings
-from shrinkage.solvers.newton import Batch, converge, inner_tolerances
+from shrinkage.solvers.newton import MOST_ROUNDS, Batch, converge, inner_tolerances
 from shrinkage.solvers.objective import Evaluation, GramObjective, Objective
 from shrinkage.solvers.screening import admit, screen
 from shrinkage.solvers.solution import Solution, move_columns
@@ -46,7 +46,7 @@ class Tracer:
         if size > (1000 if objective.design.streamed else 64) and not isinstance(objective, GramObjective):
             needed = terms.smooth.copy()
             needed[start.coordinates[start.coefs[0] != 0]] = True
-        self.working = WorkingSet(objective, terms, settings, terms.complete(np.flatnonzero(needed)))
+        self.working = WorkingSet(objective, terms, settings, terms.complete(needed.nonzero()[0]))
         self.length = _FIRST
 
     def run(self, lambdas: Array, guesses: Solution | None = None) -> Iterator[Solution]:
@@ -96,7 +96,7 @@ class Tracer:
                 # Cheaper than another pass: keep the lambdas that passed, and begin the next block here.
                 self.seen = lambdas[-1], full[-1]
                 return self._solution(batch).rows(slice(int(forced.argmax()))), full
-            if (batch.rounds[forced] >= (working.settings.max_iter or np.inf)).all():
+            if (batch.rounds[forced] >= (working.settings.max_iter or MOST_ROUNDS)).all():
                 batch.violations = self.terms.violation(
                     self._everywhere(batch.coefs), full * self.terms.movable, lambdas
                 )

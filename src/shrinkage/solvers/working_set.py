@@ -22,7 +22,7 @@ class WorkingSet:
         self.solver: InnerSolver | None = None
         # Set once the cheap models (float32, column descent) have proved too crude.
         self.precise = False
-        self.coordinates, self.movable = np.empty(0, dtype=np.intp), np.flatnonzero(terms.movable)
+        self.coordinates, self.movable = np.empty(0, dtype=np.intp), terms.movable.nonzero()[0]
         self.change(coordinates)
 
     def change(self, coordinates: Array) -> None:
@@ -57,10 +57,8 @@ class WorkingSet:
 
     def _descends(self) -> bool:
         """Whether sweeps over the columns are cheaper than a Hessian and its factor."""
-        design, count = self.objective.design, len(self.coordinates)
+        design, count = self.objective.design, self.objective.hessian_rows
         if count < 600 or isinstance(self.objective, GramObjective) or not isinstance(design, MemoryDesign):
-            return False
-        if not choice.can_descend(self.terms):
             return False
         if count > _LARGEST_HESSIAN:
             return True
