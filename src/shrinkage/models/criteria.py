@@ -13,6 +13,7 @@ from shrinkage.errors import InputError
 from shrinkage.families import Cox, Family, Gamma, Gaussian, NegativeBinomial, Tweedie
 from shrinkage.families.base import Response
 from shrinkage.models.fitting import fit_path
+from shrinkage.models.leave_one_out import leave_one_out
 from shrinkage.models.leverage import Leverage
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path
@@ -75,7 +76,7 @@ def criterion_values(
     rows = row_count(problem, frequency_weights)
     with single_threaded_blas():
         if criterion == "loo":
-            values = _leave_one_out(path, frequency_weights)
+            values = leave_one_out(path, frequency_weights)
         else:
             values = _penalized_deviance(path, criterion, rows, variance, gamma)
     return np.where(path.converged & ~np.isnan(values), values, np.inf)
@@ -179,18 +180,3 @@ def _pearson_sum(block: Block, family: Family, predictor: Predictor) -> Sums:
     eta, response = predictor.eta(block), block.response
     scores = family.evaluate(eta, response, predictor.nuisance)[1][0, 0]
     return (float((scores**2 / np.maximum(information(family, eta[0], response, 0.0), 1e-300)).sum()),)
-
-
-def _leave_one_out(path: Path, frequency_weights: bool) -> Array:
-    problem, family = path.require_problem("Leave-one-out"), path.family
-    if not problem.solver.terms.convex or path.blend < 1 or problem.penalty.as_given is not problem.penalty:
-        raise InputError(
-            "Leave-one-out without refitting would flatter a relaxed, adaptive or non-convex fit, since "
-            "every row has a say in its columns. Use `cross_validate`."
-        )
-    totals = np.zeros(len(path))
-    leverage = Leverage(path, 1 / problem.weight_unit if frequency_weights else np.inf)
-    with np.errstate(over="ignore", invalid="ignore"):
-        for part, response, eta in leverage.left_out():
-            totals[part] += family.evaluate(eta, response, path.nuisance[part])[0]
-    return 2 * (totals / problem.moments.weight - problem.solver.saturated_loss)

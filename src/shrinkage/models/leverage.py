@@ -14,7 +14,6 @@ import scipy.linalg
 from shrinkage.arrays import Array
 from shrinkage.designs import matrices
 from shrinkage.designs.in_memory import MemoryDesign
-from shrinkage.errors import InputError
 from shrinkage.families.base import Response
 from shrinkage.models.path import Path
 from shrinkage.penalties.groups import GroupTerms
@@ -131,10 +130,6 @@ class Leverage:
 
         Each lambda's rows come in order.
         """
-        if not (isinstance(self.objective.design, MemoryDesign) and self.family.rowwise):
-            raise InputError(
-                "Leave-one-out needs all rows in memory, and no Cox model. Use `cross_validate`."
-            )
         if self._is_linear:
             basis, shares = self._spectrum
             everything = self.objective.restrict(self.coordinates)
@@ -144,10 +139,11 @@ class Leverage:
                 yield slice(None), response, self._step(eta, reach, rows, response, self.solution.nuisance)
             return
         for index in range(len(self.lambdas)):
-            for response, eta in self._left_out_at(index):
-                yield slice(index, index + 1), response, eta
+            for _, response, _, moved in self.steps(index):
+                yield slice(index, index + 1), response, moved
 
-    def _left_out_at(self, index: int) -> Iterator[tuple[Response, Array]]:
+    def steps(self, index: int) -> Iterator[tuple[slice, Response, Array, Array]]:
+        """At one lambda, chunks of rows: their response, and their predictors with and without each."""
         free = self._free(index)
         used, nuisance = free | (self.coefs[index] != 0), self.solution.nuisance[[index]]
         objective = self.objective.restrict(self.coordinates[used])
@@ -160,9 +156,14 @@ class Leverage:
             )
             if eta.shape[1] == 1:
                 reach = np.einsum("nkr,nkr->kn", parts, parts)
-                yield response, self._step(eta, reach, rows, response, nuisance)
+                yield rows, response, eta, self._step(eta, reach, rows, response, nuisance)
             else:
-                yield response, self._joint_step(eta, parts @ parts.transpose(0, 2, 1), rows, response)
+                yield (
+                    rows,
+                    response,
+                    eta,
+                    self._joint_step(eta, parts @ parts.transpose(0, 2, 1), rows, response),
+                )
 
     def _chunks(self, objective: Objective, width: int) -> Iterator[tuple[slice, Array, Response]]:
         """The working set's columns in the solver's scale, with a last one for the intercept."""

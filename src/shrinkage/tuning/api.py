@@ -77,7 +77,8 @@ def cross_validate(
     CrossValidation
     """
     grid = None if lambdas is None else as_lambdas(lambdas)
-    blends = [None] if relax is False else BLENDS if relax is True else _shares(relax, "relax")
+    switch = relax is None or isinstance(relax, bool | np.bool_)
+    blends = (BLENDS if relax else [None]) if switch else _shares(relax, "relax")
     with single_threaded_blas():
         problem, plan = planned_problem(X, y, options, folds, groups, n_folds, gap, repeats, seed)
         penalties = [] if l1_ratio is None else _mixtures(problem.penalty, _shares(l1_ratio, "l1_ratio"))
