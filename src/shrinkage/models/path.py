@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 
 from shrinkage.arrays import Array
-from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.designs.passes import Predictor
 from shrinkage.errors import InputError
 from shrinkage.families import Cox, Family
@@ -162,8 +161,7 @@ class Path(Result):
         if self.baselines is not None:
             return self.baselines[index]
         design = self.require_problem("The baseline hazard").design
-        assert isinstance(design, MemoryDesign)
-        return self.family.baseline(self.predictor([index]).eta(design.whole())[0, 0], design.response)
+        return self.family.baseline(design.eta(self.predictor([index]))[0, 0], design.response)
 
     def require_problem(self, purpose: str) -> Problem:
         """The problem with its data, which a pickled path no longer has."""

@@ -82,7 +82,7 @@ class GroupTerms(Terms):
         pulls *= (self.movable & ~self.smooth) / self.units
         weights = np.where(self.group_weights > 0, self.group_weights, 1.0)
         if not self.within:
-            return (self._lengths(pulls) / weights).take(self.group_of, axis=1)
+            return (self._lengths(pulls) / weights).take(self.group_of, axis=1) * self.movable
         # |(pull - lambda * single)+| - lambda * weight is convex and falls, so Newton's method rises to its root.
         single, entry = self.within * self.l1 / self.units, np.zeros((len(pulls), len(weights)))
         for _ in range(100):
@@ -93,7 +93,7 @@ class GroupTerms(Terms):
             entry += steps
             if (steps <= 1e-9 * entry).all():
                 break
-        return entry.take(self.group_of, axis=1)
+        return entry.take(self.group_of, axis=1) * self.movable
 
     def sparse_value(self, coefs: Array, lambdas: Array) -> Array:
         sizes, thresholds = self._lengths(coefs * self.units), lambdas[:, None] * self.group_weights

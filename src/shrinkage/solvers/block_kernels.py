@@ -8,6 +8,8 @@ A tapered penalty is always replaced by its tangent at the present size, which l
 goes downhill and is well defined whatever the curvature, even where that is below the penalty's concavity.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy import uint64
 
@@ -15,10 +17,26 @@ from shrinkage.arrays import Array
 from shrinkage.compiling import callee, fortran, kernel
 
 SINGLE, RIDGE, LOWER, UPPER, UNITS, WEIGHT, CURVATURE = range(7)
-# What a solver remembers between calls.
-FACTORED, TRUSTED, STORED, ITERATIONS, EAGER, SWEEPS, FACTORS, STEPS = range(8)
+# What a solver remembers between calls: the size of its factor and whether that still serves, the length of
+# its history, the iterations at an unfinished lambda, and whether sweeps have lately proved too slow.
+FACTORED, TRUSTED, STORED, ITERATIONS, EAGER = range(5)
 # Multiplications between chances for Ctrl-C.
 _WORK_PER_CALL = 1e9
+
+
+class Quadratic(NamedTuple):
+    """H, either dense, or as `B' S B` for a sparse B and a diagonal S; the other form's arrays are empty."""
+
+    hessian: Array
+    # For each output: up to four rows of H that wait to be added and their count, and their multiples.
+    waiting: Array
+    amounts: Array
+    # B by columns, with the values of B and of S B; and S B times the changes that wait.
+    starts: Array
+    rows: Array
+    values: Array
+    image: Array
+
 
 _potrf = fortran("lapack", "dpotrf", 5)
 
@@ -90,30 +108,67 @@ def shrink_rows(
 
 
 @callee
-def _apply(hessian: Array, indices: Array, changes: Array, first: int, last: int, gradient: Array) -> None:
-    """gradient += H[:, indices] changes. Rows of one output go four at a time, to spare loads and stores."""
-    rows, i, last = uint64(len(hessian)), np.int64(first), np.int64(last)
-    while i < last:
-        base = uint64(0) if indices[i] < rows else indices[i] // rows * rows
-        a, p = indices[i] - base, changes[i]
-        if i + 3 < last and max(indices[i + 1] - base, indices[i + 2] - base, indices[i + 3] - base) < rows:
-            b, c, d = indices[i + 1] - base, indices[i + 2] - base, indices[i + 3] - base
-            q, r, s = changes[i + 1], changes[i + 2], changes[i + 3]
-            for k in range(rows):
-                gradient[base + k] += (
-                    p * hessian[a, k] + q * hessian[b, k] + r * hessian[c, k] + s * hessian[d, k]
-                )
-            i += 4
-        else:
-            if p != 0:
-                for k in range(rows):
-                    gradient[base + k] += p * hessian[a, k]
-            i += 1
+def _add_four(model: Quadratic, output: int, gradient: Array) -> None:
+    """Add the rows of H that wait for one output to its gradient. Four at once spare loads and stores."""
+    hessian, waiting, amounts, rows = (
+        model.hessian,
+        model.waiting[output],
+        model.amounts[output],
+        uint64(len(model.hessian)),
+    )
+    a, b, c, d = hessian[waiting[0]], hessian[waiting[1]], hessian[waiting[2]], hessian[waiting[3]]
+    p, q, r, s = amounts[0], amounts[1], amounts[2], amounts[3]
+    for k in range(rows):
+        gradient[output * rows + k] += p * a[k] + q * b[k] + r * c[k] + s * d[k]
+    waiting[4], amounts[0], amounts[1], amounts[2], amounts[3] = 0, 0.0, 0.0, 0.0, 0.0
+
+
+@callee
+def _push(model: Quadratic, j: int, change: float, gradient: Array) -> None:
+    """`gradient += H[:, j] * change`, some of which may wait until `_flush`."""
+    if len(model.image):
+        for i in range(model.starts[j], model.starts[j + uint64(1)]):
+            model.image[model.rows[i]] += change * model.values[1, i]
+        model.waiting[0, 4] = 1
+        return
+    output, row = divmod(j, uint64(len(model.hessian)))
+    slot = model.waiting[output, 4]
+    model.waiting[output, slot], model.amounts[output, slot] = row, change
+    model.waiting[output, 4] = slot + uint64(1)
+    if slot == 3:
+        _add_four(model, output, gradient)
+
+
+@callee
+def _owed(model: Quadratic, j: int) -> float:
+    """What still waits to be added to `gradient[j]`."""
+    total = 0.0
+    if len(model.image):
+        for i in range(model.starts[j], model.starts[j + uint64(1)]):
+            total += model.image[model.rows[i]] * model.values[0, i]
+    else:
+        output, row = divmod(j, uint64(len(model.hessian)))
+        for slot in range(4):
+            total += model.amounts[output, slot] * model.hessian[model.waiting[output, slot], row]
+    return total
+
+
+@callee
+def _flush(model: Quadratic, gradient: Array) -> None:
+    for output in range(uint64(len(model.waiting))):
+        if model.waiting[output, 4] and len(model.image):
+            for j in range(uint64(len(gradient))):
+                gradient[j] += _owed(model, j)
+            for i in range(len(model.image)):
+                model.image[i] = 0.0
+            model.waiting[output, 4] = 0
+        elif model.waiting[output, 4]:
+            _add_four(model, output, gradient)
 
 
 @callee
 def _sweep(
-    hessian: Array, penalty: Array, members: Array, starts: Array, shape: tuple, point: Array, x: Array,
+    model: Quadratic, penalty: Array, members: Array, starts: Array, shape: tuple, point: Array, x: Array,
     visit: Array,
 ) -> int:  # fmt: skip
     """Minimise a majoriser in each group marked in `visit`; returns how many coordinates moved."""
@@ -121,40 +176,33 @@ def _sweep(
     for group in range(len(visit)):
         if not visit[group]:
             continue
-        first, last = starts[group], starts[group + 1]
+        first, last, size = starts[group], starts[group + 1], 0.0
+        for i in range(first, last):
+            j = members[i]
+            x[i] = penalty[CURVATURE, j] * point[0, j] - gradient[j] - _owed(model, j)
+            size += (penalty[UNITS, j] * point[0, j]) ** 2
         j = members[first]
         threshold = lambda_ * penalty[WEIGHT, j]
         if last - first == 1:
             # The loss is exact along one coordinate, so the tangent can be renewed at almost no cost.
-            value, unit = point[0, j], penalty[UNITS, j]
-            target = penalty[CURVATURE, j] * value - gradient[j]
+            value, unit, target = point[0, j], penalty[UNITS, j], x[first]
             inverse = 1 / (penalty[CURVATURE, j] + lambda_ * penalty[RIDGE, j])
             for _ in range(6):
-                excess = (
-                    abs(target)
-                    - lambda_ * penalty[SINGLE, j]
-                    - unit * _fade(abs(value) * unit, threshold, shape)
-                )
-                before, value = value, np.copysign(max(excess, 0.0) * inverse, target)
+                slope = lambda_ * penalty[SINGLE, j] + unit * _fade(abs(value) * unit, threshold, shape)
+                before, value = value, np.copysign(max(abs(target) - slope, 0.0) * inverse, target)
                 value = min(max(value, penalty[LOWER, j]), penalty[UPPER, j])
                 if value == before:
                     break
             x[first] = value
         else:
-            size = 0.0
-            for i in range(first, last):
-                j = members[i]
-                size += (penalty[UNITS, j] * point[0, j]) ** 2
-                x[i] = penalty[CURVATURE, j] * point[0, j] - gradient[j]
             _shrink(penalty, members, first, last, lambda_, _fade(np.sqrt(size), threshold, shape), x)
-        changed = False
         for i in range(first, last):
             j = members[i]
-            point[0, j], x[i] = x[i], x[i] - point[0, j]
-            changed = changed or x[i] != 0
-        if changed:
-            _apply(hessian, members, x, first, last, gradient)
-            moved += last - first
+            if x[i] != point[0, j]:
+                _push(model, j, x[i] - point[0, j], gradient)
+                point[0, j] = x[i]
+                moved += 1
+    _flush(model, gradient)
     return moved
 
 
@@ -168,7 +216,7 @@ def _examine(
     Returns their count and the largest violations among them and among the others.
     """
     lambda_, count, inside, outside = shape[0], 0, 0.0, 0.0
-    for group in range(len(sizes)):
+    for group in range(len(starts) - 1):
         first, last, size = starts[group], starts[group + 1], 0.0
         for i in range(first, last):
             size += (penalty[UNITS, members[i]] * point[0, members[i]]) ** 2
@@ -237,29 +285,42 @@ def _copy(source: Array, target: Array) -> None:
 
 @callee
 def _attempt(
-    hessian: Array, penalty: Array, members: Array, starts: Array, shape: tuple, point: Array, trial: Array,
-    x: Array,
+    model: Quadratic, penalty: Array, members: Array, starts: Array, shape: tuple,
+    point: Array, trial: Array,
 ) -> bool:  # fmt: skip
-    """Move to an extrapolated `trial` if it is lower, once it has the bounds and the zero groups of `point`."""
+    """Move to an extrapolated `trial` if it is lower, once it has the bounds and the zeros of `point`."""
+    gradient = trial[1]
     for group in range(len(starts) - 1):
-        first, last, along, changed = starts[group], starts[group + 1], 0.0, False
-        for i in range(first, last):
+        along = 0.0
+        for i in range(starts[group], starts[group + 1]):
             along += penalty[UNITS, members[i]] ** 2 * point[0, members[i]] * trial[0, members[i]]
-        for i in range(first, last):
+        for i in range(starts[group], starts[group + 1]):
             j = members[i]
             value = min(max(trial[0, j], penalty[LOWER, j]), penalty[UPPER, j])
             if (along <= 0 and penalty[WEIGHT, j] > 0) or (
                 value * point[0, j] <= 0 and penalty[SINGLE, j] > 0
             ):
                 value = 0.0
-            trial[0, j], x[i] = value, value - trial[0, j]
-            changed = changed or x[i] != 0
-        if changed:
-            _apply(hessian, members, x, first, last, trial[1])
+            if value != trial[0, j]:
+                _push(model, j, value - trial[0, j], gradient)
+                trial[0, j] = value
+    _flush(model, gradient)
     lower = _gain(penalty, members, starts, shape, point, trial) > 0
     if lower:
         _copy(trial, point)
     return lower
+
+
+@callee
+def _record(point: Array, start: Array, history: Array, slot: int) -> None:
+    """Note a sweep from `start` to `point`, and in `slot`, unless that is -1, how it differs from the last."""
+    last = len(history) - 1
+    for side in range(3):
+        for j in range(uint64(point.shape[1])):
+            value = point[side, j] if side < 2 else point[0, j] - start[0, j]
+            if slot >= 0:
+                history[slot, side, j] = value - history[last, side, j]
+            history[last, side, j] = value
 
 
 @callee
@@ -300,8 +361,8 @@ def _anderson(point: Array, history: Array, small: Array, stored: int, trial: Ar
 
 @callee
 def _factorise(
-    hessian: Array, penalty: Array, shape: tuple, point: Array, count: int, free: Array, owners: Array,
-    sizes: Array, factor: Array, arguments: Array,
+    hessian: Array, penalty: Array, shape: tuple, point: Array, slopes: Array, count: int, free: Array,
+    owners: Array, sizes: Array, factor: Array, arguments: Array,
 ) -> bool:  # fmt: skip
     """The Cholesky factor of the objective's Hessian in the free coordinates, or else of its tangent's.
 
@@ -310,30 +371,36 @@ def _factorise(
     rows, size, lambda_, typical = uint64(len(hessian)), uint64(count), shape[0], 1e-200
     for j in range(len(hessian)):
         typical += 1e-3 * abs(hessian[j, j]) / len(hessian)
-    concavity, floor = shape[3], 1e-13
+    concavity, floor, along = shape[3], 1e-13, 0.0
     while floor < 1e6:
         for a in range(size):
-            j, group = free[a], owners[a]
+            j, group, diagonal = free[a], owners[a], a * size + a
             base = j // rows * rows
             for b in range(a, size):
                 other = free[b] - base
                 factor[a * size + b] = hessian[j - base, other] if other < rows else 0.0
-            factor[a * size + a] += lambda_ * penalty[RIDGE, j] + floor * (
-                abs(factor[a * size + a]) + typical
-            )
-            length, threshold = sizes[group], lambda_ * penalty[WEIGHT, j]
-            if length > 0 and threshold > 0:
-                # A length bends across its direction v; only the taper bends along it.
-                bend = _fade(length, threshold, shape) / length
-                along = concavity if shape[1] * threshold < length < shape[2] * threshold else 0.0
-                own = penalty[UNITS, j] ** 2 * point[0, j] / length
-                for b in range(a, size):
-                    if owners[b] != group:
-                        break
-                    both = own * penalty[UNITS, free[b]] ** 2 * point[0, free[b]] / length
-                    factor[a * size + b] += (
-                        bend * ((penalty[UNITS, j] ** 2 if a == b else 0.0) - both) - along * both
-                    )
+            factor[diagonal] += lambda_ * penalty[RIDGE, j] + floor * (abs(factor[diagonal]) + typical)
+            length, threshold, end = sizes[group], lambda_ * penalty[WEIGHT, j], a
+            if length == 0 or threshold == 0:
+                continue
+            while end < size and owners[end] == group:
+                end += uint64(1)
+            if a == 0 or owners[a - uint64(1)] != group:
+                # A length bends only across its direction. But a group that is pushed towards zero is given
+                # the curvature along it that lands it there, as in primal-dual methods; at the optimum that is 0.
+                along = 0.0
+                for b in range(a, end if end > a + uint64(1) else a):
+                    along += slopes[b] * point[0, free[b]] / length**2
+                along = max(along, 0.0) - (
+                    concavity if shape[1] * threshold < length < shape[2] * threshold else 0.0
+                )
+            bend = _fade(length, threshold, shape) / length
+            own = penalty[UNITS, j] ** 2 * point[0, j] / length
+            for b in range(a, end):
+                both = own * (penalty[UNITS, free[b]] ** 2 * point[0, free[b]] / length)
+                factor[a * size + b] += (
+                    bend * ((penalty[UNITS, j] ** 2 if a == b else 0.0) - both) + along * both
+                )
         # Fortran takes every argument by address, and to it the upper triangle is the lower ("L").
         arguments[0], arguments[1] = 0x4C4C4C4C, count
         address = arguments.ctypes.data
@@ -346,8 +413,9 @@ def _factorise(
 
 @callee
 def _newton(
-    hessian: Array, penalty: Array, members: Array, starts: Array, shape: tuple, point: Array, trial: Array,
-    count: int, free: Array, owners: Array, sizes: Array, factor: Array, step: Array, image: Array, own: bool,
+    model: Quadratic, penalty: Array, members: Array, starts: Array, shape: tuple,
+    point: Array, trial: Array, count: int, free: Array, owners: Array, sizes: Array, factor: Array,
+    step: Array, image: Array, own: bool,
 ) -> int:  # fmt: skip
     """Turn the slopes in `step` into a Newton step, and search along it as far as the first kink or bound.
 
@@ -366,9 +434,12 @@ def _newton(
         step[a] = value / factor[a * size + a]
     for j in range(len(image)):
         image[j] = 0.0
-    _apply(hessian, free, step, uint64(0), size, image)
+    for i in range(count):
+        _push(model, free[i], step[i], image)
+    _flush(model, image)
 
-    reach, stopped, stop, along = np.inf, -1, 0.0, 0.0
+    # `stopped` is the first coordinate to meet a kink or a bound, or the last one of a group that passes zero.
+    reach, stopped, stop, whole, along = np.inf, 0, 0.0, False, 0.0
     for i in range(count):
         j, group = free[i], owners[i]
         alone = starts[group + 1] - starts[group] == 1
@@ -376,16 +447,16 @@ def _newton(
         end = penalty[UPPER, j] if step[i] > 0 else penalty[LOWER, j]
         end = 0.0 if kink and step[i] * point[0, j] < 0 else end
         if step[i] != 0 and (end - point[0, j]) / step[i] < reach:
-            reach, stopped, stop = (end - point[0, j]) / step[i], i, end
+            reach, stopped, stop, whole = (end - point[0, j]) / step[i], i, end, False
         along += penalty[UNITS, j] ** 2 * point[0, j] * step[i]
         if i + 1 == count or owners[i + 1] != group:
             if not alone and along < 0 and penalty[WEIGHT, j] > 0 and -(sizes[group] ** 2) / along < reach:
-                reach, stopped = -(sizes[group] ** 2) / along, -1
+                reach, stopped, whole = -(sizes[group] ** 2) / along, i, True
             along = 0.0
 
     # Halve until the objective falls; a tangent's step is too short, so that is doubled while it does.
     length, taken = min(1.0, reach), 0.0
-    for _ in range(12):
+    for _ in range(16):
         for j in range(len(image)):
             trial[0, j], trial[1, j] = point[0, j], point[1, j] + (length - taken) * image[j]
         for i in range(count):
@@ -393,25 +464,45 @@ def _newton(
             trial[0, j] = min(
                 max(trial[0, j] + (length - taken) * step[i], penalty[LOWER, j]), penalty[UPPER, j]
             )
-        if length == reach and stopped >= 0:
+        if length == reach and whole:
+            for member in range(starts[owners[stopped]], starts[owners[stopped] + uint64(1)]):
+                _push(model, members[member], -trial[0, members[member]], trial[1])
+                trial[0, members[member]] = 0.0
+            _flush(model, trial[1])
+        elif length == reach:
             trial[0, free[stopped]] = stop
         if _gain(penalty, members, starts, shape, point, trial) > 0:
             _copy(trial, point)
             if length == reach:
-                return 1 if stopped >= 0 else 0
+                return 1
             if own or length < 1:
                 return 0
             length, taken = min(2 * length, reach), length
         elif taken > 0:
             break
         else:
-            length *= 0.4
+            length *= 0.6
     return 0 if taken > 0 else -1
+
+
+@callee
+def _extrapolate(points: Array, lambdas: Array, index: int, known: int, trial: Array) -> None:
+    """The polynomial through the `known` solutions before `index`, at its lambda."""
+    for side in range(2):
+        for j in range(uint64(trial.shape[1])):
+            trial[side, j] = 0.0
+    for a in range(index - known, index):
+        weight = 1.0
+        for b in range(index - known, index):
+            weight *= 1.0 if a == b else (lambdas[index] - lambdas[b]) / (lambdas[a] - lambdas[b])
+        for side in range(2):
+            for j in range(uint64(trial.shape[1])):
+                trial[side, j] += weight * points[a, side, j]
 
 
 @kernel
 def descend(
-    hessian: Array, penalty: Array, members: Array, starts: Array, taper: Array,
+    model: Quadratic, penalty: Array, members: Array, starts: Array, taper: Array,
     points: Array, lambdas: Array, tolerances: Array, chain: bool, first: int, most: int, largest: int,
     memory: Array, history: Array, small: Array, factor: Array, work: Array, integers: Array, visit: Array,
     arguments: Array,
@@ -420,40 +511,38 @@ def descend(
 
     Newton steps, on at most `largest` coordinates, begin once the sweeps have cost as much as a factor would.
     """
-    trial, x, slopes, sizes = work[0:2], work[2], work[3], work[4, : len(visit)]
+    trial, x, slopes, sizes = work[0:2], work[2], work[3], work[4]
     free, owners, factored = integers[0], integers[1], integers[2]
-    total, rows, depth, done = len(members), len(hessian), len(history) - 1, 0.0
+    total, rows, depth, done = len(members), len(model.hessian), len(history) - 1, 0.0
     for index in range(first, len(lambdas)):
-        point, tolerance, shape = (
-            points[index],
-            tolerances[index],
-            (lambdas[index], taper[0], taper[1], taper[2]),
-        )
+        point, tolerance = points[index], tolerances[index]
+        shape = lambdas[index], taper[0], taper[1], taper[2]
         if chain and index > 0 and memory[ITERATIONS] == 0:
             _copy(points[index - 1], point)
-            if index > 1 and lambdas[index - 2] > lambdas[index - 1]:
-                reach = min(1.5, (lambdas[index - 1] - shape[0]) / (lambdas[index - 2] - lambdas[index - 1]))
-                for side in range(2):
-                    for j in range(total):
-                        trial[side, j] = point[side, j] + reach * (
-                            point[side, j] - points[index - 2, side, j]
-                        )
-                _attempt(hessian, penalty, members, starts, shape, point, trial, x)
-        spent, outcome, before, own, linked, idle, best = 0.0, -1, np.inf, True, False, 0, np.inf
+            known, stride = 1, 0.6 * (lambdas[index - 1] - lambdas[index])
+            while known < min(index, 3) and lambdas[index - known - 1] - lambdas[index - known] > stride > 0:
+                known += 1
+            if known > 1:
+                _extrapolate(points, lambdas, index, known, trial)
+                _attempt(model, penalty, members, starts, shape, point, trial)
+        # Of the last Newton step: how it ended, the violation before it, and whether its factor was the true one.
+        outcome, before, own = -1, np.inf, True
+        # The sweeps' cost since then, and whether the last iteration was one.
+        spent, patience, linked = 0.0, 1.0, False
+        best, idle = np.inf, 0
         memory[EAGER] = max(memory[EAGER] - 1, 0)
         memory[STORED] *= chain
-        while memory[ITERATIONS] < most:
+        while memory[ITERATIONS] < most and idle < 4:
             count, inside, outside = _examine(
                 penalty, members, starts, shape, point, slopes, free, owners, sizes, visit
             )
+            worst = max(inside, outside)
             if before < np.inf:
-                memory[TRUSTED], before = own and inside < 0.3 * before, np.inf
-            if not max(inside, outside) > tolerance:
+                memory[TRUSTED], before = own and inside < 0.4 * before, np.inf
+            if not worst > tolerance:
                 break
-            if max(inside, outside) < best:
-                best, idle = max(inside, outside), 0
-            if idle > 3:
-                break
+            if worst < best:
+                best, idle = worst, 0
             if done > _WORK_PER_CALL and memory[ITERATIONS] > 0:
                 return index
             memory[ITERATIONS] += 1
@@ -461,43 +550,43 @@ def descend(
             same = memory[TRUSTED] != 0 and count == memory[FACTORED]
             for i in range(count if same else 0):
                 same = same and free[i] == factored[i]
-            cost = 1.0 * count * (rows + count) + (0.0 if same else count * count * (4 + count / 30))
-            due = spent >= cost * (0.1 if memory[EAGER] else 1.0) or (same and inside > outside)
-            if count <= largest and inside > tolerance and (due or outcome == 1):
+            cost = 1.0 * count * (rows + 2 * count) + (0.0 if same else count * count * (15 + count / 25))
+            due = spent >= cost * patience * (0.2 if memory[EAGER] else 1.0) or (same and inside > outside)
+            if (due or outcome == 1) and count <= largest and inside > tolerance:
                 if not same:
                     own = _factorise(
-                        hessian, penalty, shape, point, count, free, owners, sizes, factor, arguments
+                        model.hessian,
+                        penalty,
+                        shape,
+                        point,
+                        slopes,
+                        count,
+                        free,
+                        owners,
+                        sizes,
+                        factor,
+                        arguments,
                     )
-                    memory[FACTORED], memory[EAGER] = count, 2 if spent >= cost else memory[EAGER]
-                    memory[FACTORS] += 1
+                    memory[FACTORED], memory[EAGER] = count, 2 if spent >= cost * patience else memory[EAGER]
                     for i in range(count):
                         factored[i] = free[i]
                 outcome = _newton(
-                    hessian, penalty, members, starts, shape, point, trial, count, free, owners, sizes, factor,
-                    slopes, x, own,
+                    model, penalty, members, starts, shape, point, trial, count, free, owners,
+                    sizes, factor, slopes, x, own,
                 )  # fmt: skip
-                memory[STEPS] += 1
-                idle += outcome < 0
+                if outcome < 0 or not own:  # near a saddle, sweeps do as well for less
+                    patience, idle = min(2 * patience, 8.0), idle + (outcome < 0)
                 spent, before, linked, done = 0.0, inside, False, done + cost
                 continue
 
             _copy(point, trial)
-            moved = _sweep(hessian, penalty, members, starts, shape, point, x, visit)
-            memory[SWEEPS] += 1
-            cost = moved * rows + 150.0 * total
+            moved = _sweep(model, penalty, members, starts, shape, point, x, visit)
+            cost = moved * rows + 200.0 * total + 20 * len(model.rows)
             spent, done, outcome, idle = spent + cost, done + cost, -1, idle + (moved == 0)
-            slot = memory[STORED] % depth
-            for side in range(3):
-                for j in range(total):
-                    value = point[side, j] if side < 2 else point[0, j] - trial[0, j]
-                    if linked:
-                        history[slot, side, j] = value - history[depth, side, j]
-                    history[depth, side, j] = value
-            memory[STORED] += linked
-            linked = True
+            _record(point, trial, history, memory[STORED] % depth if linked else -1)
+            memory[STORED], linked = memory[STORED] + linked, True
             if memory[STORED]:
                 _anderson(point, history, small, memory[STORED], trial)
-                if not _attempt(hessian, penalty, members, starts, shape, point, trial, x):
-                    memory[STORED] = 0
+                memory[STORED] *= _attempt(model, penalty, members, starts, shape, point, trial)
         memory[ITERATIONS] = 0
     return len(lambdas)

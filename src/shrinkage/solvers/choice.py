@@ -3,7 +3,6 @@
 from functools import partial
 
 from shrinkage.arrays import Array
-from shrinkage.penalties.groups import GroupTerms
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.active_set import ActiveSet
 from shrinkage.solvers.blocks import BlockDescent
@@ -28,11 +27,9 @@ def hessian_solver(hessian: Array, terms: Terms, settings: Settings) -> InnerSol
     return solver if terms.convex else Reweighted(solver, most)
 
 
-def can_descend(terms: Terms) -> bool:
-    """Whether `column_solver` can serve these terms, so that no Hessian need be formed."""
-    return not isinstance(terms, GroupTerms)
-
-
 def column_solver(descent: ColumnDescent, terms: Terms, settings: Settings) -> InnerSolver:
-    """The solver for a working set too large for a Hessian."""
-    return descent if terms.convex else Reweighted(descent, settings.max_iter)
+    """The solver for a working set too large for a Hessian, which rules out ADMM."""
+    if settings.solver == "fista":
+        solver = Fista(descent.multiply, len(terms.l1), settings.max_iter)
+        return solver if terms.convex else Reweighted(solver, settings.max_iter)
+    return descent if type(terms) is Terms else BlockDescent(descent, terms, False, settings.max_iter)
