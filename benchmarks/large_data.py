@@ -1,6 +1,7 @@
 """Fits to data on disk, on a Dask cluster and on a GPU. The figures are in docs/large-data.md."""
 
 import argparse
+import logging
 import multiprocessing
 import os
 import resource
@@ -123,7 +124,7 @@ def cluster(options):
     with (
         LocalCluster(
             n_workers=options.workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None,
-            scheduler_kwargs=scheduler,
+            scheduler_kwargs=scheduler, silence_logs=logging.ERROR,
         ) as workers,
         Client(workers),
     ):  # fmt: skip

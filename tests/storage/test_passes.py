@@ -4,6 +4,7 @@ import threading
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 from storage_samples import sample
@@ -17,6 +18,15 @@ from shrinkage.models.stored import as_budget
 
 def passes(path):
     return path.problem.design.stream.passes
+
+
+def peak_bytes(function, *arguments, **options):
+    tracemalloc.start()
+    try:
+        function(*arguments, **options)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_gaussian_path_takes_one_pass_and_all_its_folds_another(stream):
@@ -40,12 +50,16 @@ def test_the_budget_holds_whatever_the_number_of_rows(tmp_path):
     np.save(tmp_path / "X.npy", X.astype(np.float32))
     np.save(tmp_path / "y.npy", y)
     sh.cross_validate(X[:99], y[:99])
-    tracemalloc.start()
-    try:
-        sh.cross_validate(tmp_path / "X.npy", tmp_path / "y.npy", folds=3, memory="4MB")
-        assert tracemalloc.get_traced_memory()[1] < 4e6
-    finally:
-        tracemalloc.stop()
+    assert peak_bytes(sh.cross_validate, tmp_path / "X.npy", tmp_path / "y.npy", folds=3, memory="4MB") < 4e6
+
+
+def test_the_budget_counts_the_columns_that_a_table_becomes(tmp_path):
+    X, y = sample(rows=30_000, columns=12)
+    table = pd.DataFrame(X).add_prefix("x").assign(y=y)
+    table.to_parquet(tmp_path / "rows.parquet")
+    options = {"y": "y", "interactions": True, "lambdas": 0.1, "memory": "8MB"}
+    sh.fit(table[:999], **options)
+    assert peak_bytes(sh.fit, tmp_path / "rows.parquet", **options) < 4e6
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="reads the resident size of one mapping")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,8 @@ from shrinkage.arrays import Array, to_host
 from shrinkage.designs.device import DeviceDesign, upload
 from shrinkage.designs.imputation import filled, observed_means
 from shrinkage.designs.in_memory import MemoryDesign
-from shrinkage.designs.matrices import as_matrix, is_sparse
+from shrinkage.designs.matrices import as_matrix, first_nonfinite, is_sparse
+from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.responses import SURVIVAL_ROLES, build_response, complete_rows, target_of
 from shrinkage.designs.responses import total_offset as total_offset
 from shrinkage.errors import InputError
@@ -156,12 +158,18 @@ def _loaded_fields(
     if 0 in x.shape:
         raise InputError(f"X needs at least one row and one column, but has shape {x.shape}.")
 
-    family, encoded = family.encode(target_of(y, roles))
-    if encoded.shape[1] != x.shape[0]:
-        raise InputError(f"X has {x.shape[0]} rows, but y has {encoded.shape[1]}.")
-    response, weight_unit = build_response(
-        family, encoded, *map(roles.get, ("weights", "offset", "exposure"))
-    )
+    with nullcontext() if kept is None else renumbered(np.flatnonzero(kept).item):
+        family, encoded = family.encode(target_of(y, roles))
+        if encoded.shape[1] != x.shape[0]:
+            raise InputError(f"X has {x.shape[0]} rows, but y has {encoded.shape[1]}.")
+        response, weight_unit = build_response(
+            family, encoded, *map(roles.get, ("weights", "offset", "exposure"))
+        )
+        if kept is not None and schema is None and (found := first_nonfinite(x)):
+            row, column, value = found
+            raise InputError(
+                f"Column {column} of X is {value} in row {row} (counting from 0). Remove or replace it."
+            )
     fills = observed_means(x, response.weights) if missing == "impute" else None
     incomplete = x if fills is not None and np.isnan(x.data if is_sparse(x) else x).any() else None
     x = x if incomplete is None else filled(x, fills)

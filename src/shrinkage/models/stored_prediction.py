@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shrinkage.arrays import Array, to_host
-from shrinkage.designs.streaming.reading import renumbered
+from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.streaming.sources import Piece, starts_of
 from shrinkage.models import stored
 from shrinkage.threads import default_threads, single_threaded_blas
@@ -25,6 +25,7 @@ def predict_stored(model: "Model", X: Any, offset: Any, kind: str, exposure: Any
         return model.predict(X, kind=kind, unseen=unseen, **given)
     vectors = {role: to_host(value) for role, value in given.items() if not isinstance(value, str | None)}
     source = stored.open_source(X, vectors, None, 1 if stored.on_device(X) else default_threads())
+    source.make_room(len(model.coef))
     like = np.array(model.classes)[:0] if kind == "class" else np.empty((0, *model.coef.shape[1:]))
     options = {"kind": kind, "unseen": unseen} | {role: given[role] for role in given.keys() - vectors.keys()}
     starts = starts_of(source.count_rows())

@@ -9,8 +9,9 @@ import numpy as np
 
 from shrinkage.arrays import Array, as_labels
 from shrinkage.designs.device import DeviceDesign
+from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.streaming.design import Stream, StreamedDesign
-from shrinkage.designs.streaming.reading import Reader, Rows, renumbered, without_dates
+from shrinkage.designs.streaming.reading import Reader, Rows, without_dates
 from shrinkage.designs.streaming.selectors import ByPosition, ByValue, Dealt, Rule, Selector, strata_of
 from shrinkage.designs.streaming.sources import starts_of
 from shrinkage.designs.streaming.survival import SurvivalDesign

@@ -17,7 +17,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from shrinkage.arrays import Array
 from shrinkage.designs.matrices import is_sparse
-from shrinkage.designs.streaming.sources import Merge, Piece, Source, Value, Visit, piece_rows, require_length
+from shrinkage.designs.streaming.sources import Merge, Piece, Source, Value, Visit, require_length
 from shrinkage.threads import single_threaded_blas
 
 _FAN_IN = 8
@@ -27,14 +27,13 @@ class DaskSource(Source):
     """Rows on whichever scheduler Dask would use for them. Vectors are cut to the partitions of X."""
 
     def __init__(self, x: Any, vectors: Mapping[str, Any], budget: int, threads: int) -> None:
-        self.threads = threads
         if hasattr(x, "columns"):
-            self.template = x._meta
+            template = x._meta
         else:
             x = _as_array(x)
             empty = scipy.sparse.csr_array if is_sparse(x._meta) else np.empty
-            self.template, self.sizes = empty((0, x.shape[1])), np.array(x.chunks[0])
-        self.step = piece_rows(self.template.shape[1], budget, threads)
+            template, self.sizes = empty((0, x.shape[1])), np.array(x.chunks[0])
+        super().__init__(template, budget, threads)
         # Persisted data lives only as long as its collection.
         self.collections: list[Any] = []
         self.graph: dict[Any, Any] = {}
@@ -72,7 +71,11 @@ class DaskSource(Source):
         return graph
 
     def fold(
-        self, visits: Mapping[int, Visit[Value]], merge: Merge[Value], columns: Sequence[str] | None
+        self,
+        visits: Mapping[int, Visit[Value]],
+        merge: Merge[Value],
+        columns: Sequence[str] | None,
+        size: int = 0,
     ) -> Value:
         token = uuid.uuid4().hex
         level: list[Any] = [(f"shrinkage-pass-{token}", partition) for partition in visits]
@@ -84,7 +87,7 @@ class DaskSource(Source):
                 level.append(key := (f"shrinkage-merge-{token}", len(graph)))
                 graph[key] = Task(key, _merge_all, merge, *map(TaskRef, below[start : start + _FAN_IN]))
         get = get_scheduler(collections=self.collections[:1])
-        return get(graph, level, num_workers=self.threads)[0]
+        return get(graph, level, num_workers=self.threads_for(size))[0]
 
     def stack(self, visit: Visit[Array], like: Array) -> Any:
         """A Dask array that is not yet computed."""

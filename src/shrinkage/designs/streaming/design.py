@@ -1,7 +1,7 @@
 """The design of streamed rows: each piece is decoded once per pass, and serves every fold."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -52,6 +52,9 @@ class Stream:
 
     def __init__(self, source: Source, reader: Reader, census: Census) -> None:
         self.source, self.reader, self.census = source, reader, census
+        self.n_columns = (
+            source.template.shape[1] if reader.schema is None else len(reader.schema.feature_names)
+        )
         self.passes = 0
         self.shared = SharedPasses(self._run)
         self._starts = starts_of(census.stored)
@@ -59,23 +62,28 @@ class Stream:
 
     def scan(self, function: Scan[Value], merge: Merge[Value], predictors: bool = False) -> Value:
         """Merge `function(partition, its rows, reader)` over the partitions. X is read only if need be."""
-        return self._fold(self.source.everywhere(self._visit(function)), merge, predictors)
+        layout = self.reader.layout
+        self.passes += predictors or layout.drops_rows
+        return self.source.fold(
+            self.source.everywhere(self._visit(function)), merge, layout.columns(predictors)
+        )
 
     def _visit(self, function: Scan[Value]) -> Visit[Value]:
         return partial(_visit, function=function, reader=self.reader, starts=self._starts)
 
-    def _fold(self, visits: Mapping[int, Visit[Value]], merge: Merge[Value], predictors: bool) -> Value:
-        self.passes += predictors or self.reader.layout.drops_rows
-        return self.source.fold(visits, merge, self.reader.layout.columns(predictors))
-
     def _run(self, jobs: list[_Job]) -> list[Sums | None]:
-        if all(job.view.given is None for job in jobs):
-            return self.scan(partial(_work, jobs=jobs), _add_all, predictors=True)
-        visits, stops = {}, np.cumsum(self.census.kept)
-        for partition, rows in enumerate(map(slice, stops - self.census.kept, stops)):
-            own = [replace(job, view=job.view.part(rows)) for job in jobs]
-            visits[partition] = self._visit(partial(_work, jobs=own))
-        return self._fold(visits, _add_all, predictors=True)
+        visits = self.source.everywhere(self._visit(partial(_work, jobs=jobs)))
+        if any(job.view.given is not None for job in jobs):
+            stops = np.cumsum(self.census.kept)
+            for partition, rows in enumerate(map(slice, stops - self.census.kept, stops)):
+                own = [replace(job, view=job.view.part(rows)) for job in jobs]
+                visits[partition] = self._visit(partial(_work, jobs=own))
+        # A gradient has `width` numbers for each column; a Gram matrix has about 16 * `width` columns.
+        size = sum(
+            8 * max(job.width * self.n_columns, min(16 * job.width, self.n_columns) ** 2) for job in jobs
+        )
+        self.passes += 1
+        return self.source.fold(visits, _add_all, self.reader.layout.columns(predictors=True), size)
 
     def head(self) -> Block:
         """A few of the first rows."""
@@ -91,10 +99,9 @@ class StreamedDesign(Design):
     streamed = True
 
     def __init__(self, stream: Stream, threads: int) -> None:
-        schema = stream.reader.schema
         self.stream, self.threads, self.view = stream, threads, _View()
         self.n_rows, self.sparse = int(stream.census.kept.sum()), stream.census.sparse
-        self.n_columns = stream.source.template.shape[1] if schema is None else len(schema.feature_names)
+        self.n_columns = stream.n_columns
 
     def _with(self, **changes: Any) -> Self:
         design = copy(self)

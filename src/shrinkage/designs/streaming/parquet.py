@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import dataset, parquet
 
-from shrinkage.designs.streaming.sources import LocalSource, piece_rows
+from shrinkage.designs.streaming.sources import LocalSource
 from shrinkage.errors import InputError
 
 # Read ahead for each column, so that a huge row group is never held whole.
@@ -39,8 +39,7 @@ class ParquetSource(LocalSource):
         # A thread's reader holds a page of every column, whatever the size of its pieces.
         reader_bytes = len(self.schema) * min(_PAGE_BYTES, 16 * int(sizes.max()))
         threads = max(1, min(threads, budget // (2 * reader_bytes)))
-        self.step = piece_rows(len(self.schema), budget // 2, threads)
-        super().__init__(self.schema.empty_table(), sizes, vectors, threads)
+        super().__init__(self.schema.empty_table(), sizes, vectors, budget // 2, threads)
 
     def read(self, partition: int, columns: Sequence[str] | None) -> Iterator[pa.Table]:
         file, group = self.groups[partition]

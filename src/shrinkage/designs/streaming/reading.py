@@ -1,8 +1,6 @@
 """From a stored piece to checked numbers, alike in every piece and on every worker."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +8,7 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.designs.matrices import as_matrix
+from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.responses import as_weights, complete_rows, target_of, total_offset
 from shrinkage.designs.streaming.sources import Piece
 from shrinkage.errors import InputError
@@ -17,25 +16,6 @@ from shrinkage.families.base import Family, Response
 
 if TYPE_CHECKING:
     from shrinkage.tables.schema import Schema
-
-_ROW = re.compile(r" in row (\d+) \(counting from 0\)| in data row (\d+)")
-
-
-@contextmanager
-def renumbered(place: Callable[[int], int] | None) -> Iterator[None]:
-    """Make an error about some rows name `place(row)`, its place among all rows; with None, no row at all."""
-
-    def rewrite(match: re.Match[str]) -> str:
-        if place is None:
-            return ""
-        if match[1]:
-            return f" in row {place(int(match[1]))} (counting from 0)"
-        return f" in data row {place(int(match[2]) - 1) + 1}"
-
-    try:
-        yield
-    except InputError as error:
-        raise InputError(_ROW.sub(rewrite, str(error))) from None
 
 
 @dataclass(frozen=True)

@@ -39,17 +39,35 @@ Merge = Callable[[Value, Value], Value]
 class Source:
     """Partitioned rows. `template` is a matrix or table with their columns and no rows."""
 
-    template: Any
     n_partitions: int
     # The rows in each partition, if that is known without reading them.
     sizes: Array | None = None
 
+    def __init__(self, template: Any, budget: int, threads: int) -> None:
+        self.template, self.budget, self.threads = template, budget, threads
+        self.step = _PIECE_CELLS
+        self.make_room(template.shape[1])
+
+    def make_room(self, columns: int) -> None:
+        """Shorten the pieces, if need be, so that each row can become `columns` numbers."""
+        affordable = self.budget // (8 * _COPIES * self.threads * max(columns, 1))
+        self.step = max(1, min(self.step, affordable, max(_AMPLE_ROWS, _PIECE_CELLS // (columns + 16))))
+
+    def threads_for(self, size: int) -> int:
+        """How many threads can each hold a total of `size` bytes, the next term and their sum."""
+        return max(1, min(self.threads, self.budget // (3 * size + 1)))
+
     def fold(
-        self, visits: Mapping[int, Visit[Value]], merge: Merge[Value], columns: Sequence[str] | None
+        self,
+        visits: Mapping[int, Visit[Value]],
+        merge: Merge[Value],
+        columns: Sequence[str] | None,
+        size: int = 0,
     ) -> Value:
         """Merge `visits[partition](partition, pieces)` over these partitions, in an order that never changes.
 
-        Only `columns` need be read; None means all. The functions must be picklable, and change no argument.
+        Only `columns` need be read; None means all. A result takes about `size` bytes. The functions must
+        be picklable, and change no argument.
         """
         raise NotImplementedError
 
@@ -78,12 +96,6 @@ def starts_of(sizes: Array) -> Array:
     return np.cumsum(sizes, axis=0) - sizes
 
 
-def piece_rows(columns: int, budget: int, threads: int) -> int:
-    """How many rows each thread reads at once."""
-    affordable = budget // (8 * _COPIES * threads * max(columns, 1))
-    return max(1, min(affordable, max(_AMPLE_ROWS, _PIECE_CELLS // (columns + 16))))
-
-
 def require_length(values: Any, role: str, rows: int) -> None:
     """Check that a vector has one entry per row of X."""
     if values.shape[:1] != (rows,):
@@ -94,9 +106,11 @@ def require_length(values: Any, role: str, rows: int) -> None:
 class LocalSource(Source):
     """Partitions that this process reads, on its own threads."""
 
-    def __init__(self, template: Any, sizes: Array, vectors: Mapping[str, Any], threads: int) -> None:
-        self.template, self.sizes, self.n_partitions, self.threads = template, sizes, len(sizes), threads
-        self.starts = starts_of(sizes)
+    def __init__(
+        self, template: Any, sizes: Array, vectors: Mapping[str, Any], budget: int, threads: int
+    ) -> None:
+        super().__init__(template, budget, threads)
+        self.sizes, self.starts, self.n_partitions = sizes, starts_of(sizes), len(sizes)
         self.vectors = {role: np.asanyarray(values) for role, values in vectors.items()}
         for role, values in self.vectors.items():
             require_length(values, role, int(sizes.sum()))
@@ -116,10 +130,14 @@ class LocalSource(Source):
             start += len(x)
 
     def fold(
-        self, visits: Mapping[int, Visit[Value]], merge: Merge[Value], columns: Sequence[str] | None
+        self,
+        visits: Mapping[int, Visit[Value]],
+        merge: Merge[Value],
+        columns: Sequence[str] | None,
+        size: int = 0,
     ) -> Value:
         chosen = list(visits)
-        threads = min(self.threads, len(chosen))
+        threads = min(self.threads_for(size), len(chosen))
 
         def share(thread: int) -> Value:
             return reduce(merge, (visits[i](i, self._pieces(i, columns)) for i in chosen[thread::threads]))
@@ -141,11 +159,12 @@ class MatrixSource(LocalSource):
     """A matrix, usually a memory map, whose pages are let go as soon as they are used."""
 
     def __init__(self, x: Array, vectors: Mapping[str, Any], budget: int, threads: int) -> None:
-        self.x, self.step = x, piece_rows(x.shape[1], budget, threads)
+        self.x, template = x, np.empty((0, x.shape[1]), x.dtype)
+        step = Source(template, budget, threads).step
         # A few hundred partitions balance the threads, and keep what is known of each small.
-        each = self.step * (1 + len(x) // (self.step * 512))
+        each = step * (1 + len(x) // (step * 512))
         sizes = np.diff(np.append(np.arange(0, max(len(x), 1), each), len(x)))
-        super().__init__(np.empty((0, x.shape[1]), x.dtype), sizes, vectors, threads)
+        super().__init__(template, sizes, vectors, budget, threads)
 
     def read(self, partition: int, columns: Sequence[str] | None) -> Iterator[Any]:
         start = self.starts[partition]

@@ -12,8 +12,9 @@ import numpy as np
 
 from shrinkage.arrays import Array, as_labels
 from shrinkage.designs.matrices import is_sparse
+from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.responses import as_weights, require_weight
-from shrinkage.designs.streaming.reading import Layout, Reader, Rows, renumbered
+from shrinkage.designs.streaming.reading import Layout, Reader, Rows
 from shrinkage.designs.streaming.sources import Piece, Source, starts_of
 from shrinkage.errors import InputError
 from shrinkage.families.base import Family
@@ -78,6 +79,15 @@ def survey(source: Source, layout: Layout, family: Family, **options: Any) -> tu
             family, encodings = family.encode(labels)
     if not hasattr(family, "classes") or len(labels) > MOST_CLASSES:
         labels = labels[:0]
+    # A sparse cell is built from a row, a column and a value, each copied once.
+    width = (
+        source.template.shape[1]
+        if schema is None
+        else 6 * len(schema.terms)
+        if sparse
+        else len(schema.feature_names)
+    )
+    source.make_room(width + family.n_outputs - 1)
     reader = Reader(layout, schema, family, float(found.weight / used.sum()), labels, encodings)
     return reader, Census(stored, kept, used, sparse)
 

@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from shrinkage.arrays import Array
 from shrinkage.designs.matrices import is_sparse
+from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.responses import complete_rows
-from shrinkage.designs.streaming.reading import Layout, renumbered
+from shrinkage.designs.streaming.reading import Layout
 from shrinkage.errors import InputError
 from shrinkage.tables import columns
 from shrinkage.tables.encoding import encode
