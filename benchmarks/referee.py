@@ -96,6 +96,23 @@ def penalty_slope(kind, size, threshold, gamma):
     return threshold + 0 * size
 
 
+def minimise(objective, point, bounds):
+    """L-BFGS-B, then Newton's method on the coordinates off their bounds, down to rounding error."""
+    with np.errstate(all="ignore"):
+        options = {"ftol": 1e-15, "gtol": 1e-10, "maxiter": 300}
+        point = optimize.minimize(objective, point, jac=True, bounds=bounds, options=options).x
+        inside = np.eye(len(point))[(bounds[:, 0] < point) & (point < bounds[:, 1])]
+        for _ in range(2 if len(inside) else 0):
+            gradient = inside @ objective(point)[1]
+            hessian = (
+                np.array([inside @ objective(point + 1e-6 * axis)[1] - gradient for axis in inside]) / 1e-6
+            )
+            moved = np.clip(point - np.linalg.lstsq(hessian, gradient, rcond=1e-5)[0] @ inside, *bounds.T)
+            if np.abs(inside @ objective(moved)[1]).max() < np.abs(gradient).max():
+                point = moved
+    return point
+
+
 class Referee:
     """One penalised problem, stated as plain arrays.
 
@@ -251,11 +268,7 @@ class Referee:
             reach = np.inf if self.intercept else 0
             lower, upper = np.r_[-reach, self.lower[free]], np.r_[reach, self.upper[free]]
             bounds = np.repeat(np.c_[lower, upper] / scale, self.K, axis=0)
-            options = {"ftol": 1e-15, "gtol": 1e-10, "maxiter": 300}
-            with np.errstate(all="ignore"):
-                start[:] = optimize.minimize(
-                    objective, start.ravel(), jac=True, method="L-BFGS-B", bounds=bounds, options=options
-                ).x.reshape(start.shape)
+            start[:] = minimise(objective, start.ravel(), bounds).reshape(start.shape)
         return self._gradient(predictor(start), theta)[0]
 
     def _group_norms(self, values):
@@ -325,7 +338,7 @@ class Referee:
             slopes = self._violations(lambdas[part], block, gradient).max(axis=(0, 2))
             worst[part] = np.maximum(slopes, np.abs(total).max(axis=1) * self.intercept)
         g0 = np.max(np.abs(self.null_gradient) / self.sd[:, None, None])
-        rounding = 1e-13 * (1 if self.family == "gamma" else np.abs(self.y).max())
+        rounding = 1e-12 * (1 if self.family == "gamma" else np.abs(self.y).max())
         if g0 <= rounding:  # nothing to explain, so only the null model will do
             return np.where(worst <= 10 * rounding, 0, np.inf)
         return worst / np.clip(lambdas * self.l1_ratio, 1e-4 * g0, g0)

@@ -18,7 +18,7 @@ from scipy import sparse
 from benchmarks.race import cases
 
 OURS = "shrinkage"
-PEERS = ("glmnet", "adelie", "sklearn", "grpreg", "glum", "celer", "skglm")
+PEERS = ("adelie", "glmnet", "sklearn", "grpreg", "glum", "celer", "skglm")
 TOLERANCE = 1e-4
 HERE = Path(__file__).resolve().parent
 

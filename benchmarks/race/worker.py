@@ -4,6 +4,7 @@ It reads one JSON job a line and runs it in a forked child, which the driver can
 losing the imports and the compiled code. Replies are JSON lines that begin with "@".
 """
 
+import contextlib
 import copy
 import importlib
 import importlib.metadata
@@ -64,21 +65,43 @@ def warm_up(contestant, job):
     contestant(task)[0]()
 
 
+@contextlib.contextmanager
+def numba_activity():
+    """Yields a list that ends up non-empty if Numba compiled or loaded a function."""
+    durations = []
+    events = sys.modules.get("numba.core.event")
+    with (
+        events.install_timer("numba:compiler_lock", durations.append) if events else contextlib.nullcontext()
+    ):
+        yield durations
+
+
+def first_call(call):
+    """A call's result, its time and its extra peak memory."""
+    before, start = reset_peak_memory(), time.perf_counter()
+    result = call()
+    return result, time.perf_counter() - start, memory("VmHWM") - before
+
+
 def run(contestant, job):
     call, read = contestant(read_task(job["folder"], job["tighten"]))
-    before, times = reset_peak_memory(), []
     reply(started=True)
+    with numba_activity() as loaded:
+        result, seconds, megabytes = first_call(call)
+    reply()  # any reply stops the driver's clock
+    if loaded:  # the warm-up missed a kernel, so that call was not warm
+        del result
+        result, seconds, megabytes = first_call(call)
+    times = [seconds]
     while len(times) < job["repeats"] and sum(times) < job["budget"]:
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)
-        if len(times) == 1:
-            reply(megabytes=memory("VmHWM") - before)
     if read:
         coefs, intercepts = read(result)
         np.asarray(coefs, float).tofile(Path(job["folder"], "coefs"))
         np.asarray(intercepts, float).tofile(Path(job["folder"], "intercepts"))
-    reply(seconds=min(times))
+    reply(seconds=min(times), megabytes=megabytes)
 
 
 def attempt(function, *arguments):
