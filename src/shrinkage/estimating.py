@@ -62,6 +62,8 @@ def checked_weights(sample_weight: Any, rows: int | None = None) -> Array | None
 
 def checked_inputs(estimator: Any, X: Any, reset: bool) -> Any:
     """A table as it is, for the core to encode and to match by name; anything else as a float matrix."""
+    if estimator.missing not in ("error", "impute"):
+        raise InputError(f"An estimator's `missing` must be 'error' or 'impute', not {estimator.missing!r}.")
     if not reset:
         check_is_fitted(estimator)
     if not (is_table(X) and (reset or estimator._fitted_on_table)):
@@ -99,7 +101,7 @@ def checked_classes(y: Array, sample_weight: Any) -> Array:
     if len(classes) < 2:
         raise InputError(f"A classifier needs two classes or more, but y has one class, {classes.tolist()}.")
     if not (sample_weight is None or isinstance(sample_weight, str)):
-        absent = np.setdiff1d(classes, y[np.flatnonzero(checked_weights(sample_weight, len(y)))]).tolist()
+        absent = np.setdiff1d(classes, y[checked_weights(sample_weight, len(y)) != 0]).tolist()
         if absent:
             raise InputError(f"The class {absent[0]!r} has no weight. Give it some, or remove its rows.")
     return classes

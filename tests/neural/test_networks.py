@@ -20,7 +20,7 @@ Z = RANDOM.normal(size=(200, 6)) + 0.5 * RANDOM.normal(size=(200, 1))
 X = Z * [1, 100, 0.01, 1, 1, 1] + [0, 0, 1e6, 0, 0, 0]
 Y = 1000 * (Z[:, :3] @ [2.0, -1.0, 0.5] + 30 + RANDOM.normal(size=200))
 WEIGHTS = RANDOM.uniform(0, 2, 200) * (np.arange(200) > 4)
-LINEAR = {"hidden_layer_sizes": (), "weight_decay": 0, "steps": 400, "learning_rate": 0.05}
+LINEAR = {"hidden_layer_sizes": (), "steps": 400, "learning_rate": 0.05}
 
 
 def assert_same_fit(network, model, tolerance=1e-4):
@@ -108,11 +108,11 @@ def test_a_classifier_finds_an_interaction_and_keeps_a_category_whole():
     table = pd.DataFrame(random.normal(size=(400, 4)), columns=list("abcd")).assign(fixed=1.0)
     table["site"], table["batch"] = random.choice(list("pqr"), (2, 400))
     y = np.where(table.site == "p", 3, -3) * table.b + random.logistic(size=400) > 0
-    network = MLPClassifier(8, cv=3, n_lambdas=10, steps=300).fit(table, y)
+    network = MLPClassifier(8, cv=3, steps=300).fit(table, y)
     assert network.selected_ == ["b", "site"]
     assert len(network.network_.selected) == 4 and network.score(table, y) > 0.75
     # The same lambda, given, retraces the same path.
-    again = MLPClassifier(8, alpha=network.alpha_, n_lambdas=10, steps=300).fit(table, y)
+    again = MLPClassifier(8, alpha=network.alpha_, steps=300).fit(table, y)
     assert again.cv_ is None
     assert_allclose(again.predict_proba(table), network.predict_proba(table), atol=0.01)
 

@@ -23,7 +23,7 @@ from shrinkage.models.fitting import as_lambdas
 from shrinkage.models.inputs import positive_integer
 from shrinkage.models.problem import Problem
 from shrinkage.neural.network import ACTIVATIONS, Layers, Network, NetworkPath
-from shrinkage.neural.training import Recipe, Stack
+from shrinkage.neural.training import Recipe, Stack, given_rows
 from shrinkage.penalties import AdaptiveLasso, Penalty, as_penalty
 from shrinkage.penalties.base import require_above
 from shrinkage.progress import Progress
@@ -48,7 +48,7 @@ class _MLP(BaseEstimator):
         *,
         penalty: str | Penalty | None = "adaptive_lasso",
         alpha: Any = None,
-        weight_decay: float = 1e-4,
+        weight_decay: float | None = None,
         dropout: float = 0.0,
         input_dropout: float = 0.0,
         n_lambdas: int = 20,
@@ -93,7 +93,7 @@ class _MLP(BaseEstimator):
         return hasattr(self, "network_")
 
     def _fit(self, X: Any, y: Array, family: str, sample_weight: Any, groups: Any) -> None:
-        recipe, steps = self._recipe(), positive_integer(self.steps, "steps")
+        steps, seed = positive_integer(self.steps, "steps"), as_seed(self.random_state)
         check_rule(self.rule)
         weights = sample_weight if isinstance(sample_weight, str) else checked_weights(sample_weight)
         options = {
@@ -104,17 +104,17 @@ class _MLP(BaseEstimator):
         }
         if self.alpha is None and self.penalty is not None:
             require_rows_to_split(X)
-        problem, plan = planned_problem(X, y, options, self.cv, groups, None, 0, 1, recipe.seed)
-        in_memory(problem, "A network")
+        problem, plan = planned_problem(X, y, options, self.cv, groups, None, 0, 1, seed)
         penalty = None if self.penalty is None else as_penalty(self.penalty)
-        metric = as_metric(self.metric, problem.family)
+        recipe, metric = self._recipe(problem, penalty, seed), as_metric(self.metric, problem.family)
         lambdas, splits = self._grid(problem, penalty), []
         if len(lambdas) > 1 and (self.alpha is None or np.size(self.alpha) > 1):
             splits = make_splits(problem, plan)
 
         stack = Stack([problem, *(problem.on_rows(split.train) for split in splits)], penalty, recipe)
         held_out = [_HeldOut(problem, split) for split in splits]
-        networks, scores = [], []
+        networks: list[Network] = []
+        scores = []
         # From weak to strong: a network that has lost all its inputs has no gradient to regain them by.
         with Progress("Training", len(lambdas)) as progress:
             for lambda_ in lambdas[::-1].tolist():
@@ -140,29 +140,33 @@ class _MLP(BaseEstimator):
         self.alpha_ = self.network_.lambda_
         self.selected_ = _names(problem, self.network_.selected)
 
-    def _recipe(self) -> Recipe:
-        sizes = self.hidden_layer_sizes
-        sizes = sizes if np.iterable(sizes) else [sizes]
+    def _recipe(self, problem: Problem, penalty: Penalty | None, seed: int) -> Recipe:
+        sizes, decay = self.hidden_layer_sizes, self.weight_decay
+        sizes = list(sizes) if np.iterable(sizes) else [sizes]
+        if decay is None:
+            decay = 1 / problem.moments.count if sizes and (penalty is None or penalty.mixing > 0) else 0.0
         if self.activation not in ACTIVATIONS:
             raise InputError(
                 f"`activation` must be one of {', '.join(ACTIVATIONS)}, not {self.activation!r}."
             )
-        if self.missing not in ("error", "impute"):
-            raise InputError(f"An estimator's `missing` must be 'error' or 'impute', not {self.missing!r}.")
-        for name, limit in {"weight_decay": np.inf, "dropout": 1, "input_dropout": 1}.items():
-            value = getattr(self, name)
+        rates = (
+            ("weight_decay", decay, np.inf),
+            ("dropout", self.dropout, 1),
+            ("input_dropout", self.input_dropout, 1),
+        )
+        for name, value, limit in rates:
             if not (isinstance(value, Real) and 0 <= float(value) < limit):
                 raise InputError(f"`{name}` must be at least 0 and below {limit}, not {value!r}.")
         require_above(self.learning_rate, "`learning_rate`", 0)
         return Recipe(
             tuple(positive_integer(size, "hidden_layer_sizes") for size in sizes),
             self.activation,
-            self.weight_decay,
+            decay,
             self.dropout,
             self.input_dropout,
             self.learning_rate,
             positive_integer(self.batch_size, "batch_size"),
-            as_seed(self.random_state),
+            seed,
             _device(self.device),
         )
 
@@ -192,7 +196,7 @@ class _HeldOut:
 
     def __init__(self, problem: Problem, split: Split) -> None:
         design, rows = in_memory(problem, "A network"), np.flatnonzero(split.test)
-        self.x = (design.x if problem.incomplete is None else problem.incomplete)[rows]
+        self.x = given_rows(problem)[rows]
         self.family, self.response = problem.family, design.response.take(rows)
         self.weight = float(self.response.weights.sum())
 
@@ -233,8 +237,9 @@ class MLPRegressor(RegressorMixin, _MLP):
         "adaptive_lasso" is that group lasso, with factors from the network at the next weaker lambda.
     alpha : float or array-like, optional
         The lambda, or a grid to choose from. By default the grid has `n_lambdas` values.
-    weight_decay : float
-        A fixed ridge penalty. It stops later layers from growing to make up for a shrunken first one.
+    weight_decay : float, optional
+        A fixed ridge penalty, which stops later layers from growing to make up for a shrunken first one.
+        By default 1 / rows; but 0 with no hidden layer, or if `penalty` is itself weight decay.
     dropout, input_dropout : float
         The chance that a training step leaves out each hidden unit, and each input.
     cv, rule, metric

@@ -58,7 +58,9 @@ class Proximal:
         self.optimizer, self.penalty, self._stacked = optimizer, as_penalty(penalty), stacked
         self.lambda_ = lambda_
         known = {weight for group in optimizer.param_groups for weight in group["params"]}
-        chosen = known if parameters is None else [parameters] if torch.is_tensor(parameters) else parameters
+        chosen: Any = (
+            known if parameters is None else [parameters] if torch.is_tensor(parameters) else parameters
+        )
         self._maps: dict[Tensor, _Map] = {}
         for weight in chosen:
             if not torch.is_tensor(weight) or weight not in known:
@@ -79,7 +81,8 @@ class Proximal:
         numeric = values.dtype.kind in "iuf" and values.ndim in (0, 2 * self._stacked)
         if not (numeric and ((values >= 0) & (values < np.inf)).all()):
             raise InputError(f"`lambda_` must be a finite number of 0 or more, not {value!r}.")
-        self._lambda, self._strengths = value, {}
+        self._lambda = value
+        self._strengths: dict[Tensor, Tensor] = {}
 
     @property
     def param_groups(self) -> list[dict[str, Any]]:

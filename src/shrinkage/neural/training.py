@@ -22,6 +22,7 @@ from shrinkage.models.problem import Problem
 from shrinkage.neural.network import Layers
 from shrinkage.neural.proximal import Proximal
 from shrinkage.penalties import AdaptiveLasso, GroupLasso, Penalty
+from shrinkage.tuning.folds import in_memory
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class Recipe:
     batch_size: int
     seed: int
     device: Any
+
+
+def given_rows(problem: Problem) -> Array:
+    """X with any gaps that it had: each network fills them from its own rows."""
+    return in_memory(problem, "A network").x if problem.incomplete is None else problem.incomplete
 
 
 class Stack:
@@ -76,15 +82,16 @@ class Stack:
         if isinstance(penalty, AdaptiveLasso):
             shared = {name: getattr(penalty, name) for name in ("l1_ratio", "factors", "lower", "upper")}
             penalty = GroupLasso(**shared)
-        grouped = isinstance(penalty, GroupLasso) and penalty.groups is None
-        return replace(penalty, groups=self.sources) if grouped else penalty
+        if isinstance(penalty, GroupLasso) and penalty.groups is None:
+            return replace(penalty, groups=self.sources)
+        return penalty
 
     def _tensor(self, values: Any) -> Tensor:
         return torch.tensor(np.asarray(values), dtype=torch.float32, device=self.recipe.device)
 
     def _load_inputs(self, whole: Problem) -> None:
         """X is standardised once, which makes float32 safe; each network corrects that to its own rows."""
-        x = whole.design.x if whole.incomplete is None else whole.incomplete
+        x = given_rows(whole)
         require_memory(2 * x.shape[0] * x.shape[1], "A dense copy of X", "Use fewer rows or categories.")
         centers, deviations = whole.scaling.centers, whole.scaling.deviations
         self.x, self.has_gaps = (

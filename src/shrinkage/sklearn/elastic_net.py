@@ -39,7 +39,7 @@ class _SingleFit:
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit each column of y on its own. The input is checked whatever `check_input` is."""
         with training_data(self, X, y, sample_weight) as (X, y, weights):
-            options = options_of(self) | {"penalty": penalty_of(self, self.l1_ratio), "weights": weights}
+            options = options_of(self, penalty=penalty_of(self, self.l1_ratio), weights=weights)
             paths = [fit(X, target, lambdas=self.alpha, **options) for target in y.reshape(len(y), -1).T]
         _store(self, paths, 0, X, y)
         return self

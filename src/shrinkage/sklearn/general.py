@@ -128,8 +128,6 @@ class _Penalized(BaseEstimator):
         return hasattr(self, "model_")
 
     def _fit(self, X: Any, y: Any, family: Family, sample_weight: Any, groups: Any, **roles: Any) -> None:
-        if self.missing not in ("error", "impute"):
-            raise InputError(f"An estimator's `missing` must be 'error' or 'impute', not {self.missing!r}.")
         shared = ("penalty", "standardize", "unpenalized", "relax", "categorical", "interactions", "missing")
         options = {name: getattr(self, name) for name in (*shared, "tol", "max_iter", "solver")}
         options |= {

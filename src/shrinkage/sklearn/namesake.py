@@ -41,8 +41,8 @@ def penalty_of(estimator: Any, l1_ratio: float) -> penalties.Penalty:
     return _UnscaledElasticNet(float(l1_ratio), lower=lower)
 
 
-def options_of(estimator: Any) -> dict[str, Any]:
-    """The arguments of `shrinkage.fit` that an estimator's parameters stand for."""
+def options_of(estimator: Any, **others: Any) -> dict[str, Any]:
+    """The arguments of `shrinkage.fit` that an estimator's parameters stand for, with `others`."""
     jobs = getattr(estimator, "n_jobs", None)
     return {
         "standardize": False,
@@ -50,6 +50,7 @@ def options_of(estimator: Any) -> dict[str, Any]:
         "tol": min(max(getattr(estimator, "tol", _LOOSEST), _TIGHTEST), _LOOSEST),
         "max_iter": getattr(estimator, "max_iter", None),
         "threads": None if jobs is None else effective_n_jobs(jobs),
+        **others,
     }
 
 

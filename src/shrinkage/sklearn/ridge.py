@@ -46,7 +46,7 @@ class Ridge(linear_model.Ridge):
             if len(alphas) not in (1, targets.shape[1]):
                 raise InputError(f"y has {targets.shape[1]} targets, but `alpha` has {len(alphas)} values.")
             lambdas = alphas / (len(y) if weights is None else weights.sum())
-            options = options_of(self) | {"penalty": penalty_of(self, 0), "weights": weights}
+            options = options_of(self, penalty=penalty_of(self, 0), weights=weights)
             # Targets with the same alpha share one factorisation.
             parts = [targets] if len(lambdas) == 1 else targets.T
             paths = [fit(X, part, lambdas=one, **options) for part, one in zip(parts, lambdas, strict=True)]
@@ -96,8 +96,6 @@ class RidgeCV(linear_model.RidgeCV):
         coefs = np.zeros((len(targets), X.shape[1]))
         coefs[:, path.columns] = path.slopes[chosen, :, targets]
         set_coefficients(self, coefs, path.constants[chosen, targets], X, y)
-        if self.store_cv_results:
-            self.cv_results_ = self.cv_results_.astype(X.dtype, copy=False)
         return self
 
     def _scorer(self, weights: Array | None, metadata: dict[str, Any] | None) -> Callable[..., float]:
@@ -129,7 +127,7 @@ class RidgeCV(linear_model.RidgeCV):
             else:
                 scores = np.array([score(own.T.reshape(y.shape), y) for own in results])
         if self.store_cv_results:
-            self.cv_results_ = results.T.reshape(*y.shape, -1)
+            self.cv_results_ = results.T.reshape(*y.shape, -1).astype(X.dtype, copy=False)
         return scores
 
     def _mean_over_folds(
