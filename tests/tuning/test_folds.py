@@ -83,6 +83,12 @@ def test_labels_lose_the_rows_that_are_dropped(data):
     X, y = data
     holed, labels = np.where(np.arange(60)[:, None] == 3, np.nan, X), np.arange(60) // 12
     result = sh.cross_validate(holed, y, folds=labels, missing="drop")
+    others = (
+        sh.compare(holed, y, labels, missing="drop", n_lambdas=5),
+        sh.debias(holed, y, groups=labels, missing="drop"),
+        sh.stability_selection(holed, y, groups=labels, missing="drop", pairs=2),
+    )
+    assert all("1 incomplete row was dropped" in repr(own) for own in (result, *others))
     expected = sh.cross_validate(*(np.delete(values, 3, axis=0) for values in (X, y, labels)))
     np.testing.assert_allclose(result.mean, expected.mean)
 

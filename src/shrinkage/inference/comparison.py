@@ -26,6 +26,7 @@ from shrinkage.tuning.api import planned_problem
 from shrinkage.tuning.curve import Curve, check_rule
 from shrinkage.tuning.folds import Folding, Split, in_memory, make_splits, strata_of
 from shrinkage.tuning.metrics import Metric, as_metric
+from shrinkage.tuning.result import dropped_note
 from shrinkage.tuning.validation import Fold, defined_folds, fold_workers, in_a_fold, score_paths
 
 
@@ -169,6 +170,7 @@ class Comparison(Result):
                 f"Nested cross-validation: {self.scheme}",
                 text_table(["method", self.metric, "skill", "behind the best", "n_nonzero"], rows),
                 *(f"Left out: {method}, as {reason}." for method, reason in self.omitted.items()),
+                *dropped_note(self.models[0].training.n_dropped),
                 textwrap.fill(self.verdict, 100),
             ]
         )

@@ -27,6 +27,7 @@ from shrinkage.progress import Progress
 from shrinkage.results import Result, data_frame, text_table
 from shrinkage.threads import parallel_map, single_threaded_blas
 from shrinkage.tuning.folds import FoldPlan, in_memory, units_of
+from shrinkage.tuning.result import dropped_note
 
 ERRORS = ("model", "robust", "cluster", "serial")
 ADJUSTMENTS = ("holm", "bh")
@@ -73,6 +74,7 @@ class Debiased(Result):
     dispersion: float
     family: Family
     n_rows: int
+    n_dropped: int = 0
 
     def __post_init__(self) -> None:
         for values in (self.columns, self.estimate, self.se, self.deviations):
@@ -147,7 +149,7 @@ class Debiased(Result):
             lines.append("An infinite se marks a column that is constant, or that other columns determine.")
         if isinstance(self.family, Poisson) and self.dispersion > 1.5:
             lines.append(f"The counts vary {self.dispersion:.3g} times as much as Poisson counts would.")
-        return "\n".join(lines)
+        return "\n".join(lines + dropped_note(self.n_dropped))
 
 
 def debias(
@@ -251,6 +253,7 @@ def debias(
         dispersion=float(dispersion),
         family=problem.family.fitted(pilot.nuisance[0]),
         n_rows=problem.moments.count,
+        n_dropped=problem.n_dropped,
     )
 
 

@@ -18,6 +18,7 @@ from shrinkage.progress import Progress
 from shrinkage.results import Result, data_frame, text_table
 from shrinkage.threads import parallel_map, single_threaded_blas
 from shrinkage.tuning.folds import deal_units, in_memory, natural_number, strata_of, units_of
+from shrinkage.tuning.result import dropped_note
 from shrinkage.tuning.validation import fold_workers
 
 MOST_PAIRS = 10_000
@@ -57,6 +58,7 @@ class Stability(Result):
     scheme: str
     clusters: tuple[Array, ...]
     cluster_probability: Array
+    n_dropped: int = 0
 
     def __post_init__(self) -> None:
         for values in (self.probability, self.selected, self.cluster_probability, *self.clusters):
@@ -100,7 +102,7 @@ class Stability(Result):
                 names = [self.feature_names[j] for j in members[np.argsort(-self.probability[members])[:5]]]
                 rest = f" and {len(members) - 5} more" * (len(members) > 5)
                 lines.append(f"{probability:.2f} for any of the correlated {', '.join(names)}{rest}")
-        return "\n".join(lines)
+        return "\n".join(lines + dropped_note(self.n_dropped))
 
 
 def stability_selection(
@@ -203,6 +205,7 @@ def stability_selection(
         scheme=f"halves of the {units}" + (f" in blocks of {block}" if block else ""),
         clusters=tuple(clusters[position] for position in order),
         cluster_probability=shares[order],
+        n_dropped=problem.n_dropped,
     )
 
 

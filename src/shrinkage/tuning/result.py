@@ -17,6 +17,11 @@ from shrinkage.tuning.folds import Folding, Split
 __all__ = ["RULES", "CrossValidation", "Curve", "choose"]
 
 
+def dropped_note(count: int) -> list[str]:
+    """A line for a summary, if incomplete rows were left out."""
+    return [f"{count:,} incomplete row{'s were' if count > 1 else ' was'} dropped."] * (count > 0)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation(Curve, Result):
     """Held-out scores along a path.
@@ -138,7 +143,7 @@ class CrossValidation(Curve, Result):
         title = f"Cross-validation of a {path.family.name} {path.penalty.name} path: {self.scheme}"
         if not (self.converged & np.isfinite(self.mean)).any():
             return f"{title}; no lambda is certified"
-        lines = [title]
+        lines = [title, *dropped_note(path.training.n_dropped)]
         if self.candidates:
             setting = ", ".join(f"{name} {value:g}" for name, value in self.setting.items())
             lines.append(f"best of {len(self.candidates)} settings: {setting}")
