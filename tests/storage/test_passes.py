@@ -1,6 +1,7 @@
 """How often the rows are read, and what is held meanwhile."""
 
 import threading
+import time
 import tracemalloc
 
 import numpy as np
@@ -101,7 +102,7 @@ def test_budgets_are_read_as_people_write_them():
 def test_fits_of_unequal_length_share_every_pass():
     batches = []
     shared = sharing.SharedPasses(lambda jobs: batches.append(sorted(jobs)) or [-job for job in jobs])
-    assert shared.map(lambda count: [shared.submit(count) for _ in range(count)], [3, 0, 1]) == [
+    assert shared.map(lambda count: [shared.submit(count) for _ in range(count)], [3, 0, 1], 1) == [
         [-3] * 3,
         [],
         [-1],
@@ -111,7 +112,22 @@ def test_fits_of_unequal_length_share_every_pass():
 
 def test_more_fits_than_threads_take_turns():
     shared = sharing.SharedPasses(list)
-    assert shared.map(shared.submit, range(100)) == list(range(100))
+    assert shared.map(shared.submit, range(100), 2) == list(range(100))
+
+
+def test_fits_keep_to_the_threads_allowed():
+    shared, computing, seen = sharing.SharedPasses(list), set(), []
+
+    def fit(item):
+        for _ in range(3):
+            computing.add(item)
+            time.sleep(0.001)
+            seen.append(len(computing))
+            computing.remove(item)
+            shared.submit(item)
+
+    shared.map(fit, range(8), 2)
+    assert max(seen) <= 2
 
 
 @pytest.mark.parametrize("where", ["fit", "pass"])
@@ -122,7 +138,7 @@ def test_a_failure_ends_every_fit(where):
 
     shared, before = sharing.SharedPasses(lambda jobs: [1 / job for job in jobs]), threading.active_count()
     with pytest.raises(ZeroDivisionError):
-        shared.map(fit, range(40))
+        shared.map(fit, range(40), 2)
     assert threading.active_count() <= before
 
 
@@ -134,4 +150,4 @@ def test_a_fit_that_is_held_up_by_another_cannot_stop_the_passes(monkeypatch):
         with lock:
             return shared.submit(item)
 
-    assert shared.map(fit, [1, 2, 3]) == [1, 2, 3]
+    assert shared.map(fit, [1, 2, 3], 1) == [1, 2, 3]

@@ -114,7 +114,7 @@ class StreamedDesign(Design):
     def map_folds(
         self, function: Callable[[Item], Result], folds: Sequence[Item], threads: int
     ) -> list[Result]:
-        return self.stream.shared.map(function, folds)
+        return self.stream.shared.map(function, folds, self.threads)
 
     def head(self) -> Block:
         head, fills = self.stream.head(), self.view.fills

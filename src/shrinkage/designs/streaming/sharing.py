@@ -30,16 +30,32 @@ class SharedPasses:
         if inbox is None:
             return self._run([job])[0]
         answer: Future[Any] = Future()
+        self._yield_core()
         inbox.put((job, answer))
-        return answer.result()
+        result = answer.result()
+        self._take_core()
+        return result
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """Apply `function` to all items at once."""
+    def _take_core(self) -> None:
+        self._local.has_core = self._local.cores.acquire(timeout=_PATIENCE_SECONDS)
+
+    def _yield_core(self) -> None:
+        if self._local.has_core:
+            self._local.has_core = False
+            self._local.cores.release()
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+        """Apply `function` to all items at once. Between passes, at most `threads` of them compute."""
+        cores = threading.Semaphore(threads)
         inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
         def work(item: Item) -> Result:
-            self._local.inbox = inbox
-            return function(item)
+            self._local.inbox, self._local.cores = inbox, cores
+            self._take_core()
+            try:
+                return function(item)
+            finally:
+                self._yield_core()
 
         waiting: list[tuple[Any, Future[Any]]] = []
         with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
