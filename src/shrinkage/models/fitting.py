@@ -39,7 +39,7 @@ def fit_path(
         problem = _second_stage(problem, penalty)
     solver = problem.solver
     grid = solver.grid(n_lambdas) if lambdas is None else lambdas
-    dense = np.count_nonzero(solver.terms.smooth)
+    dense = int(np.count_nonzero(solver.terms.smooth))
     require_memory(4 * len(grid) * dense, f"A path of {dense:,} non-zero coefficients", "Use fewer lambdas.")
     return Path.of(problem, solver.solve(grid, stop_early=lambdas is None, advance=advance))
 

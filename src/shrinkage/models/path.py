@@ -298,8 +298,8 @@ class Path(Result):
         table, failed = self._table(), int((~self.converged).sum())
         shown = np.unique(np.linspace(0, len(self) - 1, 8).round().astype(int))
         lines = [
-            f"{self.family.name} {self.penalty.name} path: {len(self)} lambdas, {self.training.n_rows:,} rows, "
-            f"{len(self.training.deviations):,} columns; "
+            f"{self.family.name} {self.penalty.name} path: {len(self)} lambdas, "
+            f"{self.training.n_rows:,} rows, {len(self.training.deviations):,} columns; "
             + f"relaxed with blend {self.blend:g}; " * (self.blend < 1)
             + (f"{failed} NOT certified" if failed else "all certified"),
             text_table(list(table), [[values[row].item() for values in table.values()] for row in shown]),

@@ -1,4 +1,4 @@
-"""Terms that act on the length of a group of coordinates: the group lasso, and selection shared by outputs."""
+"""Terms that act on the length of a group of coordinates: the group lasso, and shared selection."""
 
 from dataclasses import dataclass, replace
 
@@ -83,7 +83,7 @@ class GroupTerms(Terms):
         weights = np.where(self.group_weights > 0, self.group_weights, 1.0)
         if not self.within:
             return (self._lengths(pulls) / weights).take(self.group_of, axis=1) * self.movable
-        # |(pull - lambda * single)+| - lambda * weight is convex and falls, so Newton's method rises to its root.
+        # |(pull - lambda * single)+| - lambda * weight is convex and falls: Newton rises to its root.
         single, entry = self.within * self.l1 / self.units, np.zeros((len(pulls), len(weights)))
         for _ in range(100):
             excess = np.maximum(pulls - entry.take(self.group_of, axis=1) * single, 0)

@@ -53,7 +53,7 @@ def _fade(size: float, threshold: float, shape: tuple) -> float:
 def _shrink(
     penalty: Array, members: Array, first: int, last: int, lambda_: float, joint: float, x: Array
 ) -> None:
-    """Replace z in `x[first:last]` by the minimiser of `sum(h x^2 / 2 - z x)` plus one group's convex penalty.
+    """Replace z in `x[first:last]` by the minimiser of `sum(h x^2 / 2 - z x)` plus a convex group penalty.
 
     At length r it is `x_j = z_j r / (h_j r + joint u_j^2)`, clipped; Newton's method finds the r that fits.
     """
@@ -211,7 +211,7 @@ def _examine(
     penalty: Array, members: Array, starts: Array, shape: tuple, point: Array, slopes: Array, free: Array,
     owners: Array, sizes: Array, visit: Array,
 ) -> tuple:  # fmt: skip
-    """List the `free` coordinates, their groups and the objective's `slopes` in them, and mark whom to `visit`.
+    """List the `free` coordinates, their groups and the objective's `slopes`, and mark whom to `visit`.
 
     Returns their count and the largest violations among them and among the others.
     """
@@ -313,7 +313,7 @@ def _attempt(
 
 @callee
 def _record(point: Array, start: Array, history: Array, slot: int) -> None:
-    """Note a sweep from `start` to `point`, and in `slot`, unless that is -1, how it differs from the last."""
+    """Note a sweep from `start` to `point`, and in `slot`, unless that is -1, its change from the last."""
     last = len(history) - 1
     for side in range(3):
         for j in range(uint64(point.shape[1])):
@@ -384,10 +384,10 @@ def _factorise(
             if length == 0 or threshold == 0:
                 continue
             while end < size and owners[end] == group:
-                end += uint64(1)
+                end += uint64(1)  # type: ignore[assignment]
             if a == 0 or owners[a - uint64(1)] != group:
                 # A length bends only across its direction. But a group that is pushed towards zero is given
-                # the curvature along it that lands it there, as in primal-dual methods; at the optimum that is 0.
+                # the curvature along it that lands it there, as in primal-dual methods. At the end it is 0.
                 along = 0.0
                 for b in range(a, end if end > a + uint64(1) else a):
                     along += slopes[b] * point[0, free[b]] / length**2
@@ -415,7 +415,7 @@ def _factorise(
 def _newton(
     model: Quadratic, penalty: Array, members: Array, starts: Array, shape: tuple,
     point: Array, trial: Array, count: int, free: Array, owners: Array, sizes: Array, factor: Array,
-    step: Array, image: Array, own: bool,
+    step: Array, image: Array, own: bool, radius: float,
 ) -> int:  # fmt: skip
     """Turn the slopes in `step` into a Newton step, and search along it as far as the first kink or bound.
 
@@ -427,18 +427,20 @@ def _newton(
         for b in range(a + one, size):
             step[b] -= value * factor[a * size + b]
     for back in range(size):
-        a = size - one - back
+        a = size - one - back  # type: ignore[assignment]
         value = -step[a]
         for b in range(a + one, size):
             value -= factor[a * size + b] * step[b]
         step[a] = value / factor[a * size + a]
     for j in range(len(image)):
         image[j] = 0.0
+    longest = np.inf
     for i in range(count):
+        longest = min(longest, 2 * radius / abs(step[i]))
         _push(model, free[i], step[i], image)
     _flush(model, image)
 
-    # `stopped` is the first coordinate to meet a kink or a bound, or the last one of a group that passes zero.
+    # `stopped` is the first coordinate to meet a kink or a bound, or the last of a group that passes zero.
     reach, stopped, stop, whole, along = np.inf, 0, 0.0, False, 0.0
     for i in range(count):
         j, group = free[i], owners[i]
@@ -454,8 +456,8 @@ def _newton(
                 reach, stopped, whole = -(sizes[group] ** 2) / along, i, True
             along = 0.0
 
-    # Halve until the objective falls; a tangent's step is too short, so that is doubled while it does.
-    length, taken = min(1.0, reach), 0.0
+    # Shorten until the objective falls; a tangent's step is too short, so that is doubled while it does.
+    length, taken = min(1.0, reach, longest), 0.0
     for _ in range(16):
         for j in range(len(image)):
             trial[0, j], trial[1, j] = point[0, j], point[1, j] + (length - taken) * image[j]
@@ -477,7 +479,7 @@ def _newton(
                 return 1
             if own or length < 1:
                 return 0
-            length, taken = min(2 * length, reach), length
+            length, taken = min(2 * length, reach, longest), length
         elif taken > 0:
             break
         else:
@@ -498,6 +500,16 @@ def _extrapolate(points: Array, lambdas: Array, index: int, known: int, trial: A
         for side in range(2):
             for j in range(uint64(trial.shape[1])):
                 trial[side, j] += weight * points[a, side, j]
+
+
+@callee
+def _extent(penalty: Array, point: Array, with_gradient: bool) -> float:
+    """The largest coefficient, to which a typical step down the gradient may be added."""
+    largest, steepest, curvature = 0.0, 0.0, 0.0
+    for j in range(uint64(point.shape[1])):
+        largest, steepest = max(largest, abs(point[0, j])), max(steepest, abs(point[1, j]))
+        curvature += penalty[CURVATURE, j]
+    return largest + with_gradient * steepest * point.shape[1] / curvature
 
 
 @kernel
@@ -525,11 +537,13 @@ def descend(
             if known > 1:
                 _extrapolate(points, lambdas, index, known, trial)
                 _attempt(model, penalty, members, starts, shape, point, trial)
-        # Of the last Newton step: how it ended, the violation before it, and whether its factor was the true one.
+        # Of the last Newton step: how it ended, the violation before it, and whether it was the true one.
         outcome, before, own = -1, np.inf, True
         # The sweeps' cost since then, and whether the last iteration was one.
         spent, patience, linked = 0.0, 1.0, False
         best, idle = np.inf, 0
+        # With no penalty far out, the model of a flattening loss may fall for ever: hand it back in time.
+        radius = 30 * _extent(penalty, point, np.bool_(True)) if taper[2] else np.inf
         memory[EAGER] = max(memory[EAGER] - 1, 0)
         memory[STORED] *= chain
         while memory[ITERATIONS] < most and idle < 4:
@@ -539,7 +553,7 @@ def descend(
             worst = max(inside, outside)
             if before < np.inf:
                 memory[TRUSTED], before = own and inside < 0.4 * before, np.inf
-            if not worst > tolerance:
+            if not worst > tolerance or (taper[2] and _extent(penalty, point, np.bool_(False)) > radius):
                 break
             if worst < best:
                 best, idle = worst, 0
@@ -551,28 +565,21 @@ def descend(
             for i in range(count if same else 0):
                 same = same and free[i] == factored[i]
             cost = 1.0 * count * (rows + 2 * count) + (0.0 if same else count * count * (15 + count / 25))
-            due = spent >= cost * patience * (0.2 if memory[EAGER] else 1.0) or (same and inside > outside)
+            # A factor of all coordinates is likely to serve many lambdas.
+            share = 0.2 if memory[EAGER] or count == total else 1.0
+            due = spent >= cost * patience * share or (same and inside > outside)
             if (due or outcome == 1) and count <= largest and inside > tolerance:
                 if not same:
                     own = _factorise(
-                        model.hessian,
-                        penalty,
-                        shape,
-                        point,
-                        slopes,
-                        count,
-                        free,
-                        owners,
-                        sizes,
-                        factor,
+                        model.hessian, penalty, shape, point, slopes, count, free, owners, sizes, factor,
                         arguments,
-                    )
+                    )  # fmt: skip
                     memory[FACTORED], memory[EAGER] = count, 2 if spent >= cost * patience else memory[EAGER]
                     for i in range(count):
                         factored[i] = free[i]
                 outcome = _newton(
                     model, penalty, members, starts, shape, point, trial, count, free, owners,
-                    sizes, factor, slopes, x, own,
+                    sizes, factor, slopes, x, own, radius,
                 )  # fmt: skip
                 if outcome < 0 or not own:  # near a saddle, sweeps do as well for less
                     patience, idle = min(2 * patience, 8.0), idle + (outcome < 0)

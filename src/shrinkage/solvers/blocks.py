@@ -104,7 +104,7 @@ def _from_columns(descent: ColumnDescent, terms: GroupTerms) -> tuple[Quadratic,
             level = scipy.sparse.coo_array(([1.0], ([block.shape[0] - 1], [0])))
             block = scipy.sparse.hstack([block, level])
         blocks.append(block * np.sqrt(output.total))
-        signs += [np.ones(len(output.weights)), [-1.0, 1.0]]
+        signs += [np.ones(len(output.weights)), np.array([-1.0, 1.0])]
         coordinates += [output.slopes, output.intercept]
     matrix = scipy.sparse.block_diag(blocks, format="csc")[:, np.argsort(np.concatenate(coordinates))]
     sign, sizes = np.concatenate(signs)[matrix.indices], np.abs(matrix.data)

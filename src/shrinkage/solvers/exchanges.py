@@ -1,8 +1,8 @@
-"""What a quadratic loses or gains when a block of coordinates is added, dropped or swapped, all others refitted.
+"""What a quadratic loses or gains when a block of coordinates is added, dropped or swapped, with a refit.
 
-It is the sweep operator. With A the chosen coordinates and O the others, the table holds -H_AA^-1, H_AA^-1 H_AO
-and the Schur complement of H_AA; the side holds the coefficients in A and the negative gradient in O.
-Sweeping block j in or out changes the quadratic by `-side_j' table_jj^-1 side_j / 2`.
+It is the sweep operator. With A the chosen coordinates and O the others, the table holds -H_AA^-1,
+H_AA^-1 H_AO and the Schur complement of H_AA; the side holds the coefficients in A and minus the gradient
+in O. Sweeping block j in or out changes the quadratic by `-side_j' table_jj^-1 side_j / 2`.
 """
 
 import numpy as np
@@ -24,8 +24,8 @@ class Exchanges:
     """The table about one fit. `coefs`, `gradient` and `bounds` are (blocks, block size, responses)."""
 
     def __init__(
-        self, hessian: Array, coefs: Array, gradient: Array, chosen: Array, bounds: tuple[Array, Array] | None,
-        floor: float,
+        self, hessian: Array, coefs: Array, gradient: Array, chosen: Array,
+        bounds: tuple[Array, Array] | None, floor: float,
     ) -> None:  # fmt: skip
         self.chosen, self.bounds, self.width = chosen.copy(), bounds, coefs.shape[1]
         # The floor keeps the table finite where columns are collinear; they then promise no gain.
@@ -61,7 +61,7 @@ class Exchanges:
         return self._changes(self._blocks[each, each], self.side, each)
 
     def swaps(self, drops: Array) -> tuple[Array, Array, Array]:
-        """Of `drops` as many as are affordable, the blocks not chosen, and each one's change after each drop."""
+        """The `drops` that are affordable, the blocks not chosen, and each one's change after each drop."""
         adds, blocks = np.flatnonzero(~self.chosen), self._blocks
         drops = drops[: 8 + int(_SWAP_CELLS / (1 + len(adds) * self.width**2 * self.side[0].size))]
         across = blocks[drops[:, None], adds]

@@ -13,7 +13,8 @@ from shrinkage.solvers.inner import InnerSolver
 from shrinkage.solvers.ridge import eigen
 from shrinkage.threads import check_cancelled
 
-_MOST_ITERATIONS = 20_000
+_MOST_ITERATIONS = 5000
+_MOST_TANGENTS = 200
 # Iterations between two looks at the violation.
 _STRIDE = 10
 
@@ -43,12 +44,12 @@ def multiply(matrix: Array, vectors: Array) -> Array:
 
 
 class Fista(InnerSolver):
-    """Accelerated proximal gradient (Beck and Teboulle 2009), restarted whenever the momentum points uphill."""
+    """Accelerated proximal gradient (Beck and Teboulle 2009), restarted when the momentum points uphill."""
 
     def __init__(self, product: Callable[[Array], Array], size: int, max_iter: int | None) -> None:
         self.product, self.most = product, max_iter or _MOST_ITERATIONS
         # The power method approaches the largest eigenvalue from below; `solve` raises the guess if need be.
-        vector, self.curvature = np.random.default_rng(0).standard_normal((1, size)), 1.0
+        vector = np.random.default_rng(0).standard_normal((1, size))
         for _ in range(12):
             vector = product(vector / (np.linalg.norm(vector) or 1.0))
         self.curvature = 1.05 * float(np.linalg.norm(vector)) or 1.0
@@ -115,18 +116,19 @@ class Admm(InnerSolver):
                 before, sparse = sparse, proximal(overshot + dual / rho, lambdas[rows] / rho[:, 0])
                 dual += rho * (overshot - sparse)
             coefs[rows], gradients[rows] = sparse, slope + multiply(self.hessian, sparse - start)
-            # Balance the disagreement of the two copies against the movement, ever more rarely so that it settles.
+            # Balance the disagreement of the two copies against the movement; ever more rarely, to settle.
             if np.sqrt(done // _STRIDE).is_integer():
                 apart, moved = (np.linalg.norm(sparse - other, axis=1) + 1e-300 for other in (smooth, before))
-                rho *= np.clip(np.sqrt(apart / moved), 0.3, 3)[:, None]
+                rho *= np.clip(np.sqrt(apart) / np.sqrt(moved), 0.3, 3)[:, None]
                 rho = np.clip(rho, 1e-6 * typical, 1e3 * typical)
 
 
 class Reweighted(InnerSolver):
     """Serves SCAD and MCP with a solver for convex terms, by solving one tangent after another."""
 
-    def __init__(self, convex: InnerSolver, max_iter: int | None) -> None:
-        self.convex, self.most = convex, max_iter or 1000
+    def __init__(self, convex: Fista | Admm, max_iter: int | None) -> None:
+        self.convex, self.most = convex, max_iter or _MOST_TANGENTS
+        convex.most = max_iter or _MOST_TANGENTS
 
     def solve(
         self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool

@@ -51,7 +51,7 @@ def knots(solver: PathSolver) -> Iterator[Solution]:
             hessian = objective.hessian(np.zeros(len(coordinates)), 0.0, known=hessian)
         lambdas, coefs = _run(
             hessian, terms.l1[coordinates], last.on(coordinates)[0], gradient[coordinates], last.lambdas[0],
-            gap, max(_KNOTS, int(1e9 / len(hessian) ** 2) if len(hessian) > 200 else 400) if whole else length,
+            gap, min(max(_KNOTS, int(1e9 / len(hessian) ** 2)), 400) if whole else length,
         )  # fmt: skip
         if not len(lambdas):
             return
@@ -83,7 +83,7 @@ def _run(
     """The next `most` knots of the working set, or all that remain, and the coefficients at them."""
     order = np.argsort(-np.where(l1 == 0, np.inf, np.abs(coef)), kind="stable")
     size, count = int(np.count_nonzero((coef != 0) | (l1 == 0))), len(coef)
-    rows = np.empty((min(size + most + 50, count), count))
+    rows = np.empty((count, count))
     if size:
         block = hessian[order[:size]].take(order, axis=1)
         # Only unpenalised columns can be collinear here, and they get a floor.
@@ -165,9 +165,10 @@ def _follow(
             for direction in (-1.0, 1.0):
                 speed = l1[j] + direction * rate[j]
                 room = lambda_ * l1[j] - direction * gradient[j]
-                if speed > 1e-9 * l1[j] and room < fall * speed and not barred[j]:
-                    if order[j] != left or direction == sign[j]:
-                        fall, event, side = max(room / speed, 0.0), j, -direction
+                # A column that has just left may return only with the other sign.
+                allowed = not barred[j] and (order[j] != left or direction == sign[j])
+                if speed > 1e-9 * l1[j] and room < fall * speed and allowed:
+                    fall, event, side = max(room / speed, 0.0), j, -direction
         if fall > lambda_ - 1e3 * gap:
             fall, event = lambda_, -1
         if event >= size:
@@ -192,7 +193,7 @@ def _follow(
             lambdas[found - 1] = lambda_
             for j in range(count):
                 coefs[found - 1, order[j]] = coef[j]
-        if event < 0 or found == len(lambdas) or (size == len(rows) and event == size):
+        if event < 0 or found == len(lambdas):
             return found
         if event == size:
             new, source, inverse = rows[size], hessian[order[size]], 1 / np.sqrt(pivot)

@@ -157,11 +157,12 @@ class _Search:
 
 
 def _moves(model: Exchanges, prices: Array, slack: float, doubt: float, most: int) -> list[tuple[int, ...]]:
-    """The blocks to toggle for the `most` best moves that would pay if the model erred by the factor `doubt`."""
+    """The blocks to toggle in the `most` best moves that pay if the model errs by the factor `doubt`."""
     singles = model.singles()
     net = np.where(model.chosen, singles - prices, singles + prices)
     hoped = np.where(model.chosen, singles / doubt - prices, singles * doubt + prices)
     paying = np.flatnonzero((hoped < -slack) & (prices > 0))
+    moves: list[tuple[float, tuple[int, ...]]]
     moves = [(net[block], (block,)) for block in paying[np.argsort(net[paying])[:most]]]
     if len(moves) < most or moves[0][0] >= 0:
         drops = np.flatnonzero(model.chosen & (prices > 0))
