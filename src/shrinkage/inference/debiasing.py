@@ -215,15 +215,18 @@ def debias(
         unit = problem.weight_unit if frequency_weights else 1.0
         copies = design.response.weights[used] * unit if frequency_weights else None
         folds = "blocked" if errors == "serial" else int(np.clip(units.max() + 1, 2, 10))
-        pilot, method = fit_pilot(problem, method, copies, FoldPlan(folds, groups, seed=seed))
+        method, pilot, noise = fit_pilot(problem, method, copies, FoldPlan(folds, groups, seed=seed))
 
         local = Linearization(pilot, everything=method == "classical")
         known = np.isin(chosen, local.columns)
         targets = np.searchsorted(local.columns, chosen[known])
         source = Nodewise(local, len(targets)) if method == "nodewise" else Exact(local)
         fitted = source.root.shape[1] if isinstance(source, Exact) else len(local.support)
+        pearson = local.pearson
+        if noise is not None:
+            pearson, fitted = noise.deviance[0] * problem.moments.weight, noise.n_nonzero[0]
         spare = max(row_count(problem, frequency_weights) - fitted - problem.intercept, 1)
-        dispersion = unit * local.pearson / spare
+        dispersion = unit * pearson / spare
         dispersed = isinstance(problem.family, DISPERSED)
         counts = isinstance(problem.family, Poisson)
         if counts and by_default and groups is None and chdtrc(spare, spare * dispersion) < 1e-3:

@@ -1,5 +1,7 @@
 """The fit from which de-biasing starts."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from shrinkage.arrays import Array
@@ -20,8 +22,17 @@ _EVENTS_PER_COLUMN = 10
 _PER_DECADE = 16
 
 
-def fit_pilot(problem: Problem, method: str, copies: Array | None, plan: FoldPlan) -> tuple[Path, str]:
-    """A path of one fit, and the method that it is for. `copies` are frequency weights, if any."""
+class Pilot(NamedTuple):
+    """The fits that a method needs, each a path of one lambda."""
+
+    method: str
+    start: Path
+    # For a Gaussian lasso, a less shrunk fit, whose residuals give the noise variance.
+    noise: Path | None = None
+
+
+def fit_pilot(problem: Problem, method: str, copies: Array | None, plan: FoldPlan) -> Pilot:
+    """Choose the method, if it is "auto", and fit. `copies` are frequency weights, if any."""
     columns, distinct = int(problem.solver.terms.movable.sum()), problem.moments.count
     rows = distinct if copies is None else copies.sum()
     if method == "classical" and (columns >= rows or columns > distinct):
@@ -35,13 +46,13 @@ def fit_pilot(problem: Problem, method: str, copies: Array | None, plan: FoldPla
     if method == "classical" or (method == "auto" and classical and columns <= distinct):
         path = fit_path(problem, np.zeros(1))
         if path.converged[0]:
-            return path, "classical"
+            return Pilot("classical", path)
         if method == "classical":
             reason = (
                 "is not certified" if path.finite[0] else "does not exist: the columns separate the response"
             )
             raise InputError(f"The unpenalised fit {reason}. Use `method='auto'`.")
-    return _lasso(problem, plan), "nodewise"
+    return _lasso(problem, plan)
 
 
 def _events(problem: Problem, copies: Array | None) -> float:
@@ -56,7 +67,7 @@ def _events(problem: Problem, copies: Array | None) -> float:
     return float(counts @ (y[int(isinstance(problem.family, Cox))] > 0))
 
 
-def _lasso(problem: Problem, plan: FoldPlan) -> Path:
+def _lasso(problem: Problem, plan: FoldPlan) -> Pilot:
     """The one-standard-error lasso. Each noise column that a smaller lambda lets in biases the others."""
     metric, splits = as_metric(None, problem.family), make_splits(problem, plan)
     for decades in (1, 2, 4):  # small lambdas cost the most, so they wait until the curve calls for them
@@ -72,9 +83,11 @@ def _lasso(problem: Problem, plan: FoldPlan) -> Path:
             break
     reached = slice(curve.index("min") + 2)
     warn_uncertified(grid[reached], curve.converged[reached], finite[reached], " in the lasso or its folds")
-    path = Path.of(problem, path.solution(curve.index("1se")))
-    if isinstance(problem.family, Binomial | Poisson):
-        # With no dispersion to absorb it, shrinkage would misjudge the variances.
-        refit = path.relaxed(0.0)
-        return refit if refit.converged[0] else path
-    return path
+    start = Path.of(problem, path.solution(curve.index("1se")))
+    if problem.family.quadratic:
+        # The shrinkage of `start` is projected out of each estimate, so it should not count as noise.
+        return Pilot("nodewise", start, Path.of(problem, path.solution(curve.index("paired-1se"))))
+    # With no dispersion to absorb it, shrinkage would misjudge the variances.
+    if isinstance(problem.family, Binomial | Poisson) and (refit := start.relaxed(0.0)).converged[0]:
+        return Pilot("nodewise", refit)
+    return Pilot("nodewise", start)
