@@ -54,7 +54,7 @@ def load(typing: Any, array: Any, row: Any) -> Any:
     """Row `row` of an array from `aligned_zeros`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_row(context, builder, array, *arguments, row), align=4)
+        return builder.load(_row(context, builder, array, arguments[0], arguments[1], row), align=4)
 
     return Lanes(array.dtype)(array, row), generate
 

@@ -96,7 +96,8 @@ class MemoryDesign(Design):
     def narrowed(self, columns: Array) -> "MemoryDesign":
         x, view = self.x, copy(self)
         view.narrow_columns = columns
-        if not self.sparse and 2 * len(columns) > self.n_columns:
+        # Each fold in progress holds a copy, and two while it changes, so a large one is not made.
+        if not self.sparse and (2 if x.size < 1 << 22 else 4) * len(columns) > self.n_columns:
             view.narrow = None
         elif self.sparse or self.narrow is None or not len(self.narrow_columns):
             view.narrow = take_columns(x, columns)

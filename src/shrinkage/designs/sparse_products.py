@@ -20,8 +20,8 @@ class Compressed(NamedTuple):
     @classmethod
     def of(cls, x: Array) -> "Compressed":
         """The arrays of a CSC or CSR matrix. Unsigned indices spare Numba's checks for negative ones."""
-        indices = np.require(x.indices, np.int32, "CW").view(np.uint32)
-        return cls(x.indptr.astype(np.uint64), indices, np.require(x.data, np.float64, "CW"))
+        indices = plain(x.indices.astype(np.int32, copy=False)).view(np.uint32)
+        return cls(x.indptr.astype(np.uint64), indices, plain(x.data))
 
 
 def combine_columns(x: Array, coefs: Array) -> Array:

@@ -120,8 +120,12 @@ class Family:
         return self.saturated(response.y) @ response.weights
 
     def curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
-        """The weighted second derivative (outputs, rows) at one `eta`; if `coupled`, a diagonal stand-in."""
+        """The weighted second derivative (outputs, rows) at one `eta`; if `coupled`, its main part."""
         raise NotImplementedError
+
+    def stand_in(self, eta: Array, response: Response, nuisance: float) -> Array:
+        """The diagonal curvature that best imitates the true one."""
+        return self.curvature(eta, response, nuisance)
 
     def hessian(
         self, eta: Array, response: Response, vectors: Array, columns: Array, outputs: Array

@@ -147,6 +147,10 @@ class Multinomial(Family):
         shares = self.mean(eta)
         return shares * (1 - shares) * response.weights
 
+    def stand_in(self, eta: Array, response: Response, nuisance: float) -> Array:
+        # With equal shares, the Hessian along any contrast of the classes is its diagonal times K / (K - 1).
+        return self.curvature(eta, response, nuisance) * (self.n_outputs / (self.n_outputs - 1))
+
     def hessian(
         self, eta: Array, response: Response, vectors: Array, columns: Array, outputs: Array
     ) -> Array:

@@ -161,6 +161,13 @@ class Cox(Family):
     def curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
         return self._expected(*self.risks(eta, response)[1:], response)[None]
 
+    def stand_in(self, eta: Array, response: Response, nuisance: float) -> Array:
+        # The true diagonal, which is far below the expected events for a row that dominates its risk sets.
+        sets, (_, risks, denominators) = self.risk_sets(response), self.risks(eta, response)
+        expected = self._expected(risks, denominators, response)
+        squares = sets.over_events(sets.weight[:, None] / np.maximum(denominators, 1e-140) ** 2)[:, 0]
+        return np.maximum(expected - squares * (risks[:, 0] * response.weights) ** 2, 1e-3 * expected)[None]
+
     def hessian(
         self, eta: Array, response: Response, vectors: Array, columns: Array, outputs: Array
     ) -> Array:

@@ -215,8 +215,8 @@ def _drop(factor: Array, order: Array, ridge: Array, size: int, position: int, v
 def _solve(
     hessian: Array, factor: Array, order: Array, ridge: Array, size: int, ranking: Array,
     l1: Array, l2: Array, lower: Array, upper: Array,
-    coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool, backwards: bool, first: int, stop: int,
-    work: Array, integers: Array, arguments: Array, scalars: Array,
+    coefs: Array, gradients: Array, lambdas: Array, tolerances: Array,
+    chain: bool, backwards: bool, first: int, stop: int, work: Array, integers: Array, arguments: Array, scalars: Array,
 ) -> int:  # fmt: skip
     count = len(hessian)
     forward, residual, step, moved, violation, sign = work[0], work[1], work[2], work[3], work[4], work[5]

@@ -78,7 +78,13 @@ def converge(
         rows, forced = (pending & (batch.rounds < limit)).nonzero()[0], None
         if not len(rows):
             return pending & False if search is None else search.moved
-        if may_shorten and search is not None and search.steps >= _PATIENCE and len(rows) > 3:
+        if (
+            may_shorten
+            and not working.follows
+            and search is not None
+            and search.steps >= _PATIENCE
+            and len(rows) > 3
+        ):
             batch.keep(rows[1] + 1)
             return search.moved[: rows[1] + 1] | converge(working, batch)
         search = search or _Search(working, batch)
@@ -106,6 +112,8 @@ class _Search:
         # The pull between a nuisance parameter and the coefficients yields only to acceleration.
         if batch.nuisance_sums is not None and self.steps < self.refreshed_at + 4:
             return
+        if working.follows and batch.nuisance_sums is None:
+            return
         if working.solver is not None and remaining <= 5 + 1.5 * _hessian_cost(working, len(rows)):
             return
         # The first ones are for the middle of the batch. After that the leading lambda gets them, so that at
@@ -113,6 +121,7 @@ class _Search:
         place = 0 if self.refreshes > 1 else len(rows) // 2
         pivot, quadratic = rows[place], working.objective.family.quadratic
         working.precise |= self.refreshes > (1 if quadratic else 3 + len(self.merits) // 4)
+        working.descent_failed |= working.descending and self.refreshes > 1 + len(working.coordinates) // 1000
         working.refresh(batch.coefs[pivot], batch.nuisance[pivot])
         self.refreshes, self.refreshed_at = self.refreshes + 1, self.steps
         self.anderson.forget(slice(None))
@@ -127,7 +136,9 @@ class _Search:
         working.solver.solve(
             terms, trial, slopes, lambdas, inner_tolerances(working, batch.targets[rows], distances), False
         )
-        if not working.objective.family.quadratic and terms.convex:
+        family = working.objective.family
+        exact_model = family.quadratic or (working.follows and batch.nuisance_sums is None)
+        if terms.convex and not exact_model:
             trial, nuisance = self._accelerate(rows, starts, trial, slopes - gradients, nuisance)
         lengths = self.lengths[rows]
         if lengths.min() < 1:
@@ -165,6 +176,9 @@ class _Search:
         image = -sums[rows, 0] * moving / self.working.objective.moments.weight
         joint = np.column_stack([trial, nuisance])
         self.anderson.mix(rows, np.column_stack([starts, present]), joint, np.column_stack([images, image]))
+        # Where a branch of optima has just ended, mixing leads back to its ghost; stride away from it instead.
+        back = (joint[:, -1] - present) * (nuisance - present) < 0
+        joint[back] = np.column_stack([trial, nuisance * np.clip(nuisance / present, 0.5, 1)])[back]
         return joint[:, :-1].copy(), np.where(moving, joint[:, -1], present)
 
 

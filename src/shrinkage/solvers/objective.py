@@ -223,11 +223,11 @@ class GramObjective(Objective):
     def evaluate(self, coefs: Array, nuisance: Array, full: bool = False) -> Evaluation:
         count, outputs = len(coefs), self.n_outputs
         if self.everything and outputs == 1 and self.coordinates[-1] == self.n_columns:
-            spread, rows = coefs.copy(), slice(None)
+            spread = coefs.copy()
         else:
             spread = np.zeros((count, outputs, len(self.columns) + 1))
             spread[:, self.outputs, self.places] = coefs
-            rows = slice(None) if self.everything else np.concatenate([self.columns, [self.n_columns]])
+        rows: Array = slice(None) if self.everything else np.concatenate([self.columns, [self.n_columns]])
         spread = spread.reshape(count, outputs, -1)
         spread[:, :, -1] -= self.origin
         gradients = (spread.reshape(count * outputs, -1) @ self.gram[rows]).reshape(count, outputs, -1)

@@ -10,6 +10,11 @@ from shrinkage.solvers.inner import InnerSolver
 
 # Eigenvalues below this share of the largest are rounding error.
 _RANK_CUTOFF = 1e-14
+# An eigendecomposition costs about as much as this many Cholesky factors.
+_FEW = 30
+# A factor serves the lambdas down to its own divided by this; their error at least halves in each iteration.
+_SHARED = 2.0
+_KEPT_NUMBERS = 3e7
 
 
 def eigen(matrix: Array) -> tuple[Array, Array]:
@@ -40,6 +45,7 @@ class RidgeSolver(InnerSolver):
         self.l2 = terms.l2[:: self.outputs]
         self.metric = terms.metric[:: self.outputs]
         self.penalized = self.l2 > 0
+        self.factors: dict[float, Array] = {}
 
     def solve(
         self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool
@@ -59,11 +65,10 @@ class RidgeSolver(InnerSolver):
         weights = self.l2[self.penalized]
         if not len(weights) or not lambdas.any():
             steps = self._least_norm(starts, slopes)
-        elif (len(lambdas) > 6 or "spectrum" in vars(self)) and weights.max() < 1e6 * weights.min():
+        elif len(lambdas) > _FEW and weights.max() < 1e6 * weights.min():
             steps = self._by_spectrum(slopes, strengths)
         else:  # few lambdas, or scales so uneven that the small eigenvalues would be lost
-            parts = zip(np.split(slopes, len(lambdas)), lambdas, strict=True)
-            steps = np.concatenate([self._by_cholesky(part, lambda_) for part, lambda_ in parts])
+            steps = self._by_cholesky(slopes, strengths[:, 0], np.repeat(tolerances, self.outputs))
         coefs += flat(steps)
         gradients += flat(steps @ self.hessian)
 
@@ -99,15 +104,37 @@ class RidgeSolver(InnerSolver):
         steps[:, self.penalized], steps[:, ~self.penalized] = kept, -(free @ inverse) - kept @ regression.T
         return steps
 
-    def _by_cholesky(self, slopes: Array, lambda_: float) -> Array:
-        diagonal = np.abs(self.hessian.diagonal())
-        for floor in 10.0 ** np.arange(-13, 1, 2):
-            matrix = self.hessian.copy()
-            matrix.flat[:: len(matrix) + 1] += lambda_ * self.l2 + floor * (diagonal + 1e-3 * diagonal.mean())
-            _, steps, failed = scipy.linalg.lapack.dposv(matrix.T, -slopes.T, lower=True, overwrite_a=True)
-            if not failed:
-                return steps.T
-        return np.zeros_like(slopes)
+    def _by_cholesky(self, slopes: Array, strengths: Array, tolerances: Array) -> Array:
+        """Neighbouring lambdas share a factor, and iterate away the difference in their ridges."""
+        steps, waiting = np.zeros_like(slopes), np.ones(len(slopes), dtype=bool)
+        while waiting.any():
+            top = strengths[waiting].max()
+            shared = next((known for known in self.factors if top <= known <= _SHARED * top), top)
+            rows = np.flatnonzero(waiting & (strengths * _SHARED >= shared))
+            waiting[rows] = False
+            factor, residuals = self._factor(shared), -slopes[rows]
+            for _ in range(40):
+                change = scipy.linalg.lapack.dpotrs(factor, residuals.T, lower=True)[0].T
+                steps[rows] += change
+                residuals = (shared - strengths[rows, None]) * self.l2 * change
+                if (np.abs(residuals).max(axis=1) <= tolerances[rows]).all():
+                    break
+        return steps
+
+    def _factor(self, lambda_: float) -> Array:
+        if lambda_ not in self.factors:
+            if len(self.factors) * self.hessian.size > _KEPT_NUMBERS:
+                self.factors.clear()
+            diagonal = np.abs(self.hessian.diagonal())
+            for floor in 10.0 ** np.arange(-13, 3, 2):
+                matrix = self.hessian.copy()
+                matrix.flat[:: len(matrix) + 1] += lambda_ * self.l2 + floor * (
+                    diagonal + 1e-3 * diagonal.mean()
+                )
+                self.factors[lambda_], failed = scipy.linalg.lapack.dpotrf(matrix.T, True, False, True)
+                if not failed:
+                    break
+        return self.factors[lambda_]
 
     @lazy
     def _unpenalized_spectrum(self) -> tuple[Array, Array]:

@@ -84,7 +84,7 @@ def standard_gradients(
                         )
                 gradients[row, len(inverse) * count + output] = total * scale * intercept
         for i in range(len(places)):
-            source, place = uint64(row * count + outputs[i]), uint64(places[i])
+            source, place = row * count + outputs[i], uint64(places[i])
             if place == len(inverse):
                 gradients[row, i] = totals[source] * scale * intercept
             else:

@@ -18,7 +18,7 @@ def screen(working: WorkingSet, nonzero: Array, scores: Array, insist: bool) -> 
     needed = working.all_terms.smooth.copy()
     needed[nonzero] = True
     scores[needed] = 0
-    size = np.count_nonzero(needed)
+    size = int(np.count_nonzero(needed))
     # Descent passes over an idle column almost for nothing.
     spare, most = (size, len(scores)) if working.descending else (60 + size // 4, 200 + 3 * size // 2)
     if not insist and np.count_nonzero(scores > _LIKELY) > most:
@@ -38,7 +38,7 @@ def admit(working: WorkingSet, scores: Array) -> None:
 def _leading(scores: Array, spare: int, most: int) -> Array:
     """The likely coordinates and the `spare` next best; `most` at the most, so that the set grows by steps."""
     possible = np.flatnonzero(scores > _POSSIBLE)
-    count = min(most, np.count_nonzero(scores[possible] > _LIKELY) + spare)
+    count = min(most, int(np.count_nonzero(scores[possible] > _LIKELY)) + spare)
     return possible if len(possible) <= count else possible[scores[possible].argpartition(-count)[-count:]]
 
 
@@ -58,6 +58,7 @@ def _include(working: WorkingSet, needed: Array, prune: bool) -> None:
         coordinates = np.concatenate([old, new]) if extends else np.sort(np.concatenate([old, new]))
     # On tall data nearly every column enters in the end, and with all of them no check is needed.
     movable = working.movable
-    if 2 * len(coordinates) > len(movable) and objective.design.n_rows * objective.n_outputs > len(movable):
+    tall = objective.design.n_rows * objective.n_outputs > len(movable)
+    if tall and (1.2 if working.descending else 2) * len(coordinates) > len(movable):
         coordinates = movable
     working.change(coordinates)

@@ -11,12 +11,12 @@ import numpy as np
 from shrinkage.arrays import Array
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.certificate import Yardstick
-from shrinkage.solvers.descent import LANES
 from shrinkage.solvers.inner import Settings
 from shrinkage.solvers.newton import MOST_ROUNDS, Batch, converge, inner_tolerances
 from shrinkage.solvers.objective import Evaluation, GramObjective, Objective
 from shrinkage.solvers.screening import admit, screen
 from shrinkage.solvers.solution import Solution, move_columns
+from shrinkage.solvers.sweeps import LANES
 from shrinkage.solvers.working_set import WorkingSet
 from shrinkage.threads import check_cancelled
 
@@ -72,13 +72,14 @@ class Tracer:
         if not working.complete and guesses is None:
             lambdas = self._screen(lambdas)
         # A quadratic's first iterate is its solution, so it goes straight to the check on all columns.
-        batch, full = self._start(lambdas, guesses, full=self.quadratic and not working.complete)
-        checked = np.full(len(lambdas), full is not None)
+        at_once = self.quadratic and not working.complete
+        batch, full = self._start(lambdas, guesses, at_once)
+        checked = np.full(len(lambdas), at_once)
         forced = None if lambdas[-1] > 0 else np.ones(len(lambdas), dtype=bool)
         while True:
             moved = converge(working, batch, forced, may_shorten=not self.quadratic and guesses is None)
             lambdas, checked = batch.lambdas, checked[: len(moved)] & ~moved
-            full = None if full is None else full[: len(moved)]
+            full = full[: len(moved)]
             if working.complete:
                 full = batch.gradients if working.in_order else self._everywhere(batch.gradients)
                 return self._solution(batch), full
@@ -92,7 +93,7 @@ class Tracer:
             forced = entry.max(axis=1) > lambdas
             if not forced.any():
                 return self._solution(batch), full
-            if self.quadratic and not forced[0]:
+            if self.quadratic and not forced[0] and not working.descending:
                 # Cheaper than another pass: keep the lambdas that passed, and begin the next block here.
                 self.seen = lambdas[-1], full[-1]
                 return self._solution(batch).rows(slice(int(forced.argmax()))), full
@@ -167,8 +168,11 @@ class Tracer:
                 return lambdas
             lambdas = lambdas[: len(lambdas) * 2 // 3]
 
-    def _start(self, lambdas: Array, guesses: Solution | None, full: bool) -> tuple[Batch, Array | None]:
-        """Evaluate first iterates: the guesses, or else the path of the quadratic model about `last`."""
+    def _start(self, lambdas: Array, guesses: Solution | None, full: bool) -> tuple[Batch, Array]:
+        """Evaluate first iterates: the guesses, or else the path of the quadratic model about `last`.
+
+        Beside the batch it returns the gradients, which are in all coordinates if `full`.
+        """
         working, count = self.working, len(lambdas)
         coordinates = working.coordinates
         here, gradient = self.last.on(coordinates), self.gradient[coordinates]
@@ -194,7 +198,7 @@ class Tracer:
         )
         if not self.quadratic:
             self._retreat(batch, here)
-        return batch, found.gradients if full else None
+        return batch, found.gradients
 
     def _retreat(self, batch: Batch, here: Array) -> None:
         """Send back to `last` the lambdas whose first iterate is worse than it."""

@@ -20,8 +20,8 @@ class WorkingSet:
         self.objective, self.all_terms, self.settings = objective, terms, settings
         self.hessian: Array | None = None
         self.solver: InnerSolver | None = None
-        # Set once the cheap models (float32, column descent) have proved too crude.
-        self.precise = False
+        # Set once a float32 Hessian has proved too crude, and once column descent has proved too slow.
+        self.precise = self.descent_failed = False
         self.coordinates, self.movable = np.empty(0, dtype=np.intp), terms.movable.nonzero()[0]
         self.change(coordinates)
 
@@ -43,6 +43,7 @@ class WorkingSet:
         if self._descends():
             descent = ColumnDescent(self.objective, coefs, nuisance, self.settings.max_iter)
             self.hessian, self.solver = None, choice.column_solver(descent, self.terms, self.settings)
+            descent.follows = self.solver is descent and not self.objective.family.quadratic
         elif self.hessian is None or not self.objective.family.quadratic:
             self.hessian = self.objective.hessian(coefs, nuisance, self.precise)
             self.solver = self._solver()
@@ -51,6 +52,17 @@ class WorkingSet:
     def descending(self) -> bool:
         """Whether the model is solved on the columns, with no Hessian."""
         return self.hessian is None and self.solver is not None
+
+    @property
+    def follows(self) -> bool:
+        """Whether each step is a true Newton step, solved in full, so that a new model would be no better."""
+        solver = self.solver
+        return (
+            isinstance(solver, ColumnDescent)
+            and solver.follows
+            and solver.settled
+            and self.objective.family.rowwise
+        )
 
     def _solver(self) -> InnerSolver:
         return choice.hessian_solver(self.hessian, self.terms, self.settings)
@@ -62,8 +74,8 @@ class WorkingSet:
             return False
         if count > _LARGEST_HESSIAN:
             return True
-        if self.precise or self.settings.solver != "auto":
+        if self.descent_failed or self.settings.solver != "auto":
             return False
-        if design.sparse and design.narrow is not None and not self.objective.family.coupled:
+        if design.sparse and design.narrow is not None:
             return count**2 > 12 * design.narrow.nnz
         return count > 3000 and count > 3 * design.n_rows
