@@ -3,8 +3,8 @@
 python -m benchmarks.recovery [REPEATS]
 
 Three of 20 columns matter. In the "proxy" design a fourth is correlated 0.6 with each of two of them, which
-breaks the irrepresentable condition (0.6 + 0.6 > 1; Zhao and Yu 2006): no lambda then lets the lasso find
-the support, however large n is.
+breaks the irrepresentable condition (0.6 + 0.6 > 1; Zhao and Yu 2006): the chance that any lambda gives
+the lasso the true support then stays low, however large n is.
 """
 
 import sys
@@ -68,9 +68,7 @@ def best_losses(X, y):
 
 
 def exhaustive(repeats, n=60, p=12):
-    print(
-        f"\n| L0, {n} x {p}, AR(1) correlation | Fits that are the best subset | Worst excess |\n|---|---|---|"
-    )
+    print(f"\n| L0, {n} x {p}, correlation | Fits that are the best subset | Worst excess |\n|---|---|---|")
     rng = np.random.default_rng(0)
     for rho in (0.0, 0.5, 0.9):
         root, excess = np.linalg.cholesky(rho ** np.abs(np.arange(p) - np.arange(p)[:, None])), []

@@ -80,12 +80,19 @@ def test_the_prostate_table_of_the_elements_of_statistical_learning(shared_table
 
 
 def test_the_hitters_lasso_of_an_introduction_to_statistical_learning(shared_table):
-    model = sh.fit(shared_table("hitters.csv"), "Salary").at(16.78016)
+    # The book's figures are interpolated between two lambdas of its grid, so these are too.
+    grid = np.geomspace(1e10, 1e-2, 100)[72:74]
+    path, share = (
+        sh.fit(shared_table("hitters.csv"), "Salary", lambdas=grid),
+        (16.78016 - grid[1]) / -np.diff(grid),
+    )
+    coef = share * path.coefs[0] + (1 - share) * path.coefs[1]
     published = {"Hits": 1.874, "Walks": 2.218, "CRuns": 0.207, "CRBI": 0.413, "LeagueN": 3.27}
     published |= {"DivisionW": -103.48, "PutOuts": 0.220}
-    assert {model.feature_names[j]: model.coef[j] for j in model.selected} == pytest.approx(
+    assert {path.feature_names[j]: coef[j] for j in np.flatnonzero(coef)} == pytest.approx(
         published, rel=0.02
     )
+    assert path.at(16.78016).selected.tolist() == np.flatnonzero(coef).tolist()
 
 
 @pytest.mark.parametrize(

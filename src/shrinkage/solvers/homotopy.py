@@ -20,7 +20,9 @@ from shrinkage.solvers.solution import Solution
 from shrinkage.threads import check_cancelled
 
 # Knots between two checks, and the columns outside the model that join the working set each time.
-_KNOTS, _CANDIDATES = 40, 250
+_KNOTS, _CANDIDATES = 48, 150
+# The working set is formed anew once it is this many times larger than it need be.
+_SLACK = 3
 # A column with less than this share of its variance outside the active ones is collinear with them.
 _COLLINEAR = 1e-11
 # Knots closer than this share of the largest lambda are one.
@@ -33,37 +35,36 @@ def knots(solver: PathSolver) -> Iterator[Solution]:
     last, gradient, gap = null.solution, null.gradient, _TIE * null.lambda_max
     whole = isinstance(objective, GramObjective)
     coordinates = np.flatnonzero(terms.movable if whole else terms.unpenalized)
-    scores, hessian, length = terms.entry(gradient[None])[0], None, _KNOTS
+    scores, hessian, front, stuck = terms.entry(gradient[None])[0], None, None, False
     while last.lambdas[0] > 0:
         check_cancelled()
         if not whole:
             active = np.union1d(last.coordinates[last.coefs[0] != 0], null.solution.coordinates)
-            if len(coordinates) > 2 * (len(active) + _CANDIDATES) and length == _KNOTS:
-                coordinates, hessian = active, None
-            scores[active] = 0
+            if len(coordinates) > _SLACK * (len(active) + _CANDIDATES) and not stuck:
+                coordinates, hessian, front = active, None, None
+            # After a run that failed at its first knot, the working set must grow.
+            scores[coordinates if stuck else active] = 0
             best = np.argpartition(-scores, min(_CANDIDATES, len(scores) - 1))[:_CANDIDATES]
-            if length < _KNOTS:  # the last run failed at once: take in the worst of those that spoiled it
-                scores[coordinates] = 0
-                best = np.argsort(-scores)[:_CANDIDATES]
             coordinates = np.append(coordinates, np.setdiff1d(best[scores[best] > 0], coordinates))
         objective = objective.restrict(coordinates)
         if hessian is None or len(hessian) < len(coordinates):
             hessian = objective.hessian(np.zeros(len(coordinates)), 0.0, known=hessian)
-        lambdas, coefs = _run(
-            hessian, terms.l1[coordinates], last.on(coordinates)[0], gradient[coordinates], last.lambdas[0],
-            gap, min(max(_KNOTS, int(1e9 / len(hessian) ** 2)), 400) if whole else length,
-        )  # fmt: skip
+        l1, coef = terms.l1[coordinates], last.on(coordinates)[0]
+        front = front or _Front(hessian, l1, coef)
+        most = min(max(_KNOTS, int(1e9 / len(hessian) ** 2)), 400) if whole else _KNOTS
+        lambdas, coefs = front.run(hessian, l1, coef, gradient[coordinates], last.lambdas[0], gap, most)
         if not len(lambdas):
             return
         found = objective.evaluate(coefs, np.zeros(len(coefs)), full=True)
         entry = terms.entry(found.gradients)
-        ahead = entry[-1].copy()
+        # What comes next is guessed from the trend, or else from what spoiled this run.
+        scores = entry[-1].copy()
         entry[:, coordinates] = 0
         spoiled = entry.max(axis=1) > lambdas + 1e3 * gap
         count = int(spoiled.argmax()) if spoiled.any() else len(lambdas)
-        length = _KNOTS if count else _KNOTS // 2
+        stuck = count == 0
         if count < len(lambdas):
-            scores = np.maximum(terms.entry(found.gradients[count][None])[0], ahead)
+            scores, front = np.maximum(scores, entry[count]), None
         else:
             scores = terms.entry((2 * found.gradients[-1] - gradient)[None])[0]
         if count:
@@ -77,26 +78,43 @@ def knots(solver: PathSolver) -> Iterator[Solution]:
             yield part
 
 
-def _run(
-    hessian: Array, l1: Array, coef: Array, gradient: Array, lambda_: float, gap: float, most: int
-) -> tuple[Array, Array]:
-    """The next `most` knots of the working set, or all that remain, and the coefficients at them."""
-    order = np.argsort(-np.where(l1 == 0, np.inf, np.abs(coef)), kind="stable")
-    size, count = int(np.count_nonzero((coef != 0) | (l1 == 0))), len(coef)
-    rows = np.empty((count, count))
-    if size:
-        block = hessian[order[:size]].take(order, axis=1)
+class _Front:
+    """The active columns at one knot, with their factor, in a working set that may grow."""
+
+    def __init__(self, hessian: Array, l1: Array, coef: Array) -> None:
+        self.size = int(np.count_nonzero((coef != 0) | (l1 == 0)))
+        self.order = np.argsort(-np.where(l1 == 0, np.inf, np.abs(coef)), kind="stable")[: self.size]
+        self.signs = np.sign(coef[self.order])
+        block = hessian[self.order].take(self.order, axis=1)
         # Only unpenalised columns can be collinear here, and they get a floor.
-        block[np.arange(size), np.arange(size)] *= 1 + 1e-14 * (l1[order[:size]] == 0)
-        root, failed = scipy.linalg.lapack.dpotrf(block[:, :size])
-        if failed:
-            return np.empty(0), np.empty((0, count))
-        rows[:size] = scipy.linalg.blas.dtrsm(1.0, root, block.T, side=1, overwrite_b=True).T
-    state = np.zeros((7, count))
-    state[0], state[1], state[2] = coef[order], gradient[order], l1[order]
-    lambdas, coefs = np.empty(most), np.zeros((most, count))
-    found = _follow(hessian, rows, order, state, size, lambda_, gap, lambdas, coefs)
-    return lambdas[:found], coefs[:found]
+        block.flat[:: self.size + 1] *= 1 + 1e-13 * (l1[self.order] == 0)
+        self.rows, self.broken = scipy.linalg.lapack.dpotrf(block) if self.size else (block, 0)
+
+    def _widen(self, hessian: Array) -> None:
+        size, old, new = self.size, len(self.order), np.setdiff1d(np.arange(len(hessian)), self.order)
+        rows = np.empty_like(hessian, order="C")
+        rows[:size, :old] = self.rows[:size]
+        if size and len(new):
+            across = hessian[new].take(self.order[:size], axis=1).T
+            rows[:size, old:] = scipy.linalg.blas.dtrsm(1.0, rows[:size, :size].T, across, lower=True)
+        self.rows, self.order = rows, np.append(self.order, new)
+
+    def run(
+        self, hessian: Array, l1: Array, coef: Array, gradient: Array, lambda_: float, gap: float, most: int
+    ) -> tuple[Array, Array]:
+        """The next `most` knots of the working set, or all that remain, and the coefficients at them."""
+        lambdas, coefs, state = np.empty(most), np.zeros((most, len(coef))), np.zeros((7, len(coef)))
+        if self.broken:
+            return lambdas[:0], coefs[:0]
+        if len(self.order) < len(hessian) or not self.rows.flags.c_contiguous:
+            self._widen(hessian)
+        state[0], state[1], state[2] = coef[self.order], gradient[self.order], l1[self.order]
+        state[5, : self.size] = self.signs
+        found, self.size = _follow(
+            hessian, self.rows, self.order, state, self.size, lambda_, gap, lambdas, coefs
+        )
+        self.signs = state[5, : self.size]
+        return lambdas[:found], coefs[:found]
 
 
 @callee
@@ -133,15 +151,13 @@ def _remove(rows: Array, size: int, order: Array, state: Array, position: int, f
 def _follow(
     hessian: Array, rows: Array, order: Array, state: Array, size: int, lambda_: float, gap: float,
     lambdas: Array, coefs: Array,
-) -> int:  # fmt: skip
+) -> tuple[int, int]:  # fmt: skip
     # As lambda falls by 1, `coef` moves by `step` and `gradient` by `rate`. `forward` is R step.
     coef, gradient, l1, rate, barred, sign, step = (
         state[0], state[1], state[2], state[3], state[4], state[5], state[6],
     )  # fmt: skip
     count, found, known, left = len(order), 0, 0, -1
     forward, end = np.zeros(count), uint64(count)
-    for j in range(size):
-        sign[j] = np.sign(coef[j])
     for _ in range(20 * (count + len(lambdas))):
         for i in range(known, size):
             total = sign[i] * l1[i]
@@ -193,8 +209,8 @@ def _follow(
             lambdas[found - 1] = lambda_
             for j in range(count):
                 coefs[found - 1, order[j]] = coef[j]
-        if event < 0 or found == len(lambdas):
-            return found
+        if event < 0:
+            break
         if event == size:
             new, source, inverse = rows[size], hessian[order[size]], 1 / np.sqrt(pivot)
             for j in range(uint64(size), end):
@@ -214,4 +230,6 @@ def _follow(
             rate[size], gradient[size] = sign[size] * l1[size], -lambda_ * sign[size] * l1[size]
             for j in range(size, count):
                 rate[j], barred[j] = rate[j] - forward[size] * rows[size, j], 0.0
-    return found
+        if found == len(lambdas):
+            break
+    return found, size
