@@ -63,8 +63,9 @@ class Problem:
             tall = columns <= min(rows, 1000) or columns <= min(
                 rows // (2 if self.design.streamed else 10), 5000
             )
+        small = columns <= 64 or (columns**2 * (rows + 100) < 3e7 and not self.few_lambdas)
         names = None if self.schema is None else self.schema.feature_names
-        return measure(self.design, self.family, self.family.quadratic and (tall or columns <= 64), names)
+        return measure(self.design, self.family, self.family.quadratic and (tall or small), names)
 
     @lazy
     def scaling(self) -> Scaling:

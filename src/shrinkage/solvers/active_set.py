@@ -21,6 +21,8 @@ from shrinkage.solvers.inner import InnerSolver
 _WORK_PER_CALL = 4e8
 # Columns that are added to the factor without BLAS.
 _FEW = 32
+# The rows of the work array; those from `_ROWS` on hold new columns of the factor.
+_FORWARD, _RESIDUAL, _STEP, _MOVED, _SPARE, _SIGN, _ROWS = range(7)
 
 
 class ActiveSet(InnerSolver):
@@ -58,7 +60,7 @@ class ActiveSet(InnerSolver):
         ranking = (-np.abs(coefs[0])).argsort()
         # Begin at the end of the batch where the factor is.
         backwards = not chain and 2 * self.size > np.count_nonzero(coefs[0]) + np.count_nonzero(coefs[-1])
-        work, integers = np.empty((6 + _FEW, count)), np.empty((3, count), dtype=np.int64)
+        work, integers = np.empty((_ROWS + _FEW, count)), np.empty((3, count), dtype=np.int64)
         arguments, scalars = np.empty(8, dtype=np.int32), np.empty(2)
         step = max(1, int(_WORK_PER_CALL / (count * count + 1)))
         for start in range(0, len(lambdas), step):
@@ -211,144 +213,167 @@ def _drop(factor: Array, order: Array, ridge: Array, size: int, position: int, v
         order[i], ridge[i] = order[below], ridge[below]
 
 
+@callee
+def _match(
+    factor: Array, order: Array, ridge: Array, size: int, free: Array, vector: Array
+) -> int:  # fmt: skip
+    """Take from the factor what is not `free`: one by one, or by cutting at the first if that is cheaper."""
+    surplus, cut = 0, size
+    for i in range(size):
+        if not free[order[i]]:
+            surplus, cut = surplus + 1, min(cut, i)
+    if surplus > 4 + size // 30:
+        return cut
+    for i in range(size - 1, cut - 1, -1):
+        if not free[order[i]]:
+            _drop(factor, order, ridge, size, i, vector)
+            size -= 1
+    return size
+
+
+@callee
+def _scan(
+    coef: Array, gradient: Array, lambda_: float, l1: Array, l2: Array, lower: Array, upper: Array,
+    member: Array, sign: Array, residual: Array, violation: Array,
+) -> tuple[float, float]:  # fmt: skip
+    """The largest violations inside and outside F. Gives those outside the sign that they would enter with."""
+    inside = outside = 0.0
+    for j in range(len(coef)):
+        slope, threshold = gradient[j] + lambda_ * l2[j] * coef[j], lambda_ * l1[j]
+        if member[j]:
+            violation[j], inside = 0.0, max(inside, abs(slope + threshold * sign[j]))
+        else:
+            up = -slope - (threshold if coef[j] >= 0 else -threshold) if coef[j] < upper[j] else 0.0
+            down = slope - (threshold if coef[j] <= 0 else -threshold) if coef[j] > lower[j] else 0.0
+            violation[j], outside = max(up, down), max(outside, up, down)
+            sign[j] = 1.0 if coef[j] > 0 or (coef[j] == 0 and up > down) else -1.0
+        residual[j] = -(slope + threshold * sign[j])
+    return inside, outside
+
+
+@callee
+def _enlist(order: Array, end: int, member: Array, violation: Array, cutoff: float, largest: float) -> int:
+    """Append the worst violators to `order`, so that F grows by at most half. Returns its new length."""
+    room = 8 + end // 2
+    for _ in range(8):
+        violators = 0
+        for j in range(len(violation)):
+            violators += violation[j] > cutoff
+        if violators <= room:
+            break
+        cutoff += 0.3 * (largest - cutoff)
+    for j in range(len(violation)):
+        if violation[j] > cutoff and room > 0:
+            order[end], member[j] = j, 1
+            end, room = end + 1, room - 1
+    return end
+
+
+@callee
+def _walk(
+    factor: Array, order: Array, ridge: Array, size: int, coef: Array, lambda_: float,
+    l1: Array, lower: Array, upper: Array, member: Array, work: Array,
+) -> int:  # fmt: skip
+    """Go to the minimum on F, dropping each coordinate that gets in the way. Returns the new size of F."""
+    forward, step, moved, stops, sign = work[_FORWARD], work[_STEP], work[_MOVED], work[_SPARE], work[_SIGN]
+    for j in range(len(coef)):
+        moved[j] = 0.0
+    for i in range(size):
+        forward[i] = work[_RESIDUAL, order[i]]
+    _forward(factor, size, work, min(size, 1))
+    length = 0.0
+    while length < 1.0:
+        _backward(factor, size, forward, step)
+        length = 1.0
+        for i in range(size):
+            j = order[i]
+            limit = upper[j] if step[i] > 0 else lower[j]
+            stops[j] = 0.0 if step[i] * sign[j] < 0 and lambda_ * l1[j] > 0 else limit
+            if step[i] != 0:
+                length = min(length, abs((stops[j] - coef[j]) / step[i]))
+        for i in range(size):
+            forward[i] *= 1.0 - length
+        for i in range(size - 1, -1, -1):
+            j = order[i]
+            if step[i] != 0 and abs((stops[j] - coef[j]) / step[i]) <= length * (1 + 1e-14):
+                moved[j] += stops[j] - coef[j]
+                coef[j], member[j] = stops[j], 0
+                _drop(factor, order, ridge, size, i, forward)
+                size -= 1
+            else:
+                moved[j] += length * step[i]
+                coef[j] += length * step[i]
+    return size
+
+
 @kernel
 def _solve(
     hessian: Array, factor: Array, order: Array, ridge: Array, size: int, ranking: Array,
     l1: Array, l2: Array, lower: Array, upper: Array,
     coefs: Array, gradients: Array, lambdas: Array, tolerances: Array,
-    chain: bool, backwards: bool, first: int, stop: int, work: Array, integers: Array, arguments: Array, scalars: Array,
+    chain: bool, backwards: bool, first: int, stop: int,
+    work: Array, integers: Array, arguments: Array, scalars: Array,
 ) -> int:  # fmt: skip
-    count = len(hessian)
-    forward, residual, step, moved, violation, sign = work[0], work[1], work[2], work[3], work[4], work[5]
-    member, free = integers[0], integers[1]
+    count, member, free = len(hessian), integers[0], integers[1]
+    residual, moved, violation, sign = work[_RESIDUAL], work[_MOVED], work[_SPARE], work[_SIGN]
     for turn in range(first, stop):
         index = len(lambdas) - 1 - turn if backwards else turn
-        coef, gradient = coefs[index], gradients[index]
-        lambda_, tolerance = lambdas[index], tolerances[index]
-        if chain and index > 0:
-            for j in range(count):
-                coef[j], gradient[j] = coefs[index - 1, j], gradients[index - 1, j]
+        coef, gradient, lambda_, tolerance = coefs[index], gradients[index], lambdas[index], tolerances[index]
         for j in range(count):
-            member[j] = 0
+            if chain and index > 0:
+                coef[j], gradient[j] = coefs[index - 1, j], gradients[index - 1, j]
             free[j] = lower[j] < coef[j] and coef[j] < upper[j] and (coef[j] != 0 or lambda_ * l1[j] == 0)
-            sign[j] = 1.0 if coef[j] > 0 else -1.0
-
-        # Fit the factor to this start: drop the surplus one by one, or cut at the first if that is cheaper.
-        surplus, cut, kept = 0, size, size
-        for i in range(size):
-            if free[order[i]] == 0:
-                surplus += 1
-                cut = min(cut, i)
-        if surplus > 4 + size // 30:
-            size = kept = cut
-        for i in range(size - 1, cut - 1, -1):
-            if free[order[i]] == 0:
-                _drop(factor, order, ridge, kept, i, forward)
-                kept -= 1
-        size = end = kept
-        for i in range(size):
-            member[order[i]] = 1
-        for i in range(count):
-            j = ranking[i]
-            if free[j] != 0 and member[j] == 0:
+            member[j], sign[j] = 0, 1.0 if coef[j] > 0 else -1.0
+        # F is order[:end], of which order[:size] is in the factor.
+        size = end = _match(factor, order, ridge, size, free, work[_FORWARD])
+        stale = False
+        for i in range(end):
+            member[order[i]], stale = 1, stale or l2[order[i]] > 0
+            if (
+                lambda_ * l2[order[i]] > 1.8 * ridge[i]
+            ):  # under half the true ridge, steps could overshoot for ever
+                size = 0
+        stale = stale and size > 0
+        for j in ranking:
+            if free[j] and not member[j]:
                 order[end], member[j] = j, 1
                 end += 1
 
-        # Under half the true ridge, the factor's steps could overshoot for ever.
-        for i in range(kept):
-            size = 0 if lambda_ * l2[order[i]] > 1.8 * ridge[i] else size
-
-        fresh, previous, refinements = size == 0, np.inf, 0
+        previous, refinements = np.inf, 0
         for _ in range(60 + count):
-            inside, outside, violators, stale = 0.0, 0.0, 0, False
-            for j in range(count):
-                slope, threshold = gradient[j] + lambda_ * l2[j] * coef[j], lambda_ * l1[j]
-                violation[j] = 0.0
-                if member[j] != 0:
-                    inside = max(inside, abs(slope + threshold * sign[j]))
-                    stale = stale or l2[j] > 0
-                else:
-                    up = -slope - (threshold if coef[j] >= 0 else -threshold) if coef[j] < upper[j] else 0.0
-                    down = slope - (threshold if coef[j] <= 0 else -threshold) if coef[j] > lower[j] else 0.0
-                    violation[j] = max(up, down)
-                    sign[j] = 1.0 if coef[j] > 0 or (coef[j] == 0 and up > down) else -1.0
-                    outside = max(outside, violation[j])
-                    violators += violation[j] > tolerance
-                residual[j] = -(slope + threshold * sign[j])
+            inside, outside = _scan(
+                coef, gradient, lambda_, l1, l2, lower, upper, member, sign, residual, violation
+            )
             # Violations smaller than those inside F often vanish with them, so F is solved first.
-            if previous == np.inf and outside <= 1.001 * inside:
-                violators = 0
-            if violators == 0:
-                if not inside > tolerance:
-                    break
-                # Refine with this factor, unless at the present rate a new one is cheaper.
-                rate, allowed = inside / previous, 2.0 + size / 60.0
-                if stale and not fresh and (rate > 0.7 or inside * rate**allowed > tolerance):
-                    size, fresh, refinements = 0, True, 0
-                elif (fresh or not stale) and (rate > 0.9 or refinements > 8):
-                    break
-                previous = inside
-                refinements += 1
-            else:
+            if outside > tolerance and (previous < np.inf or outside > 1.001 * inside or inside <= tolerance):
+                end = _enlist(order, end, member, violation, tolerance, outside)
                 previous, refinements = np.inf, 0
-                cutoff, room = tolerance, 8 + end // 2
-                for _halving in range(8):
-                    if violators <= room:
-                        break
-                    cutoff, violators = cutoff + 0.3 * (outside - cutoff), 0
-                    for j in range(count):
-                        violators += violation[j] > cutoff
-                for j in range(count):
-                    if violation[j] > cutoff and room > 0:
-                        order[end], member[j] = j, 1
-                        end += 1
-                        room -= 1
+            elif inside > tolerance:
+                # Refine with this factor, unless at the present rate a new one is cheaper.
+                rate = inside / previous
+                if stale and (rate > 0.7 or inside * rate ** (2.0 + size / 60.0) > tolerance):
+                    size, stale, refinements = 0, False, 0
+                elif not stale and (rate > 0.9 or refinements > 8):
+                    break
+                previous, refinements = inside, refinements + 1
+            else:
+                break
             if end > size:
-                _append(hessian, factor, order, ridge, size, end, l2, lambda_, work[6:], arguments, scalars)
-            size = end
-
-            for j in range(count):
-                moved[j] = 0.0
-            for i in range(size):
-                forward[i] = residual[order[i]]
-            _forward(factor, size, work, min(size, 1))
-            length = 0.0
-            while length < 1.0:
-                _backward(factor, size, forward, step)
-                # `violation` now holds where each free coordinate must stop.
-                length = 1.0
-                for i in range(size):
-                    j = order[i]
-                    limit = upper[j] if step[i] > 0 else lower[j]
-                    violation[j] = 0.0 if step[i] * sign[j] < 0 and lambda_ * l1[j] > 0 else limit
-                    if step[i] != 0:
-                        length = min(length, abs((violation[j] - coef[j]) / step[i]))
-                for i in range(size):
-                    forward[i] *= 1.0 - length
-                for i in range(size - 1, -1, -1):
-                    j = order[i]
-                    change = length * step[i]
-                    if step[i] != 0 and abs((violation[j] - coef[j]) / step[i]) <= length * (1 + 1e-14):
-                        moved[j] += violation[j] - coef[j]
-                        coef[j], member[j] = violation[j], 0
-                        _drop(factor, order, ridge, size, i, forward)
-                        size -= 1
-                    else:
-                        moved[j] += change
-                        coef[j] += change
-            end = size
+                _append(
+                    hessian, factor, order, ridge, size, end, l2, lambda_, work[_ROWS:], arguments, scalars
+                )
+            size = end = _walk(factor, order, ridge, end, coef, lambda_, l1, lower, upper, member, work)
 
             # gradient += H moved, by whichever rows are fewer; on F it follows from the system just solved.
-            if 2 * size > count:
-                for i in range(size):
-                    j = order[i]
-                    gradient[j] += residual[j] - ridge[i] * moved[j]
-                for j in range(count):
-                    if member[j] == 0:
-                        total = 0.0
-                        for k in range(uint64(count)):
-                            total += hessian[uint64(j), k] * moved[k]
-                        gradient[j] += total
-            else:
+            if 2 * size <= count:
                 _add_rows(hessian, count, moved, integers[2], gradient)
+                continue
+            for i in range(size):
+                gradient[order[i]] += residual[order[i]] - ridge[i] * moved[order[i]]
+            for j in range(count):
+                if not member[j]:
+                    total = 0.0
+                    for k in range(uint64(count)):
+                        total += hessian[uint64(j), k] * moved[k]
+                    gradient[j] += total
     return size

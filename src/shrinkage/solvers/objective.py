@@ -185,7 +185,8 @@ class Objective:
         if old:
             hessian[:old, :old] = known
         sums = plain(gram), plain(along), total
-        standard_hessian(*sums, plain(places), centers, self.inverse, self.moments.weight, old, hessian)
+        standard_hessian(*sums, plain(places), centers, self.inverse, self.moments.weight, hessian[old:])
+        hessian[:old, old:] = hessian[old:, :old].T
         return hessian
 
     def saturated_loss(self) -> float:
@@ -204,18 +205,20 @@ class GramObjective(Objective):
     ) -> None:
         super().__init__(design, family, moments, scaling, intercept)
         count = self.n_columns
-        covariance = moments.covariance()
         # With an intercept the loss is expanded about the mean of y, so that a huge mean cannot cancel.
         self.origin = self.target_means * intercept
-        if not intercept:
-            covariance += np.outer(moments.means, moments.means)
-        self.gram = np.zeros((count + 1, count + 1))
-        np.multiply(covariance[:count, :count], scaling.inverse, out=self.gram[:count, :count])
-        self.gram[:count] *= scaling.inverse[:, None]
+        centers = np.concatenate([scaling.centers, self.origin]) - moments.shift
+        inverse = np.concatenate([scaling.inverse, np.ones(self.n_outputs)])
+        # The rows and columns are those of X, the intercept, and then the responses.
+        places = np.arange(len(inverse) + 1)
+        places[count + 1 :], places[count] = places[count:-1], len(inverse)
+        sums = plain(moments.products), moments.sums, moments.weight
+        self.gram, border = np.empty((count + 1, count + 1)), np.empty((self.n_outputs, len(places)))
+        standard_hessian(*sums, places[: count + 1], centers, inverse, moments.weight, self.gram)
+        standard_hessian(*sums, places, centers, inverse, moments.weight, border)
+        self.gram[count, :count] = self.gram[:count, count] = border[:, count] = 0
         self.gram[count, count] = intercept
-        self.linear = np.zeros((self.n_outputs, count + 1))
-        self.linear[:, :count] = covariance[count:, :count] * scaling.inverse
-        self.constant = 0.5 * covariance[count:, count:].trace()
+        self.linear, self.constant = border[:, : count + 1], 0.5 * border[:, count + 1 :].trace()
 
     def _narrow(self) -> None:
         pass

@@ -95,14 +95,13 @@ def standard_gradients(
 
 @kernel
 def standard_hessian(
-    gram: Array, along: Array, total: float, places: Array, centers: Array, inverse: Array, weight: float,
-    known: int, hessian: Array,
+    gram: Array, along: Array, total: float, places: Array, centers: Array, inverse: Array, weight: float, rows: Array
 ) -> None:  # fmt: skip
-    """Fill `hessian` beyond its `known` leading block, from the last rows of X'WX, X'w and the sum of w."""
+    """Fill the last `rows` of the Hessian, from the last rows of X'WX, from X'w and from the sum of w."""
     count, scale = len(inverse), 1 / weight
     first = count - len(gram)
-    for i in range(known, len(places)):
-        a = uint64(places[i])
+    for i in range(len(rows)):
+        a = uint64(places[len(places) - len(rows) + i])
         # Z'WZ = X'WX - c (X'w - c sum w)' - X'w c', for centres c.
         center, mass, factor = (
             (-1.0, 0.0, scale) if a == count else (centers[a], along[a], inverse[a] * scale)
@@ -110,12 +109,8 @@ def standard_hessian(
         for j in range(uint64(len(places))):
             b = uint64(places[j])
             if b == count:
-                hessian[i, j] = (mass - center * total) * factor
+                rows[i, j] = (mass - center * total) * factor
             else:
                 product = 0.0 if a == count else gram[a - uint64(first), b]
-                hessian[i, j] = (product - center * (along[b] - total * centers[b]) - mass * centers[b]) * (
-                    factor * inverse[b]
-                )
-    for j in range(known):
-        for i in range(known, len(places)):
-            hessian[j, i] = hessian[i, j]
+                centered = product - center * (along[b] - total * centers[b]) - mass * centers[b]
+                rows[i, j] = centered * (factor * inverse[b])

@@ -130,7 +130,9 @@ class Tracer:
         self.last, self.gradient = part.rows(slice(count - 1, count)), gradients[count - 1]
         # A long block needs few passes, but a large working set and a Hessian that fits less well.
         size = len(working.coordinates)
-        crowded = not working.complete and size**2 > 4 * len(self.gradient) + 40_000
+        crowded = not working.complete and size**2 > 4 * len(self.gradient) + (
+            150_000 if self.quadratic else 40_000
+        )
         rounds = 0 if part.rounds is None else part.rounds.max()
         if working.descending:
             self.length = LANES
