@@ -5,8 +5,9 @@ freedom are trace((H + P)^-1 H). Leaving a row out is one Newton step from the f
 which is exact for Gaussian ridge.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -23,7 +24,7 @@ from shrinkage.solvers.row_space import suits_row_space
 from shrinkage.threads import parallel_map
 
 # Numbers held at once for a chunk of rows.
-_CELLS = 1 << 20
+_CELLS = 1 << 18
 
 
 def inverse_root(matrix: Array) -> Array:
@@ -36,6 +37,37 @@ def inverse_root(matrix: Array) -> Array:
     if rank:
         root[pivots[:rank] - 1] = np.triu(scipy.linalg.lapack.dtrtri(factor[:rank, :rank])[0])
     return root / scales[:, None]
+
+
+class Step(NamedTuple):
+    """Some rows, and their linear predictors under the full fit and under the fit without each."""
+
+    rows: slice
+    response: Response
+    eta: Array
+    moved: Array
+
+
+def _over_chunks(task: Callable[..., Any], objective: Objective, width: int) -> Iterator[Any]:
+    """`task(rows, z, response)` for each chunk of rows in order; it makes `width` numbers per row and output.
+
+    z holds the working set's columns in the solver's scale, and a last one for the intercept.
+    """
+    design, columns = objective.design, objective.columns
+    assert isinstance(design, MemoryDesign)
+    size = max(256, _CELLS // (len(columns) + 1 + width * objective.n_outputs))
+
+    def run(start: int) -> Any:
+        rows = slice(start, start + size)
+        x = matrices.take_columns(design.x[rows], columns) if design.narrow is None else design.narrow[rows]
+        z = np.ones((x.shape[0], len(columns) + 1))
+        np.subtract(matrices.as_dense(x), objective.scaling.centers[columns], out=z[:, :-1])
+        z[:, :-1] *= objective.inverse
+        return task(rows, z, design.response.take(rows))
+
+    starts, batch = range(0, design.n_rows, size), 8 * design.threads
+    for first in range(0, len(starts), batch):
+        yield from parallel_map(run, starts[first : first + batch], design.threads)
 
 
 class Leverage:
@@ -130,57 +162,43 @@ class Leverage:
 
         Each lambda's rows come in order.
         """
-        if self._is_linear:
-            basis, shares = self._spectrum
-            everything = self.objective.restrict(self.coordinates)
-            for rows, z, response in self._chunks(everything, len(shares)):
-                reach = shares @ ((z[:, everything.places[:: everything.n_outputs]] @ basis) ** 2).T
-                eta = self._eta(everything, self.coefs, z, response)
-                yield slice(None), response, self._step(eta, reach, rows, response, self.solution.nuisance)
+        if not self._is_linear:
+            for index in range(len(self.lambdas)):
+                yield from (
+                    (slice(index, index + 1), step.response, step.moved) for step in self.steps(index)
+                )
             return
-        for index in range(len(self.lambdas)):
-            for _, response, _, moved in self.steps(index):
-                yield slice(index, index + 1), response, moved
+        basis, shares = self._spectrum
+        everything = self.objective.restrict(self.coordinates)
 
-    def steps(self, index: int) -> Iterator[tuple[slice, Response, Array, Array]]:
-        """At one lambda, chunks of rows: their response, and their predictors with and without each."""
+        def task(rows: slice, z: Array, response: Response) -> tuple[slice, Response, Array]:
+            reach = shares @ ((z.take(everything.places[:: everything.n_outputs], axis=1) @ basis) ** 2).T
+            eta = self._eta(everything, self.coefs, z, response)
+            return slice(None), response, self._step(eta, reach, rows, response, self.solution.nuisance)
+
+        yield from _over_chunks(task, everything, len(shares))
+
+    def steps(self, index: int) -> Iterator[Step]:
+        """The steps of all rows at one lambda, chunk by chunk."""
         free = self._free(index)
         used, nuisance = free | (self.coefs[index] != 0), self.solution.nuisance[[index]]
         objective = self.objective.restrict(self.coordinates[used])
         root = inverse_root(np.add(*self._hessians(index, free))) if free.any() else np.zeros((0, 0))
-        places, outputs = objective.places[free[used]], objective.outputs[free[used]]
-        for rows, z, response in self._chunks(objective, root.shape[1]):
-            eta = self._eta(objective, self.coefs[[index]][:, used], z, response)
-            parts = np.stack(
-                [z[:, places[outputs == k]] @ root[outputs == k] for k in range(eta.shape[1])], 1
-            )
-            if eta.shape[1] == 1:
-                reach = np.einsum("nkr,nkr->kn", parts, parts)
-                yield rows, response, eta, self._step(eta, reach, rows, response, nuisance)
-            else:
-                yield (
-                    rows,
-                    response,
-                    eta,
-                    self._joint_step(eta, parts @ parts.transpose(0, 2, 1), rows, response),
-                )
+        roots = np.zeros((len(objective.columns) + 1, objective.n_outputs, root.shape[1]))
+        roots[objective.places[free[used]], objective.outputs[free[used]]] = root
 
-    def _chunks(self, objective: Objective, width: int) -> Iterator[tuple[slice, Array, Response]]:
-        """The working set's columns in the solver's scale, with a last one for the intercept."""
-        design, columns = objective.design, objective.columns
-        assert isinstance(design, MemoryDesign)
-        x = (
-            design.narrow
-            if design.narrow is not None and len(design.narrow_columns) == len(columns)
-            else None
-        )
-        step = max(64, _CELLS // (len(columns) + 1 + width * objective.n_outputs))
-        for start in range(0, design.n_rows, step):
-            rows = slice(start, start + step)
-            own = matrices.take_columns(design.x[rows], columns) if x is None else x[rows]
-            z = np.ones((own.shape[0], len(columns) + 1))
-            z[:, :-1] = (matrices.as_dense(own) - objective.scaling.centers[columns]) * objective.inverse
-            yield rows, z, design.response.take(rows)
+        def task(rows: slice, z: Array, response: Response) -> Step:
+            eta, parts = (
+                self._eta(objective, self.coefs[[index]][:, used], z, response),
+                np.tensordot(z, roots, 1),
+            )
+            if objective.n_outputs == 1:
+                moved = self._step(eta, np.einsum("nkr,nkr->kn", parts, parts), rows, response, nuisance)
+            else:
+                moved = self._joint_step(eta, parts @ parts.transpose(0, 2, 1), rows, response)
+            return Step(rows, response, eta, moved)
+
+        return _over_chunks(task, objective, root.shape[1])
 
     @staticmethod
     def _eta(objective: Objective, coefs: Array, z: Array, response: Response) -> Array:
@@ -193,8 +211,8 @@ class Leverage:
     def _null_eta(self) -> Array:
         """Stands in where a row alone determines a coefficient, which no step can undo."""
         objective = self.objective.restrict(self.null.coordinates)
-        chunks = self._chunks(objective, 1)
-        return np.concatenate([self._eta(objective, self.null.coefs, *chunk[1:]) for chunk in chunks], axis=2)
+        chunks = _over_chunks(lambda _, *chunk: self._eta(objective, self.null.coefs, *chunk), objective, 1)
+        return np.concatenate(list(chunks), axis=2)
 
     def _step(self, eta: Array, reach: Array, rows: slice, response: Response, nuisance: Array) -> Array:
         """`reach` (lambdas, rows) is z'(H + P)^-1 z, the same for every output."""
