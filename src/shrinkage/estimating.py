@@ -1,13 +1,16 @@
 """scikit-learn's conventions for input, shared by `shrinkage.sklearn` and `shrinkage.neural`."""
 
+from functools import cache
+from inspect import signature
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from shrinkage.arrays import Array, as_vector, require
+from shrinkage.arrays import Array, as_labels, as_vector, require
 from shrinkage.errors import InputError
 from shrinkage.models.inputs import is_table
 
@@ -16,10 +19,18 @@ _FLOATS = (np.float64, np.float32)
 
 def check_parameters(estimator: Any) -> None:
     """Check the parameters against the constraints that the estimator's class declares."""
+    # Defaults need no check, which would take a quarter of a small fit's time.
+    defaults, values = _defaults(estimator.__class__), vars(estimator)
+    given = {name: values[name] for name in defaults if values[name] is not defaults[name]}
     try:
-        estimator._validate_params()
+        validate_parameter_constraints(estimator._parameter_constraints, given, type(estimator).__name__)
     except ValueError as error:
         raise InputError(str(error)) from None
+
+
+@cache
+def _defaults(kind: Any) -> dict[str, Any]:
+    return {name: parameter.default for name, parameter in signature(kind).parameters.items()}
 
 
 def checked_arrays(estimator: Any, X: Any, y: Any, multi_output: bool) -> tuple[Array, Array]:
@@ -82,6 +93,10 @@ def checked_target(estimator: Any, y: Any, labels: bool = False, multi_output: b
     """y as an array: one number or one label per row or, with `multi_output`, several numbers."""
     if y is None:
         raise InputError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+    if isinstance(y, str):
+        raise InputError(
+            f"An estimator takes the values of y, not a name. Pass X[{y!r}], and drop it from X."
+        )
     try:
         y = np.asarray(y)
         if not (multi_output and y.ndim == 2):
@@ -89,6 +104,8 @@ def checked_target(estimator: Any, y: Any, labels: bool = False, multi_output: b
         if y.dtype.kind == "f":
             require(np.isfinite(y), y, "y", "NaN and infinity must be removed or replaced")
         if labels:
+            if y.dtype.kind == "O":
+                as_labels(y, "y")  # names a row that has none
             check_classification_targets(y)
     except ValueError as error:
         raise InputError(str(error)) from None

@@ -108,6 +108,8 @@ def test_cox_and_the_classifier_work_in_a_searched_pipeline():
         (PenalizedRegressor(missing="drop"), TIME, "'error' or 'impute'"),
         (PenalizedRegressor(rule="best"), TIME, "`rule`"),
         (PenalizedClassifier(), TIME, "continuous"),
+        (PenalizedClassifier(), pd.Series(["a", None, "b"] * 50), "row 1"),
+        (PenalizedRegressor(), "price", "not a name"),
         (PenalizedCox(), np.column_stack([EVENT, TIME]), "event"),
         (PenalizedCox(), pd.DataFrame({"days": TIME, "status": EVENT + 1}), "Name them"),
     ],

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_friedman1
 from sklearn.utils.estimator_checks import check_estimator
@@ -96,10 +97,11 @@ def test_friedman_five_of_fifty():
     assert "5 of 50 inputs" in repr(network.network_) and "1se" in repr(network.cv_)
     assert network.path_.to_frame().shape == (12, 50)
     assert network.network_.to_frame().selected.sum() == 5
-    from matplotlib.figure import Figure
-
     for result in (network.path_, network.cv_):
         assert result.plot(ax=Figure().subplots()).lines
+    assert network.cv_.plot("path", ax=Figure().subplots()).lines
+    with pytest.raises(sh.InputError, match="linear model"):
+        network.cv_.held_out_predictions()
     assert x[0, 0].tobytes() not in pickle.dumps(network)
 
 

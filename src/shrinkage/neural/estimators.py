@@ -22,16 +22,16 @@ from shrinkage.estimating import (
 from shrinkage.models.fitting import as_lambdas
 from shrinkage.models.inputs import positive_integer
 from shrinkage.models.problem import Problem
-from shrinkage.neural.network import ACTIVATIONS, Layers, Network, NetworkPath
+from shrinkage.neural.network import ACTIVATIONS, Layers, Network, NetworkPath, NetworkValidation
 from shrinkage.neural.training import Recipe, Stack, given_rows
 from shrinkage.penalties import AdaptiveLasso, Penalty, as_penalty
 from shrinkage.penalties.base import require_above
 from shrinkage.progress import Progress
+from shrinkage.threads import single_threaded_blas
 from shrinkage.tuning.api import planned_problem
 from shrinkage.tuning.curve import check_rule
 from shrinkage.tuning.folds import Split, in_memory, make_splits
 from shrinkage.tuning.metrics import Metric, as_metric
-from shrinkage.tuning.result import CrossValidation
 from shrinkage.tuning.validation import defined_folds
 
 # A lambda that starts from its neighbour's weights takes this share of `steps`.
@@ -116,7 +116,7 @@ class _MLP(BaseEstimator):
         networks: list[Network] = []
         scores = []
         # From weak to strong: a network that has lost all its inputs has no gradient to regain them by.
-        with Progress("Training", len(lambdas)) as progress:
+        with single_threaded_blas(), Progress("Training", len(lambdas)) as progress:
             for lambda_ in lambdas[::-1].tolist():
                 whole, *folds = stack.train(lambda_, max(1, int(steps * _WARM_SHARE)) if networks else steps)
                 networks.append(Network(whole, lambda_, problem.family, problem.training))
@@ -135,7 +135,7 @@ class _MLP(BaseEstimator):
                 np.ones(len(lambdas), dtype=bool),
                 metric.maximize,
             )
-            self.cv_ = CrossValidation(*curve, path, metric.name, plan.record(splits, problem.family))
+            self.cv_ = NetworkValidation(*curve, path, metric.name, plan.record(splits, problem.family))
         self.network_ = path[0 if self.cv_ is None else self.cv_.index(self.rule)]
         self.alpha_ = self.network_.lambda_
         self.selected_ = _names(problem, self.network_.selected)

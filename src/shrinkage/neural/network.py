@@ -15,6 +15,7 @@ from shrinkage.models.inputs import is_table
 from shrinkage.models.training import Training
 from shrinkage.penalties import Penalty
 from shrinkage.results import Result, data_frame, text_table
+from shrinkage.tuning.result import CrossValidation
 
 # Under the names that `torch.nn.functional` gives them.
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -140,6 +141,11 @@ class NetworkPath(Result):
         return self[0].feature_names
 
     @property
+    def training(self) -> Training:
+        """What the networks remember of the data."""
+        return self[0].training
+
+    @property
     def lambdas(self) -> Array:
         """The grid."""
         return np.array([network.lambda_ for network in self.networks])
@@ -169,3 +175,18 @@ class NetworkPath(Result):
         """The size of each network, as text."""
         rows = [list(row) for row in zip(self.lambdas.tolist(), self.n_nonzero, strict=True)]
         return f"Path of {len(self)} {self.family.name} networks\n{text_table(['lambda', 'inputs'], rows)}"
+
+
+class NetworkValidation(CrossValidation):
+    """The cross-validation of a `NetworkPath`: the curve and its rules, without what needs a linear model."""
+
+    def plot(self, kind: str = "curve", **options: Any) -> Any:
+        """Draw the "curve" or the "path", and return the `Axes`."""
+        return self.path.plot(**options) if kind == "path" else super().plot(kind, **options)
+
+    def report(self, path: Any, **options: Any) -> Any:
+        """Refuse: a report describes coefficients."""
+        raise InputError("A report needs a linear model. For a network use `plot()` and `to_frame()`.")
+
+    def _refit(self, rule: str, purpose: str) -> tuple[Any, ...]:
+        raise InputError(f"{purpose} needs a linear model. Try scikit-learn's `cross_val_predict`.")

@@ -5,6 +5,7 @@ it. Each has its own weights for the rows, scaling and optimiser state: none lea
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -23,6 +24,9 @@ from shrinkage.neural.network import Layers
 from shrinkage.neural.proximal import Proximal
 from shrinkage.penalties import AdaptiveLasso, GroupLasso, Penalty
 from shrinkage.tuning.folds import in_memory
+
+# Multiplications in a forward pass below which threads mostly wait for each other.
+_LEAST_PARALLEL_WORK = 3e7
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,17 @@ class Recipe:
 def given_rows(problem: Problem) -> Array:
     """X with any gaps that it had: each network fills them from its own rows."""
     return in_memory(problem, "A network").x if problem.incomplete is None else problem.incomplete
+
+
+@contextmanager
+def _threads_for(work: int) -> Iterator[None]:
+    """One thread for small steps: on a busy machine PyTorch's threads would slow them many times over."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(threads if work > _LEAST_PARALLEL_WORK else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 class Stack:
@@ -153,7 +168,8 @@ class Stack:
             self.optimizer.lambda_ = (
                 lambda_ * self.factors / self.spreads[:, None] if self.selects else lambda_
             )
-        with torch.enable_grad():
+        rows = min(self.recipe.batch_size, len(self.x))
+        with torch.enable_grad(), _threads_for(rows * sum(weight.numel() for weight in self.weights)):
             for step in range(steps):
                 for group in self.optimizer.param_groups:
                     group["lr"] = self.recipe.learning_rate * (1 + np.cos(np.pi * step / steps).item()) / 2
