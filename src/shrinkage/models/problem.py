@@ -142,9 +142,16 @@ class Problem:
         columns = columns[columns < count] if outputs == 1 else np.unique(columns[columns < count])
         coordinates = (np.concatenate([columns, [count]])[:, None] * outputs + np.arange(outputs)).ravel()
         coefs = solution.on(coordinates).reshape(len(solution.lambdas), len(columns) + 1, outputs)
+        terms = self.solver.terms
+        if self.family.coupled and outputs > 1:
+            # Adding a constant to every class changes no probability. Where it changes no penalty either,
+            # the symmetric parameters are those that sum to zero.
+            own = terms.take(coordinates)
+            level = own.unpenalized | (outputs == 2 and terms.convex)
+            level &= np.isinf(own.lower) & np.isinf(own.upper)
+            coefs -= coefs.mean(axis=2, keepdims=True) * level.reshape(-1, outputs)
         slopes = coefs[:, :-1] * self.scaling.inverse[columns, None]
         intercepts = coefs[:, -1] - self.scaling.centers[columns] @ slopes
-        terms = self.solver.terms
         if terms.bounded:  # dividing by the deviation must not carry a coefficient off its bound
             for bound, given in ((terms.lower, self.penalty.lower), (terms.upper, self.penalty.upper)):
                 if given is not None:
@@ -152,6 +159,5 @@ class Problem:
                     exact = np.broadcast_to(np.asarray(given, dtype=np.float64), count)[columns, None]
                     slopes = np.where(reached & (slopes != 0), exact, slopes)
         if self.family.coupled and outputs > 1:
-            # Adding a constant to every class changes nothing; the symmetric parameters sum to zero.
             intercepts -= intercepts.mean(axis=1, keepdims=True)
         return columns, slopes, intercepts * self.intercept
