@@ -32,6 +32,19 @@ def test_scad_has_its_closed_form_on_an_orthonormal_design(orthonormal):
     assert_allclose(sh.fit(X, y, penalty="scad", lambdas=LAMBDAS).coefs, expected, atol=1e-7)
 
 
+def test_mcp_and_scad_match_skglm_where_the_objective_is_convex(diabetes):
+    """The numbers are from skglm 0.5, on standardised columns that are nearly uncorrelated."""
+    X, y = diabetes[0][:, :4], diabetes[1]
+    for penalty, lambda_, expected in [
+        ("mcp", 4, [0.0, -1.001139, 37.586959, 19.375624]),
+        ("scad", 4, [0.0, -0.646824, 37.589956, 19.289045]),
+        ("mcp", 12, [0.0, 0.0, 41.952322, 8.11234]),
+        ("scad", 12, [0.0, -0.0, 42.29607, 5.272305]),
+    ]:
+        coef = sh.fit(X, y, penalty=penalty, lambdas=lambda_)[0].coef
+        assert_allclose(coef * X.std(axis=0), expected, atol=1e-5)
+
+
 def test_a_group_is_shrunk_along_its_direction_on_an_orthonormal_design(orthonormal):
     X, y, z = orthonormal
     blocks = z.reshape(4, 3)

@@ -88,7 +88,8 @@ class _Front:
         block = hessian[self.order].take(self.order, axis=1)
         # Only unpenalised columns can be collinear here, and they get a floor.
         block.flat[:: self.size + 1] *= 1 + 1e-13 * (l1[self.order] == 0)
-        self.rows, self.broken = scipy.linalg.lapack.dpotrf(block) if self.size else (block, 0)
+        root, failed = scipy.linalg.lapack.dpotrf(block) if self.size else (block, 0)
+        self.rows, self.broken = root, bool(failed)
 
     def _widen(self, hessian: Array) -> None:
         size, old, new = self.size, len(self.order), np.setdiff1d(np.arange(len(hessian)), self.order)
