@@ -143,24 +143,19 @@ def sklearn(task):
 
 
 def celer(task):
-    import celer
+    from celer.homotopy import celer_path, mtl_path
 
-    if task.mode == "cv":
-        options = {"alphas": task.lambdas, "cv": splits(task), "n_jobs": 2}
-        if task.responses > 1:
-            model = celer.MultiTaskLassoCV(**options)
-        else:
-            model = celer.ElasticNetCV(l1_ratio=task.l1_ratio, **options)
-        return lambda: model.fit(task.X, task.y), None
+    if task.mode == "cv":  # its own CV classes fail under scikit-learn 1.9
+        return fold_loop(celer, task)
     tol = 1e-4 * task.tighten  # its estimators' default, looser than its path functions'
     if task.responses > 1:
-        return centred_path(task, celer.homotopy.mtl_path, tol=tol)
+        return centred_path(task, mtl_path, tol=tol)
     if task.penalty == "group":
         weights = np.full(task.X.shape[1] // task.group_size, np.sqrt(task.group_size))
         options = {"pb": "grouplasso", "groups": task.group_size, "weights": weights}
     else:
         options = {"pb": "lasso", "l1_ratio": task.l1_ratio}
-    return centred_path(task, celer.celer_path, tol=tol, **options)
+    return centred_path(task, celer_path, tol=tol, **options)
 
 
 def glum(task):
