@@ -51,7 +51,8 @@ class _CompileNotice(event.Listener):
     said = False
 
     def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("shrinkage."):
+        module = started.data["dispatcher"].py_func.__module__ or ""  # other packages' kernels come here too
+        if not self.said and module.startswith("shrinkage."):
             self.said = True
             print("shrinkage: compiling the solver; this takes a few seconds, once.", file=sys.stderr)
 
