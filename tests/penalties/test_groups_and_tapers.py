@@ -121,7 +121,7 @@ def test_a_solver_that_is_cut_short_says_so(sample, solver):
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
 def test_large_sparse_groups_need_no_hessian(family):
     rng = np.random.default_rng(0)
-    X = scipy.sparse.random_array((500, 1500), density=0.006, format="csc", rng=rng)
+    X = scipy.sparse.random_array((500, 1500), density=0.006, format="csc", random_state=rng)
     y = X[:, :300].sum(axis=1) + rng.standard_normal(500)
     y, groups = y if family == "gaussian" else y > 1, np.arange(1500) // 5
     path = sh.fit(X, y, family, GroupLasso(groups), n_lambdas=8)
