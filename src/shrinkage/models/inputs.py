@@ -30,6 +30,19 @@ if TYPE_CHECKING:
     from shrinkage.models.grid import Grid
     from shrinkage.tables.schema import Schema
 
+# What `fit` and `cross_validate` take for themselves, to suggest for a misspelt option.
+_CALLERS_OPTIONS = (
+    "lambdas",
+    "n_lambdas",
+    "folds",
+    "n_folds",
+    "groups",
+    "repeats",
+    "metric",
+    "seed",
+    "relax",
+)
+
 
 def build_problem(
     X: Any,
@@ -55,6 +68,7 @@ def build_problem(
     device: str | None = None,
     identified: bool = False,
     extras: dict[str, Any] | None = None,
+    **unknown: Any,
 ) -> tuple[Problem, dict[str, Array]]:
     """Check the arguments of `fit` and build the problem.
 
@@ -62,6 +76,11 @@ def build_problem(
     names, such as groups; they come back as vectors that match the problem's rows. Streamed rows
     keep them, and a stand-in comes back.
     """
+    if unknown:
+        raise _unknown_option(next(iter(unknown)))
+    for name, flag in (("standardize", standardize), ("intercept", intercept)):
+        if not isinstance(flag, bool | np.bool_):
+            raise InputError(f"`{name}` must be True or False, not {flag!r}.")
     family, penalty = as_family(family), as_penalty(penalty)
     settings, threads = _settings(tol, max_iter, solver), _threads(threads)
     if missing not in ("error", "drop", "impute"):
@@ -111,6 +130,8 @@ def build_problem(
 
         kind = StreamedProblem
         fields, roles = streamed_fields(X, y, roles, family, threads, encoding, memory)
+    if fields["schema"] is not None:
+        _refuse_response_as_predictor(y, fields["schema"])
     problem = kind(
         penalty=penalty,
         settings=settings,
@@ -123,6 +144,27 @@ def build_problem(
         **fields,
     )
     return problem, {role: roles[role] for role in extras or () if role in roles}
+
+
+def _unknown_option(name: str) -> InputError:
+    from shrinkage.tables.names import closest
+
+    known = {*(build_problem.__kwdefaults__ or ()), *_CALLERS_OPTIONS} - {"identified", "extras", name}
+    if name in _CALLERS_OPTIONS:
+        return InputError(f"`{name}` is not an option of this function; `cross_validate` takes it.")
+    nearest = closest(name, sorted(known))
+    return InputError(f"There is no option `{name}`." + (f" Did you mean `{nearest}`?" if nearest else ""))
+
+
+def _refuse_response_as_predictor(y: Any, schema: "Schema") -> None:
+    """`fit(table, table["price"])` would predict the price from itself."""
+    for values in (y.time, y.event) if isinstance(y, Survival) else (y,):
+        for name in getattr(values, "columns", [getattr(values, "name", None)]):
+            if isinstance(name, str) and name in schema.variables:
+                raise InputError(
+                    f"The response is called {name!r}, and so is a predictor. Pass the name {name!r} in its "
+                    "place, or name that column in `drop`. If it really is a predictor, rename the response."
+                )
 
 
 def _opened(X: Any, roles: dict[str, Any], device: str | None) -> tuple[Any, dict[str, Any], "Grid | None"]:
