@@ -199,7 +199,7 @@ def main():
     add("--workers", type=int, default=2, help="processes, on this machine")
     add("--partitions", type=int, default=4, help="of the rows")
     add("--sample", type=int, default=3, help="how many of the lambdas dask-glm fits")
-    add("--solvers", nargs="*", default=["proximal_grad", "admm"], help="of dask-glm")
+    add("--solvers", nargs="*", default=["proximal_grad", "lbfgs"], help="of dask-glm; also admm")
     command(gpu, 500, default=1_000_000)
     options = parser.parse_args()
     options.run(options)

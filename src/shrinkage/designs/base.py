@@ -69,6 +69,10 @@ class Design:
         """Apply `function`, which works on views of this design, to each fold. They may share passes."""
         return parallel_map(function, folds, threads)
 
+    def fingerprint(self) -> bytes:
+        """A sample of the data, which shows if it was overwritten; empty where that is not cheap to take."""
+        return b""
+
     def find_nonfinite(self) -> tuple[int, int, float] | None:
         """The row, column and value of the first cell that is missing or infinite."""
         raise NotImplementedError
