@@ -1,7 +1,10 @@
 """`fit`: from the user's arguments to a certified path."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from shrinkage.families import Family
 from shrinkage.models.fitting import as_lambdas, fit_path
@@ -101,7 +104,12 @@ def fit(
         If any fit is not certified. `Path.converged` marks which.
     """
     grid = None if lambdas is None else as_lambdas(lambdas)
-    with single_threaded_blas(), Progress("Fitting", n_lambdas if grid is None else len(grid)) as progress:
+    # BLAS uses no threads on a tiny matrix anyway, and limiting it would take a tenth of the fit's time.
+    tiny = type(X) is np.ndarray and X.size <= 2000
+    with (
+        nullcontext() if tiny else single_threaded_blas(),
+        Progress("Fitting", n_lambdas if grid is None else len(grid)) as progress,
+    ):
         problem, _ = build_problem(
             X,
             y,

@@ -111,5 +111,12 @@ class MemoryDesign(Design):
             view.narrow = vectors.T
         return view
 
+    def fingerprint(self) -> bytes:
+        if not isinstance(self.response.y, np.ndarray):  # on a GPU, where each look is a transfer
+            return b""
+        cells = self.stored.data if self.sparse else self.stored.ravel("K")
+        samples = (values[:: len(values) // 101 + 1] for values in (cells, self.response.y[0]))
+        return np.concatenate(list(samples), dtype=np.float64).tobytes()
+
     def find_nonfinite(self) -> tuple[int, int, float] | None:
         return first_nonfinite(self.x)

@@ -169,6 +169,10 @@ class Path(Result):
             raise InputError(
                 f"{purpose} needs the training data, which a pickled path leaves behind. Fit again."
             )
+        if self.problem.design.fingerprint() != self.problem.fingerprint:
+            raise InputError(
+                f"{purpose} needs the training data, but X or y was changed after the fit. Fit again."
+            )
         return self.problem
 
     def solution(self, index: int | slice) -> Solution:

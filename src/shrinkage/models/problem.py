@@ -98,9 +98,14 @@ class Problem:
         )
 
     @lazy
+    def fingerprint(self) -> bytes:
+        """Taken when the solver is made, since the user's arrays are not copied and might change later."""
+        return self.design.fingerprint()
+
+    @lazy
     def solver(self) -> PathSolver:
         """The solver, with the null model fitted."""
-        terms = self.penalty.terms(self.columns)
+        terms, _ = self.penalty.terms(self.columns), self.fingerprint
         return solver_for(terms)(self.objective, terms, self.penalty.mixing, self.settings)
 
     @lazy

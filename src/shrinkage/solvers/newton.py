@@ -7,6 +7,7 @@ import numpy as np
 
 from shrinkage.arrays import Array
 from shrinkage.solvers.anderson import Anderson
+from shrinkage.solvers.choice import hessian_solver
 from shrinkage.solvers.objective import Evaluation
 from shrinkage.solvers.working_set import WorkingSet
 from shrinkage.threads import check_cancelled
@@ -99,6 +100,7 @@ class _Search:
         self.working, self.batch, count = working, batch, len(batch.lambdas)
         self.merits = batch.losses + working.terms.value(batch.coefs, batch.lambdas)
         self.lengths, self.stalls, self.distances = np.ones(count), np.zeros(count), np.full(count, np.inf)
+        self.milestones = np.zeros((count, batch.coefs.shape[1] + 1))
         self.steps, self.refreshed_at = 0, -_PATIENCE
         self.moved, self.flat = np.zeros((2, count), dtype=bool)
         self.anderson, self.refreshes = Anderson(count, working.terms, batch.nuisance_sums is not None), 0
@@ -136,6 +138,13 @@ class _Search:
         working.solver.solve(
             terms, trial, slopes, lambdas, inner_tolerances(working, batch.targets[rows], distances), False
         )
+        if not terms.convex and working.hessian is not None:
+            # The model may have jumped over a ridge, in a direction that starts uphill. Its tangent cannot.
+            for i in np.flatnonzero(self.lengths[rows] < 0.1):
+                tangent, row = terms.tangent(starts[i], lambdas[i]), slice(i, i + 1)
+                trial[i], tolerance = starts[i], 0.1 * batch.targets[rows[row]]
+                solver = hessian_solver(working.hessian, tangent, working.settings)
+                solver.solve(tangent, trial[row], gradients[row].copy(), lambdas[row], tolerance, False)
         family = working.objective.family
         exact_model = family.quadratic or (working.follows and batch.nuisance_sums is None)
         if terms.convex and not exact_model:
@@ -174,12 +183,21 @@ class _Search:
         # The nuisance parameter and the coefficients pull on each other, so they are mixed as one vector.
         moving = nuisance != present
         image = -sums[rows, 0] * moving / self.working.objective.moments.weight
-        joint = np.column_stack([trial, nuisance])
+        plain = np.column_stack([trial, nuisance])
+        joint = plain.copy()
         self.anderson.mix(rows, np.column_stack([starts, present]), joint, np.column_stack([images, image]))
-        # Where a branch of optima has just ended, mixing leads back to its ghost; stride away from it instead.
+        # Where a branch of optima has just ended, mixing leads back to its ghost. The way on is a long,
+        # flat valley, so every so often the recent progress is repeated a few times over instead.
         back = (joint[:, -1] - present) * (nuisance - present) < 0
-        joint[back] = np.column_stack([trial, nuisance * np.clip(nuisance / present, 0.5, 1)])[back]
-        return joint[:, :-1].copy(), np.where(moving, joint[:, -1], present)
+        joint[back] = plain[back]
+        if self.steps % _PATIENCE == 0:
+            if self.steps > _PATIENCE:
+                terms, leap = self.working.terms, plain + 3 * (plain - self.milestones[rows])
+                joint[:, :-1] = np.clip(leap[:, :-1] * (leap[:, :-1] * trial > 0), terms.lower, terms.upper)
+                joint[:, -1] = np.maximum(leap[:, -1], nuisance / 4)
+                self.anderson.forget(rows)
+            self.milestones[rows] = plain
+        return joint[:, :-1].copy(), np.where(moving | (self.steps % _PATIENCE == 0), joint[:, -1], present)
 
 
 def _hessian_cost(working: WorkingSet, lambdas: int) -> float:
