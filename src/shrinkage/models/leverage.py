@@ -6,7 +6,6 @@ which is exact for Gaussian ridge.
 """
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from shrinkage.arrays import Array
 from shrinkage.designs import matrices
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.families.base import Response
+from shrinkage.lazy import lazy
 from shrinkage.models.path import Path
 from shrinkage.penalties.groups import GroupTerms
 from shrinkage.solvers.objective import Objective
@@ -77,7 +77,7 @@ class Leverage:
         self.most_weight = most_weight  # that leaves with a row: with frequencies, that of one observation
         solver = path.require_problem("An information criterion").solver
         if suits_row_space(solver.objective, solver.terms):
-            solver = solver._row_space[1]
+            solver = solver.row_space[1]
             self.solution = solver.solve(path.lambdas)
         else:
             self.solution = path.solution(slice(None))
@@ -114,7 +114,7 @@ class Leverage:
             curvature += across * (lambda_ * terms.weights / np.sqrt(squares))
         return hessian, curvature
 
-    @cached_property
+    @lazy
     def _shared_hessian(self) -> Array:
         """A Gaussian Hessian, with a row for each column in `coordinates`."""
         return self.objective.restrict(self.coordinates).hessian(self.coefs[0], 0.0)
@@ -123,7 +123,7 @@ class Leverage:
     def _is_linear(self) -> bool:
         return self.family.quadratic and self.terms.is_ridge
 
-    @cached_property
+    @lazy
     def _spectrum(self) -> tuple[Array, Array]:
         """For Gaussian ridge, V and D with (H + P)^-1 = V diag(D[l]) V' and V'HV = I, at every lambda."""
         ridge = RidgeSolver(self._shared_hessian, self.terms.take(self.coordinates))
@@ -168,15 +168,28 @@ class Leverage:
                     (slice(index, index + 1), step.response, step.moved) for step in self.steps(index)
                 )
             return
-        basis, shares = self._spectrum
-        everything = self.objective.restrict(self.coordinates)
+        everything, reaches = self.objective.restrict(self.coordinates), self._linear_reaches()
 
         def task(rows: slice, z: Array, response: Response) -> tuple[slice, Response, Array]:
-            reach = shares @ ((z.take(everything.places[:: everything.n_outputs], axis=1) @ basis) ** 2).T
+            reach = reaches(z.take(everything.places[:: everything.n_outputs], axis=1))
             eta = self._eta(everything, self.coefs, z, response)
             return slice(None), response, self._step(eta, reach, rows, response, self.solution.nuisance)
 
-        yield from _over_chunks(task, everything, len(shares))
+        yield from _over_chunks(task, everything, len(self.lambdas))
+
+    def _linear_reaches(self) -> Callable[[Array], Array]:
+        """For Gaussian ridge, the function from rows z to z'(H + P)^-1 z at every lambda."""
+        size, rows = len(self._shared_hessian), self.objective.design.n_rows
+        # A factor per lambda, if that is cheaper than one eigendecomposition and is sure to be regular.
+        cheaper = len(self.lambdas) * (1.5 * rows + size / 2) < 2 * rows + 15 * size
+        if cheaper and self.lambdas[-1] > 0 and not self.null.coordinates[: -self.family.n_outputs].size:
+            ridge = RidgeSolver(self._shared_hessian, self.terms.take(self.coordinates))
+            factors, solve = list(map(ridge.factor, self.lambdas)), scipy.linalg.lapack.dtrtrs
+            return lambda z: np.array(
+                [(solve(factor, z.T, lower=True)[0] ** 2).sum(axis=0) for factor in factors]
+            )
+        basis, shares = self._spectrum
+        return lambda z: shares @ ((z @ basis) ** 2).T
 
     def steps(self, index: int) -> Iterator[Step]:
         """The steps of all rows at one lambda, chunk by chunk."""
@@ -207,7 +220,7 @@ class Leverage:
         eta = (spread.reshape(-1, z.shape[1]) @ z.T).reshape(len(coefs), objective.n_outputs, -1)
         return eta if response.offset is None else eta + response.offset
 
-    @cached_property
+    @lazy
     def _null_eta(self) -> Array:
         """Stands in where a row alone determines a coefficient, which no step can undo."""
         objective = self.objective.restrict(self.null.coordinates)

@@ -34,7 +34,8 @@ class PathSolver:
         return self.objective.saturated_loss()
 
     @lazy
-    def _row_space(self) -> "tuple[RowSpace, PathSolver]":
+    def row_space(self) -> "tuple[RowSpace, PathSolver]":
+        """For wide ridge: the reduction to n columns, and the solver of the reduced problem."""
         space = RowSpace(self.objective, self.terms)
         # A column's gradient is a combination of the components', so these must be solved more finely.
         return space, PathSolver(
@@ -53,7 +54,7 @@ class PathSolver:
     def _ridge_range(self) -> tuple[float, float]:
         """Lambdas at which ridge keeps 1% of the strongest principal component, and 99% of the weakest."""
         if suits_row_space(self.objective, self.terms):
-            return self._row_space[1]._ridge_range()
+            return self.row_space[1]._ridge_range()
         coordinates = np.flatnonzero(self.terms.movable)
         terms, null = self.terms.take(coordinates), self.null.solution
         penalized = terms.l2 > 0
@@ -109,7 +110,7 @@ class PathSolver:
         yardstick, gradient = self.null.yardstick, self.null.gradient
         if settings.solver == "auto" and suits_row_space(objective, terms):
             solver = self if terms is self.terms else PathSolver(objective, terms, 0.0, settings)
-            space, reduced = solver._row_space
+            space, reduced = solver.row_space
             guesses = space.expand(reduced.solve(lambdas))
             return Tracer(objective, terms, settings, yardstick, self.null.solution, gradient).run(
                 lambdas, guesses
@@ -151,7 +152,7 @@ class PathSolver:
         terms = self.terms.without_penalty()
         if not suits_row_space(self.objective, terms):
             return self.objective.family.separable
-        reduced = PathSolver(self.objective, terms, 0.0, self.settings)._row_space[1]
+        reduced = PathSolver(self.objective, terms, 0.0, self.settings).row_space[1]
         return not reduced.solve(np.zeros(1)).finite[0]
 
     def _cut(self, part: Solution) -> tuple[Solution, str | None]:

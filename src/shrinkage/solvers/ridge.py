@@ -112,7 +112,7 @@ class RidgeSolver(InnerSolver):
             shared = next((known for known in self.factors if top <= known <= _SHARED * top), top)
             rows = np.flatnonzero(waiting & (strengths * _SHARED >= shared))
             waiting[rows] = False
-            factor, residuals = self._factor(shared), -slopes[rows]
+            factor, residuals = self.factor(shared), -slopes[rows]
             for _ in range(40):
                 change = scipy.linalg.lapack.dpotrs(factor, residuals.T, lower=True)[0].T
                 steps[rows] += change
@@ -121,7 +121,8 @@ class RidgeSolver(InnerSolver):
                     break
         return steps
 
-    def _factor(self, lambda_: float) -> Array:
+    def factor(self, lambda_: float) -> Array:
+        """An array whose lower triangle is the Cholesky factor of `H + lambda diag(l2)`."""
         if lambda_ not in self.factors:
             if len(self.factors) * self.hessian.size > _KEPT_NUMBERS:
                 self.factors.clear()
