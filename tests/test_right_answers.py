@@ -12,7 +12,7 @@ from sklearn.linear_model import lars_path
 from statsmodels.datasets import longley
 
 import shrinkage as sh
-from shrinkage.tuning.result import choose
+from shrinkage.tuning.curve import choose
 
 SEPARATED = np.array([[-1.0], [-1], [1], [1]]), [0, 0, 1, 1]
 

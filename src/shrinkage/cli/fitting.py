@@ -14,7 +14,8 @@ from shrinkage.errors import InputError
 from shrinkage.models.model import Model
 from shrinkage.tables.names import listing, quoted, unknown
 from shrinkage.tuning.api import cross_validate
-from shrinkage.tuning.result import RULES, CrossValidation
+from shrinkage.tuning.curve import RULES
+from shrinkage.tuning.result import CrossValidation
 
 _FORMS = ("l1_norm", "l2_norm", "fraction", "df", "l1", "l2")
 
@@ -55,7 +56,7 @@ def run(job: Job, shrinking: Shrinking, choosing: Choosing, folding: Folding, ou
     if cv is not None and outputs.report is not None:
         cv.report(outputs.report, rule=rule, title=job.source.title)
     if outputs.as_json:
-        say_json(_describe(model, cv, rule if cv is not None else next(iter(ways))))
+        say_json(_describe(model, cv, rule if cv is not None else choosing.criterion or next(iter(ways))))
     else:
         say(_text(model, cv, rule if cv is not None else choosing.criterion))
 
@@ -88,13 +89,8 @@ def _text(model: Model, cv: CrossValidation | None, rule: str | None) -> str:
     if cv is None:
         return chosen
     parts = [cv.summary(), chosen]
-    best = cv.path[cv.index("min")]
-    extra = np.setdiff1d(best.selected, model.selected)
-    if len(extra):
-        sizes = (
-            np.abs(best.coef.reshape(len(best.coef), -1)[extra]).max(axis=1) * best.training.deviations[extra]
-        )
-        names = [model.feature_names[j] for j in extra[np.argsort(-sizes, kind="stable")]]
+    best = cv.model("min").by_size
+    if names := [model.feature_names[j] for j in best[~np.isin(best, model.selected)]]:
         parts.append(f"--rule min also keeps {listing(names, 10)}.")
     return "\n\n".join(parts)
 

@@ -26,9 +26,8 @@ from shrinkage.cli.source import Source
 from shrinkage.errors import InputError
 from shrinkage.tables.names import quoted, unknown
 from shrinkage.tables.schema import Schema
-from shrinkage.tables.text import as_label, label_key
+from shrinkage.tables.text import position_of
 
-_SCHEMES = ("blocked", "forward")
 _OPTIONS = {("penalty", "power"): "--adaptive-power", ("penalty", "groups"): "--together"}
 
 
@@ -48,11 +47,10 @@ class Job:
     def training(self, held: dict[str, Any]) -> Any:
         """How the library will see the data, given the options `held`, which may name folds and groups."""
         from shrinkage.models.inputs import build_problem
+        from shrinkage.tuning.folds import ORDERED
 
         named = {role: held.get(role) for role in ("folds", "groups")}
-        extras = {
-            role: name for role, name in named.items() if isinstance(name, str) and name not in _SCHEMES
-        }
+        extras = {role: name for role, name in named.items() if isinstance(name, str) and name not in ORDERED}
         options: dict[str, Any] = self.options | {"identified": held.get("lambdas") == [0]}
         return build_problem(self.X, self.y, extras=extras, **options)[0].training
 
@@ -157,8 +155,8 @@ def _response(source: Source, targets: list[Any], columns: Columns, family: str)
     value: Any = columns.event_value
     if value is not None:  # typed as text, while the column may hold numbers or booleans
         distinct = np.unique(source.values(columns.event, "event")).tolist()
-        alike = (cell for cell in distinct if label_key(as_label(cell)) == label_key(value))
-        value = value if value in distinct else next(alike, value)
+        if (position := position_of(value, distinct)) is not None:
+            value = distinct[position]
     return Survival(targets[0], columns.event, columns.start, columns.strata, value)
 
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shrinkage.arguments import require_choice, whole_number
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.inference.correlation import collinear_share
 from shrinkage.inference.verdict import COLLINEAR, NULL, Verdict, judge
 from shrinkage.models.fitting import fit_path
-from shrinkage.models.inputs import positive_integer
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path
 from shrinkage.models.problem import Problem
@@ -23,7 +23,7 @@ from shrinkage.progress import Progress
 from shrinkage.results import Result, data_frame, text_table
 from shrinkage.threads import parallel_map, single_threaded_blas
 from shrinkage.tuning.api import planned_problem
-from shrinkage.tuning.curve import Curve, check_rule
+from shrinkage.tuning.curve import RULES, Curve
 from shrinkage.tuning.folds import Folding, Split, in_memory, make_splits, strata_of
 from shrinkage.tuning.metrics import Metric, as_metric
 from shrinkage.tuning.result import dropped_note
@@ -145,8 +145,7 @@ class Comparison(Result):
         return self._verdict.text
 
     def _position(self, method: str) -> int:
-        if method not in self.methods:
-            raise InputError(f"`method` must be one of {', '.join(self.methods)}, not {method!r}.")
+        require_choice(method, self.methods, "method")
         return self.methods.index(method)
 
     def model(self, method: str | None = None) -> Model:
@@ -216,9 +215,8 @@ def compare(
     -------
     Comparison
     """
-    check_rule(rule)
-    if positive_integer(inner_folds, "inner_folds") < 2:
-        raise InputError("`inner_folds` must be at least 2.")
+    require_choice(rule, RULES, "rule")
+    whole_number(inner_folds, "inner_folds", 2)
     if "lambdas" in options:
         raise InputError("Each method has its own grid, so `compare` takes `n_lambdas` but no `lambdas`.")
     extra = [penalties] if isinstance(penalties, str | Penalty) else list(penalties)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc, stdtr, stdtrit
 
+from shrinkage.arguments import require_choice
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.families import Family, Poisson
@@ -287,13 +288,9 @@ def _steps(
 def _check(level: Any, adjust: str, errors: str, groups: Any, method: str) -> None:
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise InputError(f"`level` must lie between 0 and 1, such as 0.95, not {level!r}.")
-    for name, value, known in (
-        ("adjust", adjust, ADJUSTMENTS),
-        ("errors", errors, ERRORS),
-        ("method", method, METHODS),
-    ):
-        if value not in known:
-            raise InputError(f"`{name}` must be one of {', '.join(known)}, not {value!r}.")
+    require_choice(adjust, ADJUSTMENTS, "adjust")
+    require_choice(errors, ERRORS, "errors")
+    require_choice(method, METHODS, "method")
     if errors == "cluster" and groups is None:
         raise InputError("`errors='cluster'` needs `groups`: the cluster of each row.")
     if errors in ("model", "robust") and groups is not None:

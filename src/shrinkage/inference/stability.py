@@ -6,20 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from shrinkage.arguments import whole_number
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.inference.correlation import correlated_clusters
 from shrinkage.models.fitting import fit_path
-from shrinkage.models.inputs import build_problem, positive_integer
+from shrinkage.models.inputs import build_problem
 from shrinkage.models.path import Path
 from shrinkage.models.problem import Problem
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.progress import Progress
 from shrinkage.results import Result, data_frame, text_table
+from shrinkage.tables.names import listing
 from shrinkage.threads import parallel_map, single_threaded_blas
-from shrinkage.tuning.folds import deal_units, in_memory, natural_number, strata_of, units_of
+from shrinkage.tuning.folds import deal_units, in_memory, strata_of, units_of
 from shrinkage.tuning.result import dropped_note
-from shrinkage.tuning.validation import fold_workers
+from shrinkage.tuning.validation import fold_workers, in_a_fold
 
 MOST_PAIRS = 10_000
 # Beyond this many columns, only those that were ever selected are clustered.
@@ -99,9 +101,8 @@ class Stability(Result):
         ]
         for members, probability in zip(self.clusters[:5], self.cluster_probability, strict=False):
             if probability >= 0.5:
-                names = [self.feature_names[j] for j in members[np.argsort(-self.probability[members])[:5]]]
-                rest = f" and {len(members) - 5} more" * (len(members) > 5)
-                lines.append(f"{probability:.2f} for any of the correlated {', '.join(names)}{rest}")
+                names = [self.feature_names[j] for j in members[np.argsort(-self.probability[members])]]
+                lines.append(f"{probability:.2f} for any of the correlated {listing(names, 5)}")
         return "\n".join(lines + dropped_note(self.n_dropped))
 
 
@@ -149,8 +150,7 @@ def stability_selection(
     -------
     Stability
     """
-    if not 2 <= positive_integer(pairs, "pairs") <= MOST_PAIRS:
-        raise InputError(f"`pairs` must be from 2 to {MOST_PAIRS:,}, not {pairs}.")
+    whole_number(pairs, "pairs", 2, MOST_PAIRS)
     if not (_is_number(correlation) and 0 < correlation <= 1):
         raise InputError(f"`correlation` must be above 0 and at most 1, not {correlation!r}.")
     with single_threaded_blas():
@@ -174,7 +174,7 @@ def stability_selection(
             try:
                 found = _first_selected(problem.on_rows(half, design.threads // workers), optional, count)
             except InputError as error:
-                raise InputError(f"In half of the rows: {error} Merge or remove what is that rare.") from None
+                raise in_a_fold(error, "half of the rows") from None
             progress.advance()
             return found
 
@@ -213,11 +213,11 @@ def half_samples(
     problem: Problem, pairs: int, groups: Any = None, block: int | None = None, seed: int = 0
 ) -> list[Array]:
     """Masks of `2 * pairs` halves of the rows; each is followed by its complement."""
-    random = np.random.default_rng(natural_number(seed, "seed"))
+    random = np.random.default_rng(whole_number(seed, "seed", 0))
     used, strata = in_memory(problem, "Resampling").response.weights > 0, strata_of(problem)
     strata = np.zeros(used.sum(), np.intp) if strata is None else strata[used]
     units = units_of(groups, used, ordered=True)[used]
-    length = 1 if block is None else positive_integer(block, "block")
+    length = 1 if block is None else whole_number(block, "block")
     if units.max() + 1 < 4 * length:
         raise InputError(
             f"Halving needs at least 4 rows, `groups` or blocks, but there are {(units.max() + 1) // length}."
@@ -266,7 +266,7 @@ def _calibrate(
         count, most = 1, min(total // 2, rows // 4)
         while count < most and false_selection_bound(count + 1, total, threshold or 0.75, pairs) <= allowed:
             count += 1
-    elif positive_integer(count, "n_selected") > total:
+    elif whole_number(count, "n_selected") > total:
         raise InputError(
             f"`n_selected` must be at most the number of penalised columns ({total}), not {count}."
         )

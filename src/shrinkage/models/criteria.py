@@ -1,11 +1,12 @@
 """Choosing lambda without folds: information criteria, GCV and leave-one-out."""
 
 from functools import partial
-from numbers import Real
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
 
+from shrinkage.arguments import require_choice
 from shrinkage.arrays import Array
 from shrinkage.designs.base import Block, Sums
 from shrinkage.designs.passes import Predictor
@@ -19,6 +20,7 @@ from shrinkage.models.model import Model
 from shrinkage.models.path import Path
 from shrinkage.models.problem import Problem
 from shrinkage.penalties import Lasso
+from shrinkage.penalties.base import require_above, require_share
 from shrinkage.threads import single_threaded_blas
 
 CRITERIA = ("aic", "aicc", "bic", "ebic", "gcv", "loo")
@@ -26,9 +28,9 @@ CRITERIA = ("aic", "aicc", "bic", "ebic", "gcv", "loo")
 DISPERSED = (Gaussian, Gamma, Tweedie)
 
 
-def select(path: Path, criterion: str = "bic", **options: float) -> Model:
+def select(path: Path, criterion: str = "bic", **options: Any) -> Model:
     """The model that minimises a criterion; see `criterion_values` for the options."""
-    values = criterion_values(path, criterion, **options)  # type: ignore[arg-type]
+    values = criterion_values(path, criterion, **options)
     if values.min() == np.inf:
         raise InputError(
             f"No fit of this path is certified and has rows to spare for {criterion}. Use larger lambdas."
@@ -62,12 +64,10 @@ def criterion_values(
     ndarray of shape (L,)
     """
     family = path.family
-    if criterion not in CRITERIA:
-        raise InputError(f"`criterion` must be one of {', '.join(CRITERIA)}, not {criterion!r}.")
-    if not (isinstance(gamma, Real) and 0 <= gamma <= 1):
-        raise InputError(f"`gamma` must lie between 0 and 1, not {gamma!r}.")
-    if variance is not None and not (isinstance(variance, Real) and 0 < variance < np.inf):
-        raise InputError(f"`variance` must be a positive number, not {variance!r}.")
+    require_choice(criterion, CRITERIA, "criterion")
+    require_share(gamma, "`gamma`")
+    if variance is not None:
+        require_above(variance, "`variance`", 0)
     if variance is not None and not isinstance(family, DISPERSED):
         raise InputError(f"The {family.name} family has no `variance` to set.")
     if criterion == "gcv" and isinstance(family, Cox | NegativeBinomial):

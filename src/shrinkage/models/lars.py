@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from shrinkage.arguments import whole_number
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.memory import require_memory
-from shrinkage.models.inputs import build_problem, positive_integer
+from shrinkage.models.inputs import build_problem
 from shrinkage.models.path import Path
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.penalties import Lasso
@@ -70,7 +71,7 @@ def lars(X: Any, y: Any, *, factors: Any = None, max_knots: int | None = None, *
         raise InputError(
             f"`lars` finds the knots of the Gaussian lasso and takes no `{fixed.pop()}`. Use `fit`."
         )
-    most = np.inf if max_knots is None else positive_integer(max_knots, "max_knots")
+    most = np.inf if max_knots is None else whole_number(max_knots, "max_knots")
     with single_threaded_blas():
         problem, _ = build_problem(X, y, penalty=Lasso(factors=factors), **options)
         if problem.family.n_outputs > 1:

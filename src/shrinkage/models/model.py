@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from shrinkage.arguments import require_choice
 from shrinkage.arrays import Array, as_labels, as_vector
 from shrinkage.designs.imputation import filled
-from shrinkage.designs.matrices import as_matrix, first_nonfinite
 from shrinkage.errors import InputError
-from shrinkage.families import Cox, Family
+from shrinkage.families import Family
 from shrinkage.families.base import bounded_exp
 from shrinkage.families.cox import Baseline
 from shrinkage.models.inputs import is_table, total_offset
@@ -19,6 +19,7 @@ from shrinkage.models.stored import in_memory
 from shrinkage.models.training import Training
 from shrinkage.penalties import Penalty
 from shrinkage.results import Result, data_frame, text_table
+from shrinkage.tables.text import position_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,6 +85,13 @@ class Model(Result):
         """The positions of the columns with a non-zero coefficient."""
         return np.flatnonzero(self.coef.reshape(len(self.coef), -1).any(axis=1))
 
+    @property
+    def by_size(self) -> Array:
+        """`selected`, from the largest coefficient per standard deviation to the smallest."""
+        selected = self.selected
+        sizes = np.abs(self.coef.reshape(len(self.coef), -1)[selected]).max(axis=1)
+        return selected[np.argsort(-sizes * self.training.deviations[selected], kind="stable")]
+
     def predict(
         self,
         X: Any,
@@ -99,8 +107,9 @@ class Model(Result):
         ----------
         X : array, sparse matrix, table or file name
             A table's columns are matched by name, and any others ignored.
-        offset, exposure : array-like or str, optional
+        offset, exposure : float, array-like or str, optional
             Required if the model was fitted with one, unless the table has the column that was used then.
+            `exposure=1` gives rates.
         kind : {"response", "link", "class"}
             The mean (probabilities for classes, the relative risk for Cox), the linear predictor, or the label.
         unseen : {"error", "ignore"}
@@ -110,15 +119,14 @@ class Model(Result):
         -------
         ndarray of shape (rows,) or (rows, K)
         """
-        if kind not in ("response", "link", "class"):
-            raise InputError(f"`kind` must be 'response', 'link' or 'class', not {kind!r}.")
+        require_choice(kind, ("response", "link", "class"), "kind")
         if kind == "class" and self.classes is None:
             raise InputError(f"A {self.family.name} model has no classes; use `kind='response'`.")
         if not in_memory(X):
             from shrinkage.models.stored_prediction import predict_stored
 
             return predict_stored(self, X, offset, kind, exposure, unseen)
-        eta = self._link(self._read(X), offset, exposure, unseen)
+        eta = self._link(self.training.read(X), offset, exposure, unseen)
         if kind == "class":
             return np.array(self.classes)[
                 eta.argmax(axis=0) if len(eta) > 1 else (eta[0] > 0).astype(np.intp)
@@ -135,7 +143,7 @@ class Model(Result):
         """
         if self.margins is None:
             raise InputError("This model has no prediction intervals; get it by `cv.model(intervals=True)`.")
-        eta = self._link(self._read(X), offset, exposure, unseen)[0]
+        eta = self._link(self.training.read(X), offset, exposure, unseen)[0]
         return self.family.mean(self.margins.around(eta, level))
 
     def survival(
@@ -145,66 +153,56 @@ class Model(Result):
 
         `strata` gives each row's stratum, unless the table has that column. The result is (rows, times).
         """
-        if self.baseline is None or not isinstance(self.family, Cox):
+        if self.baseline is None:
             raise InputError(f"Survival curves need a Cox model, not a {self.family.name} one.")
-        X, times = self._read(X), as_vector(np.atleast_1d(times), "times")
+        X, times = self.training.read(X), as_vector(np.atleast_1d(times), "times")
         risks = bounded_exp(self._link(X, offset, None, unseen)[0] - self.baseline.reference)
-        known = self.family.strata_labels
-        strata = self._role(X, "strata", strata, bool(known))
+        strata = self._role(X, "strata", strata, bool(self._strata), len(risks))
         if strata is None:
             return np.exp(-risks[:, None] * self.baseline.at(times, 0))
-        labels, codes = as_labels(
-            np.broadcast_to(strata, len(risks)) if np.ndim(strata) == 0 else strata, "strata"
-        )
+        labels, codes = as_labels(strata, "strata")
         if len(codes) != len(risks):
             raise InputError(f"X has {len(risks)} rows, but strata has {len(codes)}.")
-        for label in labels.tolist():
-            if label not in known:
-                raise InputError(f"Stratum {label!r} was not in the training data, which had {list(known)}.")
-        hazards = np.array([self.baseline.at(times, known.index(label)) for label in labels.tolist()])
+        hazards = np.array([self.baseline.at(times, self._stratum(label)) for label in labels.tolist()])
         return np.exp(-risks[:, None] * hazards[codes])
 
-    def _read(self, X: Any) -> Any:
-        if not isinstance(X, str | os.PathLike):
-            return X
-        from shrinkage.tables.files import read_table
+    @property
+    def _strata(self) -> tuple[Any, ...]:
+        return getattr(self.family, "strata_labels", ())
 
-        return read_table(X, categorical=() if self.training.schema is None else self.training.schema.levels)
+    def _stratum(self, label: Any) -> int:
+        if (position := position_of(label, self._strata)) is None:
+            raise InputError(
+                f"Stratum {label!r} was not in the training data, which had {list(self._strata)}."
+            )
+        return position
 
     def _link(self, X: Any, offset: Any, exposure: Any, unseen: str) -> Array:
         """The linear predictor, as (outputs, rows)."""
-        training, schema = self.training, self.training.schema
-        if is_table(X) and schema is not None:
-            x = as_matrix(schema.transform(X, unseen=unseen, allow_missing=training.fills is not None))
-        else:
-            x = as_matrix(X)
-        if x.shape[1] != len(self.coef):
-            raise InputError(f"The model has {len(self.coef)} columns, but X has {x.shape[1]}.")
+        training, x = self.training, self.training.matrix(X, unseen)
         if training.fills is not None:
             x = filled(x, training.fills)
         with np.errstate(invalid="ignore"):
             eta = np.atleast_2d((x @ self.coef + self.intercept).T)
         # A missing cell spoils its row's product even where the coefficient is 0.
-        if not np.isfinite(eta).all() and (found := first_nonfinite(x)):
-            row, column, value = found
-            name = self.feature_names[column]
-            raise InputError(f"Column {name!r} of X is {value} in row {row} (counting from 0). Replace it.")
-        offset = self._role(X, "offset", offset, training.has_offset)
-        exposure = self._role(X, "exposure", exposure, training.has_exposure)
+        if not np.isfinite(eta).all():
+            training.refuse_nonfinite(x)
+        offset = self._role(X, "offset", offset, training.has_offset, x.shape[0])
+        exposure = self._role(X, "exposure", exposure, training.has_exposure, x.shape[0])
         total = total_offset(self.family, x.shape[0], offset, exposure)
         return eta if total is None else eta + total
 
-    def _role(self, X: Any, role: str, given: Any, needed: bool) -> Any:
+    def _role(self, X: Any, role: str, given: Any, needed: bool, rows: int) -> Any:
         """The offset, exposure or strata of new rows: as given, or from the column that had that role."""
         schema = self.training.schema
         if not needed:
             if given is not None:
                 raise InputError(f"The model was fitted without `{role}`, so it takes none.")
             return None
-        if is_table(X) and schema is not None:
-            if isinstance(given, str) and given not in getattr(self.family, "strata_labels", ()):
-                schema, given = type(schema)(schema.variables, roles={role: given}), None
-            given = schema.role_values(X, role) if given is None else given
+        if isinstance(given, str) and not (role == "strata" and given in self._strata):
+            return named_column(X, given, role)
+        if given is None and schema is not None and is_table(X):
+            given = schema.role_values(X, role)
         if given is None:
             column = (
                 f" or a column {schema.roles[role]!r}" if schema is not None and role in schema.roles else ""
@@ -212,7 +210,7 @@ class Model(Result):
             raise InputError(
                 f"The model was fitted with `{role}`, so new rows need it too: give `{role}`{column}."
             )
-        return given
+        return np.full(rows, given) if np.isscalar(given) else given
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, to be opened with `shrinkage.load`."""
@@ -247,12 +245,8 @@ class Model(Result):
 
     def summary(self) -> str:
         """The largest coefficients, as text."""
-        selected, training = self.selected, self.training
-        sizes = (
-            np.abs(self.coef.reshape(len(self.coef), -1)[selected]).max(axis=1)
-            * training.deviations[selected]
-        )
-        table = self._table(selected[np.argsort(-sizes, kind="stable")[:20]])
+        selected, training = self.by_size, self.training
+        table = self._table(selected[:20])
         lines = [
             f"{self.family.name} {self.penalty.name} model at lambda {self.lambda_:.5g}: "
             f"{len(selected):,} of {len(self.coef):,} columns, fitted on {training.n_rows:,} rows"
@@ -271,3 +265,17 @@ class Model(Result):
             rows = [list(row) for row in zip(*table.values(), strict=True)]
             lines.append(text_table(list(table), rows, len(selected) * self.family.n_outputs))
         return "\n".join(lines)
+
+
+def named_column(X: Any, given: Any, role: str = "target") -> Any:
+    """`given`, or if it is a name, that column of the table."""
+    if not isinstance(given, str):
+        return given
+    if not is_table(X):
+        raise InputError(f"The column name {given!r} needs X to be a table.")
+    from shrinkage.tables.schema import Schema
+
+    values = Schema((), roles={role: given}).role_values(X, role)
+    if values is None:
+        raise InputError(f"The table has no column {given!r} for the {role}. Add it, or correct the name.")
+    return values

@@ -1,9 +1,12 @@
 """What a result remembers of its training data. It holds no rows."""
 
+import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from shrinkage.arrays import Array
+from shrinkage.designs.matrices import as_matrix, first_nonfinite
+from shrinkage.errors import InputError
 from shrinkage.lazy import lazy
 
 if TYPE_CHECKING:
@@ -48,3 +51,34 @@ class Training:
         if self.grid is not None:
             return self.grid.names
         return tuple(f"x{column}" for column in range(len(self.deviations)))
+
+    def read(self, X: Any) -> Any:
+        """The table in a file, with its categories as they are spelled. Anything else is returned as it is."""
+        if not isinstance(X, str | os.PathLike):
+            return X
+        from shrinkage.tables.files import read_table
+
+        return read_table(X, categorical=() if self.schema is None else self.schema.levels)
+
+    def matrix(self, X: Any, unseen: str) -> Array:
+        """New rows with the training columns, matched by name if both have names. Gaps are not filled."""
+        from shrinkage.models.inputs import is_table
+
+        if self.schema is not None and is_table(X):
+            X = self.schema.transform(X, unseen=unseen, allow_missing=self.fills is not None)
+        elif isinstance(X, dict) or getattr(X, "ndim", 2) == 1:
+            raise InputError(
+                "X must be a table or have two dimensions. For one row use X[None], or table.iloc[[row]]; "
+                "for one column, X[:, None]."
+            )
+        x = as_matrix(X)
+        if x.shape[1] != len(self.deviations):
+            raise InputError(f"The model has {len(self.deviations)} columns, but X has {x.shape[1]}.")
+        return x
+
+    def refuse_nonfinite(self, x: Array) -> None:
+        """Name the first missing or infinite cell of `matrix`'s result, if there is one."""
+        if found := first_nonfinite(x):
+            row, column, value = found
+            name = self.feature_names[column]
+            raise InputError(f"Column {name!r} of X is {value} in row {row} (counting from 0). Replace it.")

@@ -9,6 +9,7 @@ from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
+from shrinkage.arguments import require_choice, whole_number
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.estimating import (
@@ -20,7 +21,6 @@ from shrinkage.estimating import (
     require_rows_to_split,
 )
 from shrinkage.models.fitting import as_lambdas
-from shrinkage.models.inputs import positive_integer
 from shrinkage.models.problem import Problem
 from shrinkage.neural.network import ACTIVATIONS, Layers, Network, NetworkPath, NetworkValidation
 from shrinkage.neural.training import Recipe, Stack, given_rows
@@ -29,7 +29,7 @@ from shrinkage.penalties.base import require_above
 from shrinkage.progress import Progress
 from shrinkage.threads import single_threaded_blas
 from shrinkage.tuning.api import planned_problem
-from shrinkage.tuning.curve import check_rule
+from shrinkage.tuning.curve import RULES
 from shrinkage.tuning.folds import Split, in_memory, make_splits
 from shrinkage.tuning.metrics import Metric, as_metric
 from shrinkage.tuning.validation import defined_folds
@@ -93,8 +93,8 @@ class _MLP(BaseEstimator):
         return hasattr(self, "network_")
 
     def _fit(self, X: Any, y: Array, family: str, sample_weight: Any, groups: Any) -> None:
-        steps, seed = positive_integer(self.steps, "steps"), as_seed(self.random_state)
-        check_rule(self.rule)
+        steps, seed = whole_number(self.steps, "steps"), as_seed(self.random_state)
+        require_choice(self.rule, RULES, "rule")
         weights = sample_weight if isinstance(sample_weight, str) else checked_weights(sample_weight)
         options = {
             "family": family,
@@ -145,10 +145,7 @@ class _MLP(BaseEstimator):
         sizes = list(sizes) if np.iterable(sizes) else [sizes]
         if decay is None:
             decay = 1 / problem.moments.count if sizes and (penalty is None or penalty.mixing > 0) else 0.0
-        if self.activation not in ACTIVATIONS:
-            raise InputError(
-                f"`activation` must be one of {', '.join(ACTIVATIONS)}, not {self.activation!r}."
-            )
+        require_choice(self.activation, ACTIVATIONS, "activation")
         rates = (
             ("weight_decay", decay, np.inf),
             ("dropout", self.dropout, 1),
@@ -159,13 +156,13 @@ class _MLP(BaseEstimator):
                 raise InputError(f"`{name}` must be at least 0 and below {limit}, not {value!r}.")
         require_above(self.learning_rate, "`learning_rate`", 0)
         return Recipe(
-            tuple(positive_integer(size, "hidden_layer_sizes") for size in sizes),
+            tuple(whole_number(size, "hidden_layer_sizes") for size in sizes),
             self.activation,
             decay,
             self.dropout,
             self.input_dropout,
             self.learning_rate,
-            positive_integer(self.batch_size, "batch_size"),
+            whole_number(self.batch_size, "batch_size"),
             seed,
             _device(self.device),
         )
@@ -177,7 +174,7 @@ class _MLP(BaseEstimator):
             return np.zeros(1)
         # No standardised input can pull on a linear model with more than the spread of y.
         top = problem.columns.response_deviation / penalty.mixing if penalty.mixing else 1.0
-        grid = top * np.geomspace(1, 1e-4, positive_integer(self.n_lambdas, "n_lambdas"))
+        grid = top * np.geomspace(1, 1e-4, whole_number(self.n_lambdas, "n_lambdas"))
         if self.alpha is None:
             return grid
         given = as_lambdas(self.alpha)

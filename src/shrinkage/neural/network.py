@@ -8,10 +8,9 @@ import numpy as np
 from scipy.special import expit
 
 from shrinkage.arrays import Array
-from shrinkage.designs.matrices import as_dense, as_matrix, first_nonfinite, is_sparse
+from shrinkage.designs.matrices import as_dense, is_sparse
 from shrinkage.errors import InputError
 from shrinkage.families import Family
-from shrinkage.models.inputs import is_table
 from shrinkage.models.training import Training
 from shrinkage.penalties import Penalty
 from shrinkage.results import Result, data_frame, text_table
@@ -89,15 +88,9 @@ class Network(Result):
 
     def link(self, X: Any, unseen: str = "error") -> Array:
         """The last layer's output, as (rows, outputs). A table's columns are matched by name."""
-        schema, imputes = self.training.schema, self.training.fills is not None
-        if is_table(X) and schema is not None:
-            X = schema.transform(X, unseen=unseen, allow_missing=imputes)
-        x = as_matrix(X)
-        if x.shape[1] != len(self.feature_names):
-            raise InputError(f"The network has {len(self.feature_names)} inputs, but X has {x.shape[1]}.")
-        if not imputes and (found := first_nonfinite(x)):
-            row, column, value = found
-            raise InputError(f"Column {column} of X is {value} in row {row} (counting from 0). Replace it.")
+        x = self.training.matrix(X, unseen)
+        if self.training.fills is None:
+            self.training.refuse_nonfinite(x)
         return self.layers.eta(x.tocsr() if is_sparse(x) else x).T
 
     def to_frame(self) -> Any:

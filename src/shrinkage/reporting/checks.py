@@ -11,7 +11,7 @@ from shrinkage.families import Cox, NegativeBinomial
 from shrinkage.families.base import x_log_x
 from shrinkage.families.cox import Survival
 from shrinkage.models.inputs import is_table
-from shrinkage.models.model import Model
+from shrinkage.models.model import Model, named_column
 
 # A group's mean stands for at least this many rows, so that it gives none of them away.
 LEAST_GROUP = 5
@@ -32,7 +32,9 @@ def observed(model: Model, X: Any, y: Any) -> Array:
     if isinstance(model.family, Cox):
         if not isinstance(y, Survival):
             raise InputError("Give the outcome as `y=shrinkage.Survival(time, event)`.")
-        roles = {role: column(X, getattr(y, role), role) for role in ("time", "event", "start", "strata")}
+        roles = {
+            role: named_column(X, getattr(y, role), role) for role in ("time", "event", "start", "strata")
+        }
         return model.family.encode(replace(y, **roles))[1]
     roles = {} if model.training.schema is None else dict(model.training.schema.roles)
     if y is None and is_table(X):
@@ -41,8 +43,8 @@ def observed(model: Model, X: Any, y: Any) -> Array:
     if y is None:
         raise InputError("Give the observed response as `y`.")
     if model.classes is None and isinstance(y, list) and all(isinstance(name, str) for name in y):
-        y = np.column_stack([column(X, name) for name in y])
-    y = column(X, y)
+        y = np.column_stack([named_column(X, name) for name in y])
+    y = named_column(X, y)
     if model.classes is None:
         return model.family.encode(y)[1]
     # New rows need not hold every class, so they are encoded by the model's classes and not their own.
@@ -56,23 +58,11 @@ def observed(model: Model, X: Any, y: Any) -> Array:
     return (np.arange(len(model.classes))[:, None] == positions).astype(float)[-model.family.n_outputs :]
 
 
-def column(X: Any, given: Any, role: str = "target") -> Any:
-    """`given`, or if it is a name, that column of the table."""
-    if not isinstance(given, str):
-        return given
-    if not is_table(X):
-        raise InputError(f"The column name {given!r} needs X to be a table.")
-    from shrinkage.tables.schema import Schema
-
-    values = Schema((), roles={role: given}).role_values(X, role)
-    if values is None:
-        raise InputError(f"The table has no column {given!r}. Add it, or give the {role} as values.")
-    return values
-
-
 def row_weights(X: Any, weights: Any, rows: int) -> Array:
     """The weight of each row: as given, or 1."""
-    return np.ones(rows) if weights is None else as_vector(column(X, weights, "weights"), "weights", rows)
+    return (
+        np.ones(rows) if weights is None else as_vector(named_column(X, weights, "weights"), "weights", rows)
+    )
 
 
 def deviance_residuals(model: Model, eta: Array, y: Array) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from shrinkage.arguments import whole_number
 from shrinkage.arrays import Array
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.errors import InputError
@@ -22,7 +23,7 @@ from shrinkage.reporting.panel import Method, Sample, panel_data
 from shrinkage.reporting.style import capitalized, counted, shortened
 from shrinkage.threads import parallel_map, single_threaded_blas
 from shrinkage.tuning.api import cross_validate
-from shrinkage.tuning.folds import FoldPlan, Split, make_splits, natural_number
+from shrinkage.tuning.folds import FoldPlan, Split, make_splits
 from shrinkage.tuning.metrics import Metric, as_metric
 from shrinkage.tuning.result import CrossValidation
 from shrinkage.tuning.validation import Fold, blended, fold_workers, validate, with_penalty
@@ -66,8 +67,7 @@ def explore(
         The file that was written.
     """
     path = None if output is None else page_path(output)
-    if natural_number(resamples, "resamples") > MOST_RESAMPLES:
-        raise InputError(f"`resamples` must be at most {MOST_RESAMPLES}, not {resamples}.")
+    whole_number(resamples, "resamples", 0, MOST_RESAMPLES)
     if X is not None:
         panel, context = _explored(X, y, resamples, options)
     elif y is None and set(options) <= {"seed"}:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from shrinkage.models.inputs import positive_integer
+from shrinkage.arguments import require_choice, whole_number
 from shrinkage.reporting import canvas
 from shrinkage.reporting.style import (
     BLUE,
@@ -16,7 +16,6 @@ from shrinkage.reporting.style import (
     method_name,
     metric_name,
     number,
-    require_choice,
 )
 from shrinkage.reporting.traces import SCALES
 
@@ -32,7 +31,7 @@ def plot_intervals(result: "Debiased", *, top: int = 25, scale: str = "sd", ax: 
     """The intervals of the `top` columns with the smallest p-values. `scale` is as for a path."""
     require_choice(scale, SCALES, "scale")
     units = result.deviations if scale == "sd" else np.ones(len(result.estimate))
-    shown = np.argsort(result.p_value, kind="stable")[: positive_integer(top, "top")]
+    shown = np.argsort(result.p_value, kind="stable")[: whole_number(top, "top")]
     known = np.isfinite(result.se[shown])
     estimate, lower, upper = (
         np.where(known, values[shown], np.nan) * units[shown]
@@ -65,7 +64,7 @@ def plot_intervals(result: "Debiased", *, top: int = 25, scale: str = "sd", ax: 
 
 def plot_stability(result: "Stability", *, top: int = 20, ax: Axes | None = None) -> Axes:
     """How often each of the `top` columns is selected, and how often any column of its cluster is."""
-    order = np.argsort(-result.probability, kind="stable")[: positive_integer(top, "top")]
+    order = np.argsort(-result.probability, kind="stable")[: whole_number(top, "top")]
     shown = order[result.probability[order] > 0]
     shares, clustered = result.probability[shown], result.probability.copy()
     for members, probability in zip(result.clusters, result.cluster_probability, strict=True):

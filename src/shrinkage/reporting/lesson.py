@@ -3,11 +3,11 @@
 import numpy as np
 import pandas
 
+from shrinkage.arguments import whole_number
 from shrinkage.arrays import Array
 from shrinkage.reporting.geometry import geometry_of
 from shrinkage.reporting.panel import Method
 from shrinkage.tuning.api import cross_validate
-from shrinkage.tuning.folds import natural_number
 
 TRUTH = np.array([2, 1, -1.5, 0, 0, 0, 0, 0, 0, 0])
 ROWS, DEVIATION, NOISE = 200, 2.0, 0.8
@@ -18,7 +18,7 @@ PENALTIES = {"Lasso": "lasso", "Ridge": "ridge", "Elastic net": "elastic_net"}
 
 def draw(sample: int, seed: int = 0) -> tuple[pandas.DataFrame, Array]:
     """The predictors and the response of one sample."""
-    random = np.random.default_rng([natural_number(seed, "seed"), sample])
+    random = np.random.default_rng([whole_number(seed, "seed", 0), sample])
     x = random.normal(0, DEVIATION, (ROWS, len(TRUTH)))
     names = [f"x{column + 1}" for column in range(len(TRUTH))]
     return pandas.DataFrame(x, columns=names), x @ TRUTH + random.normal(0, NOISE, ROWS)

@@ -123,7 +123,7 @@ def _model_sentences(cv: CrossValidation, model: Model, problem: Problem) -> lis
         sentences.append(f"We left out {counted(training.n_dropped, 'row')} with missing values.")
     if problem.incomplete is not None or (training.fills is not None and problem.design.streamed):
         sentences.append("Missing values of predictors were replaced by the means of the training rows.")
-    if is_weighted(problem):
+    if problem.design.head().response.weighted:
         sentences.append(f"Rows were weighted{' by ' + roles['weights'] if 'weights' in roles else ''}.")
     if training.has_exposure:
         sentences.append(f"The logarithm of {roles.get('exposure', 'the exposure')} was an offset.")
@@ -147,11 +147,6 @@ def _model_sentences(cv: CrossValidation, model: Model, problem: Problem) -> lis
     if penalty.lower is not None or penalty.upper is not None:
         sentences.append("Coefficients were constrained to given bounds.")
     return sentences
-
-
-def is_weighted(problem: Problem) -> bool:
-    """Whether the user gave weights."""
-    return problem.design.head().response.weighted
 
 
 def _tuning_sentences(cv: CrossValidation, problem: Problem) -> list[str]:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from shrinkage.arguments import whole_number
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.families import Cox
-from shrinkage.models.inputs import positive_integer
 from shrinkage.models.model import Model
 from shrinkage.reporting import canvas, checks
 from shrinkage.reporting.style import BLUE, FAINT, INK, MUTED, PALETTE, RED, shortened
@@ -24,7 +24,7 @@ def plot_coefficients(
 ) -> Axes:
     """The `top` largest coefficients. `scale` and `output` are as for a path."""
     traces = Traces.of(model, scale, output)
-    shown = traces.ranked(0)[: positive_integer(top, "top")]
+    shown = traces.ranked(0)[: whole_number(top, "top")]
     values = traces.values[0, shown]
     ax = canvas.prepared(ax, canvas.height_for(len(shown)))
     rows = canvas.named_rows(ax, [traces.name(key) for key in traces.keys[shown]])
@@ -49,7 +49,7 @@ def plot_residuals(
     if not model.family.rowwise or model.family.coupled:
         other = "survival" if isinstance(model.family, Cox) else "calibration"
         raise InputError(f"A {model.family.name} model has no plot of residuals; use {other!r}.")
-    eta, values = _against(model, model._read(X), y, options)
+    eta, values = _against(model, model.training.read(X), y, options)
     position = output_positions(model, output)[0]
     residuals, eta = checks.deviance_residuals(model, eta, values)[position], eta[position]
     ax = canvas.prepared(ax)
@@ -90,10 +90,10 @@ def plot_calibration(
     """The observed mean, with a 95% interval, against the predicted one in `groups` of rising prediction."""
     if isinstance(model.family, Cox):
         raise InputError("For a Cox model use 'survival', which holds its curves against Kaplan-Meier's.")
-    X = model._read(X)
+    X = model.training.read(X)
     eta, values = _against(model, X, y, options)
     weights = checks.row_weights(X, weights, eta.shape[1])
-    return draw_calibration(model, eta, values, weights, positive_integer(groups, "groups"), output, ax)
+    return draw_calibration(model, eta, values, weights, whole_number(groups, "groups"), output, ax)
 
 
 def draw_calibration(
@@ -149,11 +149,11 @@ def plot_survival(
     """
     if not isinstance(model.family, Cox):
         raise InputError(f"Survival curves need a Cox model, not a {model.family.name} one.")
-    X = model._read(X)
+    X = model.training.read(X)
     outcome = None if y is None else checks.observed(model, X, y)
     if strata is None and y is not None:
         strata = y.strata
-    return draw_survival(model, X, outcome, strata, weights, positive_integer(groups, "groups"), ax, options)
+    return draw_survival(model, X, outcome, strata, weights, whole_number(groups, "groups"), ax, options)
 
 
 def draw_survival(

@@ -12,7 +12,8 @@ from shrinkage.models.path import Path
 from shrinkage.reporting.geometry import Geometry
 from shrinkage.reporting.style import PALETTE, capitalized, metric_name, shortened, spread
 from shrinkage.reporting.traces import SCALES, Traces, score_range
-from shrinkage.tuning.result import RULES, CrossValidation
+from shrinkage.tuning.curve import RULES
+from shrinkage.tuning.result import CrossValidation
 
 # The table lists this many coefficients. With the limits below, that bounds the page whatever the data.
 TABLE_ROWS = 14

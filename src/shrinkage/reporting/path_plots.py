@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from shrinkage.arguments import require_choice, whole_number
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.models.criteria import degrees_of_freedom
@@ -14,9 +15,8 @@ from shrinkage.models.lars import LarsPath
 from shrinkage.models.path import Path
 from shrinkage.reporting import canvas
 from shrinkage.reporting.curve_plots import marked_rules
-from shrinkage.reporting.style import FAINT, MUTED, PALETTE, counted, require_choice
+from shrinkage.reporting.style import FAINT, MUTED, PALETTE, counted
 from shrinkage.reporting.traces import SCALES, Traces
-from shrinkage.tuning.folds import natural_number
 from shrinkage.tuning.result import CrossValidation
 
 # More lines than this are a solid mass; a band shows the range of the rest.
@@ -53,7 +53,7 @@ def plot_path(
     knotted = isinstance(path, LarsPath)
     x = ("l1_norm" if knotted else "lambda") if x is None else x
     traces, (positions, title) = Traces.of(path, scale, output), _horizontal(path, x)
-    labels = None if labels is None else natural_number(labels, "labels")
+    labels = None if labels is None else whole_number(labels, "labels", 0)
     ax = canvas.prepared(ax)
     if knotted and len(path) <= 40:
         ax.vlines(positions, 0, 1, transform=ax.get_xaxis_transform(), color=FAINT, linewidth=0.5, zorder=0)

@@ -6,9 +6,9 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
+from shrinkage.arguments import require_choice
 from shrinkage.errors import InputError
 from shrinkage.reporting import curve_plots, inference_plots, model_plots, path_plots
-from shrinkage.reporting.style import require_choice
 
 # The kinds of plot for each type of result, by name so as not to import them all. The first is the default.
 PLOTS: dict[str, dict[str, Callable[..., Axes]]] = {

@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from shrinkage.designs.in_memory import MemoryDesign
-from shrinkage.errors import InputError
 from shrinkage.families import Cox
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path
@@ -20,7 +19,8 @@ from shrinkage.reporting.page import page_path, write_page
 from shrinkage.reporting.panel import Method, panel_data
 from shrinkage.reporting.style import capitalized, counted, metric_name, number
 from shrinkage.reporting.traces import Traces
-from shrinkage.tuning.result import RULES, CrossValidation
+from shrinkage.tuning.curve import RULES
+from shrinkage.tuning.result import CrossValidation
 
 MOST_COEFFICIENTS = 500
 _HEADINGS = {"feature": "Predictor", "per_sd": "Per SD"}
@@ -43,10 +43,6 @@ def write_report(cv: CrossValidation, path: Any, rule: str = "1se", title: str |
     pathlib.Path
     """
     path = page_path(path)
-    if not isinstance(cv.path, Path):
-        raise InputError(
-            "A report needs the cross-validation of a regression; use `plot()` and `to_frame()`."
-        )
     problem, index, model = cv.path.require_problem("A report"), cv.index(rule), cv.model(rule)
     method, response = capitalized(methods.method_title(cv)), methods.response_name(cv.path)
     shown = Method(method, cv, index)

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from shrinkage.arrays import Array
-from shrinkage.errors import InputError
 
 # Okabe and Ito's colours less the yellow, and three of Paul Tol's: they stay apart for colour-blind readers.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#332288", "#56A5D9", "#882255", "#8A8A2E")
@@ -58,13 +57,6 @@ def spread(positions: Array, gap: float, low: float, high: float) -> Array:
     placed = np.empty(len(positions))
     placed[order] = np.clip(fitted, low, high - steps[-1]) + steps
     return placed
-
-
-def require_choice(value: Any, choices: Any, argument: str) -> None:
-    """Check that an option is one of its few names."""
-    if not isinstance(value, str) or value not in choices:
-        shown = repr(value) if isinstance(value, str) else f"a {type(value).__name__}"
-        raise InputError(f"`{argument}` must be one of {', '.join(map(repr, choices))}, not {shown}.")
 
 
 def number(value: Any, digits: int = 4) -> str:

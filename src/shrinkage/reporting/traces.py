@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from shrinkage.arguments import require_choice
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path
-from shrinkage.reporting.style import require_choice
 
 SCALES = {"sd": "Coefficient per standard deviation", "original": "Coefficient"}
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from shrinkage.arguments import require_choice
 from shrinkage.errors import InputError
 from shrinkage.tables import columns
 from shrinkage.tables.columns import Categories
@@ -75,8 +76,7 @@ def encode(
     intercept
         Whether the model has an intercept (or a baseline hazard) to stand for a level that is left out.
     """
-    if missing not in ("error", "drop", "impute"):
-        raise InputError(f"`missing` must be 'error', 'drop' or 'impute', not {missing!r}.")
+    require_choice(missing, ("error", "drop", "impute"), "missing")
     frame = Frame(table)
     if frame.n_rows == 0:
         raise InputError("The table has no rows of data.")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from shrinkage.arguments import require_choice
 from shrinkage.errors import InputError
 from shrinkage.tables.expansion import MISSING, UNSEEN, expand
 from shrinkage.tables.names import closest, listing, lookalike, quoted, unknown
@@ -150,8 +151,7 @@ class Schema:
         from shrinkage.tables import columns
         from shrinkage.tables.frame import Frame
 
-        if unseen not in ("error", "ignore"):
-            raise InputError(f"`unseen` must be 'error' or 'ignore', not {unseen!r}.")
+        require_choice(unseen, ("error", "ignore"), "unseen")
         frame = Frame(table)
         found = self._match(frame)
         bulk = [

@@ -107,6 +107,15 @@ def label_key(label: str) -> str | float:
     return {"true": 1.0, "false": 0.0}.get(key, key.removesuffix("."))
 
 
+def position_of(value: object, known: Sequence[object]) -> int | None:
+    """The position of a label among `known`, or else of the only one that is spelled otherwise: 2 for "2.0"."""
+    if value in known:
+        return known.index(value)
+    key = label_key(as_label(value))
+    alike = [position for position, label in enumerate(known) if label_key(as_label(label)) == key]
+    return alike[0] if len(alike) == 1 else None
+
+
 def as_label(value: object) -> str:
     """A cell of any type as text, the same for 2 and 2.0."""
     if isinstance(value, bool):

@@ -5,16 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from shrinkage.arguments import require_choice
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 
 RULES = ("1se", "paired-1se", "min")
-
-
-def check_rule(rule: str) -> None:
-    """Refuse an unknown rule."""
-    if rule not in RULES:
-        raise InputError(f"`rule` must be one of {', '.join(RULES)}, not {rule!r}.")
 
 
 def choose(mean: Array, se: Array, eligible: Array, maximize: bool = False) -> tuple[int, int]:
@@ -104,7 +99,7 @@ class Curve:
 
     def index(self, rule: str = "1se") -> int:
         """The position on the grid that a rule chooses."""
-        check_rule(rule)
+        require_choice(rule, RULES, "rule")
         best, simplest = choose(self.mean, self.se, self.converged, self.maximize)
         if rule != "paired-1se":
             return best if rule == "min" else simplest

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from shrinkage.arguments import whole_number
 from shrinkage.arrays import Array, as_labels
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.designs.shuffling import deal
 from shrinkage.errors import InputError
 from shrinkage.families import Family
 from shrinkage.memory import require_memory
-from shrinkage.models.inputs import positive_integer
 from shrinkage.models.problem import Problem
 
 ORDERED = ("blocked", "forward")
@@ -69,9 +69,9 @@ class FoldPlan:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        natural_number(self.seed, "seed")
-        natural_number(self.gap, "gap")
-        positive_integer(self.repeats, "repeats")
+        whole_number(self.seed, "seed", 0)
+        whole_number(self.gap, "gap", 0)
+        whole_number(self.repeats, "repeats")
         if self.kind == "labels" and (self.folds is None or np.isscalar(self.folds)):
             raise InputError(
                 "`folds` must be a whole number, one label per row, a column of a table, 'blocked', "
@@ -80,7 +80,7 @@ class FoldPlan:
         if self.kind not in ORDERED and (self.gap or self.n_folds is not None):
             raise InputError("`gap` and `n_folds` go with `folds='blocked'` or `folds='forward'`.")
         if self.n_folds is not None:
-            positive_integer(self.n_folds, "n_folds")
+            whole_number(self.n_folds, "n_folds")
         if self.repeats > 1 and self.kind != "random":
             raise InputError("`repeats` needs random folds, as these folds would be the same every time.")
 
@@ -243,13 +243,6 @@ def fold_kind(folds: Any) -> str:
         return "splitter"
     listed = isinstance(folds, list | tuple) and len(folds) > 0 and isinstance(folds[0], list | tuple)
     return "pairs" if listed or isinstance(folds, Iterator) else "labels"
-
-
-def natural_number(value: Any, name: str) -> int:
-    """Check a seed or a distance."""
-    if not isinstance(value, Integral) or isinstance(value, bool) or value < 0:
-        raise InputError(f"`{name}` must be a whole number of 0 or more, not {value!r}.")
-    return int(value)
 
 
 def repeat_seed(seed: int, repeat: int) -> int:

@@ -118,8 +118,7 @@ def score_rows(metric: Metric, path: Path, rows: Design) -> tuple[Array, float]:
     if metric.additive:
         total, weight = rows.reduce(task, len(path) * path.family.n_outputs)
         return total, weight
-    if not isinstance(rows, MemoryDesign):
-        raise InputError(f"The metric {metric.name} needs all held-out rows in memory; use deviance.")
+    assert isinstance(rows, MemoryDesign)  # `validate` refuses this metric for other rows
     value, weight = task(rows.whole())
     return value * weight, weight
 

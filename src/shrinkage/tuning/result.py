@@ -11,10 +11,8 @@ from shrinkage.errors import InputError
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path
 from shrinkage.results import Result, data_frame, text_table
-from shrinkage.tuning.curve import RULES, Curve, choose
+from shrinkage.tuning.curve import RULES, Curve
 from shrinkage.tuning.folds import Folding, Split
-
-__all__ = ["RULES", "CrossValidation", "Curve", "choose"]
 
 
 def dropped_note(count: int) -> list[str]:

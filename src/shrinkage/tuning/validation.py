@@ -79,9 +79,9 @@ class Fold:
         return deviance - path.deviance * fold.moments.weight, float(response.weights @ split.test)
 
 
-def in_a_fold(error: InputError) -> InputError:
+def in_a_fold(error: InputError, part: str = "the training rows of a fold") -> InputError:
     """The error of a fit to part of the rows, which all rows together do not raise."""
-    return InputError(f"In the training rows of a fold: {error} Merge or remove what is that rare.")
+    return InputError(f"In {part}: {error} Merge or remove what is that rare.")
 
 
 def with_penalty(problem: Problem, penalty: Penalty) -> Problem:
