@@ -24,6 +24,10 @@ def test_the_response_cannot_stay_among_the_predictors(y, family):
     assert sh.fit(TABLE, y, family, drop=["y"], n_lambdas=2).feature_names == ("a", "b")
 
 
+def test_a_response_may_inherit_a_predictors_name_by_arithmetic():
+    assert sh.fit(TABLE, 2 * TABLE.a + np.arange(30) % 3, n_lambdas=2).feature_names == ("a", "b", "y")
+
+
 def test_a_renamed_response_may_come_from_a_predictor():
     assert sh.fit(TABLE, TABLE.y[::-1].rename("next"), n_lambdas=2).feature_names == ("a", "b", "y")
 

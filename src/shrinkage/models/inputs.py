@@ -131,7 +131,7 @@ def build_problem(
         kind = StreamedProblem
         fields, roles = streamed_fields(X, y, roles, family, threads, encoding, memory)
     if fields["schema"] is not None:
-        _refuse_response_as_predictor(y, fields["schema"])
+        _refuse_response_as_predictor(X, y, fields["schema"])
     problem = kind(
         penalty=penalty,
         settings=settings,
@@ -156,15 +156,26 @@ def _unknown_option(name: str) -> InputError:
     return InputError(f"There is no option `{name}`." + (f" Did you mean `{nearest}`?" if nearest else ""))
 
 
-def _refuse_response_as_predictor(y: Any, schema: "Schema") -> None:
+def _refuse_response_as_predictor(X: Any, y: Any, schema: "Schema") -> None:
     """`fit(table, table["price"])` would predict the price from itself."""
     for values in (y.time, y.event) if isinstance(y, Survival) else (y,):
         for name in getattr(values, "columns", [getattr(values, "name", None)]):
-            if isinstance(name, str) and name in schema.variables:
+            if isinstance(name, str) and name in schema.variables and _follows(X, name, values):
                 raise InputError(
                     f"The response is called {name!r}, and so is a predictor. Pass the name {name!r} in its "
                     "place, or name that column in `drop`. If it really is a predictor, rename the response."
                 )
+
+
+def _follows(table: Any, name: str, response: Any) -> bool:
+    """Whether the response may be that column, or a monotone function of it. Arithmetic keeps a series' name."""
+    if not hasattr(table, "shape") or stored.is_lazy(table) or hasattr(response, "columns"):
+        return True
+    column, values = np.asarray(table[name]), np.asarray(response)
+    if column.shape != values.shape or not {column.dtype.kind, values.dtype.kind} <= set("biuf"):
+        return True
+    steps = np.diff(values[np.argsort(column, kind="stable")].astype(np.float64))
+    return not ((steps > 0).any() and (steps < 0).any())
 
 
 def _opened(X: Any, roles: dict[str, Any], device: str | None) -> tuple[Any, dict[str, Any], "Grid | None"]:

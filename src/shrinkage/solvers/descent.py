@@ -28,8 +28,6 @@ class ColumnDescent(InnerSolver):
 
     # Whether each lambda's curvature is taken at its own start, for a true Newton step.
     follows = False
-    # False once the sweeps have run out, which is a sign of ill-conditioning.
-    settled = True
 
     def __init__(self, objective: Objective, coefs: Array, nuisance: float, max_sweeps: int | None) -> None:
         assert isinstance(objective.design, MemoryDesign)

@@ -14,7 +14,7 @@ from shrinkage.solvers.ridge import eigen
 from shrinkage.threads import check_cancelled
 
 _MOST_ITERATIONS = 5000
-_MOST_TANGENTS = 200
+_MOST_TANGENTS = _ITERATIONS_PER_TANGENT = 200
 # Iterations between two looks at the violation.
 _STRIDE = 10
 
@@ -80,6 +80,7 @@ class Fista(InnerSolver):
             bends = np.einsum("lj,lj->l", move, image) / (np.einsum("lj,lj->l", move, move) + 1e-300)
             self.curvature = max(self.curvature, 1.05 * bends.max())
             coefs[rows], gradients[rows] = here, slope
+        self.settled = False
 
 
 class Admm(InnerSolver):
@@ -121,6 +122,7 @@ class Admm(InnerSolver):
                 apart, moved = (np.linalg.norm(sparse - other, axis=1) + 1e-300 for other in (smooth, before))
                 rho *= np.clip(np.sqrt(apart) / np.sqrt(moved), 0.3, 3)[:, None]
                 rho = np.clip(rho, 1e-6 * typical, 1e3 * typical)
+        self.settled = False
 
 
 class Reweighted(InnerSolver):
@@ -128,7 +130,7 @@ class Reweighted(InnerSolver):
 
     def __init__(self, convex: Fista | Admm, max_iter: int | None) -> None:
         self.convex, self.most = convex, max_iter or _MOST_TANGENTS
-        convex.most = max_iter or _MOST_TANGENTS
+        convex.most = max_iter or _ITERATIONS_PER_TANGENT
 
     def solve(
         self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool
@@ -144,3 +146,6 @@ class Reweighted(InnerSolver):
                 # The tangent is about to change, so it need not be solved finely.
                 tangent, rough = terms.tangent(coefs[index], lambda_), 0.2 * violation
                 self.convex.solve(tangent, coefs[row], gradients[row], lambdas[row], rough, False)
+            else:
+                self.settled = False
+                return

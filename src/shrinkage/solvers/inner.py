@@ -20,6 +20,8 @@ class InnerSolver:
 
     # Whether a solution to rounding error costs hardly more than a rough one.
     exact = False
+    # False once its iterations have run out, which is a sign of ill-conditioning.
+    settled = True
 
     def solve(
         self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool

@@ -108,11 +108,16 @@ class _Search:
     def renew_model(self, rows: Array, distances: Array) -> None:
         """Form a new Hessian if, at the present rate, that saves more rounds than it costs."""
         working, batch = self.working, self.batch
+        working.give_up_crawling()
         rates, self.distances[rows] = distances / self.distances[rows], distances
         rate = min(sorted(rates.tolist())[len(rates) // 2], 0.99)
         remaining = math.log(distances.max() + 1) / -math.log(rate) if rate > 0 else 0
         # The pull between a nuisance parameter and the coefficients yields only to acceleration.
-        if batch.nuisance_sums is not None and self.steps < self.refreshed_at + 4:
+        if (
+            working.solver is not None
+            and batch.nuisance_sums is not None
+            and self.steps < self.refreshed_at + 4
+        ):
             return
         if working.follows and batch.nuisance_sums is None:
             return
@@ -159,7 +164,8 @@ class _Search:
         found = working.objective.evaluate(trial, nuisance)
         merits, values = self.merits[rows], found.losses + terms.value(trial, lambdas)
         gains, rounding = merits - values, working.objective.rounding(merits)
-        better = gains >= -rounding
+        # A quadratic is its own model, so only rounding error can make its solution look worse.
+        better = np.isfinite(values) if family.quadratic and terms.convex else gains >= -rounding
         batch.rounds[rows] += 1
         self.steps += 1
         self.flat[rows] = np.abs(gains) <= rounding

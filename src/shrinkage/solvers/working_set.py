@@ -1,5 +1,7 @@
 """The coordinates being solved for, with a quadratic model of the loss in them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from shrinkage.arrays import Array
@@ -63,6 +65,14 @@ class WorkingSet:
             and solver.settled
             and self.objective.family.rowwise
         )
+
+    def give_up_crawling(self) -> None:
+        """Hand over to the default methods if FISTA or ADMM has run out of iterations that nobody capped."""
+        crawls = (
+            self.settings.solver in ("fista", "admm") and self.solver is not None and not self.solver.settled
+        )
+        if crawls and self.settings.max_iter is None:
+            self.settings, self.hessian, self.solver = replace(self.settings, solver="auto"), None, None
 
     def _solver(self) -> InnerSolver:
         return choice.hessian_solver(self.hessian, self.terms, self.settings)
