@@ -144,3 +144,19 @@ def test_random_damage_never_escapes_as_another_error(read):
         except InputError:
             refused += 1
     assert 0 < refused < 150
+
+
+def test_one_column_with_decimal_commas(read):
+    assert read("dose\n1,5\n\n-2,25\n4\n").to_pydict() == {"dose": [1.5, -2.25, 4]}
+    assert read("dose\n1,234\n", decimal=",").to_pydict() == {"dose": [1.234]}
+    with pytest.raises(InputError, match="decimal mark or a thousands separator"):
+        read("dose\n1,234\n2,500\n")
+
+
+def test_a_row_of_totals_is_refused(read):
+    rows = "city,y,x,z\n" + "".join(f"{'ab'[i % 2]},{i}.5,{2 * i},{i % 3}\n" for i in range(1, 7))
+    for last in ("Total,24,,", ",24,42,6", "all,24,42,1"):
+        with pytest.raises(InputError, match="last row holds the totals of 'y'"):
+            read(rows + last)
+    for last in ("a,24,3,1", "Total,3.5,2,1"):  # a coincidence, and a place called Total
+        assert len(read(rows + last)) == 7

@@ -141,6 +141,8 @@ def _sniff_separator(lines: list[str]) -> str:
     telling = [line for line in lines if not line.startswith("#")] or lines
     sample = "".join(line.rstrip("\r\n") + "\n" for line in telling)
     present = [separator for separator in _SEPARATORS if separator in sample]
+    if present == [","] and _is_one_column(telling):
+        return ";"
     if len(present) < 2:  # no choice to make, and sniffing a wide file takes longer than reading it
         return present[0] if present else ","
     from clevercsv import Detector
@@ -149,6 +151,12 @@ def _sniff_separator(lines: list[str]) -> str:
     if dialect is None:
         raise InputError("its separator is not clear. Check its quotes, or set `separator`")
     return dialect.delimiter or ","
+
+
+def _is_one_column(lines: list[str]) -> bool:
+    """Whether one name stands above one number a line, so that any comma is part of a number."""
+    cells = [tidy(line) for line in lines if line.strip()]
+    return "," not in cells[0] and text.numbers(cells[1:], ",") is not None
 
 
 def _check_last_quote(table: pa.Table, separator: str) -> None:

@@ -3,17 +3,20 @@
 import codecs
 import csv
 import io
+import math
 import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from shrinkage.errors import InputError
 from shrinkage.tables import text
 from shrinkage.tables.columns import Categories
-from shrinkage.tables.names import as_names, folded, tidy
+from shrinkage.tables.frame import Frame, is_number_type
+from shrinkage.tables.names import as_names, folded, listing, quoted, tidy
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"(\xb5/\xfd": "zstd"}
 _SPREADSHEETS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -142,7 +145,29 @@ def _finish(table: pa.Table, decimal: str | None, as_text: set[str]) -> pa.Table
             column = _numbers_if_possible(column, decimal)
         names.append(name or f"column {position + 1}")
         columns.append(column)
-    return pa.table(columns, names=names)
+    table = pa.table(columns, names=names)
+    _refuse_totals(table)
+    return table
+
+
+def _refuse_totals(table: pa.Table) -> None:
+    """Read as data, a last row of sums would outweigh all others."""
+    if len(table) < 5:
+        return
+    sums, others, labelled = [], 0, False
+    for position in range(min(table.num_columns, 20)):
+        column, name = table.column(position), table.field(position).name
+        last = column[-1].as_py()
+        if isinstance(last, str):
+            labelled |= folded(last).rstrip(":") in ("total", "totals", "grand total", "sum")
+        elif last and is_number_type(column.type):
+            above = np.nan_to_num(Frame(table.select([position])).block([name])[:-1], posinf=0, neginf=0)
+            if np.count_nonzero(above) > 3 and math.isclose(above.sum(), last, rel_tol=1e-5):
+                sums.append(quoted(name))
+            else:
+                others += 1
+    if sums and (labelled or len(sums) > max(1, others)):
+        raise InputError(f"The last row holds the totals of {listing(sums, 4)}, not data. Delete it.")
 
 
 def _are_row_labels(column: pa.ChunkedArray) -> bool:
