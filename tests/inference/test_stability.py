@@ -103,3 +103,12 @@ def test_riboflavin_gives_the_published_genes_the_highest_frequencies(shared_tab
 def test_bad_options_are_named(options, message):
     with pytest.raises(sh.InputError, match=message):
         sh.stability_selection(sample(np.zeros(10))[0], np.arange(120) == 0, **options)
+
+
+def test_a_group_lasso_counts_groups_so_that_a_large_one_can_be_selected():
+    X, y = sample(sparse(40, [0, 2, 4, 6]))
+    penalty = sh.penalties.GroupLasso(np.arange(40) // 8)
+    result = sh.stability_selection(X, y, penalty=penalty, pairs=10, n_selected=1, threshold=0.9)
+    assert result.selected.tolist() == list(range(8))
+    assert result.expected_false == false_selection_bound(1, 5, 0.9, 10)
+    assert "groups of columns" in result.summary()

@@ -19,6 +19,8 @@ from shrinkage.tuning.validation import score_paths
 METHODS = ("auto", "classical", "nodewise")
 # With fewer events per column than this, maximum likelihood is visibly biased away from 0.
 _EVENTS_PER_COLUMN = 10
+# A large Poisson count stands for several events, but a few such rows must not stand for all.
+_EVENTS_PER_COUNT = 5
 _PER_DECADE = 16
 
 
@@ -56,12 +58,14 @@ def fit_pilot(problem: Problem, method: str, copies: Array | None, plan: FoldPla
 
 
 def _events(problem: Problem, copies: Array | None) -> float:
-    """The rows that carry information: the rarer class, the events, or the positive responses."""
+    """What carries information: the rarer class, the events or counts, or the positive responses."""
     response = in_memory(problem, "De-biasing").response
     used = response.weights > 0
     counts, y = np.ones(used.sum()) if copies is None else copies, response.y[:, used]
     if isinstance(problem.family, Binomial):
         return float(min(counts @ y[0], counts @ (1 - y[0])))
+    if isinstance(problem.family, Poisson):
+        return float(counts @ np.clip(y[0], y[0] > 0, _EVENTS_PER_COUNT))
     if isinstance(problem.family, Gamma):
         return float(counts.sum())
     return float(counts @ (y[int(isinstance(problem.family, Cox))] > 0))

@@ -15,6 +15,7 @@ from shrinkage.models.inputs import build_problem
 from shrinkage.models.path import Path
 from shrinkage.models.problem import Problem
 from shrinkage.models.warning import warn_uncertified
+from shrinkage.penalties.groups import GroupTerms
 from shrinkage.progress import Progress
 from shrinkage.results import Result, data_frame, text_table
 from shrinkage.tables.names import listing
@@ -48,6 +49,8 @@ class Stability(Result):
         The positions of correlated columns, two or more in each cluster, the most often selected first.
     cluster_probability : ndarray
         The share of halves that select any column of each cluster. The bound does not cover these.
+    counts_groups : bool
+        Whether `n_selected` and `expected_false` count the groups of a group lasso, and not columns.
     """
 
     feature_names: tuple[str, ...]
@@ -61,6 +64,7 @@ class Stability(Result):
     clusters: tuple[Array, ...]
     cluster_probability: Array
     n_dropped: int = 0
+    counts_groups: bool = False
 
     def __post_init__(self) -> None:
         for values in (self.probability, self.selected, self.cluster_probability, *self.clusters):
@@ -93,10 +97,11 @@ class Stability(Result):
             [self.feature_names[column], f"{self.probability[column]:.2f}", "yes" * (column in self.selected)]
             for column in order[self.probability[order] > 0]
         ]
+        unit = "groups of columns" if self.counts_groups else "columns"
         lines = [
-            f"Stability selection: {self.pairs} pairs of {self.scheme}, {self.n_selected} columns from each",
+            f"Stability selection: {self.pairs} pairs of {self.scheme}, {self.n_selected} {unit} from each",
             f"{len(self.selected)} of {len(self.probability):,} columns reach {self.threshold:.2f}; "
-            f"at most {self.expected_false:.2g} are expected to be false",
+            f"at most {self.expected_false:.2g}{' groups' * self.counts_groups} are expected to be false",
             text_table(["feature", "probability", "selected"], rows),
         ]
         for members, probability in zip(self.clusters[:5], self.cluster_probability, strict=False):
@@ -162,7 +167,11 @@ def stability_selection(
         null = fit_path(problem, None, 1)
         terms, outputs = null.require_problem("Selection").solver.terms, problem.family.n_outputs
         always, optional = (mask[:-outputs:outputs] for mask in (terms.smooth, terms.movable & ~terms.smooth))
-        total = int(optional.sum())
+        # Columns that can only enter together count as one, or a large group could never be selected.
+        units = np.arange(len(optional))
+        if isinstance(terms, GroupTerms) and terms.within == 0:
+            units = terms.group_of[:-outputs:outputs]
+        total = len(np.unique(units[optional]))
         if not total:
             raise InputError("No column is both penalised and varying, so there is nothing to select.")
         count, threshold = _calibrate(
@@ -172,7 +181,9 @@ def stability_selection(
 
         def run(half: Array) -> tuple[Array, float | None]:
             try:
-                found = _first_selected(problem.on_rows(half, design.threads // workers), optional, count)
+                found = _first_selected(
+                    problem.on_rows(half, design.threads // workers), optional, units, count
+                )
             except InputError as error:
                 raise in_a_fold(error, "half of the rows") from None
             progress.advance()
@@ -183,7 +194,7 @@ def stability_selection(
         probability = np.bincount(np.concatenate(chosen), minlength=len(optional)) / len(halves)
         candidates = np.argsort(-probability, kind="stable")[:_MOST_CLUSTERED]
         candidates = np.sort(
-            candidates[(optional if total <= _MOST_CLUSTERED else probability > 0)[candidates]]
+            candidates[(optional if optional.sum() <= _MOST_CLUSTERED else probability > 0)[candidates]]
         )
         clusters = correlated_clusters(problem, candidates, correlation)
     lambdas = np.array([failure for failure in failures if failure is not None])
@@ -193,7 +204,7 @@ def stability_selection(
         row[:] = np.isin(candidates, columns)
     shares = np.array([hits[:, np.searchsorted(candidates, own)].any(axis=1).mean() for own in clusters])
     order = np.argsort(-shares, kind="stable")
-    units = "groups" if groups is not None else "rows"
+    halved = "groups" if groups is not None else "rows"
     return Stability(
         feature_names=problem.training.feature_names,
         probability=np.where(always, 1.0, probability),
@@ -202,10 +213,11 @@ def stability_selection(
         n_selected=count,
         expected_false=false_selection_bound(count, total, threshold, pairs),
         pairs=pairs,
-        scheme=f"halves of the {units}" + (f" in blocks of {block}" if block else ""),
+        scheme=f"halves of the {halved}" + (f" in blocks of {block}" if block else ""),
         clusters=tuple(clusters[position] for position in order),
         cluster_probability=shares[order],
         n_dropped=problem.n_dropped,
+        counts_groups=bool(total < optional.sum()),
     )
 
 
@@ -281,8 +293,10 @@ def _calibrate(
     )
 
 
-def _first_selected(problem: Problem, optional: Array, count: int) -> tuple[Array, float | None]:
-    """The first `count` columns along the path, or fewer; and any uncertified lambda that stopped it."""
+def _first_selected(
+    problem: Problem, optional: Array, units: Array, count: int
+) -> tuple[Array, float | None]:
+    """The columns of the first `count` `units` along the path, or fewer; and any uncertified lambda that stopped it."""
     path = fit_path(problem, None, 1)
     problem, last = path.require_problem("Selection"), path.solution(0)
     best, step, refinements = np.empty(0, dtype=np.intp), _STEP, 0
@@ -291,7 +305,7 @@ def _first_selected(problem: Problem, optional: Array, count: int) -> tuple[Arra
         solution = problem.solver.solve(lambdas, start=last)
         path = Path.of(problem, solution)
         members = path.slopes.any(axis=2) & optional[path.columns]
-        sizes = members.sum(axis=1)
+        sizes = np.array([len(set(units[path.columns[row]].tolist())) for row in members])
         end = int(np.append((sizes >= count) | ~path.converged, True).argmax())
         if end:
             best, last = path.columns[members[end - 1]], solution.rows([end - 1])
