@@ -168,3 +168,11 @@ def test_names_cannot_steer_the_terminal_and_row_numbers_are_pointed_out(run, mi
     outcome = run("fit odd.csv -y y_amount")
     assert "\\x1b[2Jx" in outcome.out
     assert "'id' only numbers the rows" in outcome.err
+
+
+def test_a_misspelt_kind_of_folds_gets_a_suggestion(run):
+    assert "Did you mean 'blocked'?" in run("fit diabetes.csv -y progression --folds blokced", 2).err
+
+
+def test_json_names_the_criterion(run):
+    assert run("fit diabetes.csv -y progression --criterion bic --json").json["rule"] == "bic"

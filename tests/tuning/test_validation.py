@@ -144,3 +144,14 @@ def test_intervals_cover_new_rows(family):
     model = sh.cross_validate(X[:1000], y[:1000], 5, family=family, n_lambdas=15).model(intervals=True)
     lower, upper = model.predict_interval(X[1000:], 0.8).T
     assert ((lower <= y[1000:]) & (y[1000:] <= upper)).mean() == pytest.approx(0.8, abs=0.04)
+
+
+def test_the_note_says_when_only_unpenalised_columns_are_kept():
+    random = np.random.default_rng(1)
+    X = random.normal(size=(100, 6))
+    y = 2 * X[:, 0] + random.normal(size=100)
+    for response, family in ((y, "gaussian"), (y > 0, "binomial")):
+        cv = sh.cross_validate(X, response, family=family, unpenalized=[0])
+        assert cv.model().selected.tolist() == [0]
+        assert "keeps no penalised column" in cv.note()
+    assert sh.cross_validate(X, y).note() is None

@@ -181,5 +181,8 @@ class NetworkValidation(CrossValidation):
         """Refuse: a report describes coefficients."""
         raise InputError("A report needs a linear model. For a network use `plot()` and `to_frame()`.")
 
+    def _is_null(self, index: int) -> bool:
+        return bool(self.path.n_nonzero[index] == 0)
+
     def _refit(self, rule: str, purpose: str) -> tuple[Any, ...]:
         raise InputError(f"{purpose} needs a linear model. Try scikit-learn's `cross_val_predict`.")

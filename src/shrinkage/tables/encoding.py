@@ -80,6 +80,8 @@ def encode(
     frame = Frame(table)
     if frame.n_rows == 0:
         raise InputError("The table has no rows of data.")
+    if "folds" in roles and frame.find(roles["folds"]) is None:
+        raise unknown(roles["folds"], ["blocked", "forward", *frame.names], "column, or kind of folds,")
     role_names = {role: frame.require(str(name)) for role, name in roles.items()}
     declared = {frame.require(name) for name in as_names(categorical)}
     excluded = {*role_names.values(), *(frame.require(name) for name in as_names(drop))}

@@ -8,9 +8,10 @@ import numpy as np
 from shrinkage.arrays import as_vector
 from shrinkage.errors import InputError
 from shrinkage.models.fitting import as_lambdas
-from shrinkage.models.inputs import build_problem
+from shrinkage.models.inputs import build_problem, is_table
 from shrinkage.models.problem import Problem
 from shrinkage.models.relaxing import BLENDS
+from shrinkage.models.stored import is_npy
 from shrinkage.penalties import ElasticNet, Lasso, Penalty, Ridge
 from shrinkage.threads import single_threaded_blas
 from shrinkage.tuning.folds import FoldPlan, fold_kind, make_splits
@@ -96,7 +97,7 @@ def planned_problem(
 ) -> tuple[Problem, FoldPlan]:
     """Build the problem and its `FoldPlan`, whose further fields are `scheme`. Labels may be column names."""
     labelled = fold_kind(folds) == "labels" and (isinstance(folds, str) or not np.isscalar(folds))
-    if labelled and isinstance(folds, str) and isinstance(X, np.ndarray):
+    if labelled and isinstance(folds, str) and not is_table(X) and not is_npy(folds):
         FoldPlan(folds)  # an array has no such column: say what `folds` may be
     extras = {"folds": folds if labelled else None, "groups": groups}
     problem, found = build_problem(X, y, extras=extras, **options)

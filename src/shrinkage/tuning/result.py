@@ -96,7 +96,10 @@ class CrossValidation(Curve, Result):
         return replace(model, margins=conformal_margins(*self._refit(rule, "A prediction interval")))
 
     def held_out_predictions(self, rule: str = "1se") -> Array:
-        """Each row's predicted mean from the folds that held it out, as (n,) or (n, K); NaN if none did."""
+        """Each row's predicted mean from the folds that held it out, as (n,) or (n, K); NaN if none did.
+
+        Rows that `missing="drop"` left out have no entry.
+        """
         from shrinkage.tuning.held_out import held_out_means
 
         return held_out_means(*self._refit(rule, "Predicting held-out rows"))
@@ -120,20 +123,26 @@ class CrossValidation(Curve, Result):
 
     def note(self) -> str | None:
         """What it means if a rule keeps no column, or the best score is at the end of the grid."""
-        sizes = self.path.n_nonzero
-        best, simplest = self.index("min"), self.index("1se")
-        if sizes[best] == 0:
+        best = self.index("min")
+        column, null = "column", "a constant"
+        if self.path.n_nonzero[0]:  # read only if the first model is the null model
+            column, null = "penalised column", "the unpenalised columns alone"
+        if self._is_null(best):
             return (
-                "The best model keeps no column: nothing here predicts held-out rows better than a constant."
+                f"The best model keeps no {column}: nothing here predicts held-out rows better than {null}."
             )
-        if sizes[simplest] == 0:
+        if self._is_null(self.index("1se")):
             return (
-                "The 1se rule keeps no column: the best model's gain over a constant is within one standard "
+                f"The 1se rule keeps no {column}: the best model's gain over {null} is within one standard "
                 "error. That is weak evidence, not proof of no effect; `compare` tests the gain."
             )
-        if best == len(sizes) - 1 and best > 0 and self.lambdas[best] > 0:
+        if best == len(self.lambdas) - 1 and best > 0 and self.lambdas[best] > 0:
             return "The best score is at the smallest lambda, so less shrinkage may do as well or better."
         return None
+
+    def _is_null(self, index: int) -> bool:
+        path = self.path
+        return bool(path.n_nonzero[index] == 0 or path.deviance[index] > path.null_deviance * (1 - 1e-9) > 0)
 
     def summary(self) -> str:
         """The rules side by side, as text."""
