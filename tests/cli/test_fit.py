@@ -176,3 +176,15 @@ def test_a_misspelt_kind_of_folds_gets_a_suggestion(run):
 
 def test_json_names_the_criterion(run):
     assert run("fit diabetes.csv -y progression --criterion bic --json").json["rule"] == "bic"
+
+
+def test_cross_validation_at_lambda_zero_uses_contrasts(run):
+    fit = "fit mixed.csv -y y_amount --drop 'y_*' --together x,city --json"
+    validated, alone = (run(f"{fit} {option} 0").json["coefficients"] for option in ("--lambdas", "--lambda"))
+    assert "city=a" not in validated
+    assert validated == pytest.approx(alone)
+
+
+@pytest.mark.parametrize("options", ["--frequency-weights", "--lambda 1 --n-lambdas 5"])
+def test_an_option_that_would_be_ignored_is_refused(run, options):
+    assert "Leave" in run(f"fit diabetes.csv -y progression {options}", 2).err

@@ -82,3 +82,12 @@ def test_strata_that_were_read_as_text_match_a_column_of_numbers(run):
     run(f"{fit} --categorical trt --save text.json")
     numbers, text = (run(f"predict {name}.json veteran.csv --times 50").table for name in ("numbers", "text"))
     assert_array_equal(numbers, text)
+
+
+def test_a_number_is_the_exposure_of_all_rows(run, mixed):
+    table = mixed[["x", "y_count"]].assign(years=mixed["y_amount"])
+    table.to_csv("counts.csv", index=False)
+    run("fit counts.csv -y y_count --exposure years --lambda 0.01 --save model.json")
+    counts, rates = (run(f"predict model.json counts.csv {option}").table for option in ("", "--exposure 1"))
+    assert_allclose(rates["prediction"] * table["years"], counts["prediction"])
+    assert "Leave out --kind" in run("predict model.json counts.csv --level 0.9 --kind link", 2).err

@@ -111,4 +111,4 @@ def test_a_group_lasso_counts_groups_so_that_a_large_one_can_be_selected():
     result = sh.stability_selection(X, y, penalty=penalty, pairs=10, n_selected=1, threshold=0.9)
     assert result.selected.tolist() == list(range(8))
     assert result.expected_false == false_selection_bound(1, 5, 0.9, 10)
-    assert "groups of columns" in result.summary()
+    assert "1 group of columns" in result.summary()

@@ -121,8 +121,8 @@ def predict(
     keep: Annotated[Texts, _output("COLS", "Columns to copy beside the predictions, such as an id.")] = None,
     level: Annotated[Real, _output("X", "Add intervals, such as 0.9; needs fit --intervals.")] = None,
     times: Annotated[Texts, _output("T1,T2", "cox: add the chance of surviving beyond these times.")] = None,
-    offset: Annotated[Text, option("Columns", "COL", "The offset, if its column has a new name.")] = None,
-    exposure: Annotated[Text, option("Columns", "COL", "The exposure, if its column has a new name.")] = None,
+    offset: Annotated[Text, option("Columns", "COL", "The offset: another column, or a number.")] = None,
+    exposure: Annotated[Text, option("Columns", "COL", "Another column, or a number: 1 gives rates.")] = None,
     unseen: Annotated[str, option("Columns", "HOW", "New categories: error (default) or ignore.")] = "error",
     reading: Reading,
 ) -> None:

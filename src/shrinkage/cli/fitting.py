@@ -37,6 +37,10 @@ def run(job: Job, shrinking: Shrinking, choosing: Choosing, folding: Folding, ou
     held, rule, cv = fold_options(folding), choosing.rule or "1se", None
     form = given(**{name: getattr(choosing, name) for name in _FORMS})
     ways = given(**{"lambda": choosing.lambda_}, criterion=choosing.criterion) | form
+    if choosing.frequency_weights and choosing.criterion is None:
+        raise InputError("--frequency-weights matters only to --criterion. Leave it out.")
+    if choosing.lambda_ is not None and grid:
+        raise InputError(f"--lambda needs no grid. Leave out `{next(iter(grid))}`.")
     if ways:
         wanted = given(rule=choosing.rule, report=outputs.report, intervals=outputs.intervals or None)
         _refuse_conflicts(list(ways), [*wanted, *(held.keys() - {"seed"})])

@@ -51,7 +51,7 @@ class Job:
 
         named = {role: held.get(role) for role in ("folds", "groups")}
         extras = {role: name for role, name in named.items() if isinstance(name, str) and name not in ORDERED}
-        options: dict[str, Any] = self.options | {"identified": held.get("lambdas") == [0]}
+        options: dict[str, Any] = self.options | {"identified": not any(held.get("lambdas", [1]))}
         return build_problem(self.X, self.y, extras=extras, **options)[0].training
 
     def note_dropped_rows(self, held: dict[str, Any]) -> None:

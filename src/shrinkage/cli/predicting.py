@@ -12,7 +12,7 @@ from shrinkage.models.saving import load
 from shrinkage.tables.exporting import write_table
 from shrinkage.tables.names import folded, quoted
 from shrinkage.tables.schema import Schema
-from shrinkage.tables.text import as_label
+from shrinkage.tables.text import as_label, number
 
 
 def run(
@@ -28,6 +28,8 @@ def run(
     **options: Any,
 ) -> None:
     """Predict for every row of `data`, in its order. `options` go to `Model.predict`."""
+    if level is not None and kind != "response":
+        raise InputError("--level gives intervals for the response. Leave out --kind.")
     model = load(saved)
     schema = model.training.schema or Schema(model.feature_names)
     used = {
@@ -38,6 +40,9 @@ def run(
         data, reading, [*schema.levels, *(name for name in split(keep) if folded(name) not in used)]
     )
     kept = {str(name): source.column(str(name)) for name in source.find(keep)}
+    for role in ("offset", "exposure"):
+        if options[role] and not source.has(options[role]) and (value := number(options[role])) is not None:
+            options[role] = value
     rows = source.data
     if not source.is_stored:
         if not len(rows):

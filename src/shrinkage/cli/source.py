@@ -54,6 +54,10 @@ class Source:
                 found += matches or [frame.require(name) if strict else frame.find(name) or name]
         return list(dict.fromkeys(found))
 
+    def has(self, name: str) -> bool:
+        """Whether there is such a column."""
+        return self._frame is not None and self._frame.find(name) is not None
+
     def column(self, name: str) -> Any:
         """One column, as it is stored."""
         if self._frame is None:

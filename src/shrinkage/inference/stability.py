@@ -97,7 +97,9 @@ class Stability(Result):
             [self.feature_names[column], f"{self.probability[column]:.2f}", "yes" * (column in self.selected)]
             for column in order[self.probability[order] > 0]
         ]
-        unit = "groups of columns" if self.counts_groups else "columns"
+        unit = ("group{} of columns" if self.counts_groups else "column{}").format(
+            "s" * (self.n_selected > 1)
+        )
         lines = [
             f"Stability selection: {self.pairs} pairs of {self.scheme}, {self.n_selected} {unit} from each",
             f"{len(self.selected)} of {len(self.probability):,} columns reach {self.threshold:.2f}; "

@@ -80,6 +80,7 @@ def cross_validate(
     grid = None if lambdas is None else as_lambdas(lambdas)
     switch = relax is None or isinstance(relax, bool | np.bool_)
     blends = (BLENDS if relax else [None]) if switch else _shares(relax, "relax")
+    options["identified"] = grid is not None and not grid.any()
     with single_threaded_blas():
         problem, plan = planned_problem(X, y, options, folds, groups, n_folds, gap, repeats, seed)
         penalties = [] if l1_ratio is None else _mixtures(problem.penalty, _shares(l1_ratio, "l1_ratio"))
