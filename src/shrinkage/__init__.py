@@ -32,8 +32,14 @@ if TYPE_CHECKING:
     from shrinkage import penalties as penalties
     from shrinkage.api import fit as fit
     from shrinkage.families.cox import Survival as Survival
+    from shrinkage.inference.comparison import compare as compare
+    from shrinkage.inference.debiasing import debias as debias
+    from shrinkage.inference.stability import stability_selection as stability_selection
+    from shrinkage.models.lars import lars as lars
     from shrinkage.models.model import Model as Model
     from shrinkage.models.path import Path as Path
+    from shrinkage.models.saving import load as load
+    from shrinkage.reporting.explorer import explore as explore
     from shrinkage.tuning.api import cross_validate as cross_validate
     from shrinkage.tuning.result import CrossValidation as CrossValidation
 

@@ -104,7 +104,7 @@ def fit(
         If any fit is not certified. `Path.converged` marks which.
     """
     grid = None if lambdas is None else as_lambdas(lambdas)
-    # BLAS uses no threads on a tiny matrix anyway, and limiting it would take a tenth of the fit's time.
+    # A tiny matrix needs no threads, and managing them would take a tenth of the fit's time.
     tiny = type(X) is np.ndarray and X.size <= 2000
     with (
         nullcontext() if tiny else single_threaded_blas(),
@@ -123,7 +123,7 @@ def fit(
             tol=tol,
             max_iter=max_iter,
             solver=solver,
-            threads=threads,
+            threads=1 if tiny and threads is None else threads,
             identified=grid is not None and not grid.any(),
             **options,
         )

@@ -28,8 +28,24 @@ def test_a_response_may_inherit_a_predictors_name_by_arithmetic():
     assert sh.fit(TABLE, 2 * TABLE.a + np.arange(30) % 3, n_lambdas=2).feature_names == ("a", "b", "y")
 
 
+def test_a_response_in_another_row_order_is_refused():
+    with pytest.raises(sh.InputError, match="row labels in another order"):
+        sh.fit(TABLE[["a", "b"]], TABLE.y[::-1])
+
+
+@pytest.mark.parametrize("keyed", [dict, pd.Series])
+def test_factors_and_bounds_are_matched_by_name(keyed):
+    named = sh.penalties.Lasso(factors=keyed({"b": 0.1, "a": 3}), upper=keyed({"b": 0.01}))
+    placed = sh.penalties.Lasso(factors=[3, 0.1], upper=[np.inf, 0.01])
+    assert np.array_equal(sh.fit(TABLE, "y", penalty=named).coefs, sh.fit(TABLE, "y", penalty=placed).coefs)
+
+
 def test_a_renamed_response_may_come_from_a_predictor():
-    assert sh.fit(TABLE, TABLE.y[::-1].rename("next"), n_lambdas=2).feature_names == ("a", "b", "y")
+    assert sh.fit(TABLE, TABLE.y.shift(-1, fill_value=0).rename("next"), n_lambdas=2).feature_names == (
+        "a",
+        "b",
+        "y",
+    )
 
 
 @pytest.mark.parametrize(

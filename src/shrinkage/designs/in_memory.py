@@ -21,6 +21,10 @@ _LEAST_CHUNK_ROWS = 1024
 # Multiplications below which starting a thread costs more than it saves.
 LEAST_PARALLEL_WORK = 2e7
 
+# Once glibc has freed a block this large it keeps smaller ones for reuse. Until then it hands each pass's
+# temporaries back to the system, and faulting them in again can take a fifth of a fit. No page is touched here.
+np.empty(4_000_000)
+
 
 class MemoryDesign(Design):
     """Rows in memory: in C or Fortran order, or CSC. X is never changed, nor copied if it is float64."""
@@ -115,8 +119,8 @@ class MemoryDesign(Design):
         if not isinstance(self.response.y, np.ndarray):  # on a GPU, where each look is a transfer
             return b""
         cells = self.stored.data if self.sparse else self.stored.ravel("K")
-        samples = (values[:: len(values) // 101 + 1] for values in (cells, self.response.y[0]))
-        return np.concatenate(list(samples), dtype=np.float64).tobytes()
+        samples = [values[:: len(values) // 101 + 1] for values in (cells, self.response.y[0])]
+        return np.concatenate(samples, dtype=np.float64).tobytes()
 
     def find_nonfinite(self) -> tuple[int, int, float] | None:
         return first_nonfinite(self.x)

@@ -14,7 +14,7 @@ def deal(strata: Array, seen: Array, sizes: Array, folds: int, seed: int) -> Arr
     dealt = np.cumsum(sizes) - sizes
     for stratum in np.flatnonzero(np.bincount(strata)):
         rows = np.flatnonzero(strata == stratum)
-        keys = np.random.SeedSequence([seed, stratum]).generate_state(6, np.uint64)
+        keys = np.random.SeedSequence([seed, int(stratum)]).generate_state(6, np.uint64)
         places = _permute(np.arange(len(rows)) + seen[stratum], int(sizes[stratum]), keys)
         labels[rows] = (places + dealt[stratum]) % folds
     return labels

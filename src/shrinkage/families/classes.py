@@ -135,9 +135,9 @@ class Multinomial(Family):
         return odds / odds.sum(axis=-2, keepdims=True)
 
     def rows(self, eta: Array, y: Array) -> tuple[Array, Array]:
-        residual = eta - eta.max(axis=1, keepdims=True)
-        observed = np.einsum("lkn,kn->ln", residual, y)
-        np.exp(residual, out=residual)
+        if not -LARGEST_EXPONENT < eta.min() <= eta.max() < LARGEST_EXPONENT:
+            eta = eta - eta.max(axis=1, keepdims=True)
+        observed, residual = np.einsum("lkn,kn->ln", eta, y), np.exp(eta)
         total = residual.sum(axis=1, keepdims=True)
         residual *= 1 / total
         residual -= y

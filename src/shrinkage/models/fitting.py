@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from shrinkage.arguments import whole_number
 from shrinkage.arrays import Array, as_vector, require
 from shrinkage.errors import InputError
 from shrinkage.memory import require_memory
-from shrinkage.models.inputs import positive_integer
 from shrinkage.models.path import Path
 from shrinkage.models.problem import Problem
 from shrinkage.penalties import AdaptiveLasso, Ridge
@@ -33,8 +33,7 @@ def fit_path(
     advance: Callable[[int], None] | None = None,
 ) -> Path:
     """Solve at decreasing `lambdas`, or on the automatic grid. It never warns: see `warn_uncertified`."""
-    if positive_integer(n_lambdas, "n_lambdas") > MOST_LAMBDAS:
-        raise InputError(f"`n_lambdas` must be at most {MOST_LAMBDAS:,}, not {n_lambdas:,}.")
+    whole_number(n_lambdas, "n_lambdas", 1, MOST_LAMBDAS)
     if isinstance(penalty := problem.penalty.as_given, AdaptiveLasso):
         problem = _second_stage(problem, penalty)
     solver = problem.solver

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from shrinkage.arguments import require_choice, whole_number
 from shrinkage.arrays import Array, to_host
 from shrinkage.designs.device import DeviceDesign, upload
 from shrinkage.designs.imputation import filled, observed_means
@@ -83,8 +85,7 @@ def build_problem(
             raise InputError(f"`{name}` must be True or False, not {flag!r}.")
     family, penalty = as_family(family), as_penalty(penalty)
     settings, threads = _settings(tol, max_iter, solver), _threads(threads)
-    if missing not in ("error", "drop", "impute"):
-        raise InputError(f"`missing` must be 'error', 'drop' or 'impute', not {missing!r}.")
+    require_choice(missing, ("error", "drop", "impute"), "missing")
     if isinstance(y, Survival) and family.name != "cox":
         raise InputError(f'A Survival response needs family="cox", not "{family.name}".')
     if device not in (None, "cpu", "cuda"):
@@ -100,6 +101,8 @@ def build_problem(
         **_target_roles(X, y),
     }
     roles = {role: stored.mapped(value) for role, value in roles.items() if value is not None}
+    if hasattr(X, "iloc") and not stored.is_lazy(X):
+        _refuse_misaligned(X, roles)
     encoding = {
         "drop": drop,
         "categorical": categorical,
@@ -132,6 +135,7 @@ def build_problem(
         fields, roles = streamed_fields(X, y, roles, family, threads, encoding, memory)
     if fields["schema"] is not None:
         _refuse_response_as_predictor(X, y, fields["schema"])
+        penalty = _by_name(penalty, fields["schema"])
     problem = kind(
         penalty=penalty,
         settings=settings,
@@ -150,10 +154,40 @@ def _unknown_option(name: str) -> InputError:
     from shrinkage.tables.names import closest
 
     known = {*(build_problem.__kwdefaults__ or ()), *_CALLERS_OPTIONS} - {"identified", "extras", name}
+    if name in ("alpha", "l1_ratio"):
+        return InputError(
+            f"There is no option `{name}`. The strength of the penalty is `lambdas`, and the share of the "
+            "lasso is `penalty=ElasticNet(l1_ratio)`."
+        )
     if name in _CALLERS_OPTIONS:
         return InputError(f"`{name}` is not an option of this function; `cross_validate` takes it.")
     nearest = closest(name, sorted(known))
     return InputError(f"There is no option `{name}`." + (f" Did you mean `{nearest}`?" if nearest else ""))
+
+
+def _by_name(penalty: Penalty, schema: "Schema") -> Penalty:
+    """Spread factors and bounds that are keyed by column name, in a dict or a series, over the columns."""
+    for option, default in (("factors", 1.0), ("lower", -np.inf), ("upper", np.inf)):
+        given = getattr(penalty, option)
+        if hasattr(given, "items") and all(isinstance(name, str) for name, _ in given.items()):
+            values = np.full(len(schema.feature_names), default, dtype=object)
+            for name, value in given.items():
+                values[schema.features_of(name)] = value
+            penalty = replace(penalty, **{option: values.tolist()})
+    return penalty
+
+
+def _refuse_misaligned(table: Any, roles: dict[str, Any]) -> None:
+    """Rows are matched by position, which is surely not meant if pandas labels say otherwise."""
+    for role, values in roles.items():
+        reordered = (
+            hasattr(values, "iloc") and len(values) == len(table) and not values.index.equals(table.index)
+        )
+        if reordered and values.index.isin(table.index).all():
+            raise InputError(
+                f"The {role} has the table's row labels in another order. Align it with .loc[X.index], or "
+                "pass .to_numpy() to match rows by position."
+            )
 
 
 def _refuse_response_as_predictor(X: Any, y: Any, schema: "Schema") -> None:
@@ -250,7 +284,7 @@ def _uploaded(X: Any, family: Family, missing: str) -> Array:
 
 def is_table(X: Any) -> bool:
     """Whether `X` is a data frame or names a file."""
-    return isinstance(X, str | os.PathLike) or hasattr(X, "columns") or hasattr(X, "collect_schema")
+    return isinstance(X, str | os.PathLike) or hasattr(X, "collect_schema") or hasattr(X, "columns")
 
 
 def column_mask(chosen: Sequence[Any], count: int, schema: "Schema | None", argument: str) -> Array:
@@ -268,23 +302,15 @@ def column_mask(chosen: Sequence[Any], count: int, schema: "Schema | None", argu
     return mask
 
 
-def positive_integer(value: Any, name: str) -> int:
-    """Check a count."""
-    if not isinstance(value, Integral) or isinstance(value, bool) or value < 1:
-        raise InputError(f"`{name}` must be a whole number of at least 1, not {value!r}.")
-    return int(value)
-
-
 def _settings(tol: Any, max_iter: Any, solver: str) -> Settings:
     if not (isinstance(tol, Real) and 0 < float(tol) < 1):
         raise InputError(f"`tol` must lie between 0 and 1, not {tol!r}.")
-    if solver not in SOLVERS:
-        raise InputError(f"`solver` must be one of {', '.join(SOLVERS)}, not {solver!r}.")
-    return Settings(float(tol), None if max_iter is None else positive_integer(max_iter, "max_iter"), solver)
+    require_choice(solver, SOLVERS, "solver")
+    return Settings(float(tol), None if max_iter is None else whole_number(max_iter, "max_iter"), solver)
 
 
 def _threads(threads: Any) -> int:
-    return default_threads() if threads is None else positive_integer(threads, "threads")
+    return default_threads() if threads is None else whole_number(threads, "threads")
 
 
 def _target_roles(X: Any, y: Any) -> dict[str, Any]:

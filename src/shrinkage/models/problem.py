@@ -58,7 +58,7 @@ class Problem:
             return self.known_moments
         rows, columns = self.design.n_rows, self.design.n_columns
         if self.few_lambdas and (self.penalty.mixing > 0 or self.design.sparse) and not self.design.streamed:
-            tall = columns <= min(rows, 100)
+            tall = columns <= min(rows, 300)
         else:
             tall = columns <= min(rows, 1000) or columns <= min(
                 rows // (2 if self.design.streamed else 10), 5000

@@ -35,9 +35,9 @@ class Columns:
 
     def spread(self, values: Array, intercept: float) -> Array:
         """One value per column, and one for the intercepts, as one per coordinate."""
-        spread = np.empty((len(values) + 1, self.n_outputs), dtype=values.dtype)
-        spread[:-1], spread[-1] = values[:, None], intercept
-        return spread.ravel()
+        spread = np.empty(len(values) + 1, dtype=values.dtype)
+        spread[:-1], spread[-1] = values, intercept
+        return spread if self.n_outputs == 1 else spread.repeat(self.n_outputs)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,7 +49,8 @@ class Penalty:
     factors : array-like, optional
         One non-negative factor per column, used as given. 0 leaves a column unpenalised, `inf` leaves it out.
     lower, upper : float or array-like, optional
-        Bounds on the coefficients in the user's units. They must admit 0.
+        Bounds on the coefficients in the user's units. They must admit 0. With a table, these and the factors
+        may instead map column names to values.
     """
 
     _: KW_ONLY

@@ -115,11 +115,14 @@ class Terms:
         """The largest violation of the optimality conditions, at each lambda."""
         slope = gradients + lambdas[:, None] * self.l2 * coefs
         thresholds = self.thresholds(coefs, lambdas)
+        if not self.bounded:
+            signs = np.sign(coefs)
+            slope += thresholds * signs
+            return (np.abs(slope) - thresholds * (signs == 0)).max(axis=1, initial=0.0)
         # The objective's rates of descent upwards and downwards.
         up = -slope - np.where(coefs < 0, -thresholds, thresholds)
         down = slope - np.where(coefs > 0, -thresholds, thresholds)
-        if self.bounded:
-            up, down = up * (coefs < self.upper), down * (coefs > self.lower)
+        up, down = up * (coefs < self.upper), down * (coefs > self.lower)
         return np.maximum(up, down).max(axis=1, initial=0.0)
 
     def unrestrained(self, coefs: Array, lambda_: float) -> Array:

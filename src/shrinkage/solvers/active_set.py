@@ -34,11 +34,14 @@ class ActiveSet(InnerSolver):
         self.factor, self.ridge = np.empty((0, 0)), np.empty(0)
         self.order = np.empty(0, dtype=np.int64)
         self.size = 0
-        self.extend(hessian)
+        self.extend(hessian, self.order)
 
-    def extend(self, hessian: Array) -> bool:
-        self.hessian = hessian
-        size = self.size
+    def extend(self, hessian: Array, kept: Array) -> bool:
+        places = kept.searchsorted(self.order[: self.size])
+        # The factor is cut at the first coordinate that has left the working set.
+        gone = kept.take(places, mode="clip") != self.order[: self.size]
+        self.hessian, size = hessian, int(gone.argmax()) if gone.any() else self.size
+        self.order[:size], self.size = places[:size], size
         if len(hessian) > len(self.order):
             # An odd stride keeps the rows out of each other's cache sets.
             capacity = (len(hessian) * (3 if size else 2) // 2) | 1

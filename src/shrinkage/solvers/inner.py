@@ -34,6 +34,6 @@ class InnerSolver:
         """
         raise NotImplementedError
 
-    def extend(self, hessian: Array) -> bool:
-        """Adopt a larger Hessian whose leading block is the present one, if that saves work."""
+    def extend(self, hessian: Array, kept: Array) -> bool:
+        """Adopt a Hessian whose leading block is the `kept` part of the present one, if that saves work."""
         return False

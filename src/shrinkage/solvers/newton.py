@@ -121,7 +121,7 @@ class _Search:
             return
         if working.follows and batch.nuisance_sums is None:
             return
-        if working.solver is not None and remaining <= 5 + 1.5 * _hessian_cost(working, len(rows)):
+        if working.solver is not None and remaining <= 5 + 1.5 * hessian_cost(working, len(rows)):
             return
         # The first ones are for the middle of the batch. After that the leading lambda gets them, so that at
         # worst the lambdas finish one by one, by Newton's method.
@@ -206,13 +206,13 @@ class _Search:
         return joint[:, :-1].copy(), np.where(moving | (self.steps % _PATIENCE == 0), joint[:, -1], present)
 
 
-def _hessian_cost(working: WorkingSet, lambdas: int) -> float:
+def hessian_cost(working: WorkingSet, lambdas: int) -> float:
     """The time of a new Hessian and its factor, in rounds of `lambdas` lambdas."""
     objective = working.objective
     if working.hessian is None or objective.design.streamed:
         return 1.0
     rows, size, columns = objective.design.n_rows, len(working.coordinates), len(objective.columns)
     # In multiplications, with the interpreter's share of each counted in.
-    hessian = rows * size * (size / 4 + 40) + size**3 / 2 + 3e6
+    hessian = rows * size * (size / (2 if objective.family.coupled else 4) + 40) + size**3 / 2 + 3e6
     one_round = lambdas * (rows * objective.n_outputs * (2 * columns + 150) + 15 * size**2) + 5e6
     return hessian / one_round

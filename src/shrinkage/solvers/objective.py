@@ -16,7 +16,7 @@ from shrinkage.solvers.scaling import Scaling, raw_coefficients, standard_gradie
 from shrinkage.threads import parallel_map
 
 # Multiplications above which a Hessian, which only preconditions, is formed in float32.
-_SINGLE_PRECISION_WORK = 2e7
+_SINGLE_PRECISION_WORK = 5e6
 _NONE = np.empty(0, dtype=np.intp)
 
 

@@ -7,7 +7,7 @@ from shrinkage.solvers.working_set import WorkingSet
 
 # Every coordinate predicted above the first share of its threshold is admitted. So are the best few above the
 # second: they cost little, and a miss costs another pass.
-_LIKELY, _POSSIBLE = 0.95, 0.7
+_LIKELY, _POSSIBLE = 0.97, 0.7
 
 
 def screen(working: WorkingSet, nonzero: Array, scores: Array, insist: bool) -> bool:
@@ -19,8 +19,13 @@ def screen(working: WorkingSet, nonzero: Array, scores: Array, insist: bool) -> 
     needed[nonzero] = True
     scores[needed] = 0
     size = int(np.count_nonzero(needed))
-    # Descent passes over an idle column almost for nothing.
-    spare, most = (size, len(scores)) if working.descending else (60 + size // 4, 200 + 3 * size // 2)
+    # A miss costs a quadratic one pass, and any other loss a new Hessian as well.
+    spare, most = (
+        30 + size // 10 if working.objective.family.quadratic else 60 + size // 5,
+        200 + 3 * size // 2,
+    )
+    if working.descending:  # which passes over an idle column almost for nothing
+        spare, most = size, len(scores)
     if not insist and np.count_nonzero(scores > _LIKELY) > most:
         return False
     needed[_leading(scores, spare, most)] = True
@@ -50,8 +55,11 @@ def _include(working: WorkingSet, needed: Array, prune: bool) -> None:
     new = wanted[~member[wanted]]
     # A Gaussian Hessian is extended; any other is formed anew, so the idle coordinates may as well go.
     extends = objective.family.quadratic and working.hessian is not None and objective.n_outputs == 1
-    if prune and (len(old) + len(new) > 2 * len(wanted) + 200 or (len(new) and not extends)):
+    if prune and len(new) and not extends:
         coordinates = wanted
+    elif prune and len(old) + len(new) > 1.15 * len(wanted) + 30:
+        needed[wanted] = True
+        coordinates = np.concatenate([old[needed[old]], new]) if extends else wanted
     elif not len(new):
         return
     else:

@@ -46,6 +46,8 @@ def move_columns(values: Array, old: Array, new: Array) -> Array:
     """Rearrange columns labelled `old` to the labels `new`, with zeros for those that are new."""
     if len(old) == len(new) and (old == new).all():
         return values.copy()
+    if len(old) == 1:  # as for most null models
+        return np.where(new == old[0], values, 0.0)
     slots = np.full(max(old.max(initial=-1), new.max(initial=-1)) + 1, len(old))
     slots[old] = np.arange(len(old))
     return np.concatenate([values, np.zeros((len(values), 1))], axis=1).take(slots[new], axis=1)

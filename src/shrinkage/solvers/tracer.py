@@ -12,7 +12,7 @@ from shrinkage.arrays import Array
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.certificate import Yardstick
 from shrinkage.solvers.inner import Settings
-from shrinkage.solvers.newton import MOST_ROUNDS, Batch, converge, inner_tolerances
+from shrinkage.solvers.newton import MOST_ROUNDS, Batch, converge, hessian_cost, inner_tolerances
 from shrinkage.solvers.objective import Evaluation, GramObjective, Objective
 from shrinkage.solvers.screening import admit, screen
 from shrinkage.solvers.solution import Solution, move_columns
@@ -23,7 +23,7 @@ from shrinkage.threads import check_cancelled
 # The trend of the path is taken over this many lambdas, which smooths its kinks.
 _TREND = 4
 # Lambdas in a block: at first, at most, and at most once the working set is the main cost.
-_FIRST, _LONGEST, _CROWDED = 16, 24, 8
+_FIRST, _LONGEST, _CROWDED = 16, 24, 10
 # The gradients of a block, in numbers.
 _BLOCK_CELLS = 4e6
 
@@ -47,7 +47,7 @@ class Tracer:
             needed = terms.smooth.copy()
             needed[start.coordinates[start.coefs[0] != 0]] = True
         self.working = WorkingSet(objective, terms, settings, terms.complete(needed.nonzero()[0]))
-        self.length = _FIRST
+        self.length, self.rounds = _FIRST if self.quadratic or objective.design.streamed else 12, 0.0
 
     def run(self, lambdas: Array, guesses: Solution | None = None) -> Iterator[Solution]:
         """Yield the solutions at `lambdas`, block by block, starting from the rows of `guesses` if given."""
@@ -133,7 +133,8 @@ class Tracer:
         crowded = not working.complete and size**2 > 4 * len(self.gradient) + (
             150_000 if self.quadratic else 40_000
         )
-        rounds = 0 if part.rounds is None else part.rounds.max()
+        assert part.rounds is not None
+        rounds, self.rounds = part.rounds.max(), part.rounds.mean()
         if working.descending:
             self.length = LANES
         elif rounds > 8:
@@ -183,7 +184,10 @@ class Tracer:
         if guesses is not None:
             coefs, nuisance = guesses.on(coordinates), guesses.nuisance.copy()
         else:
-            if working.solver is None or (not self.quadratic and self.length < _LONGEST):
+            # A new Hessian spares all but about two rounds, in this block and the next few.
+            if working.solver is None or (
+                not self.quadratic and hessian_cost(working, count) < 4 * (self.rounds - 2)
+            ):
                 middle = here
                 if self.before is not None and not self.quadratic:
                     middle = here + self._reach(lambdas[count // 2]) * (here - self.before[0].on(coordinates))

@@ -28,17 +28,24 @@ class WorkingSet:
         self.change(coordinates)
 
     def change(self, coordinates: Array) -> None:
-        """Work on `coordinates`. A Gaussian Hessian and its factor survive if they are only appended to."""
+        """Work on `coordinates`. A Gaussian Hessian and its factor survive if new ones are appended to the old."""
         old, self.coordinates = self.coordinates, coordinates
         self.objective = self.objective.restrict(coordinates)
         self.complete = len(coordinates) == len(self.movable)
         self.in_order = len(coordinates) == self.objective.size and bool((coordinates == self.movable).all())
         self.terms = self.all_terms if self.in_order else self.all_terms.take(coordinates)
         known, solver, self.hessian, self.solver = self.hessian, self.solver, None, None
-        appended = known is not None and np.array_equal(coordinates[: len(old)], old)
-        if self.objective.family.quadratic and solver is not None and appended and not self._descends():
+        if not self.objective.family.quadratic or known is None or solver is None or self._descends():
+            return
+        kept = np.flatnonzero(np.isin(old, coordinates, kind="table"))
+        if (
+            len(kept)
+            and np.array_equal(coordinates[: len(kept)], old[kept])
+            and self.objective.n_outputs == 1
+        ):
+            known = known if len(kept) == len(old) else known.take(kept, axis=0).take(kept, axis=1)
             self.hessian = self.objective.hessian(np.zeros(len(coordinates)), 0.0, known=known)
-            self.solver = solver if solver.extend(self.hessian) else self._solver()
+            self.solver = solver if solver.extend(self.hessian, kept) else self._solver()
 
     def refresh(self, coefs: Array, nuisance: float) -> None:
         """Build the quadratic model at `coefs`."""
