@@ -22,7 +22,16 @@ SECTIONS = {
     "Survival times and errors": ("shrinkage", "Survival InputError ConvergenceWarning"),
 }
 # What results offer to the rest of the package, and not to its users.
-INTERNAL = {"predictor", "require_problem", "solution", "solve_at", "average", "behind", "repeat_indices"}
+INTERNAL = {
+    "predictor",
+    "require_problem",
+    "solution",
+    "solve_at",
+    "average",
+    "behind",
+    "by_repeat",
+    "can_choose",
+}
 INTRODUCTION = """\
 # API reference
 

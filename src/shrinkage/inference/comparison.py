@@ -245,6 +245,11 @@ def compare(
         with Progress("Comparing", len(splits)) as progress:
             final = tune(problem, design.response.weights > 0)
             outcomes = parallel_map(run, splits, workers)
+        if final[1].path is not None and problem.schema is not None and problem.schema.levels:
+            # The same predictions, from coefficients that are identified: contrasts with a first level.
+            options |= {"identified": True, "unpenalized": ()}
+            contrasts, _ = planned_problem(X, y, options, folds, groups, n_folds, gap, repeats, seed)
+            final[1] = _certified(fit_path(contrasts, np.zeros(1)), 0)
         collinear = collinear_share(problem, COLLINEAR)
 
     names = (NULL, "least_squares" if problem.family.quadratic else "unpenalized", *named)
@@ -317,8 +322,9 @@ def _tune(
         tuned.append(_Tuned(None, "there are too few training rows for that many columns"))
     paths = [fit_path(problem.changed(penalty=penalty), None, n_lambdas) for penalty in penalties]
     for result, finite in score_paths(problem, paths, splits, metric):
-        usable = (result.converged & np.isfinite(result.mean)).any()
-        found = _certified(result.path, result.index(rule)) if usable else _Tuned(None, _UNCERTIFIED)
+        found = (
+            _certified(result.path, result.index(rule)) if result.can_choose else _Tuned(None, _UNCERTIFIED)
+        )
         tuned.append(found._replace(uncertified=result.lambdas[finite & ~result.converged]))
     return tuned
 

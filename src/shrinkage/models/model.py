@@ -77,7 +77,7 @@ class Model(Result):
     @property
     def output_names(self) -> tuple[Any, ...]:
         """What each column of a two-dimensional `coef` belongs to: a class or a response."""
-        roles = {} if self.training.schema is None else self.training.schema.roles
+        roles = self.training.roles
         return self.classes or tuple(roles.get(f"target{k}", f"y{k}") for k in range(self.family.n_outputs))
 
     @property
@@ -204,9 +204,8 @@ class Model(Result):
         if given is None and schema is not None and is_table(X):
             given = schema.role_values(X, role)
         if given is None:
-            column = (
-                f" or a column {schema.roles[role]!r}" if schema is not None and role in schema.roles else ""
-            )
+            roles = self.training.roles
+            column = f" or a column {roles[role]!r}" if role in roles else ""
             raise InputError(
                 f"The model was fitted with `{role}`, so new rows need it too: give `{role}`{column}."
             )

@@ -1,6 +1,7 @@
 """What a result remembers of its training data. It holds no rows."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +52,16 @@ class Training:
         if self.grid is not None:
             return self.grid.names
         return tuple(f"x{column}" for column in range(len(self.deviations)))
+
+    @property
+    def roles(self) -> Mapping[str, str]:
+        """The column of a table that had each role, such as "target" or "exposure"."""
+        return {} if self.schema is None else self.schema.roles
+
+    @property
+    def targets(self) -> list[str]:
+        """The names of the response's columns, if it came from a table."""
+        return [name for role, name in self.roles.items() if role.startswith("target")]
 
     def read(self, X: Any) -> Any:
         """The table in a file, with its categories as they are spelled. Anything else is returned as it is."""

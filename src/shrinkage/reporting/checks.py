@@ -36,10 +36,8 @@ def observed(model: Model, X: Any, y: Any) -> Array:
             role: named_column(X, getattr(y, role), role) for role in ("time", "event", "start", "strata")
         }
         return model.family.encode(replace(y, **roles))[1]
-    roles = {} if model.training.schema is None else dict(model.training.schema.roles)
     if y is None and is_table(X):
-        several = [name for role, name in roles.items() if role.startswith("target")]
-        y = roles.get("target") or several or None
+        y = model.training.roles.get("target") or model.training.targets or None
     if y is None:
         raise InputError("Give the observed response as `y`.")
     if model.classes is None and isinstance(y, list) and all(isinstance(name, str) for name in y):

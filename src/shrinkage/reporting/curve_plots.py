@@ -7,14 +7,12 @@ from shrinkage.errors import InputError
 from shrinkage.reporting import canvas
 from shrinkage.reporting.style import BLUE, FAINT, INK, MUTED, PALETTE, capitalized, metric_name
 from shrinkage.reporting.traces import score_range
-from shrinkage.tuning.curve import Curve
 from shrinkage.tuning.result import CrossValidation
 
 
 def marked_rules(cv: CrossValidation, rule: str = "1se") -> dict[str, int]:
     """The positions that a rule and the best score choose; none if no lambda can be chosen."""
-    choosable = (cv.converged & np.isfinite(cv.mean)).any()
-    return {name: cv.index(name) for name in (rule, "1se", "min")} if choosable else {}
+    return {name: cv.index(name) for name in (rule, "1se", "min")} if cv.can_choose else {}
 
 
 def plot_curve(cv: CrossValidation, *, rule: str = "1se", ax: Axes | None = None) -> Axes:
@@ -24,11 +22,7 @@ def plot_curve(cv: CrossValidation, *, rule: str = "1se", ax: Axes | None = None
     """
     rules, lambdas, sizes = marked_rules(cv, rule), cv.lambdas, cv.path.n_nonzero
     ax, shown = _score_axes(cv, ax), np.isfinite(cv.mean) & np.isfinite(cv.se)
-    for repeat in np.unique(cv.fold_repeats)[: 30 * (cv.n_repeats > 1)]:
-        own = cv.fold_repeats == repeat
-        alone = Curve(
-            cv.fold_scores[own], cv.fold_weights[own], cv.fold_repeats[own], cv.converged, cv.maximize
-        )
+    for alone in cv.by_repeat()[: 30 * (cv.n_repeats > 1)]:
         ax.plot(lambdas, alone.mean, color=BLUE, alpha=0.25, linewidth=0.6)
     ax.errorbar(lambdas[shown], cv.mean[shown], cv.se[shown], fmt="o", ms=2.8, color=BLUE, ecolor=FAINT, lw=1)
     canvas.lambda_axis(ax, lambdas, margin=0.015)

@@ -7,7 +7,7 @@ import numpy as np
 from shrinkage.api import fit
 from shrinkage.arrays import Array
 from shrinkage.designs.in_memory import MemoryDesign
-from shrinkage.designs.matrices import is_sparse, take_columns
+from shrinkage.designs.matrices import as_dense, take_columns
 from shrinkage.models.path import Path
 from shrinkage.penalties import ElasticNet, Lasso, Ridge
 from shrinkage.reporting.traces import Traces
@@ -59,8 +59,7 @@ def geometry_of(path: Path, pair: Array | None) -> Geometry | None:
 
 
 def _standardized(design: MemoryDesign, columns: Array) -> tuple[Array | None, Array]:
-    x = take_columns(design.stored, columns)
-    x = x.toarray() if is_sparse(x) else x
+    x = as_dense(take_columns(design.stored, columns))
     weights = design.response.weights / design.response.weights.sum()
     if (np.ptp(x[weights > 0], axis=0) == 0).any():
         return None, weights

@@ -36,8 +36,7 @@ def response_name(path: Path) -> str | None:
     """What is predicted, if it has a name."""
     if isinstance(path.family, families.Cox):
         return "survival"
-    roles = {} if path.training.schema is None else path.training.schema.roles
-    return listed([name for role, name in roles.items() if role.startswith("target")]) or None
+    return listed(path.training.targets) or None
 
 
 def listed(items: list[str], most: int = 8) -> str:
@@ -110,7 +109,7 @@ def methods_paragraph(cv: CrossValidation, rule: str) -> str:
 
 def _model_sentences(cv: CrossValidation, model: Model, problem: Problem) -> list[str]:
     training, schema, penalty = model.training, model.training.schema, cv.path.penalty.as_given
-    response, roles = response_name(cv.path), {} if schema is None else schema.roles
+    response, roles = response_name(cv.path), training.roles
     predictors = counted(len(model.coef), "predictor")
     if schema is not None and len(schema.variables) != len(model.coef):
         predictors += f" (encoded from {counted(len(schema.variables), 'variable')}"

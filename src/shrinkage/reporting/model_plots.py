@@ -200,8 +200,7 @@ def draw_survival(
         ax.plot([], color=INK, linewidth=1, linestyle=(0, (2, 1)), label="Kaplan-Meier")
         canvas.legend(ax, loc="lower left")
     ax.set(xlim=(times[0], times[-1] or 1), ylim=(0, 1.02))
-    roles = {} if model.training.schema is None else model.training.schema.roles
-    canvas.name_axes(ax, shortened(roles.get("time", "Time")), "Probability of survival")
+    canvas.name_axes(ax, shortened(model.training.roles.get("time", "Time")), "Probability of survival")
     canvas.label_ends(ax, times[-1] or 1, curves[:, -1], names, colors)
     return ax
 

@@ -9,7 +9,6 @@ from matplotlib.collections import LineCollection
 
 from shrinkage.arguments import require_choice, whole_number
 from shrinkage.arrays import Array
-from shrinkage.errors import InputError
 from shrinkage.models.criteria import degrees_of_freedom
 from shrinkage.models.lars import LarsPath
 from shrinkage.models.path import Path
@@ -48,8 +47,6 @@ def plot_path(
         The one class or response to draw; by default all.
     """
     path, marks = (result.path, marked_rules(result)) if isinstance(result, CrossValidation) else (result, {})
-    if not isinstance(path, Path):
-        raise InputError("This path has no coefficients to draw; use `cv.path.plot()`.")
     knotted = isinstance(path, LarsPath)
     x = ("l1_norm" if knotted else "lambda") if x is None else x
     traces, (positions, title) = Traces.of(path, scale, output), _horizontal(path, x)

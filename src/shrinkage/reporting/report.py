@@ -110,7 +110,7 @@ def _data_summary(model: Model, problem: Problem, response: str | None) -> dict[
     if problem.incomplete is not None:
         gaps = problem.incomplete != problem.incomplete
         summary["Missing cells"] = f"{int(gaps.sum()):,}, filled with the mean"
-    for role, name in (schema.roles if schema is not None else {}).items():
+    for role, name in training.roles.items():
         if not role.startswith("target"):
             summary[f"{capitalized(role)} column"] = name
     if response and not isinstance(model.family, Cox):

@@ -106,7 +106,12 @@ class Curve:
         excess, se = self.behind(best)
         return int((self.converged & np.isfinite(excess) & (excess <= se)).argmax())
 
-    def repeat_indices(self, rule: str = "1se") -> Array:
-        """The position that each repeat would choose alone."""
+    @property
+    def can_choose(self) -> bool:
+        """Whether any point is certified and has a finite score."""
+        return bool((self.converged & np.isfinite(self.mean)).any())
+
+    def by_repeat(self) -> list["Curve"]:
+        """The curve of each repeat alone."""
         parts = ((self.fold_scores[i], self.fold_weights[i], self.fold_repeats[i]) for i in self._repeats)
-        return np.array([Curve(*part, self.converged, self.maximize).index(rule) for part in parts])
+        return [Curve(*part, self.converged, self.maximize) for part in parts]

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-import numpy as np
-
 from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.models.model import Model
@@ -81,7 +79,7 @@ class CrossValidation(Curve, Result):
 
     def repeat_lambdas(self, rule: str = "1se") -> Array:
         """The lambda that each repeat would choose alone: how far the choice moves with the folds."""
-        return self.lambdas[self.repeat_indices(rule)]
+        return self.lambdas[[curve.index(rule) for curve in self.by_repeat()]]
 
     def model(self, rule: str = "1se", *, intervals: bool = False) -> Model:
         """The model, fitted to all rows, that a rule chooses: "1se", "paired-1se" or "min".
@@ -148,7 +146,7 @@ class CrossValidation(Curve, Result):
         """The rules side by side, as text."""
         path = self.path
         title = f"Cross-validation of a {path.family.name} {path.penalty.name} path: {self.scheme}"
-        if not (self.converged & np.isfinite(self.mean)).any():
+        if not self.can_choose:
             return f"{title}; no lambda is certified"
         lines = [title, *dropped_note(path.training.n_dropped)]
         if self.candidates:
