@@ -5,6 +5,7 @@ temporary folder that holds examples/.
 """
 
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -89,3 +90,8 @@ def test_links_resolve(page):
             assert anchor in [re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-") for text in headings], (
                 link
             )
+
+
+def test_the_api_reference_is_current():
+    render = runpy.run_path(str(ROOT / "docs" / "generate_api.py"))["render"]
+    assert (ROOT / "docs" / "api.md").read_text(encoding="utf-8") == render()

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from shrinkage.arrays import Array, as_labels, as_vector, require
 from shrinkage.errors import InputError
-from shrinkage.models.inputs import is_table
+from shrinkage.models.inputs import is_table, refuse_response_as_predictor
 
 _FLOATS = (np.float64, np.float32)
 
@@ -89,7 +89,7 @@ def checked_inputs(estimator: Any, X: Any, reset: bool) -> Any:
     return X
 
 
-def checked_target(estimator: Any, y: Any, labels: bool = False, multi_output: bool = False) -> Array:
+def checked_target(estimator: Any, X: Any, y: Any, labels: bool = False, multi_output: bool = False) -> Array:
     """y as an array: one number or one label per row or, with `multi_output`, several numbers."""
     if y is None:
         raise InputError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
@@ -97,6 +97,8 @@ def checked_target(estimator: Any, y: Any, labels: bool = False, multi_output: b
         raise InputError(
             f"An estimator takes the values of y, not a name. Pass X[{y!r}], and drop it from X."
         )
+    if is_table(X) and hasattr(X, "shape"):
+        refuse_response_as_predictor(X, y, list(getattr(X, "column_names", X.columns)))
     try:
         y = np.asarray(y)
         if not (multi_output and y.ndim == 2):

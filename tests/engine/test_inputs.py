@@ -40,6 +40,11 @@ def test_factors_and_bounds_are_matched_by_name(keyed):
     assert np.array_equal(sh.fit(TABLE, "y", penalty=named).coefs, sh.fit(TABLE, "y", penalty=placed).coefs)
 
 
+def test_an_estimator_refuses_its_response_among_the_predictors():
+    with pytest.raises(sh.InputError, match="so is a predictor"):
+        sh.sklearn.PenalizedRegressor().fit(TABLE, TABLE.y)
+
+
 def test_a_renamed_response_may_come_from_a_predictor():
     assert sh.fit(TABLE, TABLE.y.shift(-1, fill_value=0).rename("next"), n_lambdas=2).feature_names == (
         "a",

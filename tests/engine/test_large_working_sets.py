@@ -54,3 +54,12 @@ def test_single_precision_rows_are_summed_in_double():
     X, y = simulate(Case("", 30_000, 40))
     X = (X + 50).astype(np.float32)
     assert_allclose(sh.fit(X, y).coefs, sh.fit(X.astype(np.float64), y).coefs, atol=1e-11)
+
+
+def test_a_cox_path_stops_before_it_orders_the_events():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 30))
+    y = np.argsort(np.argsort(X[:, :5].sum(axis=1) + 0.2 * rng.normal(size=60))) + 1.0, np.ones(60)
+    path = sh.fit(X, sh.Survival(*y), "cox")
+    assert "diverging" in path.stop_reason
+    assert kkt(X, y, path, "cox").max() <= 1e-4

@@ -134,7 +134,7 @@ def build_problem(
         kind = StreamedProblem
         fields, roles = streamed_fields(X, y, roles, family, threads, encoding, memory)
     if fields["schema"] is not None:
-        _refuse_response_as_predictor(X, y, fields["schema"])
+        refuse_response_as_predictor(X, y, fields["schema"].variables)
         penalty = _by_name(penalty, fields["schema"])
     problem = kind(
         penalty=penalty,
@@ -190,14 +190,14 @@ def _refuse_misaligned(table: Any, roles: dict[str, Any]) -> None:
             )
 
 
-def _refuse_response_as_predictor(X: Any, y: Any, schema: "Schema") -> None:
+def refuse_response_as_predictor(X: Any, y: Any, predictors: Sequence[str]) -> None:
     """`fit(table, table["price"])` would predict the price from itself."""
     for values in (y.time, y.event) if isinstance(y, Survival) else (y,):
         for name in getattr(values, "columns", [getattr(values, "name", None)]):
-            if isinstance(name, str) and name in schema.variables and _follows(X, name, values):
+            if isinstance(name, str) and name in predictors and _follows(X, name, values):
                 raise InputError(
-                    f"The response is called {name!r}, and so is a predictor. Pass the name {name!r} in its "
-                    "place, or name that column in `drop`. If it really is a predictor, rename the response."
+                    f"The response is called {name!r}, and so is a predictor. Take that column out of "
+                    "the predictors. If it really is a predictor, rename the response."
                 )
 
 

@@ -23,7 +23,9 @@ def predict_stored(model: "Model", X: Any, offset: Any, kind: str, exposure: Any
         X = X.data if model.training.grid is None else model.training.grid.columns_of(X)
     if stored.in_memory(X):
         return model.predict(X, kind=kind, unseen=unseen, **given)
-    vectors = {role: to_host(value) for role, value in given.items() if not isinstance(value, str | None)}
+    vectors = {
+        role: to_host(value) for role, value in given.items() if not (value is None or np.isscalar(value))
+    }
     source = stored.open_source(X, vectors, None, 1 if stored.on_device(X) else default_threads())
     source.make_room(len(model.coef))
     like = np.array(model.classes)[:0] if kind == "class" else np.empty((0, *model.coef.shape[1:]))

@@ -271,7 +271,7 @@ class MLPRegressor(RegressorMixin, _MLP):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train. Rows of one of `groups` stay in one fold. With a table, the last two may be column names."""
-        y = checked_target(self, y, multi_output=True)
+        y = checked_target(self, X, y, multi_output=True)
         self._fit(checked_inputs(self, X, reset=True), y, "gaussian", sample_weight, groups)
         return self
 
@@ -286,7 +286,7 @@ class MLPClassifier(ClassifierMixin, _MLP):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train. Rows of one of `groups` stay in one fold. With a table, the last two may be column names."""
-        y = checked_target(self, y, labels=True)
+        y = checked_target(self, X, y, labels=True)
         X = checked_inputs(self, X, reset=True)
         classes = checked_classes(y, sample_weight)
         self._fit(X, y, "binomial" if len(classes) == 2 else "multinomial", sample_weight, groups)

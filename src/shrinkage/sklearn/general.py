@@ -189,7 +189,7 @@ class PenalizedRegressor(
         """Fit. Rows of one of `groups` stay in one fold. With a table, the last four may be column names."""
         names = "gaussian, poisson, negative_binomial, gamma or tweedie"
         family = _family(self.family, Gaussian(), (Gaussian, LogLinkFamily), names)
-        y = checked_target(self, y, multi_output=isinstance(family, Gaussian))
+        y = checked_target(self, X, y, multi_output=isinstance(family, Gaussian))
         X = checked_inputs(self, X, reset=True)
         self._fit(X, y, family, sample_weight, groups, offset=offset, exposure=exposure)
         return self
@@ -216,7 +216,7 @@ class PenalizedClassifier(
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None) -> Self:
         """Fit. Rows of one of `groups` stay in one fold. With a table, the last three may be column names."""
-        y = checked_target(self, y, labels=True)
+        y = checked_target(self, X, y, labels=True)
         X = checked_inputs(self, X, reset=True)
         classes = checked_classes(y, sample_weight)
         default = Binomial() if len(classes) == 2 else Multinomial()
@@ -290,7 +290,7 @@ class PenalizedCox(
             return y
         names = getattr(getattr(y, "dtype", None), "names", None)
         if names is None and not hasattr(y, "columns"):
-            y = checked_target(self, y, multi_output=np.asarray(y).shape[1:] > (1,))
+            y = checked_target(self, None, y, multi_output=np.asarray(y).shape[1:] > (1,))
             if y.shape[1:] not in ((), (2,)):
                 raise InputError(f"y must have two columns, the time and the event, not {y.shape[1]}.")
             return Survival(*y.T) if y.ndim == 2 else Survival(y, np.ones(len(y)))

@@ -108,7 +108,7 @@ class _Search:
     def renew_model(self, rows: Array, distances: Array) -> None:
         """Form a new Hessian if, at the present rate, that saves more rounds than it costs."""
         working, batch = self.working, self.batch
-        working.give_up_crawling()
+        working.give_up_crawling(self.steps)
         rates, self.distances[rows] = distances / self.distances[rows], distances
         rate = min(sorted(rates.tolist())[len(rates) // 2], 0.99)
         remaining = math.log(distances.max() + 1) / -math.log(rate) if rate > 0 else 0

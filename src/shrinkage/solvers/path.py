@@ -19,6 +19,10 @@ from shrinkage.solvers.tracer import Tracer
 
 SATURATED = "the fit is saturated: it explains over 99.9% of the null deviance"
 DIVERGING = "no finite fit exists at the next lambda: the columns separate the response"
+_WIDEST_QUARTILES = 30
+EXTREME = (
+    f"the fit is diverging: the hazard ratio between its quartiles of risk passes exp({_WIDEST_QUARTILES})"
+)
 
 
 class PathSolver:
@@ -167,9 +171,20 @@ class PathSolver:
             unexplained &= np.count_nonzero(part.coefs, axis=1) >= self.objective.moments.count
         if unexplained.any():
             count, reason = int(unexplained.argmax()) + 1, SATURATED
+        if not family.rowwise and (extreme := self._extreme_risks(part)[:count]).any():
+            count, reason = int(extreme.argmax()), EXTREME
         if not part.finite[:count].all():
             count, reason = int(part.finite.argmin()), DIVERGING
         return part.rows(slice(count)), reason
+
+    def _extreme_risks(self, part: Solution) -> Array:
+        """Where a Cox fit all but orders the events. Its deviance does not show that, but its risks do."""
+        if np.abs(part.coefs).sum(axis=1).max() < _WIDEST_QUARTILES / 2:
+            return np.zeros(len(part.lambdas), dtype=bool)
+        objective = self.objective.restrict(part.coordinates)
+        eta = objective.design.eta(objective.predictor(part.coefs, part.nuisance, objective.shift))[:, 0]
+        low, high = np.quantile(eta[:, objective.design.response.weights > 0], [0.25, 0.75], axis=1)
+        return high - low > _WIDEST_QUARTILES
 
 
 def _by_continuation(tracer: Tracer, lambdas: Array) -> Iterator[Solution]:

@@ -73,12 +73,10 @@ class WorkingSet:
             and self.objective.family.rowwise
         )
 
-    def give_up_crawling(self) -> None:
-        """Hand over to the default methods if FISTA or ADMM has run out of iterations that nobody capped."""
-        crawls = (
-            self.settings.solver in ("fista", "admm") and self.solver is not None and not self.solver.settled
-        )
-        if crawls and self.settings.max_iter is None:
+    def give_up_crawling(self, rounds: int) -> None:
+        """Hand over to the default methods if a simpler one runs out of iterations that nobody capped."""
+        crawls = self.solver is not None and (not self.solver.settled or rounds > 20)
+        if crawls and self.settings.solver != "auto" and self.settings.max_iter is None:
             self.settings, self.hessian, self.solver = replace(self.settings, solver="auto"), None, None
 
     def _solver(self) -> InnerSolver:
