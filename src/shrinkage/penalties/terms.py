@@ -76,6 +76,10 @@ class Terms:
         return not self.bounded and bool((self.smooth == self.movable).all())
 
     @lazy
+    def _has_ridge(self) -> bool:
+        return bool(np.count_nonzero(self.l2))
+
+    @lazy
     def _inverse_l1(self) -> Array:
         return np.divide(1, self.l1, out=np.zeros_like(self.l1), where=self.movable & (self.l1 > 0))
 
@@ -97,7 +101,8 @@ class Terms:
 
     def value(self, coefs: Array, lambdas: Array) -> Array:
         """The penalty at each lambda."""
-        return self.sparse_value(coefs, lambdas) + 0.5 * lambdas * ((coefs * coefs) @ self.l2)
+        value = self.sparse_value(coefs, lambdas)
+        return value + 0.5 * lambdas * ((coefs * coefs) @ self.l2) if self._has_ridge else value
 
     def sparse_value(self, coefs: Array, lambdas: Array) -> Array:
         """The penalty without its ridge part."""
@@ -113,12 +118,11 @@ class Terms:
 
     def violation(self, coefs: Array, gradients: Array, lambdas: Array) -> Array:
         """The largest violation of the optimality conditions, at each lambda."""
-        slope = gradients + lambdas[:, None] * self.l2 * coefs
+        slope = gradients + lambdas[:, None] * self.l2 * coefs if self._has_ridge else gradients
         thresholds = self.thresholds(coefs, lambdas)
         if not self.bounded:
             signs = np.sign(coefs)
-            slope += thresholds * signs
-            return (np.abs(slope) - thresholds * (signs == 0)).max(axis=1, initial=0.0)
+            return (np.abs(slope + thresholds * signs) - thresholds * (signs == 0)).max(axis=1, initial=0.0)
         # The objective's rates of descent upwards and downwards.
         up = -slope - np.where(coefs < 0, -thresholds, thresholds)
         down = slope - np.where(coefs > 0, -thresholds, thresholds)

@@ -100,7 +100,7 @@ class _Search:
         self.working, self.batch, count = working, batch, len(batch.lambdas)
         self.merits = batch.losses + working.terms.value(batch.coefs, batch.lambdas)
         self.lengths, self.stalls, self.distances = np.ones(count), np.zeros(count), np.full(count, np.inf)
-        self.milestones = np.zeros((count, batch.coefs.shape[1] + 1))
+        self.milestones = np.zeros((count * (batch.nuisance_sums is not None), batch.coefs.shape[1] + 1))
         self.steps, self.refreshed_at = 0, -_PATIENCE
         self.moved, self.flat = np.zeros((2, count), dtype=bool)
         self.anderson, self.refreshes = Anderson(count, working.terms, batch.nuisance_sums is not None), 0

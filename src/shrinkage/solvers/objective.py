@@ -225,6 +225,8 @@ class GramObjective(Objective):
 
     def evaluate(self, coefs: Array, nuisance: Array, full: bool = False) -> Evaluation:
         count, outputs = len(coefs), self.n_outputs
+        if full and coefs.shape == (1, 1) and not len(self.columns) and coefs[0, 0] == self.origin[0]:
+            return Evaluation(np.array([max(self.constant, 0.0)]), -self.linear)  # the usual null model
         if self.everything and outputs == 1 and self.coordinates[-1] == self.n_columns:
             spread = coefs.copy()
         else:

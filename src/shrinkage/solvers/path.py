@@ -82,7 +82,20 @@ class PathSolver:
         """Solve at decreasing `lambdas`, from the null model or from `start`, a solution at one lambda."""
         null = self.null.solution
         trivial = int((lambdas >= null.lambdas[0] * (1 - 1e-13)).sum()) if null.finite[0] else len(lambdas)
-        parts = [null.repeated(lambdas[:trivial])]
+        # From a Gram, the exact solver keeps the null model sooner than its copies could be joined on.
+        exact = (
+            isinstance(self.objective, GramObjective)
+            and type(self.terms) is Terms
+            and self.settings.solver == "auto"
+        )
+        if (
+            exact
+            and start is None
+            and len(null.coordinates) == 1
+            and 0 < lambdas[-1] < null.lambdas[0] * (1 - 1e-13)
+        ):
+            trivial = 0
+        parts = [null.repeated(lambdas[:trivial])] if trivial else []
         reason = None
         for part in self._parts(lambdas[trivial:], start):
             if advance is not None:

@@ -1,7 +1,7 @@
 """What the solver returns, in its own coordinates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,6 +55,14 @@ def move_columns(values: Array, old: Array, new: Array) -> Array:
 
 def join(parts: Sequence[Solution], stop_reason: str | None = None) -> Solution:
     """One solution from consecutive parts, on the sorted coordinates that are ever non-zero."""
+    first = parts[0]
+    if (
+        len(parts) == 1
+        and first.coefs[-1:].all()
+        and len(first.coefs)
+        and (first.coordinates[1:] > first.coordinates[:-1]).all()
+    ):
+        return first if stop_reason is None else replace(first, stop_reason=stop_reason)
     used = [part.coefs.any(axis=0) for part in parts]
     own = [part.coordinates[mask] for part, mask in zip(parts, used, strict=True)]
     coordinates = np.bincount(np.concatenate(own)).nonzero()[0]
