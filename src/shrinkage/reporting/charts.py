@@ -4,7 +4,14 @@ from typing import Any
 
 from bokeh.core.properties import value
 from bokeh.embed import json_item
-from bokeh.models import BasicTickFormatter, ColumnDataSource, FixedTicker, HoverTool, Range1d
+from bokeh.models import (
+    BasicTickFormatter,
+    ColumnDataSource,
+    FixedTicker,
+    HoverTool,
+    PrintfTickFormatter,
+    Range1d,
+)
 from bokeh.models.annotations.geometry import Span
 from bokeh.plotting import figure
 
@@ -50,6 +57,7 @@ def _chart(name: str, along_lambda: bool) -> Any:
     if along_lambda:
         chart.xaxis.axis_label = LAMBDA_LABEL
         chart.xaxis.ticker = FixedTicker(ticks=[])
+        chart.xaxis.formatter = PrintfTickFormatter(format="%g")
         chart.add_layout(
             Span(name="cursor", dimension="height", line_color=INK, line_width=1.5, level="underlay")
         )

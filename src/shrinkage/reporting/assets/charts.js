@@ -62,10 +62,12 @@ function setTicks(chart, { positions, lambdas }) {
   for (let power = Math.floor(Math.log10(high)); power >= Math.log10(low) - 1; power -= stride) {
     ticks.push(...steps.map((step) => Number(`${step}e${power}`)).filter((tick) => tick >= low && tick <= high));
   }
-  const labels = new Map((ticks.length > 1 ? ticks : [high, low]).map((tick) => [tick, format(tick, 3)]));
-  if (lambdas.at(-1) === 0) labels.set(positions.at(-1), "0");
-  chart.plot.below[0].ticker.ticks = [...labels.keys()];
-  chart.plot.below[0].major_label_overrides = labels;
+  const shown = ticks.length > 1 ? ticks : [high, low].map((tick) => Number(tick.toPrecision(3)));
+  const zero = lambdas.at(-1) === 0 ? [positions.at(-1)] : [];
+  const axis = chart.plot.below[0];
+  axis.ticker.ticks = [...shown, ...zero];
+  // Bokeh complains if overrides are replaced while it builds the last ones, so only lambda 0 gets one.
+  if (zero.length) axis.major_label_overrides = new Map([[zero[0], "0"]]);
 }
 
 function drawPaths(chart, data, method, sample) {
