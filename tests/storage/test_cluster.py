@@ -9,12 +9,12 @@ import pytest
 from storage_samples import QUICK, assert_same_path, assert_same_validation, sample
 
 import shrinkage as sh
-from shrinkage.designs.streaming.cluster import DaskSource
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
+DaskSource = pytest.importorskip("shrinkage.designs.streaming.cluster").DaskSource
 
 PATIENT = {"distributed.comm.timeouts.connect": "300s", "distributed.comm.timeouts.tcp": "300s"}
 
