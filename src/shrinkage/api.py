@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from shrinkage._support.progress import Progress
+from shrinkage._support.threads import single_threaded_blas
 from shrinkage.families import Family
 from shrinkage.models.fitting import as_lambdas, fit_path
-from shrinkage.models.inputs import build_problem
 from shrinkage.models.path import Path
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.penalties import Penalty
-from shrinkage.progress import Progress
-from shrinkage.threads import single_threaded_blas
+from shrinkage.problem.inputs import build_problem
 
 
 def fit(

@@ -164,12 +164,12 @@ def compare(
       shrinkage compare rain.csv -y rain --folds blocked --penalty mcp
     """
     check_outputs({"--save": save, "--output": output}, _inputs(data, columns, folding.folds, folding.groups))
-    from shrinkage.cli import judging
+    from shrinkage.cli import inference
     from shrinkage.cli.job import fold_options, prepare
 
     penalties = [name.lower().replace("-", "_") for name in split(penalty)]
     options = given(penalties=penalties, rule=rule, inner_folds=inner_folds) | fold_options(folding)
-    judging.compare(prepare(data, columns, likelihood, reading), output, as_json, save, **options)
+    inference.compare(prepare(data, columns, likelihood, reading), output, as_json, save, **options)
 
 
 @app.command()
@@ -198,13 +198,13 @@ def debias(
       shrinkage debias genes.csv.gz -y yield --adjust bh -o tests.csv
     """
     check_outputs({"--output": output}, _inputs(data, columns, groups))
-    from shrinkage.cli import judging
+    from shrinkage.cli import inference
     from shrinkage.cli.job import prepare
 
     job = prepare(data, columns, likelihood, reading)
     options = given(level=level, adjust=adjust, errors=errors, groups=groups, method=method, seed=seed)
     chosen = job.source.find(only, strict=False) or None
-    judging.debias(job, output, as_json, columns=chosen, frequency_weights=frequency_weights, **options)
+    inference.debias(job, output, as_json, columns=chosen, frequency_weights=frequency_weights, **options)
 
 
 @app.command()
@@ -236,13 +236,13 @@ def stability(
       shrinkage stability rain.csv -y rain --block 5 -o frequencies.csv
     """
     check_outputs({"--output": output}, _inputs(data, columns, groups))
-    from shrinkage.cli import judging
+    from shrinkage.cli import inference
     from shrinkage.cli.job import penalty_of, prepare
 
     job = prepare(data, columns, likelihood, reading)
     bound = given(expected_false=expected_false, threshold=threshold, n_selected=n_selected)
     draws = given(pairs=pairs, block=block, groups=groups, seed=seed, correlation=correlation)
-    judging.stability(job, output, as_json, **bound, **draws, **penalty_of(job, shrinking, draws))
+    inference.stability(job, output, as_json, **bound, **draws, **penalty_of(job, shrinking, draws))
 
 
 @app.command()

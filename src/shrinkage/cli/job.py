@@ -46,7 +46,7 @@ class Job:
 
     def training(self, held: dict[str, Any]) -> Any:
         """How the library will see the data, given the options `held`, which may name folds and groups."""
-        from shrinkage.models.inputs import build_problem
+        from shrinkage.problem.inputs import build_problem
         from shrinkage.tuning.folds import ORDERED
 
         named = {role: held.get(role) for role in ("folds", "groups")}

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from shrinkage.cli.options import Reading, split
-from shrinkage.models.stored import is_npy, open_npy, streams
+from shrinkage.problem.storage import is_npy, open_npy, streams
 from shrinkage.tables.columns import read_role
 from shrinkage.tables.files import read_table
 from shrinkage.tables.frame import Frame, integers

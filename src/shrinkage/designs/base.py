@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
+from shrinkage._support.threads import Item, Result, parallel_map
 from shrinkage.families.base import Response
-from shrinkage.threads import Item, Result, parallel_map
 
 Sums = tuple[Any, ...]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
 from shrinkage.designs.matrices import is_sparse
 
 

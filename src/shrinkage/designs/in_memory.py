@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
+from shrinkage._support.lazy import lazy
+from shrinkage._support.threads import parallel_map
 from shrinkage.designs.base import Block, Design, Sums, add_sums
 from shrinkage.designs.matrices import as_matrix, first_nonfinite, is_sparse, take_columns, take_rows
 from shrinkage.families.base import Response
-from shrinkage.lazy import lazy
-from shrinkage.threads import parallel_map
 
 # A chunk of X stays in the last cache between its two products, and its row-wise results in the second.
 _CHUNK_CELLS = 1 << 19

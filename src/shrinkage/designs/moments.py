@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from shrinkage.arrays import Array, to_host
+from shrinkage._support.arrays import Array, to_host
+from shrinkage._support.lazy import lazy
 from shrinkage.designs import matrices
 from shrinkage.designs.base import Block, Design, Sums
 from shrinkage.errors import InputError
 from shrinkage.families.base import Family
-from shrinkage.lazy import lazy
 
 # A variance below this share of the squares that it came from has lost too many digits.
 _CANCELLED = 1e-3

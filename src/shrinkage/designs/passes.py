@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.arrays import Array, to_host
+from shrinkage._support.arrays import Array, to_host
 from shrinkage.designs import matrices
 from shrinkage.designs.base import Block, Sums
 from shrinkage.families.base import Family

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.arrays import Array, as_numbers, as_vector, require
+from shrinkage._support.arrays import Array, as_numbers, as_vector, require
 from shrinkage.designs.matrices import is_sparse
 from shrinkage.errors import InputError
 from shrinkage.families.base import Family, Response

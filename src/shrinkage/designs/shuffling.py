@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
 
 
 def deal(strata: Array, seen: Array, sizes: Array, folds: int, seed: int) -> Array:

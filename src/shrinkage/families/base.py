@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
 
 # exp() of this and its square are finite, so a row of weight zero cannot turn a sum into NaN.
 LARGEST_EXPONENT = 300.0

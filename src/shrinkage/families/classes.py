@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from shrinkage.arrays import Array, as_labels, require
+from shrinkage._support.arrays import Array, as_labels, require
 from shrinkage.errors import InputError
 from shrinkage.families.base import LARGEST_EXPONENT, Family, Response, bounded_exp, weighted_gram, x_log_x
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from shrinkage.arrays import Array, as_labels, as_vector, require
+from shrinkage._support.arrays import Array, as_labels, as_vector, require
 from shrinkage.errors import InputError
 from shrinkage.families.base import LARGEST_EXPONENT, Family, Response, bounded_exp, weighted_gram
 from shrinkage.families.risk_sets import RiskSets, find_risk_sets

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from shrinkage.arrays import Array, to_host
+from shrinkage._support.arrays import Array, to_host
 from shrinkage.errors import InputError
 from shrinkage.families.base import LARGEST_EXPONENT, Response, bounded_exp
 from shrinkage.families.positive import LogLinkFamily

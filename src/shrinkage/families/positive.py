@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from shrinkage.arrays import Array, as_vector, require
+from shrinkage._support.arrays import Array, as_vector, require
 from shrinkage.errors import InputError
 from shrinkage.families.base import Family, Response, bounded_exp, x_log_x
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkage.arrays import Array, plain
-from shrinkage.compiling import callee, inlined, kernel
+from shrinkage._support.arrays import Array, plain
+from shrinkage._support.compiled.decorators import callee, inlined, kernel
 
 
 class RiskSets(NamedTuple):

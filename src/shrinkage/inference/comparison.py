@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shrinkage.arguments import require_choice, whole_number
-from shrinkage.arrays import Array
+from shrinkage._support.arguments import require_choice, whole_number
+from shrinkage._support.arrays import Array
+from shrinkage._support.progress import Progress
+from shrinkage._support.threads import parallel_map, single_threaded_blas
 from shrinkage.errors import InputError
 from shrinkage.inference.correlation import collinear_share
 from shrinkage.inference.verdict import COLLINEAR, NULL, Verdict, judge
 from shrinkage.models.fitting import fit_path
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path
-from shrinkage.models.problem import Problem
+from shrinkage.models.results import Result, data_frame, text_table
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.penalties import ElasticNet, Lasso, Penalty, Ridge, as_penalty
-from shrinkage.progress import Progress
-from shrinkage.results import Result, data_frame, text_table
-from shrinkage.threads import parallel_map, single_threaded_blas
+from shrinkage.problem.problem import Problem
 from shrinkage.tuning.api import planned_problem
 from shrinkage.tuning.curve import RULES, Curve
 from shrinkage.tuning.folds import Folding, Split, in_memory, make_splits, strata_of

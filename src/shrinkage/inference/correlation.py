@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
 from shrinkage.designs import matrices
-from shrinkage.models.problem import Problem
+from shrinkage.problem.problem import Problem
 from shrinkage.tuning.folds import in_memory
 
 # Enough to tell a correlation to about 0.01.

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc, stdtr, stdtrit
 
-from shrinkage.arguments import require_choice
-from shrinkage.arrays import Array
+from shrinkage._support.arguments import require_choice
+from shrinkage._support.arrays import Array
+from shrinkage._support.progress import Progress
+from shrinkage._support.threads import parallel_map, single_threaded_blas
 from shrinkage.errors import InputError
 from shrinkage.families import Family, Poisson
 from shrinkage.families.base import bounded_exp
@@ -21,12 +23,10 @@ from shrinkage.inference.linearization import Linearization
 from shrinkage.inference.pilot import METHODS, fit_pilot
 from shrinkage.inference.sandwich import Sandwich
 from shrinkage.models.criteria import DISPERSED, row_count
-from shrinkage.models.inputs import build_problem, column_mask
-from shrinkage.models.problem import Problem
+from shrinkage.models.results import Result, data_frame, text_table
 from shrinkage.penalties import Lasso
-from shrinkage.progress import Progress
-from shrinkage.results import Result, data_frame, text_table
-from shrinkage.threads import parallel_map, single_threaded_blas
+from shrinkage.problem.inputs import build_problem, column_mask
+from shrinkage.problem.problem import Problem
 from shrinkage.tuning.folds import FoldPlan, in_memory, units_of
 from shrinkage.tuning.result import dropped_note
 

@@ -8,11 +8,11 @@ collinearity.
 
 import numpy as np
 
-from shrinkage.arrays import Array
-from shrinkage.compiling import kernel
+from shrinkage._support.arrays import Array
+from shrinkage._support.compiled.decorators import kernel
 from shrinkage.inference.linearization import Linearization
 from shrinkage.models.leverage import inverse_root
-from shrinkage.solvers.ridge import eigen
+from shrinkage.solvers.inner.ridge import eigen
 
 # Above this many columns the rows of the Gram matrix are computed as they are needed.
 _MOST_GRAM_COLUMNS = 8000

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
+from shrinkage._support.memory import require_memory
 from shrinkage.designs import matrices
 from shrinkage.families import Cox
-from shrinkage.memory import require_memory
 from shrinkage.models.criteria import information
 from shrinkage.models.path import Path
 from shrinkage.tuning.folds import in_memory

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.families import Binomial, Cox, Gamma, Poisson
 from shrinkage.models.criteria import has_rows_to_spare
 from shrinkage.models.fitting import fit_path
 from shrinkage.models.path import Path
-from shrinkage.models.problem import Problem
 from shrinkage.models.warning import warn_uncertified
+from shrinkage.problem.problem import Problem
 from shrinkage.tuning.folds import FoldPlan, in_memory, make_splits
 from shrinkage.tuning.metrics import as_metric
 from shrinkage.tuning.validation import score_paths

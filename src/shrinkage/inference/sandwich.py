@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.fft
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.inference.linearization import Linearization
 from shrinkage.models.leverage import inverse_root

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.arguments import whole_number
-from shrinkage.arrays import Array
+from shrinkage._support.arguments import whole_number
+from shrinkage._support.arrays import Array
+from shrinkage._support.progress import Progress
+from shrinkage._support.threads import parallel_map, single_threaded_blas
 from shrinkage.errors import InputError
 from shrinkage.inference.correlation import correlated_clusters
 from shrinkage.models.fitting import fit_path
-from shrinkage.models.inputs import build_problem
 from shrinkage.models.path import Path
-from shrinkage.models.problem import Problem
+from shrinkage.models.results import Result, data_frame, text_table
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.penalties.groups import GroupTerms
-from shrinkage.progress import Progress
-from shrinkage.results import Result, data_frame, text_table
+from shrinkage.problem.inputs import build_problem
+from shrinkage.problem.problem import Problem
 from shrinkage.tables.names import listing
-from shrinkage.threads import parallel_map, single_threaded_blas
 from shrinkage.tuning.folds import deal_units, in_memory, strata_of, units_of
 from shrinkage.tuning.result import dropped_note
 from shrinkage.tuning.validation import fold_workers, in_a_fold

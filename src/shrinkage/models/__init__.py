@@ -1,1 +1,1 @@
-"""Problems, paths and models, in the user's units."""
+"""Paths and models in the user's units: fitting, predicting, criteria and saving."""

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from shrinkage.arguments import require_choice
-from shrinkage.arrays import Array
+from shrinkage._support.arguments import require_choice
+from shrinkage._support.arrays import Array
+from shrinkage._support.threads import single_threaded_blas
 from shrinkage.designs.base import Block, Sums
 from shrinkage.designs.passes import Predictor
 from shrinkage.errors import InputError
@@ -18,10 +19,9 @@ from shrinkage.models.leave_one_out import leave_one_out
 from shrinkage.models.leverage import Leverage
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path
-from shrinkage.models.problem import Problem
 from shrinkage.penalties import Lasso
 from shrinkage.penalties.base import require_above, require_share
-from shrinkage.threads import single_threaded_blas
+from shrinkage.problem.problem import Problem
 
 CRITERIA = ("aic", "aicc", "bic", "ebic", "gcv", "loo")
 # The families whose variance has a scale that the mean does not determine.

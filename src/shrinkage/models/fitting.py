@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.arguments import whole_number
-from shrinkage.arrays import Array, as_vector, require
+from shrinkage._support.arguments import whole_number
+from shrinkage._support.arrays import Array, as_vector, require
+from shrinkage._support.memory import require_memory
 from shrinkage.errors import InputError
-from shrinkage.memory import require_memory
 from shrinkage.models.path import Path
-from shrinkage.models.problem import Problem
 from shrinkage.penalties import AdaptiveLasso, Ridge
-from shrinkage.solvers.inner import Settings
+from shrinkage.problem.problem import Problem
+from shrinkage.solvers.inner.base import Settings
 
 MOST_LAMBDAS = 100_000
 

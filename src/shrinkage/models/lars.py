@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.arguments import whole_number
-from shrinkage.arrays import Array
+from shrinkage._support.arguments import whole_number
+from shrinkage._support.arrays import Array
+from shrinkage._support.memory import require_memory
+from shrinkage._support.threads import single_threaded_blas
 from shrinkage.errors import InputError
-from shrinkage.memory import require_memory
-from shrinkage.models.inputs import build_problem
 from shrinkage.models.path import Path
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.penalties import Lasso
-from shrinkage.solvers.homotopy import knots
+from shrinkage.problem.inputs import build_problem
+from shrinkage.solvers.path.homotopy import knots
 from shrinkage.solvers.solution import join
-from shrinkage.threads import single_threaded_blas
 
 # Each knot holds every active coefficient and costs a pass over them, so the work grows with their cube.
 _MOST_ACTIVE = 5000

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
+from shrinkage._support.threads import parallel_map
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.errors import InputError
 from shrinkage.models.fitting import fit_path
 from shrinkage.models.leverage import Leverage
 from shrinkage.models.path import Path
-from shrinkage.models.problem import Problem
-from shrinkage.threads import parallel_map
+from shrinkage.problem.problem import Problem
 
 # A step holds the selected columns and their signs fixed, so it overshoots for a row that decides them.
 # A row is refitted if its step alone makes up this share of the criterion at some lambda.

@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
+from shrinkage._support.lazy import lazy
+from shrinkage._support.threads import parallel_map
 from shrinkage.designs import matrices
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.families.base import Response
-from shrinkage.lazy import lazy
 from shrinkage.models.path import Path
 from shrinkage.penalties.groups import GroupTerms
+from shrinkage.solvers.inner.ridge import RidgeSolver
 from shrinkage.solvers.objective import Objective
-from shrinkage.solvers.ridge import RidgeSolver
-from shrinkage.solvers.row_space import suits_row_space
-from shrinkage.threads import parallel_map
+from shrinkage.solvers.path.row_space import suits_row_space
 
 # Numbers held at once for a chunk of rows.
 _CELLS = 1 << 18

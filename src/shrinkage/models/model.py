@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.arguments import require_choice
-from shrinkage.arrays import Array, as_labels, as_vector
+from shrinkage._support.arguments import require_choice
+from shrinkage._support.arrays import Array, as_labels, as_vector
 from shrinkage.designs.imputation import filled
 from shrinkage.errors import InputError
 from shrinkage.families import Family
 from shrinkage.families.base import bounded_exp
 from shrinkage.families.cox import Baseline
-from shrinkage.models.inputs import is_table, total_offset
 from shrinkage.models.margins import Margins
-from shrinkage.models.stored import in_memory
-from shrinkage.models.training import Training
+from shrinkage.models.results import Result, data_frame, text_table
 from shrinkage.penalties import Penalty
-from shrinkage.results import Result, data_frame, text_table
+from shrinkage.problem.description import Training
+from shrinkage.problem.inputs import is_table, total_offset
+from shrinkage.problem.storage import in_memory
 from shrinkage.tables.text import position_of
 
 
@@ -238,7 +238,7 @@ class Model(Result):
 
     def to_xarray(self) -> Any:
         """The coefficients on the grid of the field that was fitted; NaN in the cells that had no data."""
-        from shrinkage.models.grid import on_grid
+        from shrinkage.problem.fields import on_grid
 
         return on_grid(self)
 

@@ -7,22 +7,22 @@ from typing import Any, Self
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
+from shrinkage._support.lazy import lazy
+from shrinkage._support.threads import single_threaded_blas
 from shrinkage.designs.passes import Predictor
 from shrinkage.errors import InputError
 from shrinkage.families import Cox, Family
 from shrinkage.families.cox import Baseline
-from shrinkage.lazy import lazy
 from shrinkage.models.model import Model
-from shrinkage.models.problem import Problem
 from shrinkage.models.relaxing import Relaxation
-from shrinkage.models.training import Training
+from shrinkage.models.results import Result, data_frame, text_table
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.penalties import Penalty
 from shrinkage.penalties.base import require_share
-from shrinkage.results import Result, data_frame, text_table
+from shrinkage.problem.description import Training
+from shrinkage.problem.problem import Problem
 from shrinkage.solvers.solution import Solution
-from shrinkage.threads import single_threaded_blas
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -225,7 +225,7 @@ class Path(Result):
         l1, l2 : float
             Either or both: the textbook form `RSS + l1 * sum |b| + l2 * sum b^2`.
         """
-        from shrinkage.models import forms
+        from shrinkage.models import constraint_forms
 
         given = {"lambda": lambda_, "l1_norm": l1_norm, "l2_norm": l2_norm, "fraction": fraction, "df": df}
         given = given | {"l1": l1, "l2": l2}
@@ -241,7 +241,7 @@ class Path(Result):
             solved = self.solve_at(numbers["lambda"])
         else:
             with single_threaded_blas():
-                solved = forms.solve(self.relaxed(1), numbers).relaxed(self.blend)
+                solved = constraint_forms.solve(self.relaxed(1), numbers).relaxed(self.blend)
         warn_uncertified(solved.lambdas, solved.converged, solved.finite)
         return solved[0]
 

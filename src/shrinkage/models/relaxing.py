@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from shrinkage.lazy import lazy
-from shrinkage.solvers.path import PathSolver
-from shrinkage.solvers.refit import Refitter
+from shrinkage._support.lazy import lazy
+from shrinkage._support.threads import single_threaded_blas
+from shrinkage.solvers.path.driver import PathSolver
+from shrinkage.solvers.path.refit import Refitter
 from shrinkage.solvers.solution import Solution, join
-from shrinkage.threads import single_threaded_blas
 
 # What cross-validation chooses among.
 BLENDS = (1.0, 0.75, 0.5, 0.25, 0.0)

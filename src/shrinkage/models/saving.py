@@ -17,18 +17,18 @@ from typing import Any
 import numpy as np
 
 from shrinkage import __version__
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
+from shrinkage._support.memory import require_memory
+from shrinkage._support.writing import atomic_write
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES, Cox, Family
 from shrinkage.families.cox import Baseline
-from shrinkage.memory import require_memory
-from shrinkage.models.grid import Grid
 from shrinkage.models.margins import Margins
 from shrinkage.models.model import Model
-from shrinkage.models.training import Training
 from shrinkage.penalties import PENALTIES, Penalty
+from shrinkage.problem.description import Training
+from shrinkage.problem.fields import Grid
 from shrinkage.tables.schema import Schema
-from shrinkage.writing import atomic_write
 
 FORMAT = 1
 MOST_BYTES = 2**30

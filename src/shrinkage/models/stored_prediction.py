@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shrinkage.arrays import Array, to_host
+from shrinkage._support.arrays import Array, to_host
+from shrinkage._support.threads import default_threads, single_threaded_blas
 from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.streaming.sources import Piece, starts_of
-from shrinkage.models import stored
-from shrinkage.threads import default_threads, single_threaded_blas
+from shrinkage.problem import storage
 
 if TYPE_CHECKING:
     from shrinkage.models.model import Model
@@ -18,15 +18,15 @@ if TYPE_CHECKING:
 
 def predict_stored(model: "Model", X: Any, offset: Any, kind: str, exposure: Any, unseen: str) -> Array:
     """As `Model.predict`. For a Dask collection the result is a Dask array, and otherwise a NumPy array."""
-    X, given = stored.mapped(X), {"offset": stored.mapped(offset), "exposure": stored.mapped(exposure)}
-    if stored.is_field(X):
+    X, given = storage.mapped(X), {"offset": storage.mapped(offset), "exposure": storage.mapped(exposure)}
+    if storage.is_field(X):
         X = X.data if model.training.grid is None else model.training.grid.columns_of(X)
-    if stored.in_memory(X):
+    if storage.in_memory(X):
         return model.predict(X, kind=kind, unseen=unseen, **given)
     vectors = {
         role: to_host(value) for role, value in given.items() if not (value is None or np.isscalar(value))
     }
-    source = stored.open_source(X, vectors, None, 1 if stored.on_device(X) else default_threads())
+    source = storage.open_source(X, vectors, None, 1 if storage.on_device(X) else default_threads())
     source.make_room(len(model.coef))
     like = np.array(model.classes)[:0] if kind == "class" else np.empty((0, *model.coef.shape[1:]))
     options = {"kind": kind, "unseen": unseen} | {role: given[role] for role in given.keys() - vectors.keys()}

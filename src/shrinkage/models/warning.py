@@ -4,7 +4,7 @@ import os
 import sys
 import warnings
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
 from shrinkage.errors import ConvergenceWarning
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep

@@ -9,10 +9,18 @@ from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
-from shrinkage.arguments import require_choice, whole_number
-from shrinkage.arrays import Array
+from shrinkage._support.arguments import require_choice, whole_number
+from shrinkage._support.arrays import Array
+from shrinkage._support.progress import Progress
+from shrinkage._support.threads import single_threaded_blas
 from shrinkage.errors import InputError
-from shrinkage.estimating import (
+from shrinkage.models.fitting import as_lambdas
+from shrinkage.neural.network import ACTIVATIONS, Layers, Network, NetworkPath, NetworkValidation
+from shrinkage.neural.training import Recipe, Stack, given_rows
+from shrinkage.penalties import AdaptiveLasso, Penalty, as_penalty
+from shrinkage.penalties.base import require_above
+from shrinkage.problem.problem import Problem
+from shrinkage.sklearn.conventions import (
     as_seed,
     checked_classes,
     checked_inputs,
@@ -20,14 +28,6 @@ from shrinkage.estimating import (
     checked_weights,
     require_rows_to_split,
 )
-from shrinkage.models.fitting import as_lambdas
-from shrinkage.models.problem import Problem
-from shrinkage.neural.network import ACTIVATIONS, Layers, Network, NetworkPath, NetworkValidation
-from shrinkage.neural.training import Recipe, Stack, given_rows
-from shrinkage.penalties import AdaptiveLasso, Penalty, as_penalty
-from shrinkage.penalties.base import require_above
-from shrinkage.progress import Progress
-from shrinkage.threads import single_threaded_blas
 from shrinkage.tuning.api import planned_problem
 from shrinkage.tuning.curve import RULES
 from shrinkage.tuning.folds import Split, in_memory, make_splits

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
 from shrinkage.designs.matrices import as_dense, is_sparse
 from shrinkage.errors import InputError
 from shrinkage.families import Family
-from shrinkage.models.training import Training
+from shrinkage.models.results import Result, data_frame, text_table
 from shrinkage.penalties import Penalty
-from shrinkage.results import Result, data_frame, text_table
+from shrinkage.problem.description import Training
 from shrinkage.tuning.result import CrossValidation
 
 # Under the names that `torch.nn.functional` gives them.

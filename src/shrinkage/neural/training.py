@@ -15,14 +15,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
+from shrinkage._support.memory import require_memory
 from shrinkage.designs.matrices import as_dense
 from shrinkage.errors import InputError
-from shrinkage.memory import require_memory
-from shrinkage.models.problem import Problem
 from shrinkage.neural.network import Layers
 from shrinkage.neural.proximal import Proximal
 from shrinkage.penalties import AdaptiveLasso, GroupLasso, Penalty
+from shrinkage.problem.problem import Problem
 from shrinkage.tuning.folds import in_memory
 
 # Multiplications in a forward pass below which threads mostly wait for each other.

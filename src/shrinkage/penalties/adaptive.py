@@ -5,7 +5,7 @@ from numbers import Real
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.penalties.base import Columns, Penalty, require_above
 from shrinkage.penalties.terms import Terms

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.penalties.groups import GroupTerms
 from shrinkage.penalties.taper import Taper, TaperedTerms

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.arrays import as_labels
+from shrinkage._support.arrays import as_labels
 from shrinkage.errors import InputError
 from shrinkage.penalties.base import Columns, Penalty, require_share
 from shrinkage.penalties.terms import Terms

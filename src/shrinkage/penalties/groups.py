@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shrinkage.arrays import Array
-from shrinkage.lazy import lazy
+from shrinkage._support.arrays import Array
+from shrinkage._support.lazy import lazy
 from shrinkage.penalties.taper import Taper, TaperedTerms
 from shrinkage.penalties.terms import Terms
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
 from shrinkage.penalties.base import Columns, Penalty
 from shrinkage.penalties.terms import Terms
 

@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from shrinkage.arrays import Array
-from shrinkage.lazy import lazy
+from shrinkage._support.arrays import Array
+from shrinkage._support.lazy import lazy
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
 from shrinkage.reporting.style import FAINT, INK, LAMBDA_LABEL, MUTED, RED, shortened, spread
 
 SMALL = 9  # points, for labels inside a plot

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.arrays import Array, as_labels, as_vector
+from shrinkage._support.arrays import Array, as_labels, as_vector
 from shrinkage.errors import InputError
 from shrinkage.families import Cox, NegativeBinomial
 from shrinkage.families.base import x_log_x
 from shrinkage.families.cox import Survival
-from shrinkage.models.inputs import is_table
 from shrinkage.models.model import Model, named_column
+from shrinkage.problem.inputs import is_table
 
 # A group's mean stands for at least this many rows, so that it gives none of them away.
 LEAST_GROUP = 5

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.arguments import whole_number
-from shrinkage.arrays import Array
+from shrinkage._support.arguments import whole_number
+from shrinkage._support.arrays import Array
+from shrinkage._support.progress import Progress
+from shrinkage._support.threads import parallel_map, single_threaded_blas
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.errors import InputError
-from shrinkage.models.problem import Problem
 from shrinkage.penalties import ElasticNet, Lasso, Penalty, Ridge
-from shrinkage.progress import Progress
+from shrinkage.problem.problem import Problem
 from shrinkage.reporting import lesson
 from shrinkage.reporting.geometry import geometry_of, leading_pair
 from shrinkage.reporting.methods import method_title, response_name
 from shrinkage.reporting.page import page_path, write_page
 from shrinkage.reporting.panel import Method, Sample, panel_data
 from shrinkage.reporting.style import capitalized, counted, shortened
-from shrinkage.threads import parallel_map, single_threaded_blas
 from shrinkage.tuning.api import cross_validate
 from shrinkage.tuning.folds import FoldPlan, Split, make_splits
 from shrinkage.tuning.metrics import Metric, as_metric

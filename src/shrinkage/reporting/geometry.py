@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shrinkage._support.arrays import Array
 from shrinkage.api import fit
-from shrinkage.arrays import Array
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.designs.matrices import as_dense, take_columns
 from shrinkage.models.path import Path

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from shrinkage.arguments import require_choice, whole_number
+from shrinkage._support.arguments import require_choice, whole_number
 from shrinkage.reporting import canvas
 from shrinkage.reporting.style import (
     BLUE,

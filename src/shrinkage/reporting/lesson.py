@@ -3,8 +3,8 @@
 import numpy as np
 import pandas
 
-from shrinkage.arguments import whole_number
-from shrinkage.arrays import Array
+from shrinkage._support.arguments import whole_number
+from shrinkage._support.arrays import Array
 from shrinkage.reporting.geometry import geometry_of
 from shrinkage.reporting.panel import Method
 from shrinkage.tuning.api import cross_validate

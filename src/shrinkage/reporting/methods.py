@@ -7,7 +7,7 @@ import numpy as np
 from shrinkage import __version__, families, penalties
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path
-from shrinkage.models.problem import Problem
+from shrinkage.problem.problem import Problem
 from shrinkage.reporting.style import capitalized, counted, method_name, metric_name, number
 from shrinkage.tuning.result import CrossValidation
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from shrinkage.arguments import whole_number
-from shrinkage.arrays import Array
+from shrinkage._support.arguments import whole_number
+from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.families import Cox
 from shrinkage.models.model import Model

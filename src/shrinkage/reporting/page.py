@@ -8,10 +8,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from shrinkage import __version__
+from shrinkage._support.writing import atomic_write
 from shrinkage.errors import InputError
 from shrinkage.reporting.charts import chart_items
 from shrinkage.reporting.style import number
-from shrinkage.writing import atomic_write
 
 
 def page_path(path: Any) -> Path:

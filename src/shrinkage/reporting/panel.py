@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
 from shrinkage.models.path import Path
 from shrinkage.reporting.geometry import Geometry
 from shrinkage.reporting.style import PALETTE, capitalized, metric_name, shortened, spread

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from shrinkage.arguments import require_choice, whole_number
-from shrinkage.arrays import Array
+from shrinkage._support.arguments import require_choice, whole_number
+from shrinkage._support.arrays import Array
 from shrinkage.models.criteria import degrees_of_freedom
 from shrinkage.models.lars import LarsPath
 from shrinkage.models.path import Path

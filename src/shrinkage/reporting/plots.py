@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from shrinkage.arguments import require_choice
+from shrinkage._support.arguments import require_choice
 from shrinkage.errors import InputError
 from shrinkage.reporting import curve_plots, inference_plots, model_plots, path_plots
 

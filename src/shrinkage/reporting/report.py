@@ -12,7 +12,7 @@ from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.families import Cox
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path
-from shrinkage.models.problem import Problem
+from shrinkage.problem.problem import Problem
 from shrinkage.reporting import methods, model_plots
 from shrinkage.reporting.checks import LEAST_GROUP
 from shrinkage.reporting.page import page_path, write_page

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
 
 # Okabe and Ito's colours less the yellow, and three of Paul Tol's: they stay apart for colour-blind readers.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#332288", "#56A5D9", "#882255", "#8A8A2E")

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.arguments import require_choice
-from shrinkage.arrays import Array
+from shrinkage._support.arguments import require_choice
+from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path

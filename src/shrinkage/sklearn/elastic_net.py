@@ -9,13 +9,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn import linear_model
 
+from shrinkage._support.arrays import Array
+from shrinkage._support.threads import single_threaded_blas
 from shrinkage.api import fit
-from shrinkage.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.models.fitting import as_lambdas
-from shrinkage.models.inputs import build_problem
 from shrinkage.models.path import Path
-from shrinkage.models.problem import Problem
+from shrinkage.problem.inputs import build_problem
+from shrinkage.problem.problem import Problem
 from shrinkage.sklearn.namesake import (
     index_pairs,
     options_of,
@@ -24,7 +25,6 @@ from shrinkage.sklearn.namesake import (
     set_coefficients,
     training_data,
 )
-from shrinkage.threads import single_threaded_blas
 from shrinkage.tuning.folds import make_splits
 from shrinkage.tuning.metrics import as_metric
 from shrinkage.tuning.validation import validate

@@ -10,10 +10,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import d2_tweedie_score, r2_score
 from sklearn.utils import Tags
 
+from shrinkage._support.arrays import Array
 from shrinkage.api import fit
-from shrinkage.arrays import Array
 from shrinkage.errors import InputError
-from shrinkage.estimating import (
+from shrinkage.families import Binomial, Cox, Family, Gamma, Gaussian, Multinomial, as_family
+from shrinkage.families.cox import Survival
+from shrinkage.families.positive import LogLinkFamily
+from shrinkage.penalties import Penalty
+from shrinkage.sklearn.conventions import (
     as_seed,
     checked_classes,
     checked_inputs,
@@ -21,10 +25,6 @@ from shrinkage.estimating import (
     checked_weights,
     require_rows_to_split,
 )
-from shrinkage.families import Binomial, Cox, Family, Gamma, Gaussian, Multinomial, as_family
-from shrinkage.families.cox import Survival
-from shrinkage.families.positive import LogLinkFamily
-from shrinkage.penalties import Penalty
 from shrinkage.tuning.api import cross_validate
 from shrinkage.tuning.ranking import concordance
 

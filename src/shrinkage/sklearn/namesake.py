@@ -13,12 +13,12 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import process_routing
 
 from shrinkage import penalties
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
 from shrinkage.designs.matrices import as_matrix, first_nonfinite
 from shrinkage.errors import InputError
-from shrinkage.estimating import check_parameters, checked_arrays, checked_weights
 from shrinkage.penalties.base import Columns
 from shrinkage.penalties.terms import Terms
+from shrinkage.sklearn.conventions import check_parameters, checked_arrays, checked_weights
 
 # scikit-learn's `tol` bounds a duality gap and may be 0. Ours is never looser than the core's default, nor
 # tighter than rounding error lets a certificate be.

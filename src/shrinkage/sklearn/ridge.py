@@ -10,15 +10,16 @@ from sklearn import linear_model
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 
+from shrinkage._support.arrays import Array, as_vector, require
+from shrinkage._support.threads import single_threaded_blas
 from shrinkage.api import fit
-from shrinkage.arrays import Array, as_vector, require
 from shrinkage.errors import InputError
 from shrinkage.models.fitting import fit_path
-from shrinkage.models.inputs import build_problem
 from shrinkage.models.leverage import Leverage
 from shrinkage.models.path import Path
-from shrinkage.models.problem import Problem
 from shrinkage.models.warning import warn_uncertified
+from shrinkage.problem.inputs import build_problem
+from shrinkage.problem.problem import Problem
 from shrinkage.sklearn.namesake import (
     index_pairs,
     options_of,
@@ -27,7 +28,6 @@ from shrinkage.sklearn.namesake import (
     set_coefficients,
     training_data,
 )
-from shrinkage.threads import single_threaded_blas
 from shrinkage.tuning.folds import make_splits
 from shrinkage.tuning.validation import Fold
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
+from shrinkage.solvers.inner.ridge import eigen
 from shrinkage.solvers.objective import Objective
-from shrinkage.solvers.ridge import eigen
 
 
 @dataclass(frozen=True)

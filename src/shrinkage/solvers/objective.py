@@ -5,15 +5,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from shrinkage.arrays import Array, plain
+from shrinkage._support.arrays import Array, plain
+from shrinkage._support.memory import require_memory
+from shrinkage._support.threads import parallel_map
 from shrinkage.designs import passes
 from shrinkage.designs.base import Design
 from shrinkage.designs.in_memory import LEAST_PARALLEL_WORK, MemoryDesign
 from shrinkage.designs.moments import Moments
 from shrinkage.families.base import Family
-from shrinkage.memory import require_memory
 from shrinkage.solvers.scaling import Scaling, raw_coefficients, standard_gradients, standard_hessian
-from shrinkage.threads import parallel_map
 
 # Multiplications above which a Hessian, which only preconditions, is formed in float32.
 _SINGLE_PRECISION_WORK = 5e6

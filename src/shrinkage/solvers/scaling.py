@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import uint64
 
-from shrinkage.arrays import Array
-from shrinkage.compiling import kernel
+from shrinkage._support.arrays import Array
+from shrinkage._support.compiled.decorators import kernel
 from shrinkage.designs.moments import Moments
 
 

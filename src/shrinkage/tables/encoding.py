@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.arguments import require_choice
+from shrinkage._support.arguments import require_choice
 from shrinkage.errors import InputError
 from shrinkage.tables import columns
 from shrinkage.tables.columns import Categories

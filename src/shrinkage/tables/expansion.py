@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shrinkage.memory import require_memory
+from shrinkage._support.memory import require_memory
 
 if TYPE_CHECKING:
     from shrinkage.tables.schema import Schema

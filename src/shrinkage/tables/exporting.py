@@ -11,8 +11,8 @@ import pyarrow as pa
 from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
+from shrinkage._support.writing import atomic_write
 from shrinkage.errors import InputError
-from shrinkage.writing import atomic_write
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*$"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shrinkage.arguments import require_choice
+from shrinkage._support.arguments import require_choice
 from shrinkage.errors import InputError
 from shrinkage.tables.expansion import MISSING, UNSEEN, expand
 from shrinkage.tables.names import closest, listing, lookalike, quoted, unknown

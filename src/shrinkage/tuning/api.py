@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.arrays import as_vector
+from shrinkage._support.arrays import as_vector
+from shrinkage._support.threads import single_threaded_blas
 from shrinkage.errors import InputError
 from shrinkage.models.fitting import as_lambdas
-from shrinkage.models.inputs import build_problem, is_table
-from shrinkage.models.problem import Problem
 from shrinkage.models.relaxing import BLENDS
-from shrinkage.models.stored import is_npy
 from shrinkage.penalties import ElasticNet, Lasso, Penalty, Ridge
-from shrinkage.threads import single_threaded_blas
+from shrinkage.problem.inputs import build_problem, is_table
+from shrinkage.problem.problem import Problem
+from shrinkage.problem.storage import is_npy
 from shrinkage.tuning.folds import FoldPlan, fold_kind, make_splits
 from shrinkage.tuning.metrics import as_metric
 from shrinkage.tuning.result import CrossValidation

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from shrinkage.arguments import require_choice
-from shrinkage.arrays import Array
+from shrinkage._support.arguments import require_choice
+from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
 
 RULES = ("1se", "paired-1se", "min")

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.arguments import whole_number
-from shrinkage.arrays import Array, as_labels
+from shrinkage._support.arguments import whole_number
+from shrinkage._support.arrays import Array, as_labels
+from shrinkage._support.memory import require_memory
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.designs.shuffling import deal
 from shrinkage.errors import InputError
 from shrinkage.families import Family
-from shrinkage.memory import require_memory
-from shrinkage.models.problem import Problem
+from shrinkage.problem.problem import Problem
 
 ORDERED = ("blocked", "forward")
 MOST_SPLITS = 100_000

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
+from shrinkage._support.threads import parallel_map, single_threaded_blas
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.errors import InputError
 from shrinkage.families import Gamma, Gaussian
 from shrinkage.models.margins import Margins
-from shrinkage.models.problem import Problem
-from shrinkage.threads import parallel_map, single_threaded_blas
+from shrinkage.problem.problem import Problem
 from shrinkage.tuning.folds import Split, in_memory
 from shrinkage.tuning.validation import Fold, blended, fold_workers
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.arrays import Array, to_host
+from shrinkage._support.arrays import Array, to_host
 from shrinkage.designs.base import Block, Design, Sums
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.designs.moments import Moments

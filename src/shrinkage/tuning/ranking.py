@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from shrinkage.arrays import Array
-from shrinkage.compiling import kernel
+from shrinkage._support.arrays import Array
+from shrinkage._support.compiled.decorators import kernel
 
 
 def auc(scores: Array, y: Array, weights: Array) -> float:

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path
-from shrinkage.results import Result, data_frame, text_table
+from shrinkage.models.results import Result, data_frame, text_table
 from shrinkage.tuning.curve import RULES, Curve
 from shrinkage.tuning.folds import Folding, Split
 

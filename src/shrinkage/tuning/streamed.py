@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from shrinkage.arrays import Array, as_labels
-from shrinkage.designs.device import DeviceDesign
+from shrinkage._support.arrays import Array, as_labels
+from shrinkage.designs.gpu import DeviceDesign
 from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.streaming.design import Stream, StreamedDesign
 from shrinkage.designs.streaming.reading import Reader, Rows, without_dates
@@ -17,7 +17,7 @@ from shrinkage.designs.streaming.sources import starts_of
 from shrinkage.designs.streaming.survival import SurvivalDesign
 from shrinkage.errors import InputError
 from shrinkage.families import Family
-from shrinkage.models.problem import Problem
+from shrinkage.problem.problem import Problem
 from shrinkage.tuning.folds import FoldPlan, Split, deal_groups, repeat_seed
 
 MOST_FOLDS = 1000

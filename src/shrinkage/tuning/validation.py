@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
+from shrinkage._support.progress import Progress
 from shrinkage.designs.base import Design
 from shrinkage.designs.moments import Moments, sum_moments
 from shrinkage.errors import InputError
 from shrinkage.models.fitting import fit_path
 from shrinkage.models.path import Path
-from shrinkage.models.problem import Problem
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.penalties import Penalty
-from shrinkage.progress import Progress
+from shrinkage.problem.problem import Problem
 from shrinkage.tuning.folds import Folding, Split, in_memory
 from shrinkage.tuning.metrics import Metric, score_rows, squared_error_from
 from shrinkage.tuning.result import CrossValidation

@@ -15,10 +15,10 @@ import scipy.sparse
 from dask.base import get_scheduler, is_dask_collection
 from dask.task_spec import DataNode, Task, TaskRef
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
+from shrinkage._support.threads import single_threaded_blas
 from shrinkage.designs.matrices import is_sparse
 from shrinkage.designs.streaming.sources import Merge, Piece, Source, Value, Visit, require_length
-from shrinkage.threads import single_threaded_blas
 
 _FAN_IN = 8
 

@@ -9,7 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
+from shrinkage._support.threads import Item, Result
 from shrinkage.designs.base import Block, Design, Sums, add_sums
 from shrinkage.designs.imputation import filled, observed_means
 from shrinkage.designs.in_memory import MemoryDesign
@@ -20,7 +21,6 @@ from shrinkage.designs.streaming.sharing import SharedPasses
 from shrinkage.designs.streaming.sources import Merge, Piece, Source, Value, Visit, starts_of
 from shrinkage.designs.streaming.survey import Census
 from shrinkage.families.base import Response
-from shrinkage.threads import Item, Result
 
 Scan = Callable[[int, Iterator[Rows], Reader], Value]
 

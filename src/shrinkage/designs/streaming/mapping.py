@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
 
 
 def mapped_root(values: Array) -> Any:

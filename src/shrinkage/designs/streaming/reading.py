@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
 from shrinkage.designs.matrices import as_matrix
 from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.responses import as_weights, complete_rows, target_of, total_offset

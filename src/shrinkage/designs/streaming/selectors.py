@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
 from shrinkage.designs.shuffling import deal
 from shrinkage.designs.streaming.reading import Rows, positions
 from shrinkage.designs.streaming.sources import starts_of

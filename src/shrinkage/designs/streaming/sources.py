@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
+from shrinkage._support.threads import check_cancelled, parallel_map
 from shrinkage.designs.streaming.mapping import release_pages
 from shrinkage.errors import InputError
-from shrinkage.threads import check_cancelled, parallel_map
 
 Value = TypeVar("Value")
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.arrays import Array, as_labels
+from shrinkage._support.arrays import Array, as_labels
 from shrinkage.designs.matrices import is_sparse
 from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.responses import as_weights, require_weight

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
+from shrinkage._support.threads import Item, Result
 from shrinkage.designs import matrices, passes
 from shrinkage.designs.base import Block, Sums
 from shrinkage.designs.passes import Predictor
@@ -21,7 +22,6 @@ from shrinkage.designs.streaming.sharing import MOST_AT_ONCE
 from shrinkage.errors import InputError
 from shrinkage.families import Cox
 from shrinkage.families.base import Response
-from shrinkage.threads import Item, Result
 
 # Vectors of length n that a fit holds for its response and risk sets, and for each lambda of a pass.
 _VECTORS_PER_FIT, _VECTORS_PER_LAMBDA = 24, 8

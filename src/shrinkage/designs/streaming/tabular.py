@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shrinkage.arrays import Array
+from shrinkage._support.arrays import Array
 from shrinkage.designs.matrices import is_sparse
 from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.responses import complete_rows

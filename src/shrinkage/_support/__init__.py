@@ -1,0 +1,1 @@
+"""What every layer uses: checks of arguments and arrays, threads, memory, progress and atomic writing."""

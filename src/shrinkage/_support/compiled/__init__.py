@@ -1,0 +1,1 @@
+"""Numba: the decorators of the kernels, and SIMD vectors for them."""

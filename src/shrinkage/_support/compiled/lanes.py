@@ -1,0 +1,118 @@
+"""A SIMD vector for kernels: one cache line of an array, which is 16 float32 or 8 float64 numbers.
+
+Sparse kernels spend their time finding an entry, not computing with it. With one lane per lambda they serve
+a whole block of lambdas for about the price of one. LLVM lowers the vector to whatever the processor has.
+Lanes support + - * / with lanes or, on the right, a number; and `minimum` and `maximum`.
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic, models, overload, register_model
+
+from shrinkage._support.arrays import Array
+
+_BYTES = 64
+
+
+def aligned_zeros(count: int, dtype: Any) -> Array:
+    """`count` lanes of zeros, as the rows of an array that starts on a cache line."""
+    memory = np.zeros((count + 1) * _BYTES, dtype=np.uint8)
+    start = -memory.ctypes.data % _BYTES
+    return (
+        memory[start : start + count * _BYTES].view(dtype).reshape(count, _BYTES // np.dtype(dtype).itemsize)
+    )
+
+
+class Lanes(types.Type):
+    """The Numba type of the vector."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.count = dtype, 8 * _BYTES // dtype.bitwidth
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        super().__init__(
+            manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.count)
+        )
+
+
+def _row(context: Any, builder: Any, kind: Any, array: Any, row: Any, row_kind: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    rows = builder.bitcast(data, context.get_value_type(Lanes(kind.dtype)).as_pointer())
+    return builder.gep(rows, [context.cast(builder, row, row_kind, types.intp)])
+
+
+@intrinsic
+def load(typing: Any, array: Any, row: Any) -> Any:
+    """Row `row` of an array from `aligned_zeros`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_row(context, builder, array, arguments[0], arguments[1], row), align=4)
+
+    return Lanes(array.dtype)(array, row), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, row: Any, lanes: Any) -> Any:
+    """Write row `row` of an array from `aligned_zeros`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _row(context, builder, array, arguments[0], arguments[1], row), align=4)
+
+    return types.void(array, row, lanes), generate
+
+
+def _binary(instruction: Any) -> Any:
+    def typed(typing: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            first, second = arguments
+            if not isinstance(right, Lanes):
+                number, integer = context.cast(builder, second, right, left.dtype), ir.IntType(32)
+                second = builder.insert_element(first.type(ir.Undefined), number, integer(0))
+                second = builder.shuffle_vector(second, second, ir.VectorType(integer, left.count)(None))
+            return instruction(builder, first, second)
+
+        return left(left, right), generate
+
+    return intrinsic(typed)
+
+
+minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+
+
+@intrinsic
+def any_positive(typing: Any, lanes: Any) -> Any:
+    """Whether any lane is above 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        mask = builder.bitcast(
+            builder.fcmp_ordered(">", arguments[0], arguments[0].type(None)), ir.IntType(lanes.count)
+        )
+        return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+    return types.boolean(lanes), generate
+
+
+def _overload(function: Any, instruction: str) -> None:
+    compute = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
+
+    @overload(function)
+    def choose(left, right):  # type: ignore[no-untyped-def]  # Numba wants the two signatures to be identical
+        return (lambda left, right: compute(left, right)) if isinstance(left, Lanes) else None
+
+
+for _function, _instruction in (
+    (operator.add, "fadd"),
+    (operator.sub, "fsub"),
+    (operator.mul, "fmul"),
+    (operator.truediv, "fdiv"),
+):
+    _overload(_function, _instruction)

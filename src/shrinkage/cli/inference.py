@@ -1,0 +1,53 @@
+"""`shrinkage compare`, `debias` and `stability`: each prints a summary, or a table as JSON or CSV."""
+
+from pathlib import Path
+from typing import Any
+
+from shrinkage.cli.console import say, say_json
+from shrinkage.cli.job import Job
+from shrinkage.models.results import Result
+
+
+def compare(job: Job, output: Path | None, as_json: bool, save: Path | None, **options: Any) -> None:
+    """Compare methods by nested cross-validation."""
+    from shrinkage.inference.comparison import compare
+
+    job.note_dropped_rows(options)
+    result = compare(job.X, job.y, **job.options, **options)
+    if save is not None:
+        result.model().save(save)
+    facts = ("recommended", "best", "verdict", "metric", "scheme", "omitted")
+    _present(job, result, "methods", {name: getattr(result, name) for name in facts}, output, as_json)
+
+
+def debias(job: Job, output: Path | None, as_json: bool, **options: Any) -> None:
+    """Intervals and p-values for coefficients."""
+    from shrinkage.inference.debiasing import debias
+
+    job.note_dropped_rows(options)
+    result = debias(job.X, job.y, **job.options, **options)
+    facts = {name: getattr(result, name) for name in ("level", "adjust", "method", "errors")}
+    _present(job, result, "features", facts, output, as_json)
+
+
+def stability(job: Job, output: Path | None, as_json: bool, **options: Any) -> None:
+    """How often each column is selected."""
+    from shrinkage.inference.stability import stability_selection
+
+    job.note_dropped_rows(options)
+    result = stability_selection(job.X, job.y, **job.options, **options)
+    facts = {name: getattr(result, name) for name in ("threshold", "expected_false", "n_selected", "pairs")}
+    _present(job, result, "features", {"selected": result.selected_names} | facts, output, as_json)
+
+
+def _present(
+    job: Job, result: Result, rows: str, facts: dict[str, Any], output: Path | None, as_json: bool
+) -> None:
+    if output is not None:
+        from shrinkage.tables.exporting import write_table
+
+        write_table(result.to_frame(), output)
+    if as_json:
+        say_json({"family": job.options["family"].name, **facts, rows: result.to_frame().to_dict("records")})
+    else:
+        say(result.summary())

@@ -1,0 +1,95 @@
+"""What a result remembers of its training data. It holds no rows."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from shrinkage._support.arrays import Array
+from shrinkage._support.lazy import lazy
+from shrinkage.designs.matrices import as_matrix, first_nonfinite
+from shrinkage.errors import InputError
+
+if TYPE_CHECKING:
+    from shrinkage.problem.fields import Grid
+    from shrinkage.tables.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """A description of the training data.
+
+    Attributes
+    ----------
+    n_rows, n_dropped : int
+        Rows of positive weight, and rows left out on request for missing cells.
+    deviations : ndarray
+        The weighted standard deviation of each column.
+    fills : ndarray or None
+        The value that stands in for a missing cell of each column, if imputing was asked for.
+    has_offset, has_exposure : bool
+        Whether predictions need them.
+    schema : Schema or None
+        How a table was encoded.
+    grid : Grid or None
+        Where each column lies in an xarray field.
+    """
+
+    n_rows: int
+    n_dropped: int
+    deviations: Array
+    fills: Array | None
+    has_offset: bool
+    has_exposure: bool
+    schema: "Schema | None"
+    grid: "Grid | None" = None
+
+    @lazy
+    def feature_names(self) -> tuple[str, ...]:
+        """The name of each column; `x0`, `x1`, ... for an array."""
+        if self.schema is not None:
+            return self.schema.feature_names
+        if self.grid is not None:
+            return self.grid.names
+        return tuple(f"x{column}" for column in range(len(self.deviations)))
+
+    @property
+    def roles(self) -> Mapping[str, str]:
+        """The column of a table that had each role, such as "target" or "exposure"."""
+        return {} if self.schema is None else self.schema.roles
+
+    @property
+    def targets(self) -> list[str]:
+        """The names of the response's columns, if it came from a table."""
+        return [name for role, name in self.roles.items() if role.startswith("target")]
+
+    def read(self, X: Any) -> Any:
+        """The table in a file, with its categories as they are spelled. Anything else is returned as it is."""
+        if not isinstance(X, str | os.PathLike):
+            return X
+        from shrinkage.tables.files import read_table
+
+        return read_table(X, categorical=() if self.schema is None else self.schema.levels)
+
+    def matrix(self, X: Any, unseen: str) -> Array:
+        """New rows with the training columns, matched by name if both have names. Gaps are not filled."""
+        from shrinkage.problem.inputs import is_table
+
+        if self.schema is not None and is_table(X):
+            X = self.schema.transform(X, unseen=unseen, allow_missing=self.fills is not None)
+        elif isinstance(X, dict) or getattr(X, "ndim", 2) == 1:
+            raise InputError(
+                "X must be a table or have two dimensions. For one row use X[None], or table.iloc[[row]]; "
+                "for one column, X[:, None]."
+            )
+        x = as_matrix(X)
+        if x.shape[1] != len(self.deviations):
+            raise InputError(f"The model has {len(self.deviations)} columns, but X has {x.shape[1]}.")
+        return x
+
+    def refuse_nonfinite(self, x: Array) -> None:
+        """Name the first missing or infinite cell of `matrix`'s result, if there is one."""
+        if found := first_nonfinite(x):
+            row, column, value = found
+            name = self.feature_names[column]
+            raise InputError(f"Column {name!r} of X is {value} in row {row} (counting from 0). Replace it.")

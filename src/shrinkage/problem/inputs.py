@@ -1,0 +1,356 @@
+"""From the user's arguments to a `Problem`. Inputs are validated here, once."""
+
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shrinkage._support.arguments import require_choice, whole_number
+from shrinkage._support.arrays import Array, to_host
+from shrinkage._support.threads import default_threads
+from shrinkage.designs.gpu import DeviceDesign, upload
+from shrinkage.designs.imputation import filled, observed_means
+from shrinkage.designs.in_memory import MemoryDesign
+from shrinkage.designs.matrices import as_matrix, first_nonfinite, is_sparse
+from shrinkage.designs.numbering import renumbered
+from shrinkage.designs.responses import SURVIVAL_ROLES, build_response, complete_rows, target_of
+from shrinkage.designs.responses import total_offset as total_offset
+from shrinkage.errors import InputError
+from shrinkage.families import Family, as_family
+from shrinkage.families.cox import Survival
+from shrinkage.penalties import Penalty, as_penalty
+from shrinkage.problem import storage
+from shrinkage.problem.problem import Problem
+from shrinkage.solvers.inner.base import Settings
+from shrinkage.solvers.inner.choice import SOLVERS
+
+if TYPE_CHECKING:
+    from shrinkage.problem.fields import Grid
+    from shrinkage.tables.schema import Schema
+
+# What `fit` and `cross_validate` take for themselves, to suggest for a misspelt option.
+_CALLERS_OPTIONS = (
+    "lambdas",
+    "n_lambdas",
+    "folds",
+    "n_folds",
+    "groups",
+    "repeats",
+    "metric",
+    "seed",
+    "relax",
+)
+
+
+def build_problem(
+    X: Any,
+    y: Any,
+    *,
+    family: str | Family = "gaussian",
+    penalty: str | Penalty = "lasso",
+    weights: Any = None,
+    offset: Any = None,
+    exposure: Any = None,
+    standardize: bool = True,
+    intercept: bool = True,
+    unpenalized: Any = (),
+    drop: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    interactions: Any = False,
+    missing: str = "error",
+    tol: float = 1e-4,
+    max_iter: int | None = None,
+    solver: str = "auto",
+    threads: int | None = None,
+    memory: int | str | None = None,
+    device: str | None = None,
+    identified: bool = False,
+    extras: dict[str, Any] | None = None,
+    **unknown: Any,
+) -> tuple[Problem, dict[str, Array]]:
+    """Check the arguments of `fit` and build the problem.
+
+    `identified` leaves out the first level of each categorical. `extras` are further vectors or column
+    names, such as groups; they come back as vectors that match the problem's rows. Streamed rows
+    keep them, and a stand-in comes back.
+    """
+    if unknown:
+        raise _unknown_option(next(iter(unknown)))
+    for name, flag in (("standardize", standardize), ("intercept", intercept)):
+        if not isinstance(flag, bool | np.bool_):
+            raise InputError(f"`{name}` must be True or False, not {flag!r}.")
+    family, penalty = as_family(family), as_penalty(penalty)
+    settings, threads = _settings(tol, max_iter, solver), _threads(threads)
+    require_choice(missing, ("error", "drop", "impute"), "missing")
+    if isinstance(y, Survival) and family.name != "cox":
+        raise InputError(f'A Survival response needs family="cox", not "{family.name}".')
+    if device not in (None, "cpu", "cuda"):
+        raise InputError(f"`device` must be 'cpu' or 'cuda', not {device!r}.")
+    if memory is not None:
+        storage.as_budget(memory)
+    unpenalized = [unpenalized] if isinstance(unpenalized, str | Integral) else list(unpenalized)
+    roles = {
+        "weights": weights,
+        "offset": offset,
+        "exposure": exposure,
+        **(extras or {}),
+        **_target_roles(X, y),
+    }
+    roles = {role: storage.mapped(value) for role, value in roles.items() if value is not None}
+    if hasattr(X, "iloc") and not storage.is_lazy(X):
+        _refuse_misaligned(X, roles)
+    encoding = {
+        "drop": drop,
+        "categorical": categorical,
+        "interactions": interactions,
+        "missing": missing,
+        "unpenalized": [name for name in unpenalized if isinstance(name, str)],
+        "identified": identified,
+        "intercept": intercept or not family.has_intercept,
+    }
+
+    grid, ordinary = None, storage.in_memory(X, memory)
+    if not ordinary:
+        X, roles, grid = _opened(X, roles, device)
+    named = any(isinstance(value, str) for value in roles.values())
+    if (named or len(drop) or len(categorical) or interactions) and not is_table(X):
+        raise InputError("Column names, `drop`, `categorical` and `interactions` need X to be a table.")
+    kind: type[Problem] = Problem
+    if device == "cuda" or (not ordinary and storage.on_device(X)):
+        if storage.is_lazy(X) or (is_table(X) and not ordinary):
+            raise InputError("`device='cuda'` takes an array, a memory map or a loaded table. Load X first.")
+        roles = {role: to_host(value) for role, value in roles.items()}
+        fields, roles = _loaded_fields(X, y, roles, family, threads, encoding, on_card=True)
+    elif ordinary or storage.in_memory(X, memory):
+        roles = roles if ordinary else {role: to_host(value) for role, value in roles.items()}
+        fields, roles = _loaded_fields(X, y, roles, family, threads, encoding, on_card=False)
+    else:
+        from shrinkage.problem.streamed import StreamedProblem, streamed_fields
+
+        kind = StreamedProblem
+        fields, roles = streamed_fields(X, y, roles, family, threads, encoding, memory)
+    if fields["schema"] is not None:
+        refuse_response_as_predictor(X, y, fields["schema"].variables)
+        penalty = _by_name(penalty, fields["schema"])
+    problem = kind(
+        penalty=penalty,
+        settings=settings,
+        standardize=bool(standardize),
+        intercept=bool(intercept) and family.has_intercept,
+        unpenalized=column_mask(unpenalized, fields["design"].n_columns, fields["schema"], "unpenalized"),
+        has_offset=offset is not None,
+        has_exposure=exposure is not None,
+        grid=grid,
+        **fields,
+    )
+    return problem, {role: roles[role] for role in extras or () if role in roles}
+
+
+def _unknown_option(name: str) -> InputError:
+    from shrinkage.tables.names import closest
+
+    known = {*(build_problem.__kwdefaults__ or ()), *_CALLERS_OPTIONS} - {"identified", "extras", name}
+    if name in ("alpha", "l1_ratio"):
+        return InputError(
+            f"There is no option `{name}`. The strength of the penalty is `lambdas`, and the share of the "
+            "lasso is `penalty=ElasticNet(l1_ratio)`."
+        )
+    if name in _CALLERS_OPTIONS:
+        return InputError(f"`{name}` is not an option of this function; `cross_validate` takes it.")
+    nearest = closest(name, sorted(known))
+    return InputError(f"There is no option `{name}`." + (f" Did you mean `{nearest}`?" if nearest else ""))
+
+
+def _by_name(penalty: Penalty, schema: "Schema") -> Penalty:
+    """Spread factors and bounds that are keyed by column name, in a dict or a series, over the columns."""
+    for option, default in (("factors", 1.0), ("lower", -np.inf), ("upper", np.inf)):
+        given = getattr(penalty, option)
+        if hasattr(given, "items") and all(isinstance(name, str) for name, _ in given.items()):
+            values = np.full(len(schema.feature_names), default, dtype=object)
+            for name, value in given.items():
+                values[schema.features_of(name)] = value
+            penalty = replace(penalty, **{option: values.tolist()})
+    return penalty
+
+
+def _refuse_misaligned(table: Any, roles: dict[str, Any]) -> None:
+    """Rows are matched by position, which is surely not meant if pandas labels say otherwise."""
+    for role, values in roles.items():
+        reordered = (
+            hasattr(values, "iloc") and len(values) == len(table) and not values.index.equals(table.index)
+        )
+        if reordered and values.index.isin(table.index).all():
+            raise InputError(
+                f"The {role} has the table's row labels in another order. Align it with .loc[X.index], or "
+                "pass .to_numpy() to match rows by position."
+            )
+
+
+def refuse_response_as_predictor(X: Any, y: Any, predictors: Sequence[str]) -> None:
+    """`fit(table, table["price"])` would predict the price from itself."""
+    for values in (y.time, y.event) if isinstance(y, Survival) else (y,):
+        for name in getattr(values, "columns", [getattr(values, "name", None)]):
+            if isinstance(name, str) and name in predictors and _follows(X, name, values):
+                raise InputError(
+                    f"The response is called {name!r}, and so is a predictor. Take that column out of "
+                    "the predictors. If it really is a predictor, rename the response."
+                )
+
+
+def _follows(table: Any, name: str, response: Any) -> bool:
+    """Whether the response may be that column, or a monotone function of it. Arithmetic keeps a series' name."""
+    if not hasattr(table, "shape") or storage.is_lazy(table) or hasattr(response, "columns"):
+        return True
+    column, values = np.asarray(table[name]), np.asarray(response)
+    if column.shape != values.shape or not {column.dtype.kind, values.dtype.kind} <= set("biuf"):
+        return True
+    steps = np.diff(values[np.argsort(column, kind="stable")].astype(np.float64))
+    return not ((steps > 0).any() and (steps < 0).any())
+
+
+def _opened(X: Any, roles: dict[str, Any], device: str | None) -> tuple[Any, dict[str, Any], "Grid | None"]:
+    """Map a NumPy file or flatten a field, so that X is a matrix or a table, wherever it lives."""
+    grid = None
+    X = storage.mapped(X)
+    if storage.is_field(X):
+        from shrinkage.problem.fields import flatten
+
+        X, grid = flatten(X, roles)
+    roles = {role: value.data if storage.is_field(value) else value for role, value in roles.items()}
+    return to_host(X) if device == "cpu" else X, roles, grid
+
+
+def _loaded_fields(
+    X: Any,
+    y: Any,
+    roles: dict[str, Any],
+    family: Family,
+    threads: int,
+    encoding: dict[str, Any],
+    on_card: bool,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The fields of a `Problem` that come from rows in memory, and the roles of the rows that are kept."""
+    schema, kept, missing = None, None, encoding["missing"]
+    if is_table(X):
+        X, schema, roles, kept = _encode(X, roles, **encoding)
+    elif missing == "drop":
+        X = as_matrix(to_host(X))
+        kept = complete_rows(X, roles)
+        X, roles = X[kept], {role: _kept(value, kept, role) for role, value in roles.items()}
+    x = _uploaded(X, family, missing) if on_card else as_matrix(X, keep_type=missing != "impute")
+    if 0 in x.shape:
+        raise InputError(f"X needs at least one row and one column, but has shape {x.shape}.")
+
+    with nullcontext() if kept is None else renumbered(np.flatnonzero(kept).item):
+        family, encoded = family.encode(target_of(y, roles))
+        if encoded.shape[1] != x.shape[0]:
+            raise InputError(f"X has {x.shape[0]} rows, but y has {encoded.shape[1]}.")
+        response, weight_unit = build_response(
+            family, encoded, *map(roles.get, ("weights", "offset", "exposure"))
+        )
+        if kept is not None and schema is None and (found := first_nonfinite(x)):
+            row, column, value = found
+            raise InputError(
+                f"Column {column} of X is {value} in row {row} (counting from 0). Remove or replace it."
+            )
+    fills = observed_means(x, response.weights) if missing == "impute" else None
+    incomplete = x if fills is not None and np.isnan(x.data if is_sparse(x) else x).any() else None
+    x = x if incomplete is None else filled(x, fills)
+    fields = {
+        "design": DeviceDesign(x, response)
+        if on_card
+        else MemoryDesign(x, response, threads, family.rowwise),
+        "family": family,
+        "schema": schema,
+        "n_dropped": 0 if kept is None else int((~kept).sum()),
+        "weight_unit": weight_unit,
+        "incomplete": incomplete,
+        "fills": fills,
+    }
+    return fields, roles
+
+
+def _uploaded(X: Any, family: Family, missing: str) -> Array:
+    if not family.rowwise or is_sparse(X) or missing == "impute":
+        what = "A sparse X" if is_sparse(X) else "`missing='impute'`" if family.rowwise else "A Cox model"
+        raise InputError(f"{what} cannot be fitted on the GPU. Set `device='cpu'`.")
+    plain = storage.on_device(X) or (type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "biuf")
+    return upload(X if plain else as_matrix(X))
+
+
+def is_table(X: Any) -> bool:
+    """Whether `X` is a data frame or names a file."""
+    return isinstance(X, str | os.PathLike) or hasattr(X, "collect_schema") or hasattr(X, "columns")
+
+
+def column_mask(chosen: Sequence[Any], count: int, schema: "Schema | None", argument: str) -> Array:
+    """A mask over the columns from names, positions or a mask."""
+    mask = np.zeros(count, dtype=bool)
+    if len(chosen) == count and all(isinstance(item, bool | np.bool_) for item in chosen):
+        return np.array(chosen)
+    for item in chosen:
+        if isinstance(item, str) and schema is not None:
+            mask[schema.features_of(item)] = True
+        elif isinstance(item, Integral) and not isinstance(item, bool) and -count <= int(item) < count:
+            mask[int(item)] = True
+        else:
+            raise InputError(f"`{argument}` holds {item!r}, which is not a column of X (0 to {count - 1}).")
+    return mask
+
+
+def _settings(tol: Any, max_iter: Any, solver: str) -> Settings:
+    if not (isinstance(tol, Real) and 0 < float(tol) < 1):
+        raise InputError(f"`tol` must lie between 0 and 1, not {tol!r}.")
+    require_choice(solver, SOLVERS, "solver")
+    return Settings(float(tol), None if max_iter is None else whole_number(max_iter, "max_iter"), solver)
+
+
+def _threads(threads: Any) -> int:
+    return default_threads() if threads is None else whole_number(threads, "threads")
+
+
+def _target_roles(X: Any, y: Any) -> dict[str, Any]:
+    if y is None:
+        raise InputError("y is None. Give the response, or with a table the name of its column.")
+    if isinstance(y, Survival):
+        return {role: getattr(y, role) for role in SURVIVAL_ROLES}
+    texts = isinstance(y, list | tuple) and y and is_table(X) and all(isinstance(name, str) for name in y)
+    # Text may also be one label per row.
+    if (
+        texts
+        and not storage.is_npy(X)
+        and (not hasattr(X, "shape") or storage.is_lazy(X) or len(y) != X.shape[0])
+    ):
+        return {f"target{position}": name for position, name in enumerate(y)}
+    return {"target": y}
+
+
+def _encode(table: Any, roles: dict[str, Any], **options: Any) -> tuple[Array, "Schema", dict[str, Any], Any]:
+    """Encode a table or file. Roles given by name are read from it; vectors lose the rows that it drops."""
+    from shrinkage.tables.encoding import encode
+
+    if isinstance(table, str | os.PathLike):
+        from shrinkage.tables.files import read_table
+
+        table = read_table(table, categorical=options["categorical"])
+    encoded = encode(
+        table, roles={role: name for role, name in roles.items() if isinstance(name, str)}, **options
+    )
+    if encoded.kept is not None:
+        roles = {
+            role: _kept(value, encoded.kept, role)
+            for role, value in roles.items()
+            if not isinstance(value, str)
+        }
+    return encoded.matrix, encoded.schema, roles | dict(encoded.roles), encoded.kept
+
+
+def _kept(values: Any, kept: Array, role: str) -> Array:
+    values = np.asarray(values)
+    if values.shape[:1] != kept.shape:
+        raise InputError(f"X has {len(kept)} rows, but {role} has shape {values.shape}.")
+    return values[kept]

@@ -1,0 +1,168 @@
+"""A validated problem, and the translation between the user's units and the solver's."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shrinkage._support.arrays import Array
+from shrinkage._support.lazy import lazy
+from shrinkage.designs.base import Design
+from shrinkage.designs.imputation import filled, observed_means
+from shrinkage.designs.in_memory import MemoryDesign
+from shrinkage.designs.moments import Moments, measure, remaining
+from shrinkage.families.base import Family
+from shrinkage.penalties.base import Columns, Penalty
+from shrinkage.problem.description import Training
+from shrinkage.solvers.inner.base import Settings
+from shrinkage.solvers.objective import GramObjective, Objective
+from shrinkage.solvers.path.driver import PathSolver
+from shrinkage.solvers.path.subsets import solver_for
+from shrinkage.solvers.scaling import Scaling
+from shrinkage.solvers.solution import Solution
+
+if TYPE_CHECKING:
+    from shrinkage.problem.fields import Grid
+    from shrinkage.tables.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Data, family, penalty and options. Everything learned from the rows is derived from these, lazily."""
+
+    design: Design
+    family: Family
+    penalty: Penalty
+    settings: Settings
+    standardize: bool
+    intercept: bool
+    unpenalized: Array  # a mask over the columns
+    schema: "Schema | None" = None
+    has_offset: bool = False
+    has_exposure: bool = False
+    n_dropped: int = 0
+    # The user's weights are those of the design times this.
+    weight_unit: float = 1.0
+    # With imputation: X with its gaps, and what fills them in the design.
+    incomplete: Array | None = None
+    fills: Array | None = None
+    # One Gram matrix of all columns pays for a path, but not for one lambda with a small working set.
+    few_lambdas: bool = False
+    known_moments: Moments | None = None
+    grid: "Grid | None" = None
+
+    @lazy
+    def moments(self) -> Moments:
+        """Means and deviations of the columns and, for a tall Gaussian problem, their cross-products."""
+        if self.known_moments is not None:
+            return self.known_moments
+        rows, columns = self.design.n_rows, self.design.n_columns
+        if self.few_lambdas and (self.penalty.mixing > 0 or self.design.sparse) and not self.design.streamed:
+            tall = columns <= min(rows, 300)
+        else:
+            tall = columns <= min(rows, 1000) or columns <= min(
+                rows // (2 if self.design.streamed else 10), 5000
+            )
+        small = columns <= 64 or (columns**2 * (rows + 100) < 3e7 and not self.few_lambdas)
+        names = None if self.schema is None else self.schema.feature_names
+        return measure(self.design, self.family, self.family.quadratic and (tall or small), names)
+
+    @lazy
+    def scaling(self) -> Scaling:
+        """The centre and scale of each column."""
+        return Scaling.of(
+            self.moments, self.design.n_columns, self.intercept or not self.family.has_intercept
+        )
+
+    @lazy
+    def objective(self) -> Objective:
+        """The loss in the solver's coordinates."""
+        kind = Objective if self.moments.products is None else GramObjective
+        return kind(self.design, self.family, self.moments, self.scaling, self.intercept)
+
+    @lazy
+    def columns(self) -> Columns:
+        """The columns as a penalty sees them."""
+        scaling, spreads = self.scaling, self.objective.target_deviations
+        return Columns(
+            deviations=scaling.deviations,
+            units=np.ones_like(scaling.deviations) if self.standardize else 1 / scaling.deviations,
+            usable=scaling.inverse > 0,
+            unpenalized=self.unpenalized,
+            sources=None if self.schema is None else self.schema.sources,
+            n_outputs=self.family.n_outputs,
+            shares_selection=self.family.shares_selection,
+            intercept=self.intercept,
+            response_deviation=(self.family.quadratic and float(spreads @ spreads / len(spreads)) ** 0.5)
+            or 1.0,
+        )
+
+    @lazy
+    def fingerprint(self) -> bytes:
+        """Taken when the solver is made, since the user's arrays are not copied and might change later."""
+        return self.design.fingerprint()
+
+    @lazy
+    def solver(self) -> PathSolver:
+        """The solver, with the null model fitted."""
+        terms, _ = self.penalty.terms(self.columns), self.fingerprint
+        return solver_for(terms)(self.objective, terms, self.penalty.mixing, self.settings)
+
+    @lazy
+    def training(self) -> Training:
+        """What results remember of the data."""
+        deviations = self.moments.deviations[: self.design.n_columns]
+        flags = self.has_offset, self.has_exposure
+        return Training(
+            self.moments.count, self.n_dropped, deviations, self.fills, *flags, self.schema, self.grid
+        )
+
+    def changed(self, **changes: Any) -> "Problem":
+        """The same rows with another penalty or other options; the columns are not measured again."""
+        return replace(self, known_moments=self.moments, **changes)
+
+    def on_rows(self, rows: Any, threads: int = 1, removed: Moments | None = None) -> "Problem":
+        """The problem that learns from `rows` alone. `removed`, the sums over all others, saves a pass."""
+        design = self.design.training(rows, threads)
+        if self.incomplete is not None:
+            assert isinstance(design, MemoryDesign)
+            fills = observed_means(self.incomplete, design.response.weights)
+            design = MemoryDesign(filled(self.incomplete, fills), design.response, threads, design.rowwise)
+            return replace(self, design=design, fills=fills, known_moments=None)
+        moments = None if removed is None else remaining(self.moments, removed, design, self.family)
+        return replace(self, design=design, known_moments=moments)
+
+    def rows_for(self, fold: "Problem", rows: Any) -> Design:
+        """The design of `rows` with this problem's weights, imputed as `fold` learned to."""
+        design = self.design
+        if self.incomplete is not None:
+            assert isinstance(design, MemoryDesign) and isinstance(fold.design, MemoryDesign)
+            design = MemoryDesign(fold.design.x, design.response, 1, design.rowwise)
+        return design.held_out(rows)
+
+    def in_user_units(self, solution: Solution) -> tuple[Array, Array, Array]:
+        """The columns ever used, their slopes (lambdas, columns, outputs), and the intercepts."""
+        count, outputs = self.design.n_columns, self.family.n_outputs
+        columns = solution.coordinates // outputs
+        columns = columns[columns < count] if outputs == 1 else np.unique(columns[columns < count])
+        coordinates = (np.concatenate([columns, [count]])[:, None] * outputs + np.arange(outputs)).ravel()
+        coefs = solution.on(coordinates).reshape(len(solution.lambdas), len(columns) + 1, outputs)
+        terms = self.solver.terms
+        if self.family.coupled and outputs > 1:
+            # Adding a constant to every class changes no probability. Where it changes no penalty either,
+            # the symmetric parameters are those that sum to zero.
+            own = terms.take(coordinates)
+            level = own.unpenalized | (outputs == 2 and terms.convex)
+            level &= np.isinf(own.lower) & np.isinf(own.upper)
+            coefs -= coefs.mean(axis=2, keepdims=True) * level.reshape(-1, outputs)
+        slopes = coefs[:, :-1] * self.scaling.inverse[columns, None]
+        intercepts = coefs[:, -1] - self.scaling.centers[columns] @ slopes
+        if terms.bounded:  # dividing by the deviation must not carry a coefficient off its bound
+            for bound, given in ((terms.lower, self.penalty.lower), (terms.upper, self.penalty.upper)):
+                if given is not None:
+                    reached = coefs[:, :-1] == bound[coordinates[:-outputs]].reshape(-1, outputs)
+                    exact = np.broadcast_to(np.asarray(given, dtype=np.float64), count)[columns, None]
+                    slopes = np.where(reached & (slopes != 0), exact, slopes)
+        if self.family.coupled and outputs > 1:
+            intercepts -= intercepts.mean(axis=1, keepdims=True)
+        return columns, slopes, intercepts * self.intercept

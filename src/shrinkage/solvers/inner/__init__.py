@@ -1,0 +1,1 @@
+"""Solvers of the penalised quadratic that each Newton step poses, one to a file."""

@@ -1,0 +1,382 @@
+"""The exact inner solver for the lasso and elastic net with bounds: a primal active-set method.
+
+It keeps an upper Cholesky factor R'R = H[F, F] + diag(ridge) of the free coordinates F, and carries it from
+one lambda to the next. A round adds violators, steps towards the minimum on F, and drops each coordinate that
+reaches zero or a bound on the way.
+
+`ridge` need not be the penalty's. It has a tiny floor, so that on a singular F the step runs along the null
+space until a coordinate drops; and it may belong to an earlier lambda, in which case further rounds refine
+the solution until a new factor is cheaper.
+"""
+
+import numpy as np
+from numpy import uint64
+
+from shrinkage._support.arrays import Array
+from shrinkage._support.compiled.decorators import callee, fortran, kernel
+from shrinkage.penalties.terms import Terms
+from shrinkage.solvers.inner.base import InnerSolver
+
+# Multiplications per call, roughly, between chances for Ctrl-C.
+_WORK_PER_CALL = 4e8
+# Columns that are added to the factor without BLAS.
+_FEW = 32
+# The rows of the work array; those from `_ROWS` on hold new columns of the factor.
+_FORWARD, _RESIDUAL, _STEP, _MOVED, _SPARE, _SIGN, _ROWS = range(7)
+
+
+class ActiveSet(InnerSolver):
+    """Exact, and indifferent to correlation."""
+
+    exact = True
+
+    def __init__(self, hessian: Array) -> None:
+        self.factor, self.ridge = np.empty((0, 0)), np.empty(0)
+        self.order = np.empty(0, dtype=np.int64)
+        self.size = 0
+        self.extend(hessian, self.order)
+
+    def extend(self, hessian: Array, kept: Array) -> bool:
+        places = kept.searchsorted(self.order[: self.size])
+        # The factor is cut at the first coordinate that has left the working set.
+        gone = kept.take(places, mode="clip") != self.order[: self.size]
+        self.hessian, size = hessian, int(gone.argmax()) if gone.any() else self.size
+        self.order[:size], self.size = places[:size], size
+        if len(hessian) > len(self.order):
+            # An odd stride keeps the rows out of each other's cache sets.
+            capacity = (len(hessian) * (3 if size else 2) // 2) | 1
+            factor, order, ridge = (
+                np.empty((capacity, capacity)),
+                np.empty(capacity, np.int64),
+                np.empty(capacity),
+            )
+            factor[:size, :size], order[:size] = self.factor[:size, :size], self.order[:size]
+            ridge[:size] = self.ridge[:size]
+            self.factor, self.order, self.ridge = factor, order, ridge
+        return True
+
+    def solve(
+        self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool
+    ) -> None:
+        count = len(self.hessian)
+        # Large coefficients go first in the factor: dropping is cheap near its end.
+        ranking = (-np.abs(coefs[0])).argsort()
+        # Begin at the end of the batch where the factor is.
+        backwards = not chain and 2 * self.size > np.count_nonzero(coefs[0]) + np.count_nonzero(coefs[-1])
+        work, integers = np.empty((_ROWS + _FEW, count)), np.empty((3, count), dtype=np.int64)
+        arguments, scalars = np.empty(8, dtype=np.int32), np.empty(2)
+        step = max(1, int(_WORK_PER_CALL / (count * count + 1)))
+        for start in range(0, len(lambdas), step):
+            self.size = _solve(
+                self.hessian, self.factor, self.order, self.ridge, self.size, ranking,
+                terms.l1, terms.l2, terms.lower, terms.upper,
+                coefs, gradients, lambdas, tolerances, chain, backwards, start, min(start + step, len(lambdas)),
+                work, integers, arguments, scalars,
+            )  # fmt: skip
+
+
+_trsm = fortran("blas", "dtrsm", 11)
+_syrk = fortran("blas", "dsyrk", 10)
+_potrf = fortran("lapack", "dpotrf", 5)
+
+
+@callee
+def _forward(factor: Array, size: int, vectors: Array, count: int) -> None:
+    """Multiply the first `count` rows of `vectors` by R^-T, reading R once, four rows at a time."""
+    one, end = uint64(1), uint64(size)
+    for first in range(uint64(0), end, uint64(4)):
+        stop = min(first + uint64(4), end)
+        for row in range(uint64(count)):
+            for i in range(first, stop):
+                vectors[row, i] /= factor[i, i]
+                for j in range(i + one, stop):
+                    vectors[row, j] -= vectors[row, i] * factor[i, j]
+            if stop < end:
+                b, c, d = first + one, first + uint64(2), first + uint64(3)
+                w, x, y, z = vectors[row, first], vectors[row, b], vectors[row, c], vectors[row, d]
+                for j in range(stop, end):
+                    vectors[row, j] -= (
+                        w * factor[first, j] + x * factor[b, j] + y * factor[c, j] + z * factor[d, j]
+                    )
+
+
+@callee
+def _backward(factor: Array, size: int, vector: Array, result: Array) -> None:
+    """result := R^-1 vector, four rows at a time."""
+    one, end, stop = uint64(1), uint64(size), uint64(size)
+    while stop > 0:
+        first = stop - min(stop, uint64(4))
+        a, b, c, d = first, min(first + one, stop - one), min(first + uint64(2), stop - one), stop - one
+        w, x, y, z = vector[a], vector[b], vector[c], vector[d]
+        for j in range(stop, end):
+            value = result[j]
+            w, x = w - factor[a, j] * value, x - factor[b, j] * value
+            y, z = y - factor[c, j] * value, z - factor[d, j] * value
+        result[a], result[b], result[c], result[d] = w, x, y, z
+        for back in range(stop - first):
+            i = stop - one - back
+            for j in range(i + one, stop):
+                result[i] -= factor[i, j] * result[j]
+            result[i] /= factor[i, i]
+        stop = first
+
+
+@callee
+def _add_rows(hessian: Array, count: int, weights: Array, rows: Array, total: Array) -> None:
+    """total += H weights, from the rows whose weight is not zero, four at a time."""
+    used = 0
+    for j in range(count):
+        if weights[j] != 0:
+            rows[used] = j
+            used += 1
+    for i in range(0, used, 4):
+        a, b = uint64(rows[i]), uint64(rows[min(i + 1, used - 1)])
+        c, d = uint64(rows[min(i + 2, used - 1)]), uint64(rows[min(i + 3, used - 1)])
+        w, x, y, z = (
+            weights[a],
+            weights[b] * (i + 1 < used),
+            weights[c] * (i + 2 < used),
+            weights[d] * (i + 3 < used),
+        )
+        for k in range(uint64(count)):
+            total[k] += w * hessian[a, k] + x * hessian[b, k] + y * hessian[c, k] + z * hessian[d, k]
+
+
+@callee
+def _append(
+    hessian: Array, factor: Array, order: Array, ridge: Array, size: int, end: int,
+    l2: Array, lambda_: float, vectors: Array, arguments: Array, scalars: Array,
+) -> None:  # fmt: skip
+    """Extend the factor to `order[size:end]`. To Fortran the C-ordered R is the lower factor."""
+    stride, count = factor.shape[1], end - size
+    # Fortran takes every argument by address; these letters are read from the first byte of their slot.
+    arguments[0], arguments[1], arguments[2] = 0x52525252, 0x4C4C4C4C, 0x54545454
+    arguments[3], arguments[4], arguments[5], arguments[6] = 0x4E4E4E4E, count, size, stride
+    scalars[0], scalars[1] = 1.0, -1.0
+    right = arguments.ctypes.data
+    lower, transposed, plain = right + uint64(4), right + uint64(8), right + uint64(12)
+    new, old, leading, status = right + uint64(16), right + uint64(20), right + uint64(24), right + uint64(28)
+    one, minus_one = scalars.ctypes.data, scalars.ctypes.data + uint64(8)
+    origin = factor.ctypes.data
+    border, corner = origin + uint64(8 * size), origin + uint64(8 * size * (stride + 1))
+
+    # BLAS copies R before it solves, which pays only for many columns.
+    few = count <= len(vectors)
+    for first in range(size, end, len(vectors)):
+        batch = min(len(vectors), end - first)
+        for j in range(uint64(batch)):
+            row = uint64(order[uint64(first) + j])
+            for i in range(uint64(size)):
+                vectors[j, i] = hessian[row, uint64(order[i])]
+        if few:
+            _forward(factor, size, vectors, batch)
+        for i in range(uint64(size)):
+            for j in range(uint64(batch)):
+                factor[i, uint64(first) + j] = vectors[j, i]
+    if size > 0 and not few:
+        _trsm(right, lower, transposed, plain, new, old, one, origin, leading, border, leading)
+    typical = 1e-200
+    for j in range(min(end, 16)):
+        typical += 1e-4 * abs(hessian[order[j], order[j]])
+    floor = 1e-13
+    while floor < 1e6:
+        for i in range(size, end):
+            row = uint64(order[i])
+            for j in range(uint64(i), uint64(end)):
+                factor[uint64(i), j] = hessian[row, uint64(order[j])]
+            ridge[i] = lambda_ * l2[row] + floor * (abs(hessian[row, row]) + typical)
+            factor[i, i] += ridge[i]
+        if size > 0:
+            _syrk(lower, plain, new, old, minus_one, border, leading, one, corner, leading)
+        _potrf(lower, new, corner, leading, status)
+        if arguments[7] == 0:
+            break
+        floor *= 100.0
+
+
+@callee
+def _drop(factor: Array, order: Array, ridge: Array, size: int, position: int, vector: Array) -> None:
+    """Remove one coordinate by Givens rotations, which also keep `vector` equal to R^-T of what it was."""
+    one, last = uint64(1), uint64(size - 1)
+    for i in range(uint64(position) + one):
+        for j in range(uint64(position), last):
+            factor[i, j] = factor[i, j + one]
+    for i in range(uint64(position), last):
+        below = i + one
+        top, bottom = factor[i, i], factor[below, below]
+        length = np.sqrt(top * top + bottom * bottom)
+        cosine, sine = top / length, bottom / length
+        factor[i, i] = length
+        for j in range(below, last):
+            top, bottom = factor[i, j], factor[below, j + one]
+            factor[i, j] = cosine * top + sine * bottom
+            factor[below, j] = cosine * bottom - sine * top
+        top, bottom = vector[i], vector[below]
+        vector[i], vector[below] = cosine * top + sine * bottom, cosine * bottom - sine * top
+        order[i], ridge[i] = order[below], ridge[below]
+
+
+@callee
+def _match(
+    factor: Array, order: Array, ridge: Array, size: int, free: Array, vector: Array
+) -> int:  # fmt: skip
+    """Take from the factor what is not `free`: one by one, or by cutting at the first if that is cheaper."""
+    surplus, cut = 0, size
+    for i in range(size):
+        if not free[order[i]]:
+            surplus, cut = surplus + 1, min(cut, i)
+    if surplus > 4 + size // 30:
+        return cut
+    for i in range(size - 1, cut - 1, -1):
+        if not free[order[i]]:
+            _drop(factor, order, ridge, size, i, vector)
+            size -= 1
+    return size
+
+
+@callee
+def _scan(
+    coef: Array, gradient: Array, lambda_: float, l1: Array, l2: Array, lower: Array, upper: Array,
+    member: Array, sign: Array, residual: Array, violation: Array,
+) -> tuple[float, float]:  # fmt: skip
+    """The largest violations inside and outside F. Gives those outside the sign that they would enter with."""
+    inside = outside = 0.0
+    for j in range(len(coef)):
+        slope, threshold = gradient[j] + lambda_ * l2[j] * coef[j], lambda_ * l1[j]
+        if member[j]:
+            violation[j], inside = 0.0, max(inside, abs(slope + threshold * sign[j]))
+        else:
+            up = -slope - (threshold if coef[j] >= 0 else -threshold) if coef[j] < upper[j] else 0.0
+            down = slope - (threshold if coef[j] <= 0 else -threshold) if coef[j] > lower[j] else 0.0
+            violation[j], outside = max(up, down), max(outside, up, down)
+            sign[j] = 1.0 if coef[j] > 0 or (coef[j] == 0 and up > down) else -1.0
+        residual[j] = -(slope + threshold * sign[j])
+    return inside, outside
+
+
+@callee
+def _enlist(order: Array, end: int, member: Array, violation: Array, cutoff: float, largest: float) -> int:
+    """Append the worst violators to `order`, so that F grows by at most half. Returns its new length."""
+    room = 8 + end // 2
+    for _ in range(8):
+        violators = 0
+        for j in range(len(violation)):
+            violators += violation[j] > cutoff
+        if violators <= room:
+            break
+        cutoff += 0.3 * (largest - cutoff)
+    for j in range(len(violation)):
+        if violation[j] > cutoff and room > 0:
+            order[end], member[j] = j, 1
+            end, room = end + 1, room - 1
+    return end
+
+
+@callee
+def _walk(
+    factor: Array, order: Array, ridge: Array, size: int, coef: Array, lambda_: float,
+    l1: Array, lower: Array, upper: Array, member: Array, work: Array,
+) -> int:  # fmt: skip
+    """Go to the minimum on F, dropping each coordinate that gets in the way. Returns the new size of F."""
+    forward, step, moved, stops, sign = work[_FORWARD], work[_STEP], work[_MOVED], work[_SPARE], work[_SIGN]
+    for j in range(len(coef)):
+        moved[j] = 0.0
+    for i in range(size):
+        forward[i] = work[_RESIDUAL, order[i]]
+    _forward(factor, size, work, min(size, 1))
+    length = 0.0
+    while length < 1.0:
+        _backward(factor, size, forward, step)
+        length = 1.0
+        for i in range(size):
+            j = order[i]
+            limit = upper[j] if step[i] > 0 else lower[j]
+            stops[j] = 0.0 if step[i] * sign[j] < 0 and lambda_ * l1[j] > 0 else limit
+            if step[i] != 0:
+                length = min(length, abs((stops[j] - coef[j]) / step[i]))
+        for i in range(size):
+            forward[i] *= 1.0 - length
+        for i in range(size - 1, -1, -1):
+            j = order[i]
+            if step[i] != 0 and abs((stops[j] - coef[j]) / step[i]) <= length * (1 + 1e-14):
+                moved[j] += stops[j] - coef[j]
+                coef[j], member[j] = stops[j], 0
+                _drop(factor, order, ridge, size, i, forward)
+                size -= 1
+            else:
+                moved[j] += length * step[i]
+                coef[j] += length * step[i]
+    return size
+
+
+@kernel
+def _solve(
+    hessian: Array, factor: Array, order: Array, ridge: Array, size: int, ranking: Array,
+    l1: Array, l2: Array, lower: Array, upper: Array,
+    coefs: Array, gradients: Array, lambdas: Array, tolerances: Array,
+    chain: bool, backwards: bool, first: int, stop: int,
+    work: Array, integers: Array, arguments: Array, scalars: Array,
+) -> int:  # fmt: skip
+    count, member, free = len(hessian), integers[0], integers[1]
+    residual, moved, violation, sign = work[_RESIDUAL], work[_MOVED], work[_SPARE], work[_SIGN]
+    for turn in range(first, stop):
+        index = len(lambdas) - 1 - turn if backwards else turn
+        coef, gradient, lambda_, tolerance = coefs[index], gradients[index], lambdas[index], tolerances[index]
+        for j in range(count):
+            if chain and index > 0:
+                coef[j], gradient[j] = coefs[index - 1, j], gradients[index - 1, j]
+            free[j] = lower[j] < coef[j] and coef[j] < upper[j] and (coef[j] != 0 or lambda_ * l1[j] == 0)
+            member[j], sign[j] = 0, 1.0 if coef[j] > 0 else -1.0
+        # F is order[:end], of which order[:size] is in the factor.
+        size = end = _match(factor, order, ridge, size, free, work[_FORWARD])
+        stale = False
+        for i in range(end):
+            member[order[i]], stale = 1, stale or l2[order[i]] > 0
+            if (
+                lambda_ * l2[order[i]] > 1.8 * ridge[i]
+            ):  # under half the true ridge, steps could overshoot for ever
+                size = 0
+        stale = stale and size > 0
+        for j in ranking:
+            if free[j] and not member[j]:
+                order[end], member[j] = j, 1
+                end += 1
+
+        previous, refinements = np.inf, 0
+        for _ in range(60 + count):
+            inside, outside = _scan(
+                coef, gradient, lambda_, l1, l2, lower, upper, member, sign, residual, violation
+            )
+            # Violations smaller than those inside F often vanish with them, so F is solved first.
+            if outside > tolerance and (previous < np.inf or outside > 1.001 * inside or inside <= tolerance):
+                end = _enlist(order, end, member, violation, tolerance, outside)
+                previous, refinements = np.inf, 0
+            elif inside > tolerance:
+                # Refine with this factor, unless at the present rate a new one is cheaper.
+                rate = inside / previous
+                if stale and (rate > 0.7 or inside * rate ** (2.0 + size / 60.0) > tolerance):
+                    size, stale, refinements = 0, False, 0
+                elif not stale and (rate > 0.9 or refinements > 8):
+                    break
+                previous, refinements = inside, refinements + 1
+            else:
+                break
+            if end > size:
+                _append(
+                    hessian, factor, order, ridge, size, end, l2, lambda_, work[_ROWS:], arguments, scalars
+                )
+            size = end = _walk(factor, order, ridge, end, coef, lambda_, l1, lower, upper, member, work)
+
+            # gradient += H moved, by whichever rows are fewer; on F it follows from the system just solved.
+            if 2 * size <= count:
+                _add_rows(hessian, count, moved, integers[2], gradient)
+                continue
+            for i in range(size):
+                gradient[order[i]] += residual[order[i]] - ridge[i] * moved[order[i]]
+            for j in range(count):
+                if not member[j]:
+                    total = 0.0
+                    for k in range(uint64(count)):
+                        total += hessian[uint64(j), k] * moved[k]
+                    gradient[j] += total
+    return size

@@ -1,0 +1,39 @@
+"""The interface of the inner solvers, which see a quadratic and never a family."""
+
+from dataclasses import dataclass
+
+from shrinkage._support.arrays import Array
+from shrinkage.penalties.terms import Terms
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The user's options for the solver."""
+
+    tol: float = 1e-4
+    max_iter: int | None = None
+    solver: str = "auto"
+
+
+class InnerSolver:
+    """Minimises `g'(b - b0) + (b - b0)' H (b - b0) / 2 + penalty(b)` on a working set, for one Hessian H."""
+
+    # Whether a solution to rounding error costs hardly more than a rough one.
+    exact = False
+    # False once its iterations have run out, which is a sign of ill-conditioning.
+    settled = True
+
+    def solve(
+        self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool
+    ) -> None:
+        """Solve for each lambda, in place, until `terms.violation` is within its tolerance.
+
+        Row i of `coefs` is b0 and row i of `gradients` is g. They become the solution and the gradient of the
+        quadratic there. With `chain`, all rows hold one b0 and one g, and each lambda should start from the
+        solution of the one before. A solver may give up early: the caller certifies, and calls again.
+        """
+        raise NotImplementedError
+
+    def extend(self, hessian: Array, kept: Array) -> bool:
+        """Adopt a Hessian whose leading block is the `kept` part of the present one, if that saves work."""
+        return False

@@ -1,0 +1,117 @@
+"""The inner solver for groups, SCAD and MCP: block descent on the Hessian, finished by Newton's method."""
+
+import numpy as np
+import scipy.sparse
+
+from shrinkage._support.arrays import Array
+from shrinkage._support.threads import check_cancelled
+from shrinkage.penalties.groups import GroupTerms
+from shrinkage.penalties.terms import Terms
+from shrinkage.solvers.inner import block_kernels
+from shrinkage.solvers.inner.base import InnerSolver
+from shrinkage.solvers.inner.block_kernels import Quadratic
+from shrinkage.solvers.inner.descent import ColumnDescent
+
+_MOST_ITERATIONS = 5000
+_LARGEST_FACTOR = 4000
+# Sweeps that Anderson extrapolation remembers.
+_DEPTH = 8
+
+
+def pack(terms: GroupTerms, curvature: Array) -> Array:
+    """The terms as the rows that the kernels read."""
+    rows = terms.within * terms.l1, terms.l2, terms.lower, terms.upper, terms.units, terms.weights, curvature
+    return np.stack(rows)
+
+
+class BlockDescent(InnerSolver):
+    """Serves any terms, and a Hessian that several responses share. Without `newton` it is plain descent."""
+
+    def __init__(
+        self, model: Array | ColumnDescent, terms: Terms, newton: bool, max_iter: int | None
+    ) -> None:
+        grouped, count = GroupTerms.of(terms), len(terms.l1)
+        self.order: Array | slice = slice(None)
+        if isinstance(model, ColumnDescent):
+            self.model, curvature = _from_columns(model, grouped)
+        else:
+            if count > len(model):  # the kernels keep each response's coordinates together
+                self.order = np.arange(count).reshape(len(model), -1).T.ravel()
+                grouped = grouped.take(self.order)
+            self.model, curvature = _from_hessian(model, grouped)
+        self.members, self.starts = (values.astype(np.uint64) for values in grouped.layout)
+        self.penalty = pack(grouped, np.maximum(curvature, 1e-14 * curvature.mean() + 1e-200))
+        taper = grouped.taper
+        self.taper = np.zeros(3) if taper is None else np.array([taper.knee, taper.gamma, taper.concavity])
+        self.most = max_iter or _MOST_ITERATIONS
+        self.largest = min(count, _LARGEST_FACTOR) if newton else -1
+        self.exact = newton and count <= 64
+        # The kernel allocates nothing: these are its arguments from `memory` on.
+        self.scratch = (
+            np.zeros(5, dtype=np.int64),
+            np.zeros((_DEPTH + 1, 3, count)),
+            np.empty((2, _DEPTH, _DEPTH + 1)),
+            np.empty(self.largest**2),
+            np.empty((5, count)),
+            np.empty((3, count), dtype=np.uint64),
+            np.empty(len(self.starts) - 1, dtype=np.bool_),
+            np.empty(3, dtype=np.int32),
+        )
+
+    def solve(
+        self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool
+    ) -> None:
+        points = np.empty((len(coefs), 2, coefs.shape[1]))
+        points[:, 0], points[:, 1] = coefs[:, self.order], gradients[:, self.order]
+        done, lambdas, tolerances = 0, np.array(lambdas), np.array(tolerances)
+        while done < len(lambdas):
+            check_cancelled()
+            done = block_kernels.descend(
+                self.model, self.penalty, self.members, self.starts, self.taper,
+                points, lambdas, tolerances, chain, done, self.most, self.largest, *self.scratch,
+            )  # fmt: skip
+        coefs[:, self.order], gradients[:, self.order] = points[:, 0], points[:, 1]
+
+
+def _quadratic(
+    hessian: Array, outputs: int, starts: Array, rows: Array, values: Array, height: int
+) -> Quadratic:
+    queues = np.zeros((outputs, 5), dtype=np.uint64), np.zeros((outputs, 4))
+    columns = np.array(starts, dtype=np.uint64), np.array(rows, dtype=np.uint32), values, np.zeros(height)
+    return Quadratic(np.ascontiguousarray(hessian), *queues, *columns)
+
+
+def _from_hessian(hessian: Array, terms: GroupTerms) -> tuple[Quadratic, Array]:
+    """The kernels' model, and a diagonal that lies above each group's block of H: its absolute row sums."""
+    members, starts = terms.layout
+    outputs, rows = np.divmod(members, len(hessian))
+    sizes, sums = np.diff(starts), np.empty(len(members))
+    for size in np.flatnonzero(np.bincount(sizes)):
+        places = starts[:-1][sizes == size, None] + np.arange(size)
+        own, output = rows[places], outputs[places]
+        blocks = np.abs(hessian[own[:, :, None], own[:, None]]) * (output[:, :, None] == output[:, None])
+        sums[members[places]] = blocks.sum(axis=2)
+    return _quadratic(hessian, len(members) // len(hessian), (), (), np.empty((2, 0)), 0), sums
+
+
+def _from_columns(descent: ColumnDescent, terms: GroupTerms) -> tuple[Quadratic, Array]:
+    """The same from the weighted columns V of each output: `H = V'V - means means' + tilt tilt'`."""
+    blocks, signs, coordinates = [], [], []
+    for output in descent.outputs:
+        weighted = output.x.multiply(np.sqrt(output.weights)[:, None]).multiply(output.scales)
+        block = scipy.sparse.vstack([weighted, scipy.sparse.coo_array(np.stack([output.means, output.tilt]))])
+        if len(output.intercept):
+            level = scipy.sparse.coo_array(([1.0], ([block.shape[0] - 1], [0])))
+            block = scipy.sparse.hstack([block, level])
+        blocks.append(block * np.sqrt(output.total))
+        signs += [np.ones(len(output.weights)), np.array([-1.0, 1.0])]
+        coordinates += [output.slopes, output.intercept]
+    matrix = scipy.sparse.block_diag(blocks, format="csc")[:, np.argsort(np.concatenate(coordinates))]
+    sign, sizes = np.concatenate(signs)[matrix.indices], np.abs(matrix.data)
+    owners = np.repeat(np.arange(matrix.shape[1]), np.diff(matrix.indptr))
+    cells = np.unique(terms.group_of[owners] * matrix.shape[0] + matrix.indices, return_inverse=True)[1]
+    # The means lower H, but can be counted only where they couple a coordinate to no other of its group.
+    counted = (sign > 0) | (np.bincount(cells)[cells] == 1)
+    sums = np.bincount(owners, counted * sign * sizes * np.bincount(cells, sizes)[cells], matrix.shape[1])
+    values = np.stack([matrix.data, sign * matrix.data])
+    return _quadratic(np.empty((0, 0)), 1, matrix.indptr, matrix.indices, values, matrix.shape[0]), sums

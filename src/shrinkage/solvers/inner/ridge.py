@@ -1,0 +1,161 @@
+"""The inner solver for a quadratic penalty: one decomposition serves every lambda."""
+
+import numpy as np
+import scipy.linalg
+
+from shrinkage._support.arrays import Array
+from shrinkage._support.lazy import lazy
+from shrinkage.penalties.terms import Terms
+from shrinkage.solvers.inner.base import InnerSolver
+
+# Eigenvalues below this share of the largest are rounding error.
+_RANK_CUTOFF = 1e-14
+# An eigendecomposition costs about as much as this many Cholesky factors.
+_FEW = 30
+# A factor serves the lambdas down to its own divided by this; their error at least halves in each iteration.
+_SHARED = 2.0
+_KEPT_NUMBERS = 3e7
+
+
+def eigen(matrix: Array) -> tuple[Array, Array]:
+    """Eigenvalues and eigenvectors, with 0 for the eigenvalues that are rounding error."""
+    values, vectors = np.linalg.eigh(matrix)
+    return _without_rounding(values), vectors
+
+
+def _without_rounding(values: Array) -> Array:
+    return np.where(values > _RANK_CUTOFF * np.sqrt(len(values)) * values.max(initial=0), values, 0.0)
+
+
+def _reciprocal(values: Array) -> Array:
+    return np.divide(1, values, out=np.zeros_like(values), where=values > 0)
+
+
+class RidgeSolver(InnerSolver):
+    """Solves `(H + lambda diag(l2)) step = -slope`; at lambda 0, for the solution of least norm.
+
+    Several Gaussian responses share H, and are right-hand sides of the same system.
+    """
+
+    exact = True
+
+    def __init__(self, hessian: Array, terms: Terms) -> None:
+        self.hessian = hessian
+        self.outputs = len(terms.l2) // len(hessian) if len(hessian) else 1
+        self.l2 = terms.l2[:: self.outputs]
+        self.metric = terms.metric[:: self.outputs]
+        self.penalized = self.l2 > 0
+        self.factors: dict[float, Array] = {}
+
+    def solve(
+        self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool
+    ) -> None:
+        if not coefs.size:
+            return
+
+        # One row per lambda and output.
+        def rows(flat: Array) -> Array:
+            return flat.reshape(len(flat), -1, self.outputs).transpose(0, 2, 1).reshape(-1, len(self.l2))
+
+        def flat(rows: Array) -> Array:
+            return rows.reshape(len(coefs), self.outputs, -1).transpose(0, 2, 1).reshape(coefs.shape)
+
+        starts, strengths = rows(coefs), np.repeat(lambdas, self.outputs)[:, None]
+        slopes = rows(gradients) + strengths * self.l2 * starts
+        weights = self.l2[self.penalized]
+        if not len(weights) or not lambdas.any():
+            steps = self._least_norm(starts, slopes)
+        elif len(lambdas) > _FEW and weights.max() < 1e6 * weights.min():
+            steps = self._by_spectrum(slopes, strengths)
+        else:  # few lambdas, or scales so uneven that the small eigenvalues would be lost
+            steps = self._by_cholesky(slopes, strengths[:, 0], np.repeat(tolerances, self.outputs))
+        coefs += flat(steps)
+        gradients += flat(steps @ self.hessian)
+
+    def _eliminate(self) -> tuple[Array, Array, Array]:
+        """For the unpenalised U and the rest P: H_UU^+, H_UU^+ H_UP, and the Schur complement relative to l2."""
+        kept, free = np.flatnonzero(self.penalized), np.flatnonzero(~self.penalized)
+        values, vectors = eigen(self.hessian[np.ix_(free, free)])
+        inverse = (vectors * _reciprocal(values)) @ vectors.T
+        across = self.hessian[np.ix_(free, kept)]
+        regression = inverse @ across
+        root = self.l2[kept] ** -0.5
+        reduced = self.hessian.take(kept, axis=0).take(kept, axis=1) - across.T @ regression
+        return inverse, regression, reduced * root * root[:, None]
+
+    def eigenvalues(self) -> Array:
+        """The lambdas at which each principal component is halved; 0 for the undetermined ones."""
+        return _without_rounding(np.linalg.eigvalsh(self._eliminate()[2]))
+
+    @lazy
+    def spectrum(self) -> tuple[Array, Array, Array, Array]:
+        """The elimination of the unpenalised coordinates, and the eigenpairs of what remains."""
+        inverse, regression, reduced = self._eliminate()
+        values, vectors = eigen(reduced)
+        return inverse, regression, values, vectors * self.l2[self.penalized, None] ** -0.5
+
+    def _by_spectrum(self, slopes: Array, strengths: Array) -> Array:
+        inverse, regression, values, vectors = self.spectrum
+        free = slopes[:, ~self.penalized]
+        kept = (
+            -(((slopes[:, self.penalized] - free @ regression) @ vectors) / (values + strengths)) @ vectors.T
+        )
+        steps = np.empty_like(slopes)
+        steps[:, self.penalized], steps[:, ~self.penalized] = kept, -(free @ inverse) - kept @ regression.T
+        return steps
+
+    def _by_cholesky(self, slopes: Array, strengths: Array, tolerances: Array) -> Array:
+        """Neighbouring lambdas share a factor, and iterate away the difference in their ridges."""
+        steps, waiting = np.zeros_like(slopes), np.ones(len(slopes), dtype=bool)
+        while waiting.any():
+            top = strengths[waiting].max()
+            shared = next((known for known in self.factors if top <= known <= _SHARED * top), top)
+            rows = np.flatnonzero(waiting & (strengths * _SHARED >= shared))
+            waiting[rows] = False
+            factor, residuals = self.factor(shared), -slopes[rows]
+            for _ in range(40):
+                change = scipy.linalg.lapack.dpotrs(factor, residuals.T, lower=True)[0].T
+                steps[rows] += change
+                residuals = (shared - strengths[rows, None]) * self.l2 * change
+                if (np.abs(residuals).max(axis=1) <= tolerances[rows]).all():
+                    break
+        return steps
+
+    def factor(self, lambda_: float) -> Array:
+        """An array whose lower triangle is the Cholesky factor of `H + lambda diag(l2)`."""
+        if lambda_ not in self.factors:
+            if len(self.factors) * self.hessian.size > _KEPT_NUMBERS:
+                self.factors.clear()
+            diagonal = np.abs(self.hessian.diagonal())
+            for floor in 10.0 ** np.arange(-13, 3, 2):
+                matrix = self.hessian.copy()
+                matrix.flat[:: len(matrix) + 1] += lambda_ * self.l2 + floor * (
+                    diagonal + 1e-3 * diagonal.mean()
+                )
+                self.factors[lambda_], failed = scipy.linalg.lapack.dpotrf(matrix.T, True, False, True)
+                if not failed:
+                    break
+        return self.factors[lambda_]
+
+    @lazy
+    def _unpenalized_spectrum(self) -> tuple[Array, Array]:
+        return eigen(self.hessian)
+
+    @lazy
+    def _full_rank_factor(self) -> Array | None:
+        factor, failed = scipy.linalg.lapack.dpotrf(self.hessian.T, lower=True, clean=False)
+        norm = np.abs(self.hessian).sum(axis=1).max()
+        return None if failed or scipy.linalg.lapack.dpocon(factor, norm, uplo="L")[0] < 1e-11 else factor
+
+    def _least_norm(self, starts: Array, slopes: Array) -> Array:
+        if self._full_rank_factor is not None:
+            return scipy.linalg.lapack.dpotrs(self._full_rank_factor, -slopes.T, lower=True)[0].T
+        values, vectors = self._unpenalized_spectrum
+        steps = -((slopes @ vectors) * _reciprocal(values)) @ vectors.T
+        null = vectors[:, values == 0]
+        if null.size:
+            # The intercept has no weight in the norm, but a little keeps this problem well posed.
+            root = np.sqrt(np.maximum(self.metric, 1e-12 * self.metric[self.metric > 0].min(initial=1.0)))
+            excess = np.linalg.lstsq(null * root[:, None], ((starts + steps) * root).T)[0]
+            steps -= (null @ excess).T
+        return steps

@@ -1,0 +1,67 @@
+"""The null model: the intercept and the unpenalised columns. Every path starts there."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shrinkage._support.arrays import Array
+from shrinkage.penalties.terms import Terms
+from shrinkage.solvers.certificate import Yardstick, diverges
+from shrinkage.solvers.inner.base import Settings
+from shrinkage.solvers.objective import Objective
+from shrinkage.solvers.path.newton import Batch, converge
+from shrinkage.solvers.path.working_set import WorkingSet
+from shrinkage.solvers.solution import Solution
+
+
+@dataclass(frozen=True, eq=False)
+class Null:
+    """The null model and what follows from its gradient."""
+
+    solution: Solution  # at the smallest lambda for which it is the solution; infinite for ridge
+    gradient: Array
+    start: Solution  # the intercept alone, from the family's guess
+    lambda_max: float  # below which the first coordinate with a threshold enters
+    yardstick: Yardstick
+
+
+def fit_null(objective: Objective, terms: Terms, l1_ratio: float) -> Null:
+    """Fit the null model to rounding error, since the top of the grid depends on it."""
+    family = objective.family
+    coordinates = terms.unpenalized.nonzero()[0]
+    coefs = np.zeros((1, len(coordinates)))
+    intercepts = family.start(objective.target_means)
+    if objective.intercept:
+        coefs[0, -family.n_outputs :] = intercepts
+    nuisance = np.array([family.start_nuisance(objective.target_means, objective.target_deviations)])
+    restricted = objective.restrict(coordinates)
+    found = restricted.evaluate(coefs, nuisance, full=True)
+    zero, finite = np.zeros(1), np.ones(1, dtype=bool)
+    start = Solution(zero, coordinates, coefs.copy(), nuisance.copy(), found.losses.copy(), zero, finite)
+
+    target, own = 2e-13 * objective.residual_size, found.gradients.take(coordinates, axis=1)
+    violation, has_slopes = np.abs(own).max(axis=1, initial=0), len(restricted.columns) > 0
+    if has_slopes or found.nuisance_sums is not None or violation[0] > target:
+        working = WorkingSet(restricted, terms.without_penalty(), Settings(tol=1e-8), coordinates)
+        working.precise = True
+        targets = np.array([target or 1.0])
+        batch = Batch(zero, targets, coefs, nuisance, found.losses, own, found.nuisance_sums, np.zeros(1))
+        converge(working, batch)
+        found, violation = restricted.evaluate(coefs, nuisance, full=True), batch.violations
+        if has_slopes:
+            free = working.terms.unrestrained(coefs[0], 0.0)
+            finite = np.array([not diverges(restricted, coefs[0], nuisance[0], free, start.coefs[0])])
+
+    gradient, penalized = found.gradients[0], terms.movable & ~terms.unpenalized
+    largest = float(np.abs(gradient).max())
+    if largest <= 1e-11 * objective.residual_size or not penalized.any():
+        largest, gradient = 0.0, np.zeros_like(gradient)
+    lambda_max = float(terms.entry(gradient[None]).max())
+    factors = terms.l1[terms.l1 > 0]
+    factors.sort()
+    typical = min(1.0, factors[len(factors) // 2] / l1_ratio) if len(factors) else 1.0
+    yardstick = Yardstick(largest, l1_ratio, typical)
+    top = np.array([np.inf if largest and (penalized & terms.smooth).any() else lambda_max])
+    kkt = violation / (largest or objective.residual_size or 1.0)
+    solution = Solution(top, coordinates, coefs, nuisance, found.losses, kkt, finite)
+    return Null(solution, gradient, start, lambda_max, yardstick)

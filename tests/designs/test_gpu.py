@@ -1,0 +1,78 @@
+"""What is particular to the GPU. Each test runs on a stand-in for CuPy, and on a GPU if there is one."""
+
+import sys
+from types import SimpleNamespace
+
+import mock_cupy
+import numpy as np
+import pytest
+import scipy.sparse
+from storage_samples import QUICK, ROWS, assert_same_path, assert_same_validation, sample
+
+import shrinkage as sh
+from shrinkage.designs import gpu
+
+
+def test_a_host_array_is_uploaded_on_request(card):
+    X, y = sample("poisson")
+    card(X, y=y)
+    assert_same_path(sh.fit(X, y, "poisson", device="cuda", **QUICK), sh.fit(X, y, "poisson", **QUICK))
+
+
+def test_the_response_may_be_on_the_card_and_the_fit_on_the_host(card):
+    X, y = sample()
+    on_card, expected = (card(X, y=y)["X"], card(y[:, None], y=y)["X"][:, 0]), sh.fit(X, y, **QUICK)
+    assert_same_path(sh.fit(*on_card, **QUICK), expected)
+    np.testing.assert_array_equal(sh.fit(*on_card, device="cpu", **QUICK).coefs, expected.coefs)
+
+
+def test_rows_in_several_blocks_and_a_splitter(card, monkeypatch):
+    from sklearn.model_selection import ShuffleSplit
+
+    monkeypatch.setattr(gpu, "_BLOCK_CELLS", 3000)
+    X, y = sample("binomial")
+    options = {"family": "binomial", "folds": ShuffleSplit(2, test_size=0.4, random_state=0), **QUICK}
+    for metric in ("misclassification", "brier"):
+        result = sh.cross_validate(**card(X, y=y), metric=metric, **options)
+        assert_same_validation(result, sh.cross_validate(X, y, metric=metric, **options))
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "multinomial"])
+def test_nothing_of_length_n_comes_back(family, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", mock_cupy)
+    monkeypatch.setattr(mock_cupy, "downloads", [])
+    X, y = sample(family)
+    sh.cross_validate(mock_cupy.asarray(X), y, family=family, folds=3, **QUICK)
+    assert 0 < max(max(shape, default=1) for shape in mock_cupy.downloads) < ROWS // 10
+
+
+def test_what_the_card_cannot_do_is_refused(card):
+    X, y = sample("gamma")
+    card(X, y=y)
+    for arguments in (
+        {"X": scipy.sparse.csr_array(X)},
+        {"missing": "impute"},
+        {"y": sh.Survival(y, y > 1), "family": "cox"},
+    ):
+        with pytest.raises(sh.InputError, match="cannot be fitted on the GPU"):
+            sh.fit(**{"X": X, "y": y} | arguments, device="cuda")
+
+
+def no_driver():
+    raise RuntimeError("cudaErrorInsufficientDriver")
+
+
+@pytest.mark.parametrize(
+    ("cupy", "message"),
+    [
+        (None, r"needs CuPy and an NVIDIA GPU\. Install shrinkage\[gpu\]"),
+        (
+            SimpleNamespace(cuda=SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=no_driver))),
+            "no usable GPU",
+        ),
+    ],
+)
+def test_without_a_gpu_the_request_is_a_clear_error(cupy, message, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    with pytest.raises(sh.InputError, match=message):
+        sh.fit(*sample(), device="cuda")

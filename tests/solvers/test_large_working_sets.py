@@ -1,0 +1,65 @@
+"""Problems large enough for the routes that small ones never take, judged by the referee."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import shrinkage as sh
+from benchmarks.race.cases import Case, simulate
+from benchmarks.referee import kkt
+from shrinkage.solvers.inner.descent import ColumnDescent
+
+
+@pytest.fixture
+def descents(monkeypatch):
+    calls, solve = [], ColumnDescent.solve
+    monkeypatch.setattr(ColumnDescent, "solve", lambda *arguments: calls.append(solve(*arguments)))
+    return calls
+
+
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("gaussian", {}),
+        ("gaussian", {"l1_ratio": 0.0}),
+        ("gaussian", {"l1_ratio": 0.5, "lower": -0.01, "upper": 0.02}),
+        ("binomial", {}),
+        ("poisson", {"l1_ratio": 0.5}),
+        ("multinomial", {}),
+    ],
+)
+def test_descent_on_sparse_columns(family, options, descents):
+    X, y = simulate(
+        Case("", 1200, 2500, family=family, columns="sparse", responses=1 + 2 * (family[0] == "m"))
+    )
+    weights, options = np.random.default_rng(0).integers(3, size=1200), {"l1_ratio": 1.0} | options
+    lambdas = np.geomspace(0.05, 0.004, 20)
+    path = sh.fit(X, y, family, sh.penalties.ElasticNet(**options), lambdas, weights=weights, solver="auto")
+    assert descents or options["l1_ratio"] == 0  # wide ridge is solved in the row space
+    assert kkt(X, y, path, family, weights=weights, **options).max() <= 1e-4
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "cox"])
+@pytest.mark.parametrize("shape", [(6000, 90), (150, 3000)])
+def test_chunks_and_threads_change_nothing(family, shape):
+    X, y = simulate(Case("", *shape, family=family))
+    X += np.where(np.arange(shape[1]) % 7, 0, 1e5)
+    response, plain = (sh.Survival(*y.T), tuple(y.T)) if family == "cox" else (y, y)
+    one, two = (sh.fit(X, response, family, n_lambdas=30, threads=threads, tol=1e-6) for threads in (1, 2))
+    assert kkt(X, plain, two, family).max() <= 1e-4
+    assert_allclose(two.coefs, one.coefs, atol=1e-5)
+
+
+def test_single_precision_rows_are_summed_in_double():
+    X, y = simulate(Case("", 30_000, 40))
+    X = (X + 50).astype(np.float32)
+    assert_allclose(sh.fit(X, y).coefs, sh.fit(X.astype(np.float64), y).coefs, atol=1e-11)
+
+
+def test_a_cox_path_stops_before_it_orders_the_events():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 30))
+    y = np.argsort(np.argsort(X[:, :5].sum(axis=1) + 0.2 * rng.normal(size=60))) + 1.0, np.ones(60)
+    path = sh.fit(X, sh.Survival(*y), "cox")
+    assert "diverging" in path.stop_reason
+    assert kkt(X, y, path, "cox").max() <= 1e-4
