@@ -127,6 +127,7 @@ class Likelihood:
             "By default it follows from the target, and is stated.",
         ),
     ] = None
+    positive: Annotated[Text, _model("LABEL", "binomial: the class whose probability is modelled.")] = None
     theta: Annotated[Real, _model("X", "negative_binomial: fix theta instead of estimating it.")] = None
     power: Annotated[Real, _model("X", "tweedie: the variance power (default 1.5).")] = None
     ties: Annotated[Text, _model("RULE", "cox: efron (default) or breslow.")] = None
