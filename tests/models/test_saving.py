@@ -1,6 +1,7 @@
 import copy
 import json
 import pickle
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -143,6 +144,24 @@ def test_intervals_and_grids_of_format_1_still_open():
     assert_allclose(model.predict_interval(np.eye(2), 0.8), expected, rtol=1e-13)
 
 
+def test_format_1_predicts_as_it_did_where_a_new_fit_would_not():
+    expected = json.loads((FORMAT_1 / "expected_changed.json").read_text())
+    new, times = pd.DataFrame(expected.pop("rows")), expected.pop("times")
+    curves = sh.load(FORMAT_1 / "cox_year.json").survival(new, times, unseen="ignore")
+    assert_allclose(curves, expected.pop("survival"), rtol=1e-13)
+    for name, values in expected.items():
+        model = sh.load(FORMAT_1 / f"{name}.json")
+        predict = partial(model.predict_interval, level=0.8) if "weighted" in name else model.predict
+        assert_allclose(predict(new, unseen="ignore"), values, rtol=1e-13, err_msg=name)
+
+
+@pytest.mark.parametrize("name", [None, 3, b"model.json"])
+def test_saving_and_loading_need_a_file_name(name):
+    for action in (sh.load, fitted().save):
+        with pytest.raises(sh.InputError, match="needs a file name"):
+            action(name)
+
+
 def test_a_file_that_another_tool_reformatted_opens(tmp_path):
     document = json.loads((FORMAT_1 / "cox.json").read_text())
     (tmp_path / "model.json").write_text(json.dumps(document, indent=4, sort_keys=True), encoding="utf-8-sig")
@@ -154,7 +173,7 @@ def test_a_file_that_another_tool_reformatted_opens(tmp_path):
     [
         (lambda text: text[: len(text) // 2], "damaged"),
         (lambda text: text.replace('"lambda_": 0.01', '"lambda_": 0.02'), "checksum"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "newer release"),
+        (lambda text: text.replace('"format": 1', '"format": 3'), "newer release"),
         (lambda text: "[1, 2]", "not a saved model"),
         (lambda text: "[" * 100_000, "not a saved model"),
     ],

@@ -1,7 +1,7 @@
 """Models as small, versioned JSON files. Nothing in a file is ever run, and it holds no training rows.
 
-Every later release must open format 1. The settings of a family or penalty are stored under the names of
-its fields, so a field may be added, with a default, but never renamed.
+Every release opens all earlier formats. Settings are stored under the names of their fields, so a field is
+never renamed, and a new one has a default under which an older model predicts as it did.
 """
 
 import dataclasses
@@ -30,7 +30,7 @@ from shrinkage.problem.description import Training
 from shrinkage.problem.fields import Grid
 from shrinkage.tables.schema import Schema
 
-FORMAT = 1
+FORMAT = 2
 MOST_BYTES = 2**30
 
 _KIND = "shrinkage model"
@@ -39,6 +39,7 @@ _REGISTRIES: dict[str, Any] = {"family": FAMILIES, "penalty": PENALTIES}
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
     """Write `model` to `path`, whole or not at all."""
+    _require_name(path)
     body = _describe(model)
     document = {
         "kind": _KIND,
@@ -62,16 +63,17 @@ def load(path: str | os.PathLike[str]) -> Model:
     InputError
         If the file is missing, damaged, not a model, or from a newer release.
     """
+    _require_name(path)
     document = _read(path)
     version = document.pop("format", None)
     if isinstance(version, int) and version > FORMAT:
         raise InputError(
-            f"'{path}' is a model of format {version}, from a newer release; this one reads format "
-            f"{FORMAT}. Upgrade shrinkage."
+            f"'{path}' is a model of format {version}, from a newer release; this one reads formats up "
+            f"to {FORMAT}. Upgrade shrinkage."
         )
     try:
         checksum, writer = document.pop("checksum"), document.pop("written_by")
-        _expect(version == FORMAT, "its format is unknown")
+        _expect(version in range(1, FORMAT + 1), "its format is unknown")
         _expect(checksum == _checksum(document), "its content does not match its checksum")
         return _rebuild(document)
     except _Unknown as error:
@@ -86,6 +88,11 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 class _Unknown(Exception):
     """An intact file names something that a later release added."""
+
+
+def _require_name(path: Any) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"A saved model needs a file name, such as 'model.json', not {type(path).__name__}.")
 
 
 def _read(path: str | os.PathLike[str]) -> dict[str, Any]:
