@@ -1,7 +1,9 @@
 """One view of pandas, polars and pyarrow tables: columns by name, and numbers in bulk."""
 
+import re
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,9 +11,17 @@ import pyarrow as pa
 
 from shrinkage.errors import InputError
 from shrinkage.tables.names import folded, quoted, unknown
+from shrinkage.tables.remarks import Remarks
 from shrinkage.tables.text import as_label
 
 _NUMBER_IDS = {pa.from_numpy_dtype(np.dtype(code)).id for code in np.typecodes["AllInteger"] + "efd"}
+# What pandas, polars and R call the labels of the rows when they write them as a column, or read them back.
+_LABEL_NAME = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1|__index_level_\d+__|(?i:row[._ ]?(names?|labels?))")
+# These names may also belong to a measurement, so the values must agree.
+COUNTER_NAME = re.compile(
+    r"X|V1|#|level_0|(?i:(row|obs|observation|record|case|sample|subject|patient|serial|s[lr]?(?=.))?"
+    r"[._ ]{0,2}(id|no\.?|nr\.?|number|index|idx)?)"
+)
 
 
 def is_number_type(kind: pa.DataType) -> bool:
@@ -36,6 +46,34 @@ class Frame:
         self._positions = {name: position for position, name in enumerate(self.names)}
         self._repeated = {name for i, name in enumerate(self.names) if self._positions[name] != i}
         self.number_names = {name for name, flag in zip(self.names, is_number, strict=True) if flag}
+
+    @cached_property
+    def remarks(self) -> Remarks:
+        """What was noticed when the table was read from a file."""
+        return Remarks() if self.is_pandas else Remarks.of(self._native.schema)
+
+    @cached_property
+    def row_labels(self) -> set[str]:
+        """The columns that name or count the rows, and so are no predictors unless the user asks for them."""
+        labels = {*self.remarks.labels, *filter(_LABEL_NAME.fullmatch, self.names)}
+        if not self.is_pandas:
+            index = (self._native.schema.pandas_metadata or {}).get("index_columns", ())
+            labels.update(name for name in index if isinstance(name, str))
+        if len(self.names) > 2:  # beside the response alone, X = 1, 2, 3, ... is surely the predictor
+            labels.update(filter(self._is_counter, filter(COUNTER_NAME.fullmatch, self.names)))
+        return (labels & self._positions.keys()) - set(self.remarks.numeric)
+
+    def _is_counter(self, name: str) -> bool:
+        if self.n_rows < 10 or name not in self.number_names or name in self._repeated:
+            return False
+        values = np.sort(self.block([name])[:, 0])
+        distinct = np.isfinite(values).all() and (values == values.round()).all() and np.diff(values).all()
+        counts = values[0] in (0, 1) and values[-1] < 2 * self.n_rows
+        return bool(distinct and (counts or name.lower().endswith("id")))
+
+    def refuse_doubts(self, names: Iterable[str]) -> None:
+        """Refuse to use as numbers those of these columns that, in a file, seemed to hold codes."""
+        self.remarks.refuse(names)
 
     def find(self, name: str, taken: Container[str] = ()) -> str | None:
         """The column called `name`, or else the only one not `taken` that differs in case or spacing."""
@@ -133,4 +171,6 @@ def _unwrap(table: Any) -> tuple[Any, bool]:
             f"Columns are matched by name, but a {type(table).__name__} has no column names. "
             "Give a pandas, polars or pyarrow table."
         )
-    return frame.to_arrow(), False
+    # Arrow has no integers of 128 bits, which polars gives for sums.
+    huge = [name for name, kind in frame.schema.items() if kind in (nw.Int128, nw.UInt128)]
+    return (frame.with_columns(nw.col(huge).cast(nw.Float64)) if huge else frame).to_arrow(), False

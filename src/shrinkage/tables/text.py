@@ -27,7 +27,8 @@ _QUANTITY = re.compile(
 )
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
-    r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d{4}|\d\d)|(?:19|20)\d\d-(?:0[1-9]|1[0-2])"
+    r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d{4}|\d\d)"
+    r"|(?:19|20)\d\d(?:[-/M](?:0[1-9]|1[0-2])|/[1-9])|(?:0?[1-9]|1[0-2])[-/](?:19|20)\d\d"
     rf"|(?:\d\d?\.?[- ]?)?{_MONTH}[- ]?(?:\d\d?,? )?\d{{2,4}})(?:[T ,]+\d\d?:\d\d.*)?",
     re.IGNORECASE,
 )
@@ -91,6 +92,11 @@ def looks_numeric(labels: Sequence[str], counts: Sequence[int]) -> bool:
         if _NUMBER["."].fullmatch(label) or _NUMBER[","].fullmatch(label)
     )
     return 2 * plain >= max(sum(counts), 1) or (quantities > 6 and 2 * quantities >= len(labels))
+
+
+def padded(labels: Iterable[str]) -> str | None:
+    """The first label that is written like a postal code, 01234. A month such as 01 is too short to count."""
+    return next((label for label in labels if len(label) > 2 and label[0] == "0" and label.isdecimal()), None)
 
 
 def looks_like_dates(labels: Sequence[str]) -> bool:
