@@ -24,6 +24,7 @@ from shrinkage.families import Family, as_family
 from shrinkage.families.cox import Survival
 from shrinkage.penalties import Penalty, as_penalty
 from shrinkage.problem import storage
+from shrinkage.problem.alignment import refuse_misaligned
 from shrinkage.problem.problem import Problem
 from shrinkage.solvers.inner.base import Settings
 from shrinkage.solvers.inner.choice import SOLVERS
@@ -101,8 +102,7 @@ def build_problem(
         **_target_roles(X, y),
     }
     roles = {role: storage.mapped(value) for role, value in roles.items() if value is not None}
-    if hasattr(X, "iloc") and not storage.is_lazy(X):
-        _refuse_misaligned(X, roles)
+    refuse_misaligned(X, y=y, weights=weights, offset=offset, exposure=exposure, **(extras or {}))
     encoding = {
         "drop": drop,
         "categorical": categorical,
@@ -175,19 +175,6 @@ def _by_name(penalty: Penalty, schema: "Schema") -> Penalty:
                 values[schema.features_of(name)] = value
             penalty = replace(penalty, **{option: values.tolist()})
     return penalty
-
-
-def _refuse_misaligned(table: Any, roles: dict[str, Any]) -> None:
-    """Rows are matched by position, which is surely not meant if pandas labels say otherwise."""
-    for role, values in roles.items():
-        reordered = (
-            hasattr(values, "iloc") and len(values) == len(table) and not values.index.equals(table.index)
-        )
-        if reordered and values.index.isin(table.index).all():
-            raise InputError(
-                f"The {role} has the table's row labels in another order. Align it with .loc[X.index], or "
-                "pass .to_numpy() to match rows by position."
-            )
 
 
 def refuse_response_as_predictor(X: Any, y: Any, predictors: Sequence[str]) -> None:
