@@ -175,6 +175,7 @@ def test_what_a_criterion_cannot_do_is_refused():
     assert cox.select("aic").converged
     for call, message in [
         (lambda: path.select("cp"), "`criterion`"),
+        (lambda: path.select("ebic", gama=0), "no option `gama`.*`gamma`"),
         (lambda: path.select("ebic", gamma=2), "`gamma`"),
         (lambda: path.select("aic", variance=0), "`variance`"),
         (lambda: path.relaxed(0).select("loo"), "flatter"),

@@ -30,6 +30,9 @@ DISPERSED = (Gaussian, Gamma, Tweedie)
 
 def select(path: Path, criterion: str = "bic", **options: Any) -> Model:
     """The model that minimises a criterion; see `criterion_values` for the options."""
+    for name in options:
+        if name not in (known := criterion_values.__kwdefaults__ or ()):
+            raise InputError(f"`select` has no option `{name}`; it takes `{'`, `'.join(known)}`.")
     values = criterion_values(path, criterion, **options)
     if values.min() == np.inf:
         raise InputError(
@@ -88,8 +91,12 @@ def _penalized_deviance(
     problem, family = path.require_problem("An information criterion"), path.family
     # Several Gaussian responses are that many observations per row, with one variance.
     cells = rows * (family.n_outputs if family.quadratic else 1)
-    freedom = degrees_of_freedom(path, intercept=True)
+    leverage = Leverage(path)
+    freedom = _freedom(path, leverage)
     if criterion == "gcv":
+        if leverage.interpolates and path.blend == 1 and rows == problem.moments.count:
+            deviance, spare = leverage.remainders()
+            return deviance * (cells / spare) ** 2
         # A sparse fit can reach zero deviance with a row or two to spare, where GCV would tend to 0.
         spare = np.where(
             freedom < (1 if problem.solver.terms.is_ridge else 0.8) * cells, cells - freedom, np.nan
@@ -126,14 +133,18 @@ def degrees_of_freedom(path: Path, intercept: bool = False) -> Array:
     For the lasso it is the number of non-zeros that are not at a bound. A ridge part or a group's norm lowers
     it. For SCAD, MCP, L0 and relaxed fits, the freedom spent on choosing the columns is not counted.
     """
-    family, problem = path.family, path.require_problem("Counting degrees of freedom")
+    problem = path.require_problem("Counting degrees of freedom")
     with single_threaded_blas():
-        freedom = Leverage(path).degrees_of_freedom()
-    intercepts = problem.intercept * (family.n_outputs - family.coupled)
-    if path.blend < 1:
-        refitted = np.count_nonzero(path.slopes, axis=(1, 2)) + intercepts
-        freedom = path.blend * freedom + (1 - path.blend) * refitted
-    return np.maximum(freedom - (0 if intercept else intercepts), 0)
+        return np.maximum(_freedom(path, Leverage(path)) - (0 if intercept else _intercepts(problem)), 0)
+
+
+def _freedom(path: Path, leverage: Leverage) -> Array:
+    refitted = np.count_nonzero(path.slopes, axis=(1, 2)) + _intercepts(path.require_problem("A criterion"))
+    return path.blend * leverage.degrees_of_freedom() + (1 - path.blend) * refitted
+
+
+def _intercepts(problem: Problem) -> int:
+    return problem.intercept * (problem.family.n_outputs - problem.family.coupled)
 
 
 def row_count(problem: Problem, frequency_weights: bool) -> float:

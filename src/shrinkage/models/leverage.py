@@ -25,6 +25,8 @@ from shrinkage.solvers.path.row_space import suits_row_space
 
 # Numbers held at once for a chunk of rows.
 _CELLS = 1 << 18
+# A row whose leverage is this near 1 determines a coefficient alone.
+_ALONE = 1e-10
 
 
 def inverse_root(matrix: Array) -> Array:
@@ -82,7 +84,7 @@ class Leverage:
         else:
             self.solution = path.solution(slice(None))
         self.objective, self.terms, self.null = solver.objective, solver.terms, solver.null.solution
-        self.family, self.lambdas = path.family, path.lambdas
+        self.family, self.lambdas, self.gradient = path.family, path.lambdas, solver.null.gradient
         self.coordinates = np.union1d(self.solution.coordinates, np.flatnonzero(self.terms.smooth))
         self.coefs = self.solution.on(self.coordinates)
 
@@ -125,7 +127,10 @@ class Leverage:
 
     @lazy
     def _spectrum(self) -> tuple[Array, Array]:
-        """For Gaussian ridge, V and D with (H + P)^-1 = V diag(D[l]) V' and V'HV = I, at every lambda."""
+        """For Gaussian ridge, V with V'HV = I, and the share S[l] of each component that lambda takes away.
+
+        (H + P)^-1 = V diag(1 - S[l]) V'. At lambda 0 the shares keep the ratios that they have just above it.
+        """
         ridge = RidgeSolver(self._shared_hessian, self.terms.take(self.coordinates))
         _, regression, values, vectors = ridge.spectrum
         vectors, values = vectors[:, values > 0] / np.sqrt(values[values > 0]), values[values > 0]
@@ -133,15 +138,32 @@ class Leverage:
         root = inverse_root(self._shared_hessian[np.ix_(free, free)])
         basis = np.zeros((len(kept), len(values) + root.shape[1]))
         basis[kept, : len(values)], basis[free] = vectors, np.hstack([-regression @ vectors, root])
-        shares = values / (values + self.lambdas[:, None])
-        return basis, np.hstack([shares, np.ones((len(shares), root.shape[1]))])
+        lambdas = np.maximum(self.lambdas, 1e-30 * values.min(initial=1.0))[:, None]
+        return basis, np.hstack([lambdas / (values + lambdas), np.zeros((len(lambdas), root.shape[1]))])
+
+    @lazy
+    def _components(self) -> Array:
+        """The response's coordinates in V less the null model's, as (outputs, components)."""
+        gradient = self.gradient[self.coordinates].reshape(-1, self.family.n_outputs)
+        return -gradient.T @ self._spectrum[0]
+
+    @property
+    def interpolates(self) -> bool:
+        """Whether this is Gaussian ridge whose columns can fit any response exactly."""
+        rows = self.objective.moments.count
+        return self._is_linear and len(self.coordinates) >= rows and self._spectrum[0].shape[1] >= rows
+
+    def remainders(self) -> tuple[Array, Array]:
+        """If it `interpolates`: the deviance and the degrees of freedom left, found without subtraction."""
+        taken = self._spectrum[1]
+        return taken**2 @ (self._components**2).sum(axis=0), taken.sum(axis=1) * self.family.n_outputs
 
     def degrees_of_freedom(self) -> Array:
         """The degrees of freedom of each fit, intercepts included."""
         if not len(self.coordinates):
             return np.zeros(len(self.lambdas))
         if self._is_linear:
-            return self._spectrum[1].sum(axis=1) * self.family.n_outputs
+            return (1 - self._spectrum[1]).sum(axis=1) * self.family.n_outputs
         grouped = isinstance(self.terms, GroupTerms) and self.terms.convex
         # One of a multinomial's intercepts is redundant.
         redundant = self.family.coupled and self.objective.intercept
@@ -168,28 +190,47 @@ class Leverage:
                     (slice(index, index + 1), step.response, step.moved) for step in self.steps(index)
                 )
             return
-        everything, reaches = self.objective.restrict(self.coordinates), self._linear_reaches()
+        everything, factors = self.objective.restrict(self.coordinates), self._factors()
+        spectrum = None if factors else self._spectrum
 
         def task(rows: slice, z: Array, response: Response) -> tuple[slice, Response, Array]:
-            reach = reaches(z.take(everything.places[:: everything.n_outputs], axis=1))
             eta = self._eta(everything, self.coefs, z, response)
-            return slice(None), response, self._step(eta, reach, rows, response, self.solution.nuisance)
+            z = z.take(everything.places[:: everything.n_outputs], axis=1)
+            if spectrum is None:
+                solved = (scipy.linalg.lapack.dtrtrs(factor, z.T, lower=True)[0] for factor in factors)
+                reach = np.array([(part**2).sum(axis=0) for part in solved])
+                return slice(None), response, self._step(eta, reach, rows, response, self.solution.nuisance)
+            return slice(None), response, self._spectral_step(eta, z @ spectrum[0], rows, response)
 
         yield from _over_chunks(task, everything, len(self.lambdas))
 
-    def _linear_reaches(self) -> Callable[[Array], Array]:
-        """For Gaussian ridge, the function from rows z to z'(H + P)^-1 z at every lambda."""
+    def _factors(self) -> list[Array]:
+        """For Gaussian ridge, a Cholesky factor of H + P at each lambda; none if the spectrum serves better."""
         size, rows = len(self._shared_hessian), self.objective.design.n_rows
-        # A factor per lambda, if that is cheaper than one eigendecomposition and is sure to be regular.
+        ridge = RidgeSolver(self._shared_hessian, self.terms.take(self.coordinates))
         cheaper = len(self.lambdas) * (1.5 * rows + size / 2) < 2 * rows + 15 * size
-        if cheaper and self.lambdas[-1] > 0 and not self.null.coordinates[: -self.family.n_outputs].size:
-            ridge = RidgeSolver(self._shared_hessian, self.terms.take(self.coordinates))
-            factors, solve = list(map(ridge.factor, self.lambdas)), scipy.linalg.lapack.dtrtrs
-            return lambda z: np.array(
-                [(solve(factor, z.T, lower=True)[0] ** 2).sum(axis=0) for factor in factors]
-            )
-        basis, shares = self._spectrum
-        return lambda z: shares @ ((z @ basis) ** 2).T
+        # The ridge must keep every leverage clear of 1.
+        regular = self.lambdas[-1] > 1e-7 * ridge.sizes.max(initial=0)
+        if cheaper and regular and not self.null.coordinates[: -self.family.n_outputs].size:
+            return list(map(ridge.factor, self.lambdas))
+        return []
+
+    def _spectral_step(self, eta: Array, scores: Array, rows: slice, response: Response) -> Array:
+        """The step of Gaussian ridge for rows whose coordinates in V are `scores`."""
+        taken, squares = self._spectrum[1], scores**2
+        moved = self._step(eta, (1 - taken) @ squares.T, rows, response, self.solution.nuisance)
+        # Least squares fits some rows exactly. Their residual and 1 - leverage both vanish with lambda,
+        # so each is summed from what lambda takes away.
+        shares = np.minimum(response.weights, self.most_weight) / self.objective.moments.weight
+        whole = (response.weights > 0) & (response.weights <= self.most_weight)
+        alone = np.flatnonzero(whole & (self.interpolates | (shares * squares.sum(axis=1) > 1 - _ALONE)))
+        # No lambda has a say in a row that the unpenalised columns fit exactly.
+        alone = alone[shares[alone] * (squares[alone] @ (taken[0] > 0)) > _ALONE]
+        residuals = (taken[:, None] * self._components) @ scores[alone].T
+        moved[:, :, alone] = (
+            response.y[:, alone] - residuals / (shares[alone] * (taken @ squares[alone].T))[:, None]
+        )
+        return moved
 
     def steps(self, index: int) -> Iterator[Step]:
         """The steps of all rows at one lambda, chunk by chunk."""
@@ -233,8 +274,8 @@ class Leverage:
         response = Response(response.y, np.minimum(response.weights, self.most_weight))
         residual = self.family.evaluate(eta, response, nuisance)[1]
         rest = 1 - reach * self.family.curvature(eta[0], response, nuisance[0])
-        moved = eta + reach * residual / np.maximum(rest, 1e-10)
-        return moved if rest.min() > 1e-10 else np.where(rest > 1e-10, moved, self._null_eta[:, :, rows])
+        moved = eta + reach * residual / np.maximum(rest, _ALONE)
+        return moved if rest.min() > _ALONE else np.where(rest > _ALONE, moved, self._null_eta[:, :, rows])
 
     def _joint_step(self, eta: Array, reach: Array, rows: slice, response: Response) -> Array:
         """The same with a matrix (rows, outputs, outputs) for each row."""
@@ -246,7 +287,7 @@ class Leverage:
             shares = self.family.mean(eta[0]).T
             curvature = shares[:, :, None] * (identity - shares[:, None])
         rest = identity - response.weights[:, None, None] * curvature @ reach
-        alone = np.linalg.svd(rest, compute_uv=False)[:, -1] < 1e-10
+        alone = np.linalg.svd(rest, compute_uv=False)[:, -1] < _ALONE
         rest[alone] = identity
         moved = eta + (reach @ np.linalg.solve(rest, residual[:, :, None]))[:, :, 0].T
         return np.where(alone, self._null_eta[:, :, rows], moved) if alone.any() else moved

@@ -15,6 +15,10 @@ _FEW = 30
 # A factor serves the lambdas down to its own divided by this; their error at least halves in each iteration.
 _SHARED = 2.0
 _KEPT_NUMBERS = 3e7
+# Where the columns' curvatures per unit of penalty differ by more, sums over columns lose the small ones.
+UNEVEN = 1e6
+# A ridge below this share of a column's curvature cannot keep rounding error out of the null space.
+_WEAK = 1e-9
 
 
 def eigen(matrix: Array) -> tuple[Array, Array]:
@@ -29,6 +33,23 @@ def _without_rounding(values: Array) -> Array:
 
 def _reciprocal(values: Array) -> Array:
     return np.divide(1, values, out=np.zeros_like(values), where=values > 0)
+
+
+def _graded_eigen(matrix: Array, sizes: Array) -> tuple[Array, Array]:
+    """The positive eigenvalues of A, whose diagonal is of the order of `sizes`, and V with V'AV diagonal.
+
+    With A = D R R' D and D^2 = diag(sizes), they are the squared singular values of D R. Jacobi's method
+    finds each of those to full relative accuracy, however uneven D is (Drmač and Veselić 2008).
+    """
+    scales = np.sqrt(sizes)[:, None]
+    values, vectors = eigen(matrix / scales / scales.T)
+    roots, vectors = np.sqrt(values[values > 0]), vectors[:, values > 0]
+    if not len(roots):
+        return roots, vectors
+    # The options ask for pivoting of rows and columns, and for the right singular vectors alone.
+    singular, _, right, work, *_ = scipy.linalg.lapack.dgejsv(scales * vectors * roots, joba=2, jobu=3)
+    singular *= work[0] / work[1]
+    return singular**2, (vectors / roots / scales) @ (right * singular)
 
 
 class RidgeSolver(InnerSolver):
@@ -46,6 +67,10 @@ class RidgeSolver(InnerSolver):
         self.metric = terms.metric[:: self.outputs]
         self.penalized = self.l2 > 0
         self.factors: dict[float, Array] = {}
+        self.spectra: dict[int, tuple[Array, Array]] = {}
+        # The lambda at which each penalised column's ridge equals its curvature.
+        self.sizes = np.maximum(hessian.diagonal()[self.penalized], 1e-30) / self.l2[self.penalized]
+        self.even = self.sizes.max(initial=0) < UNEVEN * self.sizes.min(initial=np.inf)
 
     def solve(
         self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool
@@ -62,13 +87,16 @@ class RidgeSolver(InnerSolver):
 
         starts, strengths = rows(coefs), np.repeat(lambdas, self.outputs)[:, None]
         slopes = rows(gradients) + strengths * self.l2 * starts
-        weights = self.l2[self.penalized]
-        if not len(weights) or not lambdas.any():
+        if not len(self.sizes) or not lambdas.any():
             steps = self._least_norm(starts, slopes)
-        elif len(lambdas) > _FEW and weights.max() < 1e6 * weights.min():
-            steps = self._by_spectrum(slopes, strengths)
-        else:  # few lambdas, or scales so uneven that the small eigenvalues would be lost
-            steps = self._by_cholesky(slopes, strengths[:, 0], np.repeat(tolerances, self.outputs))
+        else:
+            if len(lambdas) > _FEW and self.even:
+                steps = self._by_spectrum(slopes, strengths)
+            else:  # a Cholesky factor is as accurate in any units
+                steps = self._by_cholesky(slopes, strengths[:, 0], np.repeat(tolerances, self.outputs))
+            if lambdas.min() < _WEAK * self.sizes.max():
+                weak = lambdas.min() * self.l2 <= _WEAK * self.hessian.diagonal()
+                steps[:, weak] -= self._excess(starts + steps, weak, self.l2)
         coefs += flat(steps)
         gradients += flat(steps @ self.hessian)
 
@@ -85,21 +113,31 @@ class RidgeSolver(InnerSolver):
 
     def eigenvalues(self) -> Array:
         """The lambdas at which each principal component is halved; 0 for the undetermined ones."""
-        return _without_rounding(np.linalg.eigvalsh(self._eliminate()[2]))
+        reduced = self._eliminate()[2]
+        values = _without_rounding(np.linalg.eigvalsh(reduced))
+        return values if self._resolves(values) else _graded_eigen(reduced, self.sizes)[0]
+
+    def _resolves(self, values: Array) -> bool:
+        """Whether eigenvalues with an error relative to the largest are good enough."""
+        return self.even or values.min() > 1e-9 * values.max()
 
     @lazy
     def spectrum(self) -> tuple[Array, Array, Array, Array]:
-        """The elimination of the unpenalised coordinates, and the eigenpairs of what remains."""
+        """The elimination of the unpenalised coordinates, and the eigenpairs of what remains.
+
+        Unless the columns are `even`, the vectors serve for fitted values but not for coefficients.
+        """
         inverse, regression, reduced = self._eliminate()
         values, vectors = eigen(reduced)
+        if not self._resolves(values):
+            values, vectors = _graded_eigen(reduced, self.sizes)
         return inverse, regression, values, vectors * self.l2[self.penalized, None] ** -0.5
 
     def _by_spectrum(self, slopes: Array, strengths: Array) -> Array:
         inverse, regression, values, vectors = self.spectrum
         free = slopes[:, ~self.penalized]
-        kept = (
-            -(((slopes[:, self.penalized] - free @ regression) @ vectors) / (values + strengths)) @ vectors.T
-        )
+        divisors = np.maximum(values + strengths, _RANK_CUTOFF * values.max())
+        kept = -(((slopes[:, self.penalized] - free @ regression) @ vectors) / divisors) @ vectors.T
         steps = np.empty_like(slopes)
         steps[:, self.penalized], steps[:, ~self.penalized] = kept, -(free @ inverse) - kept @ regression.T
         return steps
@@ -137,9 +175,11 @@ class RidgeSolver(InnerSolver):
                     break
         return self.factors[lambda_]
 
-    @lazy
-    def _unpenalized_spectrum(self) -> tuple[Array, Array]:
-        return eigen(self.hessian)
+    def _block_spectrum(self, among: Array) -> tuple[Array, Array]:
+        """The eigenpairs of H in some coordinates. Those asked for are nested, so their number names them."""
+        if (count := int(among.sum())) not in self.spectra:
+            self.spectra[count] = eigen(self.hessian[np.ix_(among, among)])
+        return self.spectra[count]
 
     @lazy
     def _full_rank_factor(self) -> Array | None:
@@ -150,12 +190,22 @@ class RidgeSolver(InnerSolver):
     def _least_norm(self, starts: Array, slopes: Array) -> Array:
         if self._full_rank_factor is not None:
             return scipy.linalg.lapack.dpotrs(self._full_rank_factor, -slopes.T, lower=True)[0].T
-        values, vectors = self._unpenalized_spectrum
+        everything = np.ones(len(self.l2), dtype=bool)
+        values, vectors = self._block_spectrum(everything)
         steps = -((slopes @ vectors) * _reciprocal(values)) @ vectors.T
+        return steps - self._excess(starts + steps, everything, self.metric)
+
+    def _excess(self, coefs: Array, among: Array, metric: Array) -> Array:
+        """The move `among` some coordinates that changes no fitted value and most lowers `sum(metric b^2)`."""
+        values, vectors = self._block_spectrum(among)
         null = vectors[:, values == 0]
-        if null.size:
-            # The intercept has no weight in the norm, but a little keeps this problem well posed.
-            root = np.sqrt(np.maximum(self.metric, 1e-12 * self.metric[self.metric > 0].min(initial=1.0)))
-            excess = np.linalg.lstsq(null * root[:, None], ((starts + steps) * root).T)[0]
-            steps -= (null @ excess).T
-        return steps
+        if not null.size:
+            return np.zeros((len(coefs), len(null)))
+        # The intercept has no weight in the norm, but a little keeps this problem well posed.
+        weights = np.maximum(metric, 1e-12 * metric[metric > 0].min(initial=1.0))[among]
+        # In echelon form, pivoted on the heaviest columns, each vector is exactly 0 in the columns that take
+        # no part in it. Rounding error there would be magnified by their weights.
+        pivots = scipy.linalg.qr(null.T * np.sqrt(weights), mode="r", pivoting=True)[1][: null.shape[1]]
+        null = np.linalg.solve(null[pivots].T, null.T)
+        null[np.abs(null) < 1e-12] = 0
+        return np.linalg.solve((null * weights) @ null.T, (null * weights) @ coefs[:, among].T).T @ null

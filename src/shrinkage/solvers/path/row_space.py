@@ -12,6 +12,7 @@ from shrinkage.designs import matrices
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.designs.moments import measure
 from shrinkage.penalties.terms import Terms
+from shrinkage.solvers.inner.ridge import UNEVEN
 from shrinkage.solvers.objective import Objective
 from shrinkage.solvers.scaling import Scaling
 from shrinkage.solvers.solution import Solution
@@ -20,17 +21,24 @@ _MOST_ROWS = 6000
 _CHUNK_CELLS = 1 << 20
 
 
+class _Reduced(Objective):
+    """The loss in the row space, which cannot be reduced again."""
+
+
 def suits_row_space(objective: Objective, terms: Terms) -> bool:
     """Whether this is a ridge problem in memory with fewer rows than penalised columns."""
     design = objective.design
-    if not (terms.is_ridge and isinstance(design, MemoryDesign)):
+    if not (terms.is_ridge and isinstance(design, MemoryDesign)) or isinstance(objective, _Reduced):
         return False
     penalized = np.count_nonzero(terms.movable & ~terms.unpenalized) // objective.n_outputs
     return objective.moments.count < min(int(penalized), _MOST_ROWS)
 
 
 class RowSpace:
-    """With Z the penalised columns divided by sqrt(l2) and ZZ' = L L', ridge on L has the same fit."""
+    """With Z the penalised columns divided by sqrt(l2) and ZZ' = L L', ridge on L has the same fit.
+
+    Unpenalised columns stay `apart`, and so do any that are large enough to drown the others in ZZ'.
+    """
 
     def __init__(self, objective: Objective, terms: Terms) -> None:
         design, scaling, outputs = objective.design, objective.scaling, objective.n_outputs
@@ -38,8 +46,11 @@ class RowSpace:
         self.design, self.outputs = design, outputs
         self.rows = np.flatnonzero(design.response.weights)
         l2 = (terms.l2 * terms.movable)[:-outputs:outputs]
-        self.roots = np.divide(1, np.sqrt(l2), out=np.zeros_like(l2), where=l2 > 0)
-        self.free = np.flatnonzero(terms.unpenalized[:-outputs:outputs])
+        levels = (objective.moments.means[: len(l2)] - scaling.centers) * scaling.inverse
+        squares = np.divide(1 + levels**2, l2, out=np.zeros_like(l2), where=l2 > 0)
+        large = squares > UNEVEN * np.partition(squares, -len(self.rows))[-len(self.rows)]
+        self.apart = np.flatnonzero(terms.unpenalized[:-outputs:outputs] | large)
+        self.roots = np.divide(1, np.sqrt(l2), out=np.zeros_like(l2), where=(l2 > 0) & ~large)
         self.scales, self.shift = self.roots * scaling.inverse, scaling.shift(4)
         self.centers = objective.centers(self.shift, slice(None))
         width = max(1, design.n_columns // design.threads if design.sparse else _CHUNK_CELLS // design.n_rows)
@@ -57,23 +68,21 @@ class RowSpace:
         self.triangle, lengths = factor[:rank], np.linalg.norm(factor, axis=0)
         factor = factor[order.argsort()]
 
-        free = matrices.as_dense(matrices.take_columns(design.x, self.free))[self.rows]
-        x = np.concatenate([factor, (free - scaling.centers[self.free]) * scaling.inverse[self.free]], axis=1)
+        apart = matrices.as_dense(matrices.take_columns(design.x, self.apart))[self.rows]
+        x = np.hstack([factor, (apart - scaling.centers[self.apart]) * scaling.inverse[self.apart]])
         reduced = MemoryDesign(x, design.response.take(self.rows), design.threads, design.rowwise)
         moments = measure(reduced, objective.family, products=False)
         # The components are scaled to unit size, which keeps their Hessian well conditioned.
-        self.sizes = np.concatenate([lengths / np.sqrt(len(x)), np.ones(len(self.free))])
+        self.sizes = np.concatenate([lengths / np.sqrt(len(x)), np.ones(len(self.apart))])
         zeros = np.zeros(len(self.sizes))
-        self.objective = Objective(
+        self.objective = _Reduced(
             reduced,
             objective.family,
             moments,
             Scaling(zeros, self.sizes, 1 / self.sizes, 0.0),
             objective.intercept,
         )
-        l2 = np.repeat(
-            np.concatenate([self.sizes[: len(lengths)] ** -2, np.zeros(len(self.free) + 1)]), outputs
-        )
+        l2 = np.repeat(np.concatenate([self.sizes[: len(lengths)] ** -2, l2[self.apart], [0.0]]), outputs)
         upper = np.concatenate([np.full(len(self.sizes) * outputs, np.inf), terms.upper[-outputs:]])
         self.terms = Terms(np.zeros_like(l2), l2, -upper, upper, l2)
 
@@ -109,5 +118,5 @@ class RowSpace:
         ).T
         slopes = np.empty((count, self.design.n_columns + 1, self.outputs))
         parallel_map(partial(self._slopes, duals=duals, slopes=slopes), self.chunks, self.design.threads)
-        slopes[:, np.append(self.free, -1)] = coefs[:, components:]
+        slopes[:, np.append(self.apart, -1)] = coefs[:, components:]
         return replace(solution, coordinates=np.arange(slopes[0].size), coefs=slopes.reshape(count, -1))
