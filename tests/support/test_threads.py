@@ -1,8 +1,10 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from shrinkage._support import blas
 from shrinkage._support.threads import check_cancelled, default_threads, parallel_map, single_threaded_blas
 
 
@@ -44,3 +46,46 @@ def test_blas_is_restored_when_the_last_fit_ends():
 def test_a_limit_on_blas_limits_the_default():
     with threadpool_limits(1):
         assert default_threads() == 1
+
+
+def test_overlapping_fits_restore_blas_and_leave_it_to_the_user():
+    def limited_by_the_user():
+        with threadpool_limits(1, "blas"):
+            return max(blas_threads())
+
+    before, first, second = blas_threads(), single_threaded_blas(), single_threaded_blas()
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        one.submit(first.__enter__).result()
+        other.submit(second.__enter__).result()
+        one.submit(first.__exit__, None, None, None).result()
+        assert 1 in other.submit(blas_threads).result()
+        other.submit(second.__exit__, None, None, None).result()
+        assert blas_threads() == before
+        assert limited_by_the_user() == 1
+
+
+class LimitedPerThread:
+    """A BLAS like MKL."""
+
+    def __init__(self):
+        self.own = threading.local()
+
+    def get_num_threads(self):
+        return getattr(self.own, "count", 8)
+
+    def set_num_threads(self, count):
+        self.own.count = count
+
+
+def test_a_blas_with_a_limit_per_thread_is_limited_in_every_worker(monkeypatch):
+    library, together = LimitedPerThread(), threading.Barrier(3)
+    monkeypatch.setattr(blas, "_libraries", lambda per_thread: [library] if per_thread else [])
+
+    def count(item):
+        together.wait(60)
+        return library.get_num_threads()
+
+    with single_threaded_blas():
+        assert parallel_map(count, range(3), 3) == [1, 1, 1]
+        assert blas.blas_limits() == [8]
+    assert library.get_num_threads() == 8

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,8 +30,8 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
             yield given  # a pipe or a device, such as /dev/stdout, must not be replaced
             return
         destination = given.resolve()
-        with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".writing-") as folder:
-            temporary = Path(folder, given.name)
+        with _folder_beside(destination) as folder:
+            temporary = folder / given.name
             yield temporary
             with temporary.open("rb+") as file:
                 os.fsync(file.fileno())
@@ -42,3 +42,14 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise InputError(
             f"Cannot write '{path}': {error.strerror or error}. Check that its folder exists and is writable."
         ) from error
+
+
+@contextmanager
+def _folder_beside(file: Path) -> Iterator[Path]:
+    """A temporary folder with the usual permissions. On Windows a file keeps the private ones of `mkdtemp`."""
+    folder = file.with_name(f".writing-{uuid.uuid4().hex}")
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -2,12 +2,15 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import llvmlite.binding
 import numba
 from numba.core import event
 from numba.extending import get_cython_function_address
+
+from shrinkage._support.compiled.cache import KernelCache
 
 _OPTIONS = {
     "nogil": True,
@@ -18,14 +21,11 @@ _OPTIONS = {
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile `function` at its first call and keep the result on disk.
-
-    The cache notices changes only in a function's own file, so a kernel and its callees share one.
-    """
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # no writable cache folder: compile in every process
-        return numba.njit(**_OPTIONS)(function)
+    """Compile `function` at its first call and keep the result on disk."""
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no writable cache folder: compile in every process
+        dispatcher._cache = KernelCache(function)
+    return dispatcher
 
 
 def callee(function: Callable[..., Any]) -> Any:

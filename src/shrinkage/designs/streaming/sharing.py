@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from shrinkage._support.threads import Item, Result
+from shrinkage._support.threads import Item, Result, single_threaded_blas
 
 # More fits than this take turns, since each adds its own sums to the memory of a pass.
 MOST_AT_ONCE = 24
@@ -53,7 +53,8 @@ class SharedPasses:
             self._local.inbox, self._local.cores = inbox, cores
             self._take_core()
             try:
-                return function(item)
+                with single_threaded_blas():
+                    return function(item)
             finally:
                 self._yield_core()
 

@@ -1,0 +1,41 @@
+"""Numba's disk cache, made safe against upgrades and damaged files."""
+
+import hashlib
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from numba.core.caching import FunctionCache
+
+_HERE = Path(__file__).parent
+
+
+@cache
+def _kernel_sources() -> str:
+    """A digest of this folder and of each file that imports from it: all that can end up in machine code."""
+    digest = hashlib.sha256()
+    for file in sorted(_HERE.parents[1].rglob("*.py")):
+        source = file.read_bytes()
+        if file.parent == _HERE or b"_support.compiled" in source:
+            digest.update(source)
+    return digest.hexdigest()
+
+
+class KernelCache(FunctionCache):
+    """Numba's own notices changes only in a kernel's file, and not in the functions that it calls."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
+        return *super()._index_key(signature, codegen), _kernel_sources()
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # a truncated or outdated pickle can raise anything; compiling again mends it
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):  # a full disk costs only another compilation
+            super().save_overload(signature, compiled)
