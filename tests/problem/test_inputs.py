@@ -29,7 +29,7 @@ def test_a_response_may_inherit_a_predictors_name_by_arithmetic():
 
 
 def test_a_response_in_another_row_order_is_refused():
-    with pytest.raises(sh.InputError, match="row labels in another order"):
+    with pytest.raises(sh.InputError, match="row labels of `X` in another order"):
         sh.fit(TABLE[["a", "b"]], TABLE.y[::-1])
 
 
