@@ -212,7 +212,7 @@ def debias(
         if problem.moments.count < 4:
             raise InputError(f"`debias` needs at least 4 rows, not {problem.moments.count}.")
         chosen, used, groups = _chosen(problem, columns), design.response.weights > 0, extras.get("groups")
-        units = units_of(groups, used, ordered=True)[used]
+        units = units_of(groups, used, ordered=errors == "serial")[used]
         unit = problem.weight_unit if frequency_weights else 1.0
         copies = design.response.weights[used] * unit if frequency_weights else None
         folds = "blocked" if errors == "serial" else int(np.clip(units.max() + 1, 2, 10))

@@ -230,7 +230,7 @@ def half_samples(
     random = np.random.default_rng(whole_number(seed, "seed", 0))
     used, strata = in_memory(problem, "Resampling").response.weights > 0, strata_of(problem)
     strata = np.zeros(used.sum(), np.intp) if strata is None else strata[used]
-    units = units_of(groups, used, ordered=True)[used]
+    units = units_of(groups, used, ordered=block is not None)[used]
     length = 1 if block is None else whole_number(block, "block")
     if units.max() + 1 < 4 * length:
         raise InputError(
