@@ -34,7 +34,7 @@ class Outputs:
 def run(job: Job, shrinking: Shrinking, choosing: Choosing, folding: Folding, outputs: Outputs) -> None:
     """Fit, write the files that were asked for, and print the result."""
     grid = given(lambdas=numbers(choosing.lambdas, "--lambdas") or None, n_lambdas=choosing.n_lambdas)
-    held, rule, cv = fold_options(folding), choosing.rule or "1se", None
+    held, rule, cv = fold_options(folding), choosing.rule, None
     form = given(**{name: getattr(choosing, name) for name in _FORMS})
     ways = given(**{"lambda": choosing.lambda_}, criterion=choosing.criterion) | form
     if choosing.frequency_weights and choosing.criterion is None:
@@ -46,10 +46,11 @@ def run(job: Job, shrinking: Shrinking, choosing: Choosing, folding: Folding, ou
         _refuse_conflicts(list(ways), [*wanted, *(held.keys() - {"seed"})])
         model = _without_folds(job, shrinking, choosing, grid, form)
     else:
-        if rule not in RULES:
+        if rule is not None and rule not in RULES:
             raise unknown(rule, RULES, "rule")
         penalty = penalty_of(job, shrinking, held | grid, searched=True)
         cv = cross_validate(job.X, job.y, relax=choosing.relax, **job.options, **penalty, **held, **grid)
+        rule = rule or cv.default_rule
         model = cv.model(rule, intervals=outputs.intervals)
     if counters := [quoted(name) for name in job.source.row_counters() if name in model.feature_names]:
         note(f"Column {listing(counters)} only numbers the rows, but is a predictor; --drop leaves it out.")
@@ -60,9 +61,9 @@ def run(job: Job, shrinking: Shrinking, choosing: Choosing, folding: Folding, ou
     if cv is not None and outputs.report is not None:
         cv.report(outputs.report, rule=rule, title=job.source.title)
     if outputs.as_json:
-        say_json(_describe(model, cv, rule if cv is not None else choosing.criterion or next(iter(ways))))
+        say_json(_describe(model, cv, rule or choosing.criterion or next(iter(ways))))
     else:
-        say(_text(model, cv, rule if cv is not None else choosing.criterion))
+        say(_text(model, cv, rule or choosing.criterion))
 
 
 def _refuse_conflicts(ways: list[str], needing_folds: list[str]) -> None:
@@ -89,7 +90,7 @@ def _without_folds(
 
 
 def _text(model: Model, cv: CrossValidation | None, rule: str | None) -> str:
-    chosen = f"Chosen by {rule}: " * (rule is not None) + model.summary()
+    chosen = ("" if rule is None else f"Chosen by {rule}: ") + model.summary()
     if cv is None:
         return chosen
     parts = [cv.summary(), chosen]
@@ -117,6 +118,7 @@ def _describe(model: Model, cv: CrossValidation | None, rule: str) -> dict[str, 
         "n_nonzero": len(model.selected),
         **given(
             classes=model.classes,
+            positive_class=model.positive_class,
             outputs=model.output_names if model.coef.ndim == 2 else None,
             theta=getattr(model.family, "theta", None),
         ),
@@ -147,5 +149,6 @@ def _write_coefficients(model: Model, path: Path) -> None:
         first = {"feature": "(intercept)", "coefficient": np.atleast_1d(model.intercept)}
         if model.coef.ndim == 2:
             first[table.columns[1]] = list(model.output_names)
+        first |= given(**{"class": model.positive_class})
         table = pandas.concat([pandas.DataFrame(first), table])[table.columns]
     write_table(table, path)

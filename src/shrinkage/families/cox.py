@@ -10,6 +10,9 @@ from shrinkage.errors import InputError
 from shrinkage.families.base import LARGEST_EXPONENT, Family, Response, bounded_exp, weighted_gram
 from shrinkage.families.risk_sets import RiskSets, find_risk_sets
 
+# Times closer than this, relative to their size, differ only by rounding. It is the tolerance of R's `coxph`.
+_TIE_TOLERANCE = np.finfo(np.float64).eps ** 0.5
+
 
 @dataclass(frozen=True, eq=False)
 class Survival:
@@ -46,18 +49,24 @@ class Baseline:
         One entry per step, ordered by stratum (a position in `family.strata_labels`) and then by time.
     reference : float
         The largest linear predictor among the training rows.
+    follow_up : ndarray or None
+        The last time at which each stratum had a row at risk. A model of format 1 does not know it.
     """
 
     strata: Array
     times: Array
     cumulative_hazard: Array
     reference: float
+    follow_up: Array | None = None
 
     def at(self, times: Array, stratum: int) -> Array:
-        """The cumulative hazard of one stratum at the given times."""
+        """The cumulative hazard of one stratum at the given times; NaN past its follow-up."""
         own = self.strata == stratum
+        moments, end = self.times[own], np.inf
+        if self.follow_up is not None:
+            moments, end, times = _tied(moments, self.follow_up[[stratum]], times)
         steps = np.concatenate([[0.0], self.cumulative_hazard[own]])
-        return steps[np.searchsorted(self.times[own], times, side="right")]
+        return np.where(times > end, np.nan, steps[np.searchsorted(moments, times, side="right")])
 
 
 @dataclass(frozen=True)
@@ -97,9 +106,12 @@ class Cox(Family):
         start = np.full(len(time), -np.inf)
         if y.start is None:
             require(time >= 0, time, "time", "a survival time cannot be negative")
+            (time,) = _tied(time)
         else:
-            start = as_vector(y.start, "start", len(time))
-            require(start < time, start, "start", "each row must start before its time")
+            start, time = _tied(as_vector(y.start, "start", len(time)), time)
+            require(
+                start < time, start, "start", "each row must start before its time, by more than rounding"
+            )
         labels, codes = np.empty(0), np.zeros(len(time))
         if y.strata is not None:
             labels, codes = as_labels(y.strata, "strata")
@@ -186,9 +198,29 @@ class Cox(Family):
         top, _, denominators = self.risks(eta[None], response)
         steps = np.bincount(sets.moment, sets.weight / denominators[:, 0])
         parts = np.split(steps, np.flatnonzero(np.diff(sets.stratum)) + 1)
-        return Baseline(
-            sets.stratum, sets.time, np.concatenate([part.cumsum() for part in parts]), float(top[0])
-        )
+        hazards = np.concatenate([part.cumsum() for part in parts])
+        time, _, _, stratum = response.y[:, response.weights > 0]
+        follow_up = np.full(max(len(self.strata_labels), 1), -np.inf)
+        np.maximum.at(follow_up, stratum.astype(np.intp), time)
+        return Baseline(sets.stratum, sets.time, hazards, float(top[0]), follow_up)
+
+
+def _tied(*vectors: Array) -> tuple[Array, ...]:
+    """The vectors, with times that differ only by rounding replaced by the earliest of them."""
+    times = np.unique(np.concatenate(vectors))
+    times = times[np.isfinite(times)]
+    if len(times) < 2:
+        return vectors
+    # A gap is judged against the time itself, so that units and a long tail do not matter. Far from the origin
+    # (timestamps) it is judged against the range instead, and next to 0 against a typical time.
+    sizes = np.abs(times[1:])
+    sizes = np.clip(times[-1] - times[0], 1e-6 * sizes, sizes)
+    sizes[(times[:-1] <= 0) & (times[1:] >= 0)] = np.median(sizes)
+    apart = np.diff(times) > _TIE_TOLERANCE * sizes
+    if apart.all():
+        return vectors
+    earliest = np.concatenate([[-np.inf, times[0]], times[1:][apart]])
+    return tuple(earliest[np.searchsorted(earliest, vector, side="right") - 1] for vector in vectors)
 
 
 def _uneven(sets: RiskSets, risks: Array) -> bool:

@@ -9,15 +9,17 @@ import numpy as np
 from shrinkage._support.arguments import require_choice
 from shrinkage._support.arrays import Array, as_labels, as_vector
 from shrinkage.designs.imputation import filled
+from shrinkage.designs.responses import as_weights, total_offset
 from shrinkage.errors import InputError
 from shrinkage.families import Family
 from shrinkage.families.base import bounded_exp
 from shrinkage.families.cox import Baseline
 from shrinkage.models.margins import Margins
-from shrinkage.models.results import Result, data_frame, text_table
+from shrinkage.models.new_rows import role_values
+from shrinkage.models.results import Result, class_line, data_frame, positive_class, text_table
+from shrinkage.models.warning import warn
 from shrinkage.penalties import Penalty
 from shrinkage.problem.description import Training
-from shrinkage.problem.inputs import is_table, total_offset
 from shrinkage.problem.storage import in_memory
 from shrinkage.tables.text import position_of
 
@@ -47,6 +49,8 @@ class Model(Result):
         For a relaxed fit, the share of the penalised coefficients; the rest is the unpenalised refit.
     margins : Margins or None
         Quantiles of the held-out errors, for `predict_interval`.
+    center : float
+        For Cox, the training mean of `X @ coef + offset`, which predictions subtract.
     """
 
     coef: Array
@@ -60,6 +64,7 @@ class Model(Result):
     baseline: Baseline | None = None
     blend: float = 1.0
     margins: Margins | None = None
+    center: float = 0.0
 
     def __post_init__(self) -> None:
         self.coef.setflags(write=False)
@@ -73,6 +78,11 @@ class Model(Result):
     def classes(self) -> tuple[Any, ...] | None:
         """The class labels, in the order of the probabilities. A binomial model predicts the second."""
         return getattr(self.family, "classes", None)
+
+    @property
+    def positive_class(self) -> Any:
+        """The class whose probability a binomial model predicts, and otherwise None."""
+        return positive_class(self.family)
 
     @property
     def output_names(self) -> tuple[Any, ...]:
@@ -111,9 +121,10 @@ class Model(Result):
             Required if the model was fitted with one, unless the table has the column that was used then.
             `exposure=1` gives rates.
         kind : {"response", "link", "class"}
-            The mean (probabilities for classes, the relative risk for Cox), the linear predictor, or the label.
+            The mean (probabilities for classes; for Cox, the risk relative to a row at the training means),
+            the linear predictor, or the label.
         unseen : {"error", "ignore"}
-            With "ignore", a category that training did not see has no effect.
+            With "ignore", a category that training did not see counts as the training mix of the levels.
 
         Returns
         -------
@@ -135,16 +146,32 @@ class Model(Result):
         return values[0] if self.coef.ndim == 1 else values.T
 
     def predict_interval(
-        self, X: Any, level: float = 0.9, offset: Any = None, *, exposure: Any = None, unseen: str = "error"
+        self,
+        X: Any,
+        level: float = 0.9,
+        offset: Any = None,
+        *,
+        exposure: Any = None,
+        weights: Any = None,
+        unseen: str = "error",
     ) -> Array:
         """The lower and upper ends (rows, 2) of intervals that hold a share `level` of new responses.
 
-        The model must come from `cross_validate(...).model(intervals=True)`. The rest is as for `predict`.
+        The model must come from `cross_validate(...).model(intervals=True)`. If its rows differed in weight, the
+        width depends on the new rows' `weights`, which are given like an offset. The rest is as for `predict`.
         """
         if self.margins is None:
             raise InputError("This model has no prediction intervals; get it by `cv.model(intervals=True)`.")
-        eta = self._link(self.training.read(X), offset, exposure, unseen)[0]
-        return self.family.mean(self.margins.around(eta, level))
+        X = self.training.read(X)
+        eta = self._link(X, offset, exposure, unseen)[0]
+        if self.margins.variance is not None:
+            weights = as_weights(role_values(self.training, X, "weights", weights, True, len(eta)), len(eta))
+        elif weights is not None:
+            raise InputError(
+                "These intervals were not learned from rows of different weights. Leave out `weights`, or fit "
+                "again with them."
+            )
+        return self.family.mean(self.margins.around(eta, level, weights))
 
     def survival(
         self, X: Any, times: Any, strata: Any = None, *, offset: Any = None, unseen: str = "error"
@@ -152,18 +179,30 @@ class Model(Result):
         """The probability, under a Cox model, that each new row survives beyond each of `times`.
 
         `strata` gives each row's stratum, unless the table has that column. The result is (rows, times).
+        Past the last follow-up of a row's stratum it is NaN, with a warning.
         """
         if self.baseline is None:
             raise InputError(f"Survival curves need a Cox model, not a {self.family.name} one.")
         X, times = self.training.read(X), as_vector(np.atleast_1d(times), "times")
         risks = bounded_exp(self._link(X, offset, None, unseen)[0] - self.baseline.reference)
-        strata = self._role(X, "strata", strata, bool(self._strata), len(risks))
-        if strata is None:
-            return np.exp(-risks[:, None] * self.baseline.at(times, 0))
-        labels, codes = as_labels(strata, "strata")
-        if len(codes) != len(risks):
-            raise InputError(f"X has {len(risks)} rows, but strata has {len(codes)}.")
-        hazards = np.array([self.baseline.at(times, self._stratum(label)) for label in labels.tolist()])
+        if isinstance(strata, str) and strata in self._strata:
+            strata = np.full(len(risks), strata)
+        strata = role_values(self.training, X, "strata", strata, bool(self._strata), len(risks))
+        positions, codes = [0], np.zeros(1, dtype=np.intp)
+        if strata is not None:
+            labels, codes = as_labels(strata, "strata")
+            if len(codes) != len(risks):
+                raise InputError(f"X has {len(risks)} rows, but strata has {len(codes)}.")
+            positions = [self._stratum(label) for label in labels.tolist()]
+        hazards = np.array([self.baseline.at(times, position) for position in positions])
+        if (ended := np.isnan(hazards).any(axis=1)).any() and self.baseline.follow_up is not None:
+            first = min(np.array(positions)[ended], key=self.baseline.follow_up.__getitem__)
+            where = f" in stratum {self._strata[first]!r}" if self._strata else ""
+            others = f" ({ended.sum()} strata end too early)" if ended.sum() > 1 else ""
+            warn(
+                f"Follow-up ends at time {self.baseline.follow_up[first]:g}{where}{others}. The data say nothing "
+                "of survival after that, so it is NaN."
+            )
         return np.exp(-risks[:, None] * hazards[codes])
 
     @property
@@ -183,33 +222,14 @@ class Model(Result):
         if training.fills is not None:
             x = filled(x, training.fills)
         with np.errstate(invalid="ignore"):
-            eta = np.atleast_2d((x @ self.coef + self.intercept).T)
+            eta = np.atleast_2d((x @ self.coef + (self.intercept - self.center)).T)
         # A missing cell spoils its row's product even where the coefficient is 0.
         if not np.isfinite(eta).all():
             training.refuse_nonfinite(x)
-        offset = self._role(X, "offset", offset, training.has_offset, x.shape[0])
-        exposure = self._role(X, "exposure", exposure, training.has_exposure, x.shape[0])
+        offset = role_values(training, X, "offset", offset, training.has_offset, x.shape[0])
+        exposure = role_values(training, X, "exposure", exposure, training.has_exposure, x.shape[0])
         total = total_offset(self.family, x.shape[0], offset, exposure)
         return eta if total is None else eta + total
-
-    def _role(self, X: Any, role: str, given: Any, needed: bool, rows: int) -> Any:
-        """The offset, exposure or strata of new rows: as given, or from the column that had that role."""
-        schema = self.training.schema
-        if not needed:
-            if given is not None:
-                raise InputError(f"The model was fitted without `{role}`, so it takes none.")
-            return None
-        if isinstance(given, str) and not (role == "strata" and given in self._strata):
-            return named_column(X, given, role)
-        if given is None and schema is not None and is_table(X):
-            given = schema.role_values(X, role)
-        if given is None:
-            roles = self.training.roles
-            column = f" or a column {roles[role]!r}" if role in roles else ""
-            raise InputError(
-                f"The model was fitted with `{role}`, so new rows need it too: give `{role}`{column}."
-            )
-        return np.full(rows, given) if np.isscalar(given) else given
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, to be opened with `shrinkage.load`."""
@@ -234,7 +254,8 @@ class Model(Result):
 
     def to_frame(self) -> Any:
         """The coefficients in the user's units and per standard deviation, with ratios where they apply."""
-        return data_frame(self._table(np.arange(len(self.coef))))
+        modelled = {} if self.positive_class is None else {"class": self.positive_class}
+        return data_frame(self._table(np.arange(len(self.coef))) | modelled)
 
     def to_xarray(self) -> Any:
         """The coefficients on the grid of the field that was fitted; NaN in the cells that had no data."""
@@ -254,27 +275,14 @@ class Model(Result):
         ]
         if self.blend < 1:
             lines.append(f"relaxed: blend {self.blend:g}")
-        if self.classes is not None and self.coef.ndim == 1:
-            lines.append(f"positive class: {self.classes[1]!r}")
+        lines += class_line(self.family)
         if hasattr(self.family, "theta"):
             lines.append(f"theta: {self.family.theta:.5g}")
         if self.family.has_intercept:
             lines.append("intercept: " + ", ".join(f"{value:.5g}" for value in np.atleast_1d(self.intercept)))
+        elif self.center:
+            lines.append("risks are relative to a row at the training means")
         if len(selected):
             rows = [list(row) for row in zip(*table.values(), strict=True)]
             lines.append(text_table(list(table), rows, len(selected) * self.family.n_outputs))
         return "\n".join(lines)
-
-
-def named_column(X: Any, given: Any, role: str = "target") -> Any:
-    """`given`, or if it is a name, that column of the table."""
-    if not isinstance(given, str):
-        return given
-    if not is_table(X):
-        raise InputError(f"The column name {given!r} needs X to be a table.")
-    from shrinkage.tables.schema import Schema
-
-    values = Schema((), roles={role: given}).role_values(X, role)
-    if values is None:
-        raise InputError(f"The table has no column {given!r} for the {role}. Add it, or correct the name.")
-    return values

@@ -16,7 +16,7 @@ from shrinkage.families import Cox, Family
 from shrinkage.families.cox import Baseline
 from shrinkage.models.model import Model
 from shrinkage.models.relaxing import Relaxation
-from shrinkage.models.results import Result, data_frame, text_table
+from shrinkage.models.results import Result, class_line, data_frame, text_table
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.penalties import Penalty
 from shrinkage.penalties.base import require_share
@@ -51,7 +51,7 @@ class Path(Result):
     lambdas: Array
     columns: Array
     slopes: Array
-    constants: Array  # the intercepts, as (L, K)
+    constants: Array  # the intercepts as (L, K); for Cox, what centres the linear predictor
     nuisance: Array
     kkt: Array
     converged: Array
@@ -75,10 +75,17 @@ class Path(Result):
     @classmethod
     def of(cls, problem: Problem, solution: Solution) -> Self:
         """The solver's result in the user's units."""
-        solver = problem.solver
+        solver, (columns, slopes, constants) = problem.solver, problem.in_user_units(solution)
+        if not problem.family.has_intercept:
+            # The loss ignores a constant. Centred on their own training means, the risks of folds are comparable.
+            constants = 0.0 - problem.scaling.centers[columns] @ slopes
+            if (response := problem.design.response).offset is not None:
+                constants -= np.average(response.offset[0], weights=response.weights)
         return cls(
             solution.lambdas,
-            *problem.in_user_units(solution),
+            columns,
+            slopes,
+            constants,
             nuisance=solution.nuisance,
             kkt=solution.kkt,
             converged=(solution.kkt <= problem.settings.tol) & solution.finite,
@@ -109,7 +116,8 @@ class Path(Result):
     @property
     def intercepts(self) -> Array:
         """The intercepts, as (L,) or (L, K)."""
-        return self.constants[:, 0] if self.constants.shape[1] == 1 else self.constants
+        intercepts = self.constants if self.family.has_intercept else np.zeros_like(self.constants)
+        return intercepts[:, 0] if intercepts.shape[1] == 1 else intercepts
 
     @property
     def n_nonzero(self) -> Array:
@@ -153,6 +161,7 @@ class Path(Result):
             training=self.training,
             baseline=self._baseline(index),
             blend=self.blend,
+            center=0.0 if self.family.has_intercept else -float(self.constants[index, 0]),
         )
 
     def _baseline(self, index: int) -> Baseline | None:
@@ -304,8 +313,9 @@ class Path(Result):
         lines = [
             f"{self.family.name} {self.penalty.name} path: {len(self)} lambdas, "
             f"{self.training.n_rows:,} rows, {len(self.training.deviations):,} columns; "
-            + f"relaxed with blend {self.blend:g}; " * (self.blend < 1)
+            + (f"relaxed with blend {self.blend:g}; " if self.blend < 1 else "")
             + (f"{failed} NOT certified" if failed else "all certified"),
+            *class_line(self.family),
             text_table(list(table), [[values[row].item() for values in table.values()] for row in shown]),
         ]
         return "\n".join(lines + [f"Stopped early: {self.stop_reason}."] * bool(self.stop_reason))

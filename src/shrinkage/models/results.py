@@ -3,6 +3,8 @@
 from html import escape
 from typing import Any
 
+from shrinkage.families import Family
+
 _ROWS_SHOWN = 20
 
 
@@ -28,6 +30,18 @@ class Result:
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(self.summary())}</pre>"
+
+
+def positive_class(family: Family) -> Any:
+    """The class whose probability a model of two classes predicts. None for any other model."""
+    classes = getattr(family, "classes", None)
+    return classes[1] if classes and family.n_outputs == 1 else None
+
+
+def class_line(family: Family) -> list[str]:
+    """A line for a summary, if one class is modelled."""
+    positive = positive_class(family)
+    return [] if positive is None else [f"positive class: {positive!r}"]
 
 
 def data_frame(columns: dict[str, Any], **options: Any) -> Any:

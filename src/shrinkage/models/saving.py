@@ -162,6 +162,7 @@ def _check(model: Model) -> None:
     _expect(isinstance(model.family, Family) and isinstance(model.penalty, Penalty), "it names no method")
     _expect(_are_numbers(model.coef, model.coef.shape), "its coefficients are not numbers")
     _expect(_are_numbers(model.intercept, model.coef.shape[1:]), "its intercept does not fit")
+    _expect(_are_numbers(model.center, ()), "its centre is not a number")
     _expect(_are_numbers(training.deviations, (count,)), "its scales do not fit")
     _expect(training.fills is None or _are_numbers(training.fills, (count,)), "its fills do not fit")
     _expect(len(training.feature_names) == count, "its names do not fit its coefficients")
@@ -172,12 +173,14 @@ def _check(model: Model) -> None:
     if baseline is not None:
         steps = (baseline.strata, baseline.times, baseline.cumulative_hazard)
         intact = all(_are_numbers(values, (len(baseline.times),)) for values in steps)
+        ends = baseline.follow_up
+        intact &= ends is None or _are_numbers(ends, (max(len(labels[1]), 1),))
         _expect(intact and _are_numbers(baseline.reference, ()), "its baseline hazard does not fit")
     if (margins := model.margins) is not None:
         ends = (margins.levels, margins.below, margins.above)
-        _expect(
-            all(_are_numbers(values, (len(margins.levels),)) for values in ends), "its intervals do not fit"
-        )
+        intact = all(_are_numbers(values, (len(margins.levels),)) for values in ends)
+        intact &= margins.variance is None or _are_numbers(np.array(margins.variance), (2,))
+        _expect(intact, "its intervals do not fit")
     model.summary()  # formats every remaining field, and so checks its type
 
 

@@ -1,4 +1,4 @@
-"""The one warning for fits that are not certified."""
+"""Warnings, which point at the user's own line."""
 
 import os
 import sys
@@ -26,10 +26,15 @@ def warn_uncertified(lambdas: Array, converged: Array, finite: Array, where: str
             f"The fit is not certified at {_span(lambdas[finite & ~converged])}{where}. Raise `max_iter` or `tol`, "
             "or use larger lambdas."
         )
+    warn(" ".join(reasons) + " `converged` marks these fits.", ConvergenceWarning)
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the first caller outside the package."""
     level, frame = 1, sys._getframe()
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         level, frame = level + 1, frame.f_back
-    warnings.warn(" ".join(reasons) + " `converged` marks these fits.", ConvergenceWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 def _span(lambdas: Array) -> str:

@@ -10,7 +10,8 @@ from shrinkage.errors import InputError
 from shrinkage.families import Cox, NegativeBinomial
 from shrinkage.families.base import x_log_x
 from shrinkage.families.cox import Survival
-from shrinkage.models.model import Model, named_column
+from shrinkage.models.model import Model
+from shrinkage.models.new_rows import named_column
 from shrinkage.problem.inputs import is_table
 
 # A group's mean stands for at least this many rows, so that it gives none of them away.

@@ -97,8 +97,14 @@ class Curve:
         """The standard error of each point's excess over the best one, from the fold-wise differences."""
         return self.behind(self.index("min"))[1]
 
-    def index(self, rule: str = "1se") -> int:
-        """The position on the grid that a rule chooses."""
+    @property
+    def default_rule(self) -> str:
+        """The rule that is used where none is named."""
+        return "1se"
+
+    def index(self, rule: str | None = None) -> int:
+        """The position on the grid that a rule chooses; by default, `default_rule`."""
+        rule = self.default_rule if rule is None else rule
         require_choice(rule, RULES, "rule")
         best, simplest = choose(self.mean, self.se, self.converged, self.maximize)
         if rule != "paired-1se":

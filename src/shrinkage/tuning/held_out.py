@@ -14,8 +14,6 @@ from shrinkage.problem.problem import Problem
 from shrinkage.tuning.folds import Split, in_memory
 from shrinkage.tuning.validation import Fold, blended, fold_workers
 
-_LEVELS = np.array([*range(500, 1000, 10), 995, 999]) / 1000
-
 
 def held_out_links(
     problem: Problem, splits: Sequence[Split], lambdas: Array, blend: float | None
@@ -47,26 +45,13 @@ def held_out_means(problem: Problem, splits: Sequence[Split], lambdas: Array, bl
 def conformal_margins(
     problem: Problem, splits: Sequence[Split], lambdas: Array, blend: float | None
 ) -> Margins:
-    """Cross-conformal margins: quantiles of the held-out errors, with the new row counted as the worst."""
+    """The margins of prediction intervals, from the held-out errors at the last lambda."""
     family = problem.family
     if not isinstance(family, Gaussian | Gamma) or family.n_outputs > 1:
         raise InputError("Prediction intervals need one continuous response: the gaussian or gamma family.")
     rows, links = held_out_links(problem, splits, lambdas, blend)
     response = in_memory(problem, "A prediction interval").response
-    y = response.y[0, rows]
-    # A row counts once, however many repeats held it out. The weights have mean 1, as has a new row's.
-    weights = response.weights[rows] / np.bincount(rows)[rows]
-    if isinstance(family, Gaussian):
-        above = _upper_quantiles(np.abs(y - links[0]), weights, _LEVELS)
-        below = above
-    else:  # errors grow with the mean and are skewed: each tail gets its own ratio
-        errors, tails = np.log(y) - links[0], (1 + _LEVELS) / 2
-        below, above = _upper_quantiles(-errors, weights, tails), _upper_quantiles(errors, weights, tails)
-    known = np.isfinite(above)
-    return Margins(_LEVELS[known], below[known], above[known])
-
-
-def _upper_quantiles(errors: Array, weights: Array, levels: Array) -> Array:
-    order = np.argsort(errors)
-    ranks = np.searchsorted(weights[order].cumsum(), levels * (weights.sum() + 1) * (1 - 1e-12))
-    return np.append(errors[order], np.inf)[ranks]
+    used = response.weights[rows] > 0
+    rows, errors = rows[used], family.link(response.y[0, rows[used]]) - links[0, used]
+    counts = 1 / np.bincount(rows)[rows]  # a row counts once, however many repeats held it out
+    return Margins.of(errors, counts, response.weights[rows] * problem.weight_unit, not family.quadratic)

@@ -2,15 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
 from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path
-from shrinkage.models.results import Result, data_frame, text_table
+from shrinkage.models.results import Result, class_line, data_frame, text_table
 from shrinkage.tuning.curve import RULES, Curve
 from shrinkage.tuning.folds import Folding, Split
+
+# The one-sided level at which the best model's paired gain is decisive. It is this small because that model was
+# chosen as the best, and because folds share training rows; `benchmarks/default_rule.py` measures the outcome.
+_DECISIVE = 0.001
 
 
 def dropped_note(count: int) -> list[str]:
@@ -77,30 +82,44 @@ class CrossValidation(Curve, Result):
         """The largest lambda whose excess over the best is within one fold-paired standard error."""
         return float(self.lambdas[self.index("paired-1se")])
 
-    def repeat_lambdas(self, rule: str = "1se") -> Array:
-        """The lambda that each repeat would choose alone: how far the choice moves with the folds."""
-        return self.lambdas[[curve.index(rule) for curve in self.by_repeat()]]
+    @cached_property
+    def default_rule(self) -> str:
+        """The rule where none is named: "1se", or "paired-1se" if that keeps nothing despite a decisive gain."""
+        if not self.can_choose or not self._is_null(simplest := self.index("1se")):
+            return "1se"
+        from scipy.special import stdtrit
 
-    def model(self, rule: str = "1se", *, intervals: bool = False) -> Model:
+        gain, se = self.behind(self.index("min"))
+        decisive = gain[simplest] > stdtrit(self.n_folds - 1, 1 - _DECISIVE) * se[simplest]
+        return "paired-1se" if decisive else "1se"
+
+    def repeat_lambdas(self, rule: str | None = None) -> Array:
+        """The lambda that each repeat would choose alone: how far the choice moves with the folds."""
+        return self.lambdas[[curve.index(rule or self.default_rule) for curve in self.by_repeat()]]
+
+    def model(self, rule: str | None = None, *, intervals: bool = False) -> Model:
         """The model, fitted to all rows, that a rule chooses: "1se", "paired-1se" or "min".
 
-        With `intervals` it can `predict_interval`, from the quantiles of its held-out errors.
+        Without a rule it is `default_rule`. With `intervals` it can `predict_interval`, from the
+        quantiles of its held-out errors.
         """
         model = self.path[self.index(rule)]
         if not intervals:
             return model
         from shrinkage.tuning.held_out import conformal_margins
 
-        return replace(model, margins=conformal_margins(*self._refit(rule, "A prediction interval")))
+        return replace(
+            model, margins=conformal_margins(*self._refit(rule or self.default_rule, "A prediction interval"))
+        )
 
-    def held_out_predictions(self, rule: str = "1se") -> Array:
+    def held_out_predictions(self, rule: str | None = None) -> Array:
         """Each row's predicted mean from the folds that held it out, as (n,) or (n, K); NaN if none did.
 
         Rows that `missing="drop"` left out have no entry.
         """
         from shrinkage.tuning.held_out import held_out_means
 
-        return held_out_means(*self._refit(rule, "Predicting held-out rows"))
+        return held_out_means(*self._refit(rule or self.default_rule, "Predicting held-out rows"))
 
     def _refit(self, rule: str, purpose: str) -> tuple[Any, ...]:
         if self.splits is None:
@@ -122,16 +141,21 @@ class CrossValidation(Curve, Result):
     def note(self) -> str | None:
         """What it means if a rule keeps no column, or the best score is at the end of the grid."""
         best = self.index("min")
-        column, null = "column", "a constant"
+        nothing, null = "no column", "a constant"
         if self.path.n_nonzero[0]:  # read only if the first model is the null model
-            column, null = "penalised column", "the unpenalised columns alone"
+            nothing, null = "no penalised column", "the unpenalised columns alone"
         if self._is_null(best):
+            return f"The best model keeps {nothing}: nothing here predicts held-out rows better than {null}."
+        if self.path.n_nonzero[0] == self.path.n_nonzero[best]:
+            nothing, null = "next to nothing", "the null model"
+        if self.default_rule != "1se":
             return (
-                f"The best model keeps no {column}: nothing here predicts held-out rows better than {null}."
+                f"The 1se rule keeps {nothing}, but fold by fold the best model clearly beats {null}, so the "
+                "default rule is paired-1se."
             )
         if self._is_null(self.index("1se")):
             return (
-                f"The 1se rule keeps no {column}: the best model's gain over {null} is within one standard "
+                f"The 1se rule keeps {nothing}: the best model's gain over {null} is within one standard "
                 "error. That is weak evidence, not proof of no effect; `compare` tests the gain."
             )
         if best == len(self.lambdas) - 1 and best > 0 and self.lambdas[best] > 0:
@@ -140,7 +164,10 @@ class CrossValidation(Curve, Result):
 
     def _is_null(self, index: int) -> bool:
         path = self.path
-        return bool(path.n_nonzero[index] == 0 or path.deviance[index] > path.null_deviance * (1 - 1e-9) > 0)
+        fitted = path.null_deviance - path.deviance
+        # Ridge has no null model on its grid: it starts with a small share of the best model's fit.
+        least = 0.05 * fitted[self.index("min")] if index == 0 else 0.0
+        return bool(path.n_nonzero[index] == 0 or fitted[index] < max(least, 1e-9 * path.null_deviance))
 
     def summary(self) -> str:
         """The rules side by side, as text."""
@@ -148,7 +175,7 @@ class CrossValidation(Curve, Result):
         title = f"Cross-validation of a {path.family.name} {path.penalty.name} path: {self.scheme}"
         if not self.can_choose:
             return f"{title}; no lambda is certified"
-        lines = [title, *dropped_note(path.training.n_dropped)]
+        lines = [title, *class_line(path.family), *dropped_note(path.training.n_dropped)]
         if self.candidates:
             setting = ", ".join(f"{name} {value:g}" for name, value in self.setting.items())
             lines.append(f"best of {len(self.candidates)} settings: {setting}")

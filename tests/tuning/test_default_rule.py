@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import shrinkage as sh
+
+
+def weak_signal(**options):
+    """Folds whose errors differ far more than the models do."""
+    random = np.random.default_rng(0)
+    X, folds = random.normal(size=(5000, 4)), np.arange(5000) % 10
+    return sh.cross_validate(X, 0.5 * X[:, 0] + random.normal(size=5000) * (1 + folds / 5), folds, **options)
+
+
+@pytest.mark.parametrize("penalty", ["lasso", "ridge"])
+def test_a_decisive_gain_is_not_thrown_away(penalty):
+    cv = weak_signal(penalty=penalty)
+    assert (cv.index("1se"), cv.default_rule) == (0, "paired-1se")
+    assert cv.model().lambda_ == cv.repeat_lambdas()[0] == cv.lambda_paired_1se
+    assert cv.model().coef[0] > 0.15
+    assert cv.model("1se").lambda_ == cv.lambda_1se == cv.lambdas[0]
+    assert_array_equal(cv.held_out_predictions(), cv.held_out_predictions("paired-1se"))
+    assert "the default rule is paired-1se" in cv.summary()
+
+
+def test_unpenalised_columns_count_as_nothing():
+    cv = weak_signal(unpenalized=[3])
+    assert cv.model("1se").selected.tolist() == [3]
+    assert 0 in cv.model().selected
+
+
+def test_noise_rarely_gets_a_model():
+    draws = np.random.default_rng(0).normal(size=(100, 100, 11))
+    results = [sh.cross_validate(rows[:, 1:], rows[:, 0], n_lambdas=30) for rows in draws]
+    assert sum(cv.model().coef.any() for cv in results) <= 6
+
+
+def test_car_claims_get_a_model(shared_table):
+    options = {"family": "poisson", "exposure": "exposure", "drop": ["clm", "claimcst0"], "n_lambdas": 20}
+    model = sh.cross_validate(shared_table("datacar.csv.gz"), "numclaims", **options).model()
+    assert model.coef[model.feature_names.index("agecat")] < 0
