@@ -19,7 +19,7 @@ from shrinkage.problem.inputs import build_problem
 def fit(
     X: Any,
     y: Any,
-    family: str | Family = "gaussian",
+    family: str | Family | None = None,
     penalty: str | Penalty = "lasso",
     lambdas: Any = None,
     n_lambdas: int = 100,
@@ -45,9 +45,10 @@ def fit(
         It may also be a memory map, a Dask array or frame, an xarray field or a CuPy array.
     y : array-like, column name, or Survival
         The response. With a table, `weights`, `offset` and `exposure` may be column names too.
-    family : str or Family
+    family : str or Family, optional
         "gaussian", "binomial", "multinomial", "poisson", "negative_binomial", "gamma", "tweedie", "cox",
-        or an object from `shrinkage.families`.
+        or an object from `shrinkage.families`. By default numbers are Gaussian; text, booleans and categories
+        are binomial or multinomial; and `Survival` is Cox.
     penalty : str or Penalty
         "lasso", "ridge", "elastic_net", "scad", "mcp", "adaptive_lasso", "group_lasso", "l0", or an object
         from `shrinkage.penalties`.
@@ -81,11 +82,13 @@ def fit(
     Other Parameters
     ----------------
     exposure : array-like, optional
-        For a log link: its logarithm is added to the offset.
+        For a log link: the mean is proportional to it. Counts get its logarithm as an offset; a gamma or
+        Tweedie response is divided by it and weighted by it.
     missing : {"error", "drop", "impute"}
         What to do about missing cells. Imputation uses the column means of the training rows.
     drop, categorical : sequence of str
-        Columns of a table to leave out, and numeric ones to treat as categories.
+        Columns of a table to leave out, and numeric ones to treat as categories. A column in `categorical`
+        or `unpenalized` stays a predictor beside any other role, except that of the response.
     interactions : bool or sequence of str
         Products of all pairs of a table's columns, or of those given as "a:b".
     memory : int or str, optional

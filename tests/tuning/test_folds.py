@@ -59,13 +59,54 @@ def test_forward_folds_train_on_the_past_alone():
         assert np.flatnonzero(split.train).tolist() == list(range(start - 1))
 
 
-def test_time_steps_follow_numbers_and_dates_in_order_and_text_as_it_comes():
+def test_time_steps_follow_numbers_and_dates_in_order():
     years = np.random.default_rng(0).permutation(np.arange(60) // 2 + 1990)
     for steps in (years, (years - 1970).astype("datetime64[Y]").astype("datetime64[ns]")):
         for split in FoldPlan("forward", steps).splits(EVERYTHING):
             assert steps[split.train].max() < steps[split.test].min()
-    months = np.repeat(["Jan", "Feb", "Mar", "Apr"], 15)
-    assert set(months[FoldPlan("forward", months).splits(EVERYTHING)[-1].test]) == {"Apr"}
+
+
+MONTHS = pd.date_range("1998-07-13 09:30", periods=30, freq="37D")
+SPELLINGS = {
+    **{
+        pattern: MONTHS.strftime(pattern)
+        for pattern in (
+            *("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y %H:%M", "%Y/%m", "%m/%Y", "%b %Y", "%B %d, %Y"),
+            *("%d%b%Y", "%Y%m%d", "%Y-%m-%dT%H:%M:%S+01:00", "%m/%d/%Y %I:%M %p", "%G-W%V"),
+        )
+    },
+    "quarters": [f"Q{step % 4 + 1} {1999 + step // 4}" for step in range(30)],
+    "numbered": [f"week {step}" for step in range(30)],
+    "numbers": [str(step - 5) for step in range(30)],
+    "bands": pd.cut(np.arange(30) * 7 - 20, 30).astype(str),
+    "date objects": MONTHS.date,
+    "zoned": MONTHS.tz_localize("UTC"),
+}
+
+
+@pytest.mark.parametrize("kind", ["forward", "blocked"])
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_text_dates_follow_time_whatever_the_order_of_the_rows(spelling, kind):
+    steps = np.random.default_rng(0).permutation(np.arange(60) // 2)
+    splits = FoldPlan(kind, np.asarray(SPELLINGS[spelling])[steps], gap=1).splits(EVERYTHING)
+    for split, expected in zip(splits, FoldPlan(kind, steps, gap=1).splits(EVERYTHING), strict=True):
+        assert (split.train == expected.train).all() and (split.test == expected.test).all()
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["01/02/2020", "02/01/2020", "03/01/2020"],
+        ["30/01/99", "30/01/00", "30/01/01"],
+        ["2020.1", "2020.2", "2020.10"],
+        ["Dec", "Jan", "Feb"],
+        ["t-3", "t-2", "t-1"],
+    ],
+)
+def test_text_without_one_order_in_time_is_refused(labels):
+    with pytest.raises(sh.InputError, match="Give numbers, or dates"):
+        FoldPlan("forward", np.repeat(labels, 20)).splits(EVERYTHING)
+    assert len(FoldPlan(3, np.repeat(labels, 20)).splits(EVERYTHING)) == 3
 
 
 def test_a_column_that_names_folds_or_groups_is_no_predictor(data):

@@ -70,7 +70,7 @@ def prepare(data: str, columns: Columns, likelihood: Likelihood, reading: Readin
     name, reason = likelihood.family, None
     if name is None:
         name, reason = _default_family(source, targets, columns, likelihood, categorical)
-    family = _family(name, likelihood)
+    family = _family(name, likelihood, _positive(source, targets, likelihood.positive, categorical))
     if reason:
         note(f"Using the {name} family, since {reason}; --family chooses another.")
     options = given(
@@ -103,18 +103,37 @@ def _default_family(
         (columns.event or columns.time, "cox", "the response is a survival time"),
         (likelihood.theta is not None, "negative_binomial", "--theta is given"),
         (likelihood.power is not None, "tweedie", "--power is given"),
+        (likelihood.positive is not None, "binomial", "--positive is given"),
         (columns.exposure, "poisson", "--exposure is given"),
         (len(targets) > 1, "gaussian", "there are several targets"),
     )
     for condition, family, reason in implied:
         if condition:
             return family, reason
+    from shrinkage.families import Gaussian
+    from shrinkage.problem.response import declared_classes, family_for
+
     values, target = source.values(targets[0], "target", targets[0] in categorical), quoted(targets[0])
-    numeric = values.dtype.kind in "fiu"
-    many = values.ndim > 1 or len(np.unique(values[:1000])) > 2 or len(np.unique(values)) > 2
-    if not many:
+    # A file cannot mark 0 and 1 as classes, as a frame can.
+    if values.ndim == 1 and len(np.unique(values[:1000])) <= 2 and len(np.unique(values)) <= 2:
         return "binomial", f"{target} has no more than two values"
-    return ("gaussian", f"{target} holds numbers") if numeric else ("multinomial", f"{target} holds classes")
+    declared = () if targets[0] in categorical else declared_classes(source.column(targets[0]))
+    if family_for(None, values, declared) == Gaussian():
+        return "gaussian", f"{target} holds numbers"
+    return "multinomial", f"{target} holds classes"
+
+
+def _positive(source: Source, targets: list[Any], typed: str | None, categorical: list[Any]) -> Any:
+    if typed is None or not targets:
+        return None
+    return _as_stored(typed, source.values(targets[0], "target", targets[0] in categorical))
+
+
+def _as_stored(typed: str, values: np.ndarray) -> Any:
+    """A label that was typed as text, as the column holds it: perhaps as a number or a boolean."""
+    distinct = np.unique(values).tolist()
+    position = position_of(typed, distinct)
+    return typed if position is None else distinct[position]
 
 
 def _build(kind: str, registry: dict[str, Any], name: str, settings: dict[str, Any]) -> Any:
@@ -130,13 +149,14 @@ def _build(kind: str, registry: dict[str, Any], name: str, settings: dict[str, A
     return chosen(**settings)
 
 
-def _family(name: str, likelihood: Likelihood) -> Any:
+def _family(name: str, likelihood: Likelihood, positive: Any) -> Any:
     from shrinkage.families import FAMILIES
 
     settings = given(
         theta=likelihood.theta,
         power=likelihood.power,
         ties=likelihood.ties,
+        positive=positive,
         grouped=likelihood.grouped or None,
     )
     return _build("family", FAMILIES, name, settings)
@@ -153,10 +173,8 @@ def _response(source: Source, targets: list[Any], columns: Columns, family: str)
     if len(targets) != 1 or columns.event is None:
         raise InputError("The cox family needs one column of times (--time) and one of events (--event).")
     value: Any = columns.event_value
-    if value is not None:  # typed as text, while the column may hold numbers or booleans
-        distinct = np.unique(source.values(columns.event, "event")).tolist()
-        if (position := position_of(value, distinct)) is not None:
-            value = distinct[position]
+    if value is not None:
+        value = _as_stored(value, source.values(columns.event, "event"))
     return Survival(targets[0], columns.event, columns.start, columns.strata, value)
 
 

@@ -25,17 +25,44 @@ def target_of(y: Any, roles: Mapping[str, Any]) -> Any:
 
 
 def build_response(
-    family: Family, y: Array, weights: Any, offset: Any, exposure: Any
+    family: Family, y: Array, roles: Mapping[str, Any], unit: float | None = None
 ) -> tuple[Response, float]:
-    """Check the weights and offsets. The weights are divided by their mean, which is returned too."""
-    rows = y.shape[1]
-    offsets = total_offset(family, rows, offset, exposure)
+    """Check the weights and offsets. The weights are divided by `unit`, by default their mean, returned too."""
+    rows, amounts = y.shape[1], per_exposure(family, roles, y.shape[1])
+    offsets = total_offset(
+        family, rows, roles.get("offset"), roles.get("exposure") if amounts is None else None
+    )
+    weights = row_weights(family, roles, rows)
     if weights is None:
         return Response(y, np.ones(rows), offsets, weighted=False), 1.0
-    weights = as_weights(weights, rows)
-    require_weight(weights.any())
-    unit = float((weights[weights > 0] / weights.max()).mean() * weights.max())
-    return Response(y, weights / unit, offsets), unit
+    if unit is None:
+        require_weight(weights.any())
+        unit = float((weights[weights > 0] / weights.max()).mean() * weights.max())
+    return Response(y if amounts is None else y / amounts, weights / unit, offsets), unit
+
+
+def per_exposure(family: Family, roles: Mapping[str, Any], rows: int) -> Array | None:
+    """The exposure, if the family fits y divided by it.
+
+    An amount that adds up over its exposure has a variance in proportion to it, so the rate has that weight.
+    An offset would instead give the rate of a day's cover the same variance as that of a year's.
+    """
+    exposure = roles.get("exposure")
+    return None if exposure is None or not family.fits_rates else _as_exposure(exposure, rows)
+
+
+def row_weights(family: Family, roles: Mapping[str, Any], rows: int) -> Array | None:
+    """The user's weights times the exposure of a rate, or None if there is neither."""
+    weights, exposure = roles.get("weights"), per_exposure(family, roles, rows)
+    if weights is None:
+        return exposure
+    return as_weights(weights, rows) if exposure is None else as_weights(weights, rows) * exposure
+
+
+def _as_exposure(exposure: Any, rows: int) -> Array:
+    exposure = as_vector(exposure, "exposure", rows)
+    require(exposure > 0, exposure, "exposure", "it must be positive; remove rows that had no exposure")
+    return exposure
 
 
 def as_weights(weights: Any, rows: int) -> Array:
@@ -65,17 +92,32 @@ def total_offset(family: Family, rows: int, offset: Any, exposure: Any) -> Array
             raise InputError(
                 f"`exposure` needs a family with a log link, such as poisson, not {family.name}."
             )
-        exposure = as_vector(exposure, "exposure", rows)
-        require(exposure > 0, exposure, "exposure", "it must be positive; remove rows that had no exposure")
-        total = np.log(exposure)[None] + (0 if total is None else total)
+        total = np.log(_as_exposure(exposure, rows))[None] + (0 if total is None else total)
     return total
 
 
 def complete_rows(x: Array, roles: Mapping[str, Any]) -> Array:
-    """Which rows have no NaN, in X or in any role."""
+    """Which rows have no missing cell, in X or in any role."""
     kept = np.ones(x.shape[0], dtype=bool)
     kept[x.indices[np.isnan(x.data)] if is_sparse(x) else np.isnan(x).any(axis=1)] = False
-    for values in map(np.asarray, roles.values()):
-        if values.dtype.kind == "f" and values.shape[:1] == kept.shape:
-            kept &= ~np.isnan(values).reshape(len(kept), -1).any(axis=1)
+    for absent in missing_rows(roles, len(kept)).values():
+        kept &= ~absent
     return kept
+
+
+def missing_rows(vectors: Mapping[str, Any], rows: int) -> dict[str, Array]:
+    """For each vector of the right length, the rows that are masked or hold NaN, NaT, None or pandas' NA."""
+    found = {}
+    for role, given in vectors.items():
+        values = np.asarray(given)
+        if rows and values.shape[:1] == (rows,):
+            absent = np.vectorize(_is_missing, [bool])(values) if values.dtype == object else values != values
+            if isinstance(given, np.ma.MaskedArray):
+                absent |= np.ma.getmaskarray(given)
+            found[role] = absent.reshape(rows, -1).any(axis=1)
+    return found
+
+
+def _is_missing(cell: Any) -> bool:
+    same = cell == cell  # NA, for pandas' NA
+    return cell is None or not (same is True or same is np.True_)

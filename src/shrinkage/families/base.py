@@ -56,6 +56,8 @@ class Family:
     separable: ClassVar[bool] = False
     has_intercept: ClassVar[bool] = True
     takes_exposure: ClassVar[bool] = False
+    # With an exposure, y is divided by it and weighted by it; otherwise its logarithm is an offset.
+    fits_rates: ClassVar[bool] = False
 
     @property
     def n_outputs(self) -> int:

@@ -1,6 +1,6 @@
 """Logistic regression for two classes and for several."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,17 +21,33 @@ def _require_every_class(shares: Array, classes: tuple[Any, ...]) -> None:
         )
 
 
+def _in_order(labels: Array, codes: Array, order: tuple[Any, ...]) -> tuple[Array, Array]:
+    """Sorted labels and their codes, rearranged to follow `order` if that holds them all."""
+    places = {label: place for place, label in enumerate(order)}
+    if not all(label in places for label in labels.tolist()):
+        return labels, codes
+    arranged = np.argsort([places[label] for label in labels.tolist()])
+    return labels[arranged], arranged.argsort()[codes]
+
+
 @dataclass(frozen=True)
 class Binomial(Family):
     """Logistic regression on two labels, booleans, or proportions with the trials as weights.
 
+    Parameters
+    ----------
+    positive : optional
+        The class whose probability is modelled. By default the second of y's declared categories, or else
+        the second label in sorted order.
+
     Attributes
     ----------
     classes : tuple
-        The negative and the positive class: the labels of y in sorted order. Taken from y when fitting.
+        The negative and the positive class. Taken from y when fitting.
     """
 
     classes: tuple[Any, ...] = (0, 1)
+    positive: Any = field(default=None, kw_only=True)
 
     name = "binomial"
     ratio_name = "odds ratio"
@@ -43,6 +59,8 @@ class Binomial(Family):
             values = labels[codes]
             inside = (values >= 0) & (values <= 1)
             if inside.all() and labels.tolist() != [0, 1]:
+                if self.positive not in (None, 1):
+                    raise InputError("y holds proportions, not classes. Leave out `positive`.")
                 return replace(self, classes=(0, 1)), values[None]
             if len(labels) > 2:
                 require(inside, values, "y", 'give two labels or proportions, or use family "multinomial"')
@@ -52,6 +70,14 @@ class Binomial(Family):
             raise InputError(
                 f"The binomial family needs 2 classes, but y has {len(labels)} ({shown}): {remedy}."
             )
+        order, found = self.classes, labels.tolist()
+        if self.positive is not None:
+            if self.positive not in found:
+                raise InputError(
+                    f"`positive` is {self.positive!r}, but the classes of y are {found[0]!r} and {found[1]!r}."
+                )
+            order = (found[1 - found.index(self.positive)], self.positive)
+        labels, codes = _in_order(labels, codes, order)
         return replace(self, classes=tuple(labels.tolist())), codes.astype(np.float64)[None]
 
     def strata(self, y: Array) -> Array:
@@ -95,7 +121,7 @@ class Multinomial(Family):
     Attributes
     ----------
     classes : tuple
-        The labels of y in sorted order. Taken from y when fitting.
+        The labels of y, in the order of its declared categories or else sorted. Taken from y when fitting.
     """
 
     grouped: bool = False
@@ -120,6 +146,7 @@ class Multinomial(Family):
                 f"The multinomial family takes 2 to {MOST_CLASSES} classes, but y has {len(labels)} "
                 "distinct values. Is y the column of class labels?"
             )
+        labels, codes = _in_order(labels, codes, self.classes)
         indicators = np.arange(len(labels))[:, None] == codes
         return replace(self, classes=tuple(labels.tolist())), indicators.astype(np.float64)
 

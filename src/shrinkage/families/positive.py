@@ -60,6 +60,7 @@ class Gamma(LogLinkFamily):
 
     name = "gamma"
     ratio_name = "mean ratio"
+    fits_rates = True
 
     def encode(self, y: Any) -> tuple[Self, Array]:
         values = as_vector(y, "y")
@@ -92,6 +93,7 @@ class Tweedie(LogLinkFamily):
 
     name = "tweedie"
     ratio_name = "mean ratio"
+    fits_rates = True
 
     def __post_init__(self) -> None:
         if not 1 < self.power < 2:

@@ -19,8 +19,10 @@ from shrinkage.neural.network import ACTIVATIONS, Layers, Network, NetworkPath, 
 from shrinkage.neural.training import Recipe, Stack, given_rows
 from shrinkage.penalties import AdaptiveLasso, Penalty, as_penalty
 from shrinkage.penalties.base import require_above
+from shrinkage.problem.alignment import refuse_misaligned
 from shrinkage.problem.problem import Problem
 from shrinkage.sklearn.conventions import (
+    AlignedScore,
     as_seed,
     checked_classes,
     checked_inputs,
@@ -101,6 +103,7 @@ class _MLP(BaseEstimator):
             "weights": weights,
             "categorical": self.categorical,
             "missing": self.missing,
+            "as_given": True,
         }
         if self.alpha is None and self.penalty is not None:
             require_rows_to_split(X)
@@ -217,7 +220,7 @@ def _names(problem: Problem, columns: Array) -> list[str]:
     return [problem.schema.source_names[source] for source in np.unique(problem.schema.sources[columns])]
 
 
-class MLPRegressor(RegressorMixin, _MLP):
+class MLPRegressor(AlignedScore, RegressorMixin, _MLP):
     """A multi-layer perceptron that selects its inputs, with the penalty chosen by cross-validation.
 
     It minimises the mean loss, plus `weight_decay / 2` times the sum of all squared weights, plus `alpha`
@@ -271,6 +274,7 @@ class MLPRegressor(RegressorMixin, _MLP):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train. Rows of one of `groups` stay in one fold. With a table, the last two may be column names."""
+        refuse_misaligned(X, y=y, sample_weight=sample_weight, groups=groups)
         y = checked_target(self, X, y, multi_output=True)
         self._fit(checked_inputs(self, X, reset=True), y, "gaussian", sample_weight, groups)
         return self
@@ -281,11 +285,12 @@ class MLPRegressor(RegressorMixin, _MLP):
         return eta[:, 0] if eta.shape[1] == 1 else eta
 
 
-class MLPClassifier(ClassifierMixin, _MLP):
+class MLPClassifier(AlignedScore, ClassifierMixin, _MLP):
     """`MLPRegressor` for classes, with the logistic or multinomial loss. `classes_` holds the labels."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train. Rows of one of `groups` stay in one fold. With a table, the last two may be column names."""
+        refuse_misaligned(X, y=y, sample_weight=sample_weight, groups=groups)
         y = checked_target(self, X, y, labels=True)
         X = checked_inputs(self, X, reset=True)
         classes = checked_classes(y, sample_weight)

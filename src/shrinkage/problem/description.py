@@ -33,6 +33,10 @@ class Training:
         How a table was encoded.
     grid : Grid or None
         Where each column lies in an xarray field.
+    has_weights : bool
+        Whether the user gave weights.
+    shares : dict or None
+        For each categorical variable, its levels' shares of the training weight.
     """
 
     n_rows: int
@@ -43,6 +47,14 @@ class Training:
     has_exposure: bool
     schema: "Schema | None"
     grid: "Grid | None" = None
+    has_weights: bool = False
+    shares: dict[str, Array] | None = None
+
+    def __post_init__(self) -> None:
+        if self.shares is not None and self.schema is not None:
+            sizes = {name: (len(levels),) for name, levels in self.schema.levels.items()}
+            if {name: own.shape for name, own in self.shares.items()} != sizes:
+                raise ValueError("its shares do not fit its categories")
 
     @lazy
     def feature_names(self) -> tuple[str, ...]:
@@ -76,7 +88,9 @@ class Training:
         from shrinkage.problem.inputs import is_table
 
         if self.schema is not None and is_table(X):
-            X = self.schema.transform(X, unseen=unseen, allow_missing=self.fills is not None)
+            X = self.schema.transform(
+                X, unseen=unseen, allow_missing=self.fills is not None, shares=self.shares
+            )
         elif isinstance(X, dict) or getattr(X, "ndim", 2) == 1:
             raise InputError(
                 "X must be a table or have two dimensions. For one row use X[None], or table.iloc[[row]]; "

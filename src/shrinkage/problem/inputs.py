@@ -17,20 +17,30 @@ from shrinkage.designs.imputation import filled, observed_means
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.designs.matrices import as_matrix, first_nonfinite, is_sparse
 from shrinkage.designs.numbering import renumbered
-from shrinkage.designs.responses import SURVIVAL_ROLES, build_response, complete_rows, target_of
+from shrinkage.designs.responses import (
+    SURVIVAL_ROLES,
+    build_response,
+    complete_rows,
+    missing_rows,
+    per_exposure,
+    target_of,
+)
 from shrinkage.designs.responses import total_offset as total_offset
 from shrinkage.errors import InputError
-from shrinkage.families import Family, as_family
+from shrinkage.families import Cox, Family, as_family
 from shrinkage.families.cox import Survival
 from shrinkage.penalties import Penalty, as_penalty
 from shrinkage.problem import storage
 from shrinkage.problem.alignment import refuse_misaligned
 from shrinkage.problem.problem import Problem
+from shrinkage.problem.response import declared_classes, family_for, with_named_bands
 from shrinkage.solvers.inner.base import Settings
 from shrinkage.solvers.inner.choice import SOLVERS
+from shrinkage.tables.names import as_names, closest
 
 if TYPE_CHECKING:
     from shrinkage.problem.fields import Grid
+    from shrinkage.tables.encoding import Encoded
     from shrinkage.tables.schema import Schema
 
 # What `fit` and `cross_validate` take for themselves, to suggest for a misspelt option.
@@ -51,7 +61,7 @@ def build_problem(
     X: Any,
     y: Any,
     *,
-    family: str | Family = "gaussian",
+    family: str | Family | None = None,
     penalty: str | Penalty = "lasso",
     weights: Any = None,
     offset: Any = None,
@@ -70,12 +80,13 @@ def build_problem(
     memory: int | str | None = None,
     device: str | None = None,
     identified: bool = False,
+    as_given: bool = False,
     extras: dict[str, Any] | None = None,
     **unknown: Any,
 ) -> tuple[Problem, dict[str, Array]]:
     """Check the arguments of `fit` and build the problem.
 
-    `identified` leaves out the first level of each categorical. `extras` are further vectors or column
+    `identified` and `as_given` are those of a table's `encode`. `extras` are further vectors or column
     names, such as groups; they come back as vectors that match the problem's rows. Streamed rows
     keep them, and a stand-in comes back.
     """
@@ -84,10 +95,11 @@ def build_problem(
     for name, flag in (("standardize", standardize), ("intercept", intercept)):
         if not isinstance(flag, bool | np.bool_):
             raise InputError(f"`{name}` must be True or False, not {flag!r}.")
-    family, penalty = as_family(family), as_penalty(penalty)
+    family = Cox() if family is None and isinstance(y, Survival) else family
+    family, penalty = None if family is None else as_family(family), as_penalty(penalty)
     settings, threads = _settings(tol, max_iter, solver), _threads(threads)
     require_choice(missing, ("error", "drop", "impute"), "missing")
-    if isinstance(y, Survival) and family.name != "cox":
+    if family is not None and isinstance(y, Survival) and family.name != "cox":
         raise InputError(f'A Survival response needs family="cox", not "{family.name}".')
     if device not in (None, "cpu", "cuda"):
         raise InputError(f"`device` must be 'cpu' or 'cuda', not {device!r}.")
@@ -101,7 +113,9 @@ def build_problem(
         **(extras or {}),
         **_target_roles(X, y),
     }
-    roles = {role: storage.mapped(value) for role, value in roles.items() if value is not None}
+    roles = {
+        role: with_named_bands(storage.mapped(value)) for role, value in roles.items() if value is not None
+    }
     refuse_misaligned(X, y=y, weights=weights, offset=offset, exposure=exposure, **(extras or {}))
     encoding = {
         "drop": drop,
@@ -110,7 +124,8 @@ def build_problem(
         "missing": missing,
         "unpenalized": [name for name in unpenalized if isinstance(name, str)],
         "identified": identified,
-        "intercept": intercept or not family.has_intercept,
+        "intercept": intercept or not (family is None or family.has_intercept),
+        "as_given": as_given,
     }
 
     grid, ordinary = None, storage.in_memory(X, memory)
@@ -140,10 +155,13 @@ def build_problem(
         penalty=penalty,
         settings=settings,
         standardize=bool(standardize),
-        intercept=bool(intercept) and family.has_intercept,
-        unpenalized=column_mask(unpenalized, fields["design"].n_columns, fields["schema"], "unpenalized"),
+        intercept=bool(intercept) and fields["family"].has_intercept,
+        unpenalized=column_mask(
+            unpenalized, fields["design"].n_columns, fields["schema"], "unpenalized", drop
+        ),
         has_offset=offset is not None,
         has_exposure=exposure is not None,
+        has_weights=weights is not None,
         grid=grid,
         **fields,
     )
@@ -151,9 +169,12 @@ def build_problem(
 
 
 def _unknown_option(name: str) -> InputError:
-    from shrinkage.tables.names import closest
-
-    known = {*(build_problem.__kwdefaults__ or ()), *_CALLERS_OPTIONS} - {"identified", "extras", name}
+    known = {*(build_problem.__kwdefaults__ or ()), *_CALLERS_OPTIONS} - {
+        "identified",
+        "as_given",
+        "extras",
+        name,
+    }
     if name in ("alpha", "l1_ratio"):
         return InputError(
             f"There is no option `{name}`. The strength of the penalty is `lambdas`, and the share of the "
@@ -169,12 +190,30 @@ def _by_name(penalty: Penalty, schema: "Schema") -> Penalty:
     """Spread factors and bounds that are keyed by column name, in a dict or a series, over the columns."""
     for option, default in (("factors", 1.0), ("lower", -np.inf), ("upper", np.inf)):
         given = getattr(penalty, option)
-        if hasattr(given, "items") and all(isinstance(name, str) for name, _ in given.items()):
+        if hasattr(given, "items") and _is_keyed_by_name([key for key, _ in given.items()], schema, option):
             values = np.full(len(schema.feature_names), default, dtype=object)
             for name, value in given.items():
-                values[schema.features_of(name)] = value
+                values[schema.features_of(str(name))] = value
             penalty = replace(penalty, **{option: values.tolist()})
+    groups: Any = getattr(penalty, "groups", None)
+    if hasattr(groups, "items"):
+        labels = dict(groups.items())
+        if {*map(str, labels)} == {*schema.source_names} and _is_keyed_by_name([*labels], schema, "groups"):
+            labels = {str(name): label for name, label in labels.items()}
+            spread = [labels[schema.source_names[source]] for source in schema.sources]
+            penalty = replace(penalty, groups=spread)  # type: ignore[call-arg]
     return penalty
+
+
+def _is_keyed_by_name(keys: list[Any], schema: "Schema", option: str) -> bool:
+    """Whether the keys of a dict or a series name columns. A series that only counts its values does not."""
+    if all(isinstance(key, str) for key in keys):
+        return True
+    if keys == list(range(len(schema.feature_names))):
+        if {*map(str, keys)} == {*schema.feature_names}:
+            column_mask(keys, len(keys), schema, option)  # refuses labels that are not in that order
+        return False
+    return {*map(str, keys)} <= {*schema.source_names, *schema.feature_names}
 
 
 def refuse_response_as_predictor(X: Any, y: Any, predictors: Sequence[str]) -> None:
@@ -215,19 +254,23 @@ def _loaded_fields(
     X: Any,
     y: Any,
     roles: dict[str, Any],
-    family: Family,
+    family: Family | None,
     threads: int,
     encoding: dict[str, Any],
     on_card: bool,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The fields of a `Problem` that come from rows in memory, and the roles of the rows that are kept."""
     schema, kept, missing = None, None, encoding["missing"]
+    declared = declared_classes(roles.get("target"))
     if is_table(X):
-        X, schema, roles, kept = _encode(X, roles, **encoding)
+        table, roles = _encode(X, roles, **encoding)
+        X, schema, kept = table.matrix, table.schema, table.kept
+        declared = table.classes if declared is None else declared
     elif missing == "drop":
         X = as_matrix(to_host(X))
         kept = complete_rows(X, roles)
         X, roles = X[kept], {role: _kept(value, kept, role) for role, value in roles.items()}
+    family = family_for(family, roles.get("target"), declared)
     x = _uploaded(X, family, missing) if on_card else as_matrix(X, keep_type=missing != "impute")
     if 0 in x.shape:
         raise InputError(f"X needs at least one row and one column, but has shape {x.shape}.")
@@ -236,9 +279,7 @@ def _loaded_fields(
         family, encoded = family.encode(target_of(y, roles))
         if encoded.shape[1] != x.shape[0]:
             raise InputError(f"X has {x.shape[0]} rows, but y has {encoded.shape[1]}.")
-        response, weight_unit = build_response(
-            family, encoded, *map(roles.get, ("weights", "offset", "exposure"))
-        )
+        response, weight_unit = build_response(family, encoded, roles)
         if kept is not None and schema is None and (found := first_nonfinite(x)):
             row, column, value = found
             raise InputError(
@@ -255,6 +296,7 @@ def _loaded_fields(
         "schema": schema,
         "n_dropped": 0 if kept is None else int((~kept).sum()),
         "weight_unit": weight_unit,
+        "per_exposure": per_exposure(family, roles, x.shape[0]),
         "incomplete": incomplete,
         "fills": fills,
     }
@@ -274,12 +316,30 @@ def is_table(X: Any) -> bool:
     return isinstance(X, str | os.PathLike) or hasattr(X, "collect_schema") or hasattr(X, "columns")
 
 
-def column_mask(chosen: Sequence[Any], count: int, schema: "Schema | None", argument: str) -> Array:
-    """A mask over the columns from names, positions or a mask."""
+def column_mask(
+    chosen: Sequence[Any], count: int, schema: "Schema | None", argument: str, dropped: Any = ()
+) -> Array:
+    """A mask over the columns from names, positions or a mask.
+
+    A position is refused if it is also the label of another column, since `drop` takes integers as labels.
+    """
     mask = np.zeros(count, dtype=bool)
     if len(chosen) == count and all(isinstance(item, bool | np.bool_) for item in chosen):
         return np.array(chosen)
+    labels = set()
+    if schema is not None and not all(isinstance(item, str) for item in chosen):
+        labels = {*schema.variables, *schema.roles.values(), *as_names(dropped)}
     for item in chosen:
+        label = str(item) if isinstance(item, Integral) else None
+        if (
+            schema
+            and label in labels
+            and (label not in schema.variables or schema.features_of(label) != [item])
+        ):
+            raise InputError(
+                f"`{argument}` holds {item}, which is the label of one column and may be the position of "
+                f"another. Give labels as text, such as '{item}'."
+            )
         if isinstance(item, str) and schema is not None:
             mask[schema.features_of(item)] = True
         elif isinstance(item, Integral) and not isinstance(item, bool) and -count <= int(item) < count:
@@ -316,7 +376,7 @@ def _target_roles(X: Any, y: Any) -> dict[str, Any]:
     return {"target": y}
 
 
-def _encode(table: Any, roles: dict[str, Any], **options: Any) -> tuple[Array, "Schema", dict[str, Any], Any]:
+def _encode(table: Any, roles: dict[str, Any], **options: Any) -> tuple["Encoded", dict[str, Any]]:
     """Encode a table or file. Roles given by name are read from it; vectors lose the rows that it drops."""
     from shrinkage.tables.encoding import encode
 
@@ -324,16 +384,17 @@ def _encode(table: Any, roles: dict[str, Any], **options: Any) -> tuple[Array, "
         from shrinkage.tables.files import read_table
 
         table = read_table(table, categorical=options["categorical"])
-    encoded = encode(
-        table, roles={role: name for role, name in roles.items() if isinstance(name, str)}, **options
-    )
+    named = {role: name for role, name in roles.items() if isinstance(name, str)}
+    vectors = {role: values for role, values in roles.items() if role not in named}
+    if vectors and options["missing"] == "drop":
+        from shrinkage.tables.frame import Frame
+
+        if gaps := missing_rows(vectors, Frame(table).n_rows):
+            options["incomplete"] = np.any(list(gaps.values()), axis=0)
+    encoded = encode(table, roles=named, **options)
     if encoded.kept is not None:
-        roles = {
-            role: _kept(value, encoded.kept, role)
-            for role, value in roles.items()
-            if not isinstance(value, str)
-        }
-    return encoded.matrix, encoded.schema, roles | dict(encoded.roles), encoded.kept
+        vectors = {role: _kept(values, encoded.kept, role) for role, values in vectors.items()}
+    return encoded, vectors | encoded.roles
 
 
 def _kept(values: Any, kept: Array, role: str) -> Array:

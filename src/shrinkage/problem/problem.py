@@ -40,6 +40,9 @@ class Problem:
     schema: "Schema | None" = None
     has_offset: bool = False
     has_exposure: bool = False
+    has_weights: bool = False
+    # For rows in memory, the exposure that y was divided by, if the family fits rates.
+    per_exposure: Array | None = None
     n_dropped: int = 0
     # The user's weights are those of the design times this.
     weight_unit: float = 1.0
@@ -112,10 +115,10 @@ class Problem:
     def training(self) -> Training:
         """What results remember of the data."""
         deviations = self.moments.deviations[: self.design.n_columns]
-        flags = self.has_offset, self.has_exposure
-        return Training(
-            self.moments.count, self.n_dropped, deviations, self.fills, *flags, self.schema, self.grid
-        )
+        flags, schema = (self.has_offset, self.has_exposure), self.schema
+        shares = schema.shares(self.moments.means) if schema is not None and schema.levels else None
+        counts = self.moments.count, self.n_dropped
+        return Training(*counts, deviations, self.fills, *flags, schema, self.grid, self.has_weights, shares)
 
     def changed(self, **changes: Any) -> "Problem":
         """The same rows with another penalty or other options; the columns are not measured again."""

@@ -12,9 +12,20 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from shrinkage._support.arrays import Array, as_labels, as_vector, require
 from shrinkage.errors import InputError
+from shrinkage.problem.alignment import refuse_misaligned
 from shrinkage.problem.inputs import is_table, refuse_response_as_predictor
+from shrinkage.problem.response import with_named_bands
 
 _FLOATS = (np.float64, np.float32)
+
+
+class AlignedScore:
+    """Listed before scikit-learn's mixins, whose `score` would match a reordered series by position."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R^2 for a regressor, and the accuracy for a classifier."""
+        refuse_misaligned(X, y=y, sample_weight=sample_weight)
+        return super().score(X, with_named_bands(y), sample_weight)  # type: ignore[misc]
 
 
 def check_parameters(estimator: Any) -> None:
@@ -40,6 +51,7 @@ def checked_arrays(estimator: Any, X: Any, y: Any, multi_output: bool) -> tuple[
         estimator.n_features_in_ = X.shape[1]
         vars(estimator).pop("feature_names_in_", None)
         return X, y
+    refuse_misaligned(X, y=y)
     X, y = _validate(estimator, X, y, ensure_all_finite=False, multi_output=multi_output, y_numeric=True)
     return X, y
 
@@ -100,7 +112,7 @@ def checked_target(estimator: Any, X: Any, y: Any, labels: bool = False, multi_o
     if is_table(X) and hasattr(X, "shape"):
         refuse_response_as_predictor(X, y, list(getattr(X, "column_names", X.columns)))
     try:
-        y = np.asarray(y)
+        y = np.asarray(with_named_bands(y))
         if not (multi_output and y.ndim == 2):
             y = column_or_1d(y, warn=True)
         if y.dtype.kind == "f":

@@ -17,7 +17,10 @@ from shrinkage.families import Binomial, Cox, Family, Gamma, Gaussian, Multinomi
 from shrinkage.families.cox import Survival
 from shrinkage.families.positive import LogLinkFamily
 from shrinkage.penalties import Penalty
+from shrinkage.problem.alignment import refuse_misaligned
+from shrinkage.problem.response import declared_classes, family_for, with_named_bands
 from shrinkage.sklearn.conventions import (
+    AlignedScore,
     as_seed,
     checked_classes,
     checked_inputs,
@@ -44,7 +47,7 @@ _PARAMETERS = """
     missing : {{"error", "impute"}}
         "impute" fills missing cells with the means of the training rows.
     unseen : {{"error", "ignore"}}
-        With "ignore", a category that training did not see has no effect.
+        With "ignore", a category that training did not see counts as the training mix of the levels.
     n_jobs : int, optional
         The most cores to use; by default all.
     random_state : int
@@ -135,6 +138,7 @@ class _Penalized(BaseEstimator):
             "weights": sample_weight if isinstance(sample_weight, str) else checked_weights(sample_weight),
             "intercept": self.fit_intercept,
             "threads": None if self.n_jobs is None else effective_n_jobs(self.n_jobs),
+            "as_given": True,
             **roles,
         }
         if self.alpha is None:
@@ -145,14 +149,15 @@ class _Penalized(BaseEstimator):
         elif not isinstance(self.alpha, Real):
             raise InputError(f"`alpha` must be one number, or None to cross-validate, not {self.alpha!r}.")
         else:
-            # A column that names the groups is no predictor, whether or not there are folds.
-            drop = [groups] if isinstance(groups, str) else []
-            curve, path, index = None, fit(X, y, lambdas=self.alpha, drop=drop, **options), 0
+            # A column that names the groups has that role, whether or not there are folds.
+            extras = {"groups": groups} if isinstance(groups, str) else None
+            curve, path, index = None, fit(X, y, lambdas=self.alpha, extras=extras, **options), 0
         self.model_, self.cv_ = path[index], curve
         self.alpha_, self.n_iter_ = self.model_.lambda_, int(path.iterations[index])
         self.coef_, self.intercept_ = self.model_.coef.T.copy(), self.model_.intercept
 
     def _predict(self, X: Any, kind: str, offset: Any, exposure: Any = None) -> Array:
+        refuse_misaligned(X, offset=offset, exposure=exposure)
         X = checked_inputs(self, X, reset=False)
         return self.model_.predict(X, offset, kind, exposure=exposure, unseen=self.unseen)
 
@@ -187,6 +192,9 @@ class PenalizedRegressor(
         exposure: Any = None,
     ) -> Self:
         """Fit. Rows of one of `groups` stay in one fold. With a table, the last four may be column names."""
+        refuse_misaligned(
+            X, y=y, sample_weight=sample_weight, groups=groups, offset=offset, exposure=exposure
+        )
         names = "gaussian, poisson, negative_binomial, gamma or tweedie"
         family = _family(self.family, Gaussian(), (Gaussian, LogLinkFamily), names)
         y = checked_target(self, X, y, multi_output=isinstance(family, Gaussian))
@@ -202,7 +210,16 @@ class PenalizedRegressor(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None
     ) -> float:
         """The share of the deviance explained (Poisson's, for a negative binomial): R^2 if Gaussian."""
+        refuse_misaligned(X, y=y, sample_weight=sample_weight)
         predicted, family = self.predict(X, offset, exposure), self.model_.family
+        if family.fits_rates and self.model_.training.has_exposure:
+            rates = self.predict(X, offset, 1.0)
+            sizes, weights = predicted / rates, checked_weights(sample_weight, len(rates))
+            y, predicted, sample_weight = (
+                np.ravel(y) / sizes,
+                rates,
+                sizes * (1 if weights is None else weights),
+            )
         if isinstance(family, Gaussian):
             return float(r2_score(y, predicted, sample_weight=sample_weight))
         power = getattr(family, "power", 2 if isinstance(family, Gamma) else 1)
@@ -210,25 +227,39 @@ class PenalizedRegressor(
 
 
 class PenalizedClassifier(
-    ClassifierMixin, _Penalized, family='By default "binomial" for two classes and "multinomial" for more.'
+    AlignedScore,
+    ClassifierMixin,
+    _Penalized,
+    family='By default "binomial" for two classes and "multinomial" for more.',
 ):
-    """Penalised logistic regression. `classes_` holds the labels in the order of the probabilities."""
+    """Penalised logistic regression.
+
+    `classes_` is sorted, as scikit-learn's metrics assume, and `coef_` and the probabilities follow it.
+    `model_` follows the declared order of y's categories, or the family's `positive`.
+    """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None) -> Self:
         """Fit. Rows of one of `groups` stay in one fold. With a table, the last three may be column names."""
-        y = checked_target(self, X, y, labels=True)
+        refuse_misaligned(X, y=y, sample_weight=sample_weight, groups=groups, offset=offset)
+        y, declared = checked_target(self, X, y, labels=True), declared_classes(with_named_bands(y))
         X = checked_inputs(self, X, reset=True)
         classes = checked_classes(y, sample_weight)
         default = Binomial() if len(classes) == 2 else Multinomial()
         family = _family(self.family, default, (Binomial, Multinomial), "binomial or multinomial")
-        self._fit(X, y, family, sample_weight, groups, offset=offset)
+        self._fit(X, y, family_for(family, y, declared), sample_weight, groups, offset=offset)
         self.classes_ = classes
-        self.coef_, self.intercept_ = np.atleast_2d(self.coef_), np.array(self.intercept_, ndmin=1)
+        self.coef_ = np.atleast_2d(self._sorted(self.model_.coef).T)
+        self.intercept_ = self._sorted(np.array([self.model_.intercept])).ravel()
         return self
+
+    def _sorted(self, values: Array) -> Array:
+        """Log odds, or a column for each of the model's classes, in the order of `classes_`."""
+        order = np.argsort(np.array(self.model_.classes))
+        return values[:, order] if values.ndim == 2 else values * (order[1] - order[0]) + 0.0
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The log odds of the second class or, with more than two, each class's linear predictor."""
-        eta = self._predict(X, "link", offset)
+        eta = self._sorted(self._predict(X, "link", offset))
         return eta[:, 1] - eta[:, 0] if eta.shape[1:] == (2,) else eta
 
     def predict(self, X: Any, offset: Any = None) -> Array:
@@ -264,6 +295,7 @@ class PenalizedCox(
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None) -> Self:
         """Fit. Rows of one of `groups` stay in one fold. With a table, the last three may be column names."""
+        refuse_misaligned(X, y=y, sample_weight=sample_weight, groups=groups, offset=offset)
         family, y = _family(self.family, Cox("breslow"), (Cox,), "cox"), self._survival(y)
         self._fit(checked_inputs(self, X, reset=True), y, family, sample_weight, groups, offset=offset)
         return self
@@ -274,11 +306,13 @@ class PenalizedCox(
 
     def predict_survival(self, X: Any, times: Any, strata: Any = None, offset: Any = None) -> Array:
         """The probability that each row survives beyond each of `times`, as (rows, times)."""
+        refuse_misaligned(X, strata=strata, offset=offset)
         X = checked_inputs(self, X, reset=False)
         return self.model_.survival(X, times, strata, offset=offset, unseen=self.unseen)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """Harrell's concordance, over the pairs of rows within one stratum."""
+        refuse_misaligned(X, y=y, sample_weight=sample_weight)
         risks, encoded = self.predict(X, offset), Cox().encode(self._survival(y))[1]
         if encoded.shape[1] != len(risks):
             raise InputError(f"X has {len(risks)} rows, but y has {encoded.shape[1]}.")

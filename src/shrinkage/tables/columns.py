@@ -1,5 +1,6 @@
 """Read one column as numbers or as categories, and refuse to guess where that could be wrong."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,11 @@ from shrinkage.tables.frame import Frame, integers, is_number_type
 from shrinkage.tables.names import listing, quoted, tidy
 
 _AS_CATEGORIES = "name it in `categorical`"
+# A column of many labels, nearly all on at most so many rows, identifies its rows.
+RARE_ROWS = 2
+_MANY_LABELS = 20
+# An e-mail address or a UUID identifies, however many rows it has.
+_IDENTIFIER = re.compile(r"[^@\s]+@[^@\s]+\.[a-z]{2,}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,10 @@ class Categories:
         """Without the labels that no row has."""
         return self.reordered(np.flatnonzero(self.counts()).tolist())
 
+    def among(self, labels: list[str]) -> "Categories":
+        """The same cells, indexed into `labels`, which hold all of their own."""
+        return Categories(labels, np.array([*map(labels.index, self.labels), -1], dtype=np.int32)[self.codes])
+
     def sorted(self) -> "Categories":
         """With the labels in numerical order if they are all numbers, else in alphabetical order."""
         keys: list[Any] = text.numbers(self.labels, ".") or self.labels
@@ -79,15 +89,33 @@ def read_predictor(frame: Frame, name: str, categorical: bool) -> np.ndarray | C
             raise _dates_error(name)
         if not declared:
             if text.looks_numeric(categories.labels, categories.counts().tolist()):
+                if code := text.padded(categories.labels):
+                    raise InputError(
+                        f"Column {quoted(name)} has {quoted(code)}, which is written like a code. If its values "
+                        f"are categories, {_AS_CATEGORIES}; if not, convert it to numbers."
+                    )
                 return _parse(categories, name, f" If its values are categories, {_AS_CATEGORIES}.")
             _check_spellings(categories, name)
-        _check_repeats(categories, name)
-    return categories if declared and (frame.is_pandas or kind.ordered) else categories.sorted()
+        refuse_identifiers(categories, name, int((categories.codes >= 0).sum()))
+    return categories if _declares_order(frame, kind) else categories.sorted()
 
 
-def read_categories(frame: Frame, name: str) -> Categories:
+def _declares_order(frame: Frame, kind: pa.DataType) -> bool:
+    return pa.types.is_dictionary(kind) and (frame.is_pandas or kind.ordered)
+
+
+def declared_classes(frame: Frame, name: str, categorical: bool = False) -> tuple[Any, ...] | None:
+    """A column's categories in their order, none if it gives them no order, or None if it has none."""
+    column = _plain_column(frame, name)
+    if not _declares_order(frame, column.type):
+        return () if categorical or pa.types.is_dictionary(column.type) else None
+    labels = column.unify_dictionaries().combine_chunks().dictionary.to_pylist()
+    return tuple(tidy(label) if isinstance(label, str) else label for label in labels)
+
+
+def read_categories(frame: Frame, name: str, named_bands: bool = True) -> Categories:
     """A column that is known to hold categories."""
-    return Categories.of(_plain_column(frame, name))
+    return Categories.of(_plain_column(frame, name, named_bands))
 
 
 def read_numbers(frame: Frame, name: str) -> np.ndarray:
@@ -170,7 +198,7 @@ def _value_type(kind: pa.DictionaryType) -> pa.DataType:
     return pa.large_string() if pa.types.is_string_view(kind.value_type) else kind.value_type
 
 
-def _plain_column(frame: Frame, name: str) -> pa.ChunkedArray:
+def _plain_column(frame: Frame, name: str, named_bands: bool = True) -> pa.ChunkedArray:
     column = frame.column(name)
     kind = column.type
     if pa.types.is_null(kind):
@@ -178,7 +206,7 @@ def _plain_column(frame: Frame, name: str) -> pa.ChunkedArray:
     if pa.types.is_string_view(kind):
         return column.cast(pa.large_string())
     if pa.types.is_dictionary(kind):
-        return column
+        return _with_named_bands(column) if named_bands and hasattr(kind.value_type, "closed") else column
     if isinstance(kind, pa.BaseExtensionType) and "period" in kind.extension_name:
         raise _dates_error(name)
     known = (is_number_type, _is_text, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_temporal)
@@ -187,6 +215,20 @@ def _plain_column(frame: Frame, name: str) -> pa.ChunkedArray:
             f"Column {quoted(name)} holds {kind}, not numbers or text. Convert it, or name it in `drop`."
         )
     return column
+
+
+def _with_named_bands(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The intervals of `pandas.cut` as the text that pandas shows: "(0, 5]"."""
+    closed, chunks = column.type.value_type.closed, []
+    opening, closing = "[" if closed in ("left", "both") else "(", "]" if closed in ("right", "both") else ")"
+    for chunk in column.chunks:
+        names = [
+            f"{opening}{band['left']}, {band['right']}{closing}" for band in chunk.dictionary.to_pylist()
+        ]
+        chunks.append(
+            pa.DictionaryArray.from_arrays(chunk.indices, pa.array(names, pa.string()), ordered=True)
+        )
+    return pa.chunked_array(chunks, pa.dictionary(column.type.index_type, pa.string(), True))
 
 
 def _parse(categories: Categories, name: str, advice: str = "") -> np.ndarray:
@@ -213,13 +255,17 @@ def _dates_error(name: str) -> InputError:
     )
 
 
-def _check_repeats(categories: Categories, name: str) -> None:
-    distinct, rows = len(categories.labels), int((categories.codes >= 0).sum())
-    if distinct > max(2, 0.9 * rows):
+def refuse_identifiers(categories: Categories, name: str, rows: int) -> None:
+    """Refuse labels that name rows or people: they predict nothing new, and a saved model would list them."""
+    labels, counts = categories.labels, categories.counts()
+    rare = len(labels) >= _MANY_LABELS and counts[counts <= RARE_ROWS].sum() > 0.9 * rows
+    personal = 2 * sum(1 for label in labels[:200] if _IDENTIFIER.fullmatch(label)) > len(labels[:200])
+    if len(labels) > max(2, 0.9 * rows) or rare or personal:
         raise InputError(
-            f"Column {quoted(name)} has {distinct:,} different texts in {rows:,} rows, such as "
-            f"{quoted(categories.labels[0])}: an identifier or free text, which cannot predict new rows. "
-            f"Name it in `drop`, or, to keep it all the same, {_AS_CATEGORIES}."
+            f"Column {quoted(name)} has {len(labels):,} different texts in {rows:,} rows, such as "
+            f"{quoted(labels[0])}: an identifier or free text, which cannot predict new rows. If it tells "
+            "which rows belong together, give it as `groups`. Otherwise name it in `drop`, or, to keep it "
+            f"all the same, {_AS_CATEGORIES}."
         )
 
 

@@ -14,6 +14,7 @@ from shrinkage.tables.columns import Categories
 from shrinkage.tables.expansion import expand
 from shrinkage.tables.frame import Frame
 from shrinkage.tables.names import as_names, folded, listing, lookalike, quoted, unknown
+from shrinkage.tables.roles import assign, listed_pairs
 from shrinkage.tables.schema import Schema
 
 MAX_INTERACTING = 1000
@@ -33,12 +34,15 @@ class Encoded:
         The values of each role's column.
     kept
         Which of the table's rows are in `matrix`, or None if all are.
+    classes
+        What `declared_classes` says of the target's column.
     """
 
     matrix: Any
     schema: Schema
     roles: dict[str, np.ndarray]
     kept: np.ndarray | None
+    classes: tuple[Any, ...] | None
 
 
 def encode(
@@ -52,8 +56,10 @@ def encode(
     missing: str = "error",
     identified: bool = False,
     intercept: bool = True,
+    as_given: bool = False,
+    incomplete: np.ndarray | None = None,
 ) -> Encoded:
-    """Encode every column of `table` that has no role and is not dropped.
+    """Encode the predictors of `table`, which `assign` tells from its other columns.
 
     A categorical column gives one indicator per level, so that a penalty treats all levels alike. The
     first level is left out where that changes no prediction: with two levels, and without a penalty.
@@ -75,21 +81,19 @@ def encode(
         Leave out the first level everywhere, as least squares and inference need.
     intercept
         Whether the model has an intercept (or a baseline hazard) to stand for a level that is left out.
+    as_given
+        For an estimator, which leaves nothing out: neither a column that labels the rows, nor, as an error
+        would otherwise suggest, incomplete rows.
+    incomplete
+        Further rows to drop, which lack a response or another role that is not in the table.
     """
     require_choice(missing, ("error", "drop", "impute"), "missing")
     frame = Frame(table)
     if frame.n_rows == 0:
         raise InputError("The table has no rows of data.")
-    if "folds" in roles and frame.find(roles["folds"]) is None:
-        raise unknown(roles["folds"], ["blocked", "forward", *frame.names], "column, or kind of folds,")
-    role_names = {role: frame.require(str(name)) for role, name in roles.items()}
-    declared = {frame.require(name) for name in as_names(categorical)}
-    excluded = {*role_names.values(), *(frame.require(name) for name in as_names(drop))}
-    variables = [name for name in frame.names if name not in excluded]
-    if not variables:
-        raise InputError(
-            f"No column is left as a predictor; the table has only {listing(list(map(quoted, frame.names)))}."
-        )
+    variables, role_names, declared = assign(
+        frame, roles, drop, categorical, unpenalized, interactions, as_given
+    )
 
     role_values, role_gaps = {}, {}
     for role, name in role_names.items():
@@ -108,27 +112,35 @@ def encode(
         else:
             gaps.update(columns.incomplete_columns(column[:, None], [name]))
 
-    kept = _rows_to_keep(role_gaps, gaps, missing)
+    kept = _rows_to_keep(role_gaps, gaps, missing, incomplete, as_given)
     rows = slice(None) if kept is None else kept
     block = block[rows]
     levels, parsed = {}, {}
     for name, column in others.items():
         if isinstance(column, Categories):
             column = Categories(column.labels, column.codes[rows]).observed()
+            if column.labels in (["false"], ["true"]):  # a boolean has both values, whichever these rows have
+                column = column.among(["false", "true"])
             levels[name], parsed[name] = tuple(column.labels), column.codes
         else:
             parsed[name] = column[rows]
 
     pairs = _pairs(interactions, variables)
     contrasts = _contrasts(variables, pairs, levels, as_names(unpenalized), identified, intercept)
-    schema = Schema(tuple(variables), levels, pairs, contrasts, role_names)
+    schema = Schema(variables, levels, pairs, contrasts, role_names)
     if parsed or pairs:
         block = expand(schema, dict(zip(bulk, block.T, strict=True)) | parsed, len(block))
-    return Encoded(block, schema, {role: values[rows] for role, values in role_values.items()}, kept)
+    target = role_names.get("target")
+    classes = None if target is None else columns.declared_classes(frame, target, target in declared)
+    return Encoded(block, schema, {role: values[rows] for role, values in role_values.items()}, kept, classes)
 
 
 def _rows_to_keep(
-    role_gaps: dict[str, np.ndarray], gaps: dict[str, np.ndarray], missing: str
+    role_gaps: dict[str, np.ndarray],
+    gaps: dict[str, np.ndarray],
+    missing: str,
+    incomplete: np.ndarray | None,
+    as_given: bool,
 ) -> np.ndarray | None:
     every = role_gaps | gaps
     if empty := [quoted(name) for name, absent in every.items() if absent.all()]:
@@ -136,15 +148,18 @@ def _rows_to_keep(
             f"These columns have no values at all: {listing(empty)}. Fill them, or name them in `drop`."
         )
     if missing == "impute":
-        remedy = "Only predictors can be imputed. Fill or remove those rows, or set `missing='drop'`."
-        columns.refuse_missing(role_gaps, remedy)
+        dropping = "" if as_given else ", or set `missing='drop'`"
+        columns.refuse_missing(
+            role_gaps, f"Only predictors can be imputed. Fill or remove those rows{dropping}."
+        )
         return None
-    masks = [absent for absent in every.values() if absent.any()]
+    masks = [absent for absent in (*every.values(), incomplete) if absent is not None and absent.any()]
     if not masks:
         return None
     kept = ~np.any(masks, axis=0)
     if missing == "error":
-        remedy = f"Set `missing='drop'` to keep the {kept.sum():,} complete rows of {len(kept):,}"
+        dropping = "Remove those rows first" if as_given else "Set `missing='drop'`"
+        remedy = f"{dropping} to keep the {kept.sum():,} complete rows of {len(kept):,}"
         imputable = not any(absent.any() for absent in role_gaps.values())
         columns.refuse_missing(
             every,
@@ -154,11 +169,12 @@ def _rows_to_keep(
         columns.refuse_missing(
             every, "No row is complete. Name the emptiest columns in `drop`, or set `missing='impute'`."
         )
+        raise InputError("No row is complete: each lacks its response, or another role.")
     return kept
 
 
 def _pairs(
-    interactions: bool | Iterable[str | tuple[str, str]], variables: list[str]
+    interactions: bool | Iterable[str | tuple[str, str]], variables: tuple[str, ...]
 ) -> tuple[tuple[str, str], ...]:
     if not isinstance(interactions, Iterable):
         if interactions and len(variables) > MAX_INTERACTING:
@@ -169,20 +185,22 @@ def _pairs(
         return tuple(itertools.combinations(variables, 2)) if interactions else ()
     known = set(variables)
     pairs: dict[frozenset[str], tuple[str, str]] = {}
-    for pair in [interactions] if isinstance(interactions, str) else interactions:
+    for pair in listed_pairs(interactions):
         names = []
-        for name in pair.split(":") if isinstance(pair, str) else as_names(pair):
+        for name in pair:
             if (found := name if name in known else lookalike(name, variables)) is None:
                 raise unknown(name, variables, "predictor")
             names.append(found)
         if len(names) != 2 or names[0] == names[1]:
-            raise InputError(f"An interaction names two different columns, as in 'a:b'; {pair!r} does not.")
+            raise InputError(
+                f"An interaction names two different columns, as in 'a:b'; {':'.join(pair)!r} does not."
+            )
         pairs.setdefault(frozenset(names), (names[0], names[1]))
     return tuple(pairs.values())
 
 
 def _contrasts(
-    variables: list[str],
+    variables: tuple[str, ...],
     pairs: tuple[tuple[str, str], ...],
     levels: Mapping[str, tuple[str, ...]],
     unpenalized: list[str],

@@ -18,10 +18,14 @@ _SPARSE_FROM_COLUMNS_PER_SOURCE = 10
 _NUMBERS_PER_ENTRY = 8  # while a sparse matrix is assembled
 
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, columns, values
+Shares = Mapping[str, np.ndarray] | None  # of each level, in each categorical variable
 
 
-def expand(schema: "Schema", columns: Mapping[str, np.ndarray], n_rows: int) -> Any:
-    """The encoded matrix, from float64 values of numeric variables and level codes of categorical ones."""
+def expand(schema: "Schema", columns: Mapping[str, np.ndarray], n_rows: int, shares: Shares = None) -> Any:
+    """The encoded matrix, from float64 values of numeric variables and level codes of categorical ones.
+
+    An unseen category is the mix of the levels that `shares` gives.
+    """
     width = len(schema.feature_names)
     sparse = width >= max(_SPARSE_FROM_COLUMNS, _SPARSE_FROM_COLUMNS_PER_SOURCE * len(schema.terms))
     _check_memory(
@@ -33,7 +37,7 @@ def expand(schema: "Schema", columns: Mapping[str, np.ndarray], n_rows: int) -> 
         if not sparse and not any(name in schema.levels for name in term):
             matrix[:, start] = columns[term[0]] * columns[term[1]] if len(term) == 2 else columns[term[0]]
             continue
-        rows, offsets, values = _entries(schema, source, columns, n_rows)
+        rows, offsets, values = _entries(schema, source, columns, n_rows, shares)
         if sparse:
             parts.append((rows, start + offsets, values))
         else:
@@ -47,7 +51,9 @@ def expand(schema: "Schema", columns: Mapping[str, np.ndarray], n_rows: int) -> 
     return csc_array((values, (rows.astype(index_type), positions.astype(index_type))), shape=(n_rows, width))
 
 
-def _entries(schema: "Schema", source: int, columns: Mapping[str, np.ndarray], n_rows: int) -> Entries:
+def _entries(
+    schema: "Schema", source: int, columns: Mapping[str, np.ndarray], n_rows: int, shares: Shares
+) -> Entries:
     """The non-zeros of one source's columns: the row-wise Kronecker product of its variables."""
     term = schema.terms[source]
     absent = np.zeros(n_rows, dtype=bool)
@@ -61,13 +67,16 @@ def _entries(schema: "Schema", source: int, columns: Mapping[str, np.ndarray], n
             values = values * cells
             continue
         n_levels, skipped = len(schema.levels[name]), schema.skipped_levels(source, name)
-        if skipped and (unseen := cells == UNSEEN).any():
-            # All zeros would mean the reference level; an even mix of the levels favours none.
+        # A model of format 1 has no shares: it takes an even mix beside a reference level, and else all zeros.
+        if (shares is not None or skipped) and (unseen := cells == UNSEEN).any():
             _check_memory(int(unseen.sum()) * n_levels * _NUMBERS_PER_ENTRY, n_rows, n_levels)
             copies = np.where(unseen, n_levels, 1)
-            rows, offsets, cells = (np.repeat(array, copies) for array in (rows, offsets, cells))
-            values = np.repeat(values / copies, copies)
-            cells[cells == UNSEEN] = np.tile(np.arange(n_levels), unseen.sum())
+            rows, offsets, cells, values = (np.repeat(own, copies) for own in (rows, offsets, cells, values))
+            mixed = cells == UNSEEN
+            cells[mixed] = np.tile(np.arange(n_levels), unseen.sum())
+            values[mixed] = (
+                values[mixed] / n_levels if shares is None else values[mixed] * shares[name][cells[mixed]]
+            )
         shown = cells >= skipped
         rows, values = rows[shown], values[shown]
         offsets = offsets[shown] * (n_levels - skipped) + cells[shown] - skipped

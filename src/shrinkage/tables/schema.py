@@ -12,7 +12,7 @@ import numpy as np
 
 from shrinkage._support.arguments import require_choice
 from shrinkage.errors import InputError
-from shrinkage.tables.expansion import MISSING, UNSEEN, expand
+from shrinkage.tables.expansion import MISSING, UNSEEN, Shares, expand
 from shrinkage.tables.names import closest, listing, lookalike, quoted, unknown
 from shrinkage.tables.text import label_key
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from shrinkage.tables.frame import Frame
 
 MAX_FEATURES = 5_000_000
+# A smaller share of the training weight is rounding error.
+_LEAST_SHARE = 1e-12
 
 
 @dataclass(frozen=True, repr=False)
@@ -135,7 +137,19 @@ class Schema:
             raise unknown(str(name), self._spans, "predictor")
         return list(self._spans[found])
 
-    def transform(self, table: Any, *, unseen: str = "error", allow_missing: bool = False) -> Any:
+    def shares(self, means: np.ndarray) -> dict[str, np.ndarray]:
+        """The share of each level in each categorical variable, from the means of the features."""
+        found = {}
+        for source, name in enumerate(self.variables):
+            if name in self.levels:
+                own = means[self.starts[source] : self.starts[source + 1]]
+                own = np.append(1 - own.sum(), own) if self.skipped_levels(source, name) else own
+                found[name] = np.where(own > _LEAST_SHARE, own, 0.0)
+        return found
+
+    def transform(
+        self, table: Any, *, unseen: str = "error", allow_missing: bool = False, shares: Shares = None
+    ) -> Any:
         """Encode new rows, matching columns by name and ignoring any others.
 
         Parameters
@@ -143,10 +157,11 @@ class Schema:
         table
             A pandas, polars or pyarrow table.
         unseen : {"error", "ignore"}
-            With "ignore", a category that training did not see gets no effect of its own: all its
-            indicators are 0 or, where one level is the reference, it is an even mix of the levels.
+            With "ignore", a category that training did not see is the mix of the levels in `shares`.
         allow_missing
             Whether a missing cell gives NaN in the features that it touches, instead of an error.
+        shares
+            The levels' shares in training. A level that had no weight there counts as their mix too.
         """
         from shrinkage.tables import columns
         from shrinkage.tables.frame import Frame
@@ -154,6 +169,7 @@ class Schema:
         require_choice(unseen, ("error", "ignore"), "unseen")
         frame = Frame(table)
         found = self._match(frame)
+        frame.refuse_doubts(found[name] for name in self.variables if name not in self.levels)
         bulk = [
             name for name in self.variables if name not in self.levels and found[name] in frame.number_names
         ]
@@ -162,7 +178,12 @@ class Schema:
         parsed, in_bulk = {}, set(bulk)
         for name in self.variables:
             if name in self.levels:
-                parsed[name] = self._codes(name, columns.read_categories(frame, found[name]), unseen)
+                # Format 1 spelled the intervals of `pandas.cut` as "{'left': 0, 'right': 5}".
+                named_bands = not self.levels[name][0].startswith("{'left': ")
+                codes = self._codes(name, columns.read_categories(frame, found[name], named_bands), unseen)
+                if shares is not None:
+                    codes[np.isin(codes, np.flatnonzero(shares[name] == 0))] = UNSEEN
+                parsed[name] = codes
                 gaps[name] = parsed[name] == MISSING
             elif name not in in_bulk:
                 parsed[name] = columns.read_numbers(frame, found[name])
@@ -171,7 +192,7 @@ class Schema:
             columns.refuse_missing(gaps, "Fill them, or fit the model with `missing='impute'`.")
         if self.is_plain and not parsed:
             return block
-        return expand(self, dict(zip(bulk, block.T, strict=True)) | parsed, frame.n_rows)
+        return expand(self, dict(zip(bulk, block.T, strict=True)) | parsed, frame.n_rows, shares)
 
     def role_values(self, table: Any, role: str) -> np.ndarray | None:
         """The column of new rows that had `role` in training, or None if there is none."""
@@ -216,7 +237,7 @@ class Schema:
             raise InputError(
                 f"Column {quoted(name)} has {categories.cell(lookup.index(UNSEEN))}, a category that the "
                 f"model has not seen{others}. It knows {listing([quoted(level) for level in levels])}. "
-                "Correct it, or set `unseen='ignore'` to give such categories no effect of their own."
+                "Correct it, or set `unseen='ignore'` to count such categories as the training mix."
             )
         return np.array([*lookup, MISSING], dtype=np.int32)[categories.codes]
 

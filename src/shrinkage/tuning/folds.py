@@ -253,17 +253,24 @@ def repeat_seed(seed: int, repeat: int) -> int:
 def units_of(groups: Any, used: Array, ordered: bool = False, name: str = "groups") -> Array:
     """Number the groups, or else the rows, from 0; -1 where not `used`.
 
-    If `ordered`, the numbers follow time: the order of numbers or dates, and for text the order of the rows.
+    If `ordered`, the numbers follow time: text must then hold dates, or be numbered.
     """
     units = np.full(len(used), -1)
     if groups is None:
         units[used] = np.arange(used.sum())
         return units
-    labels, codes = as_labels(groups, name)
+    values = np.asarray(groups)
+    if values.dtype == object and all(hasattr(value, "year") and value == value for value in values.flat):
+        values = values.astype(str)  # dates, periods, and times with a zone
+    labels, codes = as_labels(values, name)
     if len(codes) != len(used):
         raise InputError(f"`{name}` must have one label per row ({len(used)}), not {len(codes)}.")
-    _, first, codes = np.unique(codes[used], return_index=True, return_inverse=True)
-    units[used] = first.argsort().argsort()[codes] if ordered and labels.dtype.kind in "US" else codes
+    present, codes = np.unique(codes[used], return_inverse=True)
+    if ordered and labels.dtype.kind in "US":
+        from shrinkage.tuning.chronology import time_ranks
+
+        codes = time_ranks(labels[present].astype(str).tolist())[codes]
+    units[used] = codes
     return units
 
 

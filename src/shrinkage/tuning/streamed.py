@@ -116,10 +116,9 @@ def _by_position(stream: Stream, plan: FoldPlan) -> list[Split]:
 
 @dataclass(frozen=True)
 class _Tally:
-    """The distinct values of a role, where each first has weight, and its rows in each stratum."""
+    """The distinct values of a role, and the rows that each has in each stratum."""
 
     values: Array
-    first: Array
     counts: Array
 
 
@@ -128,9 +127,7 @@ def _tally(partition: int, pieces: Iterator[Rows], reader: Reader, role: str) ->
     for rows in pieces:
         with renumbered(rows.place):
             values, codes = as_labels(without_dates(rows.roles[role]), role)
-        first, used = np.full(len(values), np.inf), np.flatnonzero(reader.response(rows).weights)
-        np.minimum.at(first, codes[used], rows.start + used)
-        total = _merge(total, _Tally(values, first, _strata_counts(rows, reader, codes, len(values))))
+        total = _merge(total, _Tally(values, _strata_counts(rows, reader, codes, len(values))))
     return total
 
 
@@ -140,11 +137,10 @@ def _merge(left: _Tally | None, right: _Tally | None) -> _Tally | None:
     values, codes = np.unique(np.concatenate([left.values, right.values]), return_inverse=True)
     if len(values) > MOST_GROUPS:
         raise InputError(f"Rows that are not in memory take at most {MOST_GROUPS:,} groups. Merge them.")
-    first, counts = np.full(len(values), np.inf), np.zeros((len(values), left.counts.shape[1]), np.int64)
+    counts = np.zeros((len(values), left.counts.shape[1]), np.int64)
     for own, part in zip(np.split(codes, [len(left.values)]), (left, right), strict=True):
-        first[own] = np.minimum(first[own], part.first)
         counts[own] += part.counts
-    return _Tally(values, first, counts)
+    return _Tally(values, counts)
 
 
 def _by_value(stream: Stream, plan: FoldPlan) -> list[Split]:
@@ -162,9 +158,8 @@ def _by_value(stream: Stream, plan: FoldPlan) -> list[Split]:
             splits += _partition(rule, folds, repeat)
         return splits
     _require_few(int(used.sum()) if plan.kind == "labels" else plan.n_folds or 0)
-    # The plan splits a miniature, in the order of the rows, in which each value has at most two rows.
-    order = tally.first.argsort()
-    miniature = np.repeat(order, np.minimum(tally.counts.sum(axis=1), 2)[order])
+    # The plan splits a miniature, in which each value has at most two rows.
+    miniature = np.repeat(np.arange(len(used)), np.minimum(tally.counts.sum(axis=1), 2))
 
     def selector(rows: Array) -> Selector:
         return Selector(rule, np.bincount(miniature[rows], minlength=len(used)) > 0)

@@ -9,7 +9,7 @@ import numpy as np
 from shrinkage._support.arrays import Array
 from shrinkage.designs.matrices import as_matrix
 from shrinkage.designs.numbering import renumbered
-from shrinkage.designs.responses import as_weights, complete_rows, target_of, total_offset
+from shrinkage.designs.responses import build_response, complete_rows, target_of
 from shrinkage.designs.streaming.sources import Piece
 from shrinkage.errors import InputError
 from shrinkage.families.base import Family, Response
@@ -109,10 +109,7 @@ class Reader:
                 y = np.asarray(rows.y, dtype=np.float64).reshape(1, count)
             else:
                 y = self.family.encode(rows.y)[1]
-            offset = total_offset(self.family, count, roles.get("offset"), roles.get("exposure"))
-            if "weights" not in roles:
-                return Response(y, np.ones(count), offset, weighted=False)
-            return Response(y, as_weights(roles["weights"], count) / self.weight_unit, offset)
+            return build_response(self.family, y, roles, self.weight_unit)[0]
 
 
 def without_dates(values: Array) -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 from shrinkage._support.arrays import Array, as_labels
 from shrinkage.designs.matrices import is_sparse
 from shrinkage.designs.numbering import renumbered
-from shrinkage.designs.responses import as_weights, require_weight
+from shrinkage.designs.responses import require_weight, row_weights
 from shrinkage.designs.streaming.reading import Layout, Reader, Rows
 from shrinkage.designs.streaming.sources import Piece, Source, starts_of
 from shrinkage.errors import InputError
@@ -110,7 +110,8 @@ def _look(
     total, classes = _Look({partition: counts}), hasattr(family, "classes")
     for rows in layout.rows(counted(), starts[partition]):
         with renumbered(rows.place):
-            weights = as_weights(rows.roles.get("weights", np.ones(rows.n_rows)), rows.n_rows)
+            weights = row_weights(family, rows.roles, rows.n_rows)
+            weights = np.ones(rows.n_rows) if weights is None else weights
             own = _Look({}, weights.sum(), _labels(rows, family), _cells(rows, labelled))
         counts[1:] += np.array([rows.n_rows, np.count_nonzero(weights)])
         total = _merge(total, own, classes)

@@ -16,23 +16,17 @@ from shrinkage.errors import InputError
 from shrinkage.tables import columns
 from shrinkage.tables.encoding import encode
 from shrinkage.tables.frame import Frame
-from shrinkage.tables.names import as_names, quoted
+from shrinkage.tables.names import quoted
+from shrinkage.tables.roles import assign
 from shrinkage.tables.schema import Schema
 
 MOST_LEVELS = 100_000
 
 
-def find_layout(
-    template: Any, named: Mapping[str, str], drop: Any, categorical: Any, drops_rows: bool
-) -> Layout:
+def find_layout(template: Any, named: Mapping[str, str], encoding: Mapping[str, Any]) -> Layout:
     """Resolve the user's column names."""
-    frame = Frame(template)
-    named = {role: frame.require(name) for role, name in named.items()}
-    excluded = {*named.values(), *map(frame.require, as_names(drop))}
-    variables = tuple(name for name in frame.names if name not in excluded)
-    if not variables:
-        raise InputError("No column is left as a predictor.")
-    return Layout(drops_rows, variables, named, frozenset(map(frame.require, as_names(categorical))))
+    choices = [encoding[name] for name in ("drop", "categorical", "unpenalized", "interactions")]
+    return Layout(encoding["missing"] == "drop", *assign(Frame(template), named, *choices))
 
 
 def read_roles(
@@ -71,13 +65,14 @@ def labelled_columns(template: Any, layout: Layout) -> tuple[str, ...]:
     )
 
 
-def distinct_cells(table: Any, names: tuple[str, ...]) -> dict[str, pa.Array]:
-    """One cell for each label of each of these columns, in the column's own type."""
+def distinct_cells(
+    table: Any, names: tuple[str, ...], copies: int = columns.RARE_ROWS + 1
+) -> dict[str, pa.Array]:
+    """Up to `copies` cells for each label of each of these columns, in the column's own type."""
     frame, found = Frame(table), {}
     for name in names:
-        codes = columns.read_categories(frame, name).codes
-        present, first = np.unique(codes, return_index=True)
-        if len(present) > MOST_LEVELS:
+        categories = columns.read_categories(frame, name)
+        if len(categories.labels) > MOST_LEVELS:
             raise InputError(
                 f"Column {quoted(name)} has over {MOST_LEVELS:,} different values that are not stored as "
                 "numbers. Convert it to numbers, or name it in `drop`."
@@ -89,8 +84,11 @@ def distinct_cells(table: Any, names: tuple[str, ...]) -> dict[str, pa.Array]:
             # The categories of pandas keep their order; the indices of two pieces may differ in width.
             ordered = frame.is_pandas or cells.type.ordered
             cells = cells.cast(pa.dictionary(pa.int32(), cells.type.value_type, ordered))
-        if present.max() >= 0:
-            found[name] = cells.take(first[present >= 0]).combine_chunks()
+        if categories.labels:
+            order = np.argsort(categories.codes, kind="stable")
+            codes = categories.codes[order]
+            early = np.arange(len(codes)) - np.searchsorted(codes, codes) < copies
+            found[name] = cells.take(order[early & (codes >= 0)]).combine_chunks()
     return found
 
 
@@ -107,13 +105,19 @@ def find_schema(
     layout: Layout, labelled: tuple[str, ...], cells: Mapping[str, pa.Array], n_rows: int, **options: Any
 ) -> tuple[Schema, bool]:
     """The whole table's schema and whether its matrix is sparse, from a small table with the same labels."""
-    # Each label occurs twice, unless the table itself is too short for that, as it is for an identifier.
-    length = min(n_rows, 2 * max(map(len, cells.values()), default=1))
+    single = {name: distinct_cells(pa.table({name: own}), (name,), 1)[name] for name, own in cells.items()}
+    # No label is rare in the sample. Whether it is in the table is seen from `cells`.
+    length = (columns.RARE_ROWS + 1) * max(map(len, single.values()), default=1)
     sample = dict.fromkeys(layout.variables, pa.array(np.zeros(length)))
     for name in labelled:
-        sample[name] = (
-            cells[name].take(np.arange(length) % len(cells[name])) if name in cells else pa.nulls(length)
-        )
+        own = single.get(name, pa.nulls(1))
+        sample[name] = own.take(np.arange(length) % len(own))
     with renumbered(None):
-        encoded = encode(pa.table(sample), roles={}, categorical=layout.categorical & set(sample), **options)
+        options |= {"categorical": layout.categorical & set(sample), "as_given": True}
+        encoded = encode(pa.table(sample), roles={}, **options)
+    for name in encoded.schema.levels:
+        if name not in layout.categorical:
+            seen = columns.read_categories(Frame(pa.table({name: cells[name]})), name)
+            whole = seen.counts().max() <= columns.RARE_ROWS
+            columns.refuse_identifiers(seen, name, len(cells[name]) if whole else n_rows)
     return replace(encoded.schema, roles=layout.named), is_sparse(encoded.matrix)

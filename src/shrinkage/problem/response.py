@@ -1,0 +1,77 @@
+"""What a response says of itself: its family, if the user names none, and the order of its classes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from shrinkage._support.arrays import Array, as_labels
+from shrinkage.errors import InputError
+from shrinkage.families import Binomial, Family, Gaussian, Multinomial
+from shrinkage.tables import text
+
+# So many cells tell text and booleans from numbers.
+_SAMPLE = 1000
+
+
+@dataclass(frozen=True)
+class Classes(Multinomial):
+    """Stands for the binomial or the multinomial family until the classes of the kept rows are counted."""
+
+    def encode(self, y: Any) -> tuple[Any, Array]:
+        kind = Binomial if len(as_labels(y, "y")[0]) <= 2 else Multinomial
+        return kind(classes=self.classes).encode(y)
+
+
+def family_for(family: Family | None, y: Any, declared: tuple[Any, ...] | None) -> Family:
+    """The family that fits `y`, or some of its rows. `declared` is what `declared_classes` says of it.
+
+    With no `family`, categories, text and booleans are classes, and numbers are Gaussian.
+    """
+    if family is None:
+        family = Classes() if declared is not None or _holds_labels(y) else Gaussian()
+    if declared and hasattr(family, "classes"):
+        return replace(family, classes=declared)  # type: ignore[call-arg]
+    return family
+
+
+def _holds_labels(y: Any) -> bool:
+    try:
+        values = np.asarray(y)
+    except ValueError:  # rows of unequal length, which the family reports
+        return False
+    if values.dtype.kind not in "bOSTU" or values.ndim == 0 or values.size != len(values):
+        return False
+    sample = values.ravel()[:_SAMPLE].tolist()
+    words = [cell for cell in sample if isinstance(cell, str)]
+    if not text.looks_numeric(words, [1] * len(words)):
+        return any(isinstance(cell, str | bytes | bool | np.bool_) for cell in sample)
+    if all(word.isdecimal() for word in words):
+        raise InputError(
+            f"y holds whole numbers written as text, such as {words[0]!r}, which may be amounts or classes. "
+            "Name the `family`."
+        )
+    return False
+
+
+def declared_classes(values: Any) -> tuple[Any, ...] | None:
+    """The categories of a vector in their order, none if it gives them no order, or None if it has none."""
+    categories = getattr(getattr(values, "dtype", None), "categories", None)
+    if categories is not None:  # of pandas, or of polars, where only an enum lists them
+        return tuple(categories.to_list()) if hasattr(categories, "to_list") else ()
+    if not hasattr(getattr(values, "type", None), "index_type"):
+        return None
+    import pyarrow as pa
+
+    from shrinkage.tables import columns
+    from shrinkage.tables.frame import Frame
+
+    return columns.declared_classes(Frame(pa.table({"y": values})), "y")
+
+
+def with_named_bands(values: Any) -> Any:
+    """The intervals that `pandas.cut` makes, as text. Any other vector is returned as it is."""
+    categories = getattr(getattr(values, "dtype", None), "categories", None)
+    if categories is None or not hasattr(categories, "closed"):
+        return values
+    return getattr(values, "cat", values).rename_categories(list(map(str, categories)))
