@@ -167,7 +167,9 @@ def test_names_cannot_steer_the_terminal_and_row_numbers_are_pointed_out(run, mi
     mixed[["x", "y_amount"]].rename(columns={"x": "\x1b[2Jx"}).to_csv("odd.csv", index_label="id")
     outcome = run("fit odd.csv -y y_amount")
     assert "\\x1b[2Jx" in outcome.out
-    assert "'id' only numbers the rows" in outcome.err
+    assert "Not among the predictors: 'id'" in outcome.err
+    mixed[["x", "y_amount"]].to_csv("trend.csv", index_label="day")
+    assert "'day' only numbers the rows" in run("fit trend.csv -y y_amount --lambda 1").err
 
 
 def test_a_misspelt_kind_of_folds_gets_a_suggestion(run):

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -91,3 +93,24 @@ def test_a_number_is_the_exposure_of_all_rows(run, mixed):
     counts, rates = (run(f"predict model.json counts.csv {option}").table for option in ("", "--exposure 1"))
     assert_allclose(rates["prediction"] * table["years"], counts["prediction"])
     assert "Leave out --kind" in run("predict model.json counts.csv --level 0.9 --kind link", 2).err
+
+
+@pytest.mark.parametrize("missing", ["error", "impute"])
+def test_every_input_row_has_an_output_row(run, mixed, missing):
+    mixed[["x", "z"]].assign(y=mixed.y_label.map({"yes": "+", "no": "-"})).to_csv("signs.csv", index=False)
+    run(f"fit signs.csv -y y --lambda 0.01 --missing {missing} --save m.json")
+    Path("new.csv").write_text("x,z,tag\n3,0,=A1\n,,\n-3,0,-2+3\n")
+    table = run("predict m.json new.csv --kind class --keep tag").table
+    assert table.prediction[[0, 2]].tolist() == ["+", "-"]
+    assert table.tag[[0, 2]].tolist() == ["'=A1", "'-2+3"]
+    assert table.prediction.isna().tolist() == [False, missing == "error", False]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("command", ["predict m.json diabetes.csv", "--version"])
+def test_a_full_disk_on_standard_output_is_an_error_message(run, command):
+    run("fit diabetes.csv -y progression --lambda 1 --save m.json")
+    with open("/dev/full", "w") as full:
+        arguments = [sys.executable, "-m", "shrinkage", *command.split()]
+        done = subprocess.run(arguments, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (2, "Error: Cannot write the output: No space left on device.\n")

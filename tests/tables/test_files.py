@@ -4,7 +4,9 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from pyarrow import csv as arrow_csv
 
 from shrinkage.errors import InputError
 from shrinkage.tables.encoding import encode
@@ -41,6 +43,14 @@ SPELLINGS = {
     "German": "y;area;city\n1,5;1.200;Köln\n-2,25;80;Rome, EUR\n1.003,5;2.345;Köln\n",
     "French": "y;area;city\n1,5;1\u202f200;Köln\n\u22122,25;80;Rome, EUR\n1\xa0003,5;2 345;Köln\n",
     "thousands": 'y,area,city\n1.5,"1,200",Köln\n-2.25,80,"Rome, EUR"\n"1,003.5","2,345",Köln\n',
+    "aligned": 'Sales by town\n\n     y  area city\n   1.5  1200 Köln \n -2.25    80 "Rome, EUR"\n1003.5  2345 Köln\n'
+    "  -99.9\nSource: the office of statistics\n",
+    "R write.table": '"y" "area" "city"\n"1" 1.5 1200 "Köln"\n"2" -2.25 80 "Rome, EUR"\n"3" 1003.5 2345 "Köln"\n',
+    "dollars": 'y,area,city\n$1.50,"$1,200",Köln\n($2.25),$80,"Rome, EUR"\n"$1,003.50","$2,345",Köln\n',
+    "euros": "y;area;city\n1,50 €;1.200 €;Köln\n-2,25 €;80 €;Rome, EUR\n1.003,50 €;2.345 €;Köln\n".encode(
+        "cp1252"
+    ),
+    "percentages": 'y,area,city\n150.0%,1200,Köln\n-225%,80,"Rome, EUR"\n100350%,2345,Köln\n',
     "pandas index": pd.DataFrame(VALUES).to_csv(),
     "R row names": 'y,area,city\na,1.5,1200,Köln\nb,-2.25,80,"Rome, EUR"\nc,1003.5,2345,Köln\n',
 }
@@ -107,11 +117,17 @@ def test_codes_and_missing_words_can_be_kept(read):
     assert table.to_pydict() == {"code": ["1.10", "1.1", "007"], "land": ["NA", "DE", None]}
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_is_asked_for(read, encoding):
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le"])
+def test_the_encodings_of_excel_need_no_option(read, encoding):
+    assert read(CLEAN.encode(encoding)).to_pydict() == VALUES
+    late = "y,city\n" + "1,Rome\n" * 40_000 + "2,Köln\n"
+    assert read(late.encode(encoding))["city"][-1].as_py() == "Köln"
+
+
+def test_another_encoding_is_named(read):
+    assert read("y,город\n1,2\n".encode("cp1251"), encoding="cp1251").column_names == ["y", "город"]
     with pytest.raises(InputError, match="`encoding`"):
-        read(CLEAN.encode(encoding))
-    assert read(CLEAN.encode(encoding), encoding=encoding).to_pydict() == VALUES
+        read(CLEAN.encode("cp1252"), encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -160,3 +176,109 @@ def test_a_row_of_totals_is_refused(read):
             read(rows + last)
     for last in ("a,24,3,1", "Total,3.5,2,1"):  # a coincidence, and a place called Total
         assert len(read(rows + last)) == 7
+
+
+@pytest.mark.parametrize(
+    "below",
+    [
+        "Total,24,42,6\nMean,4,7,1\n",
+        "Mean,4,7,1\nTotal,24,42,6\n",
+        ",24,42,6\n,4,7,1\n",
+        "Average,4.0,7.0,1.0\n",
+    ],
+)
+def test_totals_and_means_are_refused_in_any_order(read, below):
+    rows = "city,y,x,z\n" + "".join(f"{'ab'[i % 2]},{i}.5,{2 * i},{i % 3}\n" for i in range(1, 7))
+    with pytest.raises(InputError, match="Delete everything below data row 6"):
+        read(rows + below)
+    for last in ("a,4,7,1", "Average,2.5,3,0"):  # a centre point, and a grade
+        assert len(read(rows + last)) == 7
+
+
+@pytest.mark.parametrize("separator", ["\t", ","])
+@pytest.mark.parametrize(("column", "second"), [(0, 150), (1, 150), (2, 150), (1, 11), (1, None)])
+def test_stray_quotes_are_refused_by_line(read, separator, column, second):
+    rows = [["y", "size", "x"], *([f"{i}.5", "large", f"{i % 7}"] for i in range(400))]
+    rows[10][column] = '"' + rows[10][column]
+    if second:
+        rows[second][column] += '"'
+    with pytest.raises(InputError, match="quote in line 11 "):
+        read("".join(separator.join(row) + "\n" for row in rows))
+
+
+def test_text_of_several_lines_is_one_cell(read):
+    note = "cold, wet, dark\nlate, again, sorry\nso, so, so"
+    assert read(f'y,x,note\n1,2,"{note}"\n3,4,"5"" pipe"\n')["note"].to_pylist() == [note, '5" pipe']
+
+
+@pytest.mark.parametrize("separator", ["\t", "|", ";"])
+def test_a_point_that_may_separate_thousands_is_refused_wherever_it_is(read, separator):
+    rows = "area,y\n" + "80,3\n" * 300 + "1.150,7\n"
+    with pytest.raises(InputError, match=r"'1\.150' in column 'area'.*`decimal`"):
+        read(rows.replace(",", separator))
+    assert read(rows.replace(",", separator), decimal=",")["area"][-1].as_py() == 1150
+    assert read((rows + "2,0.25\n").replace(",", separator))["area"][-2].as_py() == 1.15
+
+
+@pytest.mark.parametrize("first", ["01234", "94110"])
+def test_postal_codes_are_not_amounts(read, first):
+    rows = "zip,y\n" + f"{first},1\n10001,2\n" * 150 + "01234,3\n"
+    with pytest.raises(InputError, match=r"'01234'.*`categorical"):
+        encode(read(rows), roles={"target": "y"})
+    assert "01234" in encode(read(rows), roles={"target": "y"}, categorical="zip").schema.levels["zip"]
+    assert read(rows, numeric="zip")["zip"][-1].as_py() == 1234
+    assert read("month,year\n01,2020\n02,2020\n").to_pydict() == {"month": [1, 2], "year": [2020, 2020]}
+
+
+@pytest.mark.parametrize("form", ["2020/{:02}", "{:02}/2020", "2020M{:02}"])
+def test_months_are_dates(read, form):
+    with pytest.raises(InputError, match="holds dates"):
+        encode(
+            read("month,y\n" + "".join(f"{form.format(i % 5 + 1)},{i}\n" for i in range(30))),
+            roles={"target": "y"},
+        )
+
+
+def test_a_file_without_a_header(read):
+    rows = "5.1,?,setosa\n4.9,3.0,virginica\n4.7,3.2,setosa\n"
+    with pytest.raises(InputError, match="`header=False`"):
+        read(rows)
+    assert read(rows, header=False, na_values="?").to_pydict()["V2"] == [None, 3.0, 3.2]
+    assert read("1,,,,2\n1,2,3,4,5\n", header=False).shape == (2, 5)
+    assert read("900,902\n0.1,0.2\n", header=True).column_names == ["900", "902"]
+    assert read("sample,900,902\na,0.1,0.2\nb,0.3,0.4\n").column_names == ["sample", "900", "902"]
+    years = " 1950 1951\n 1950 -1.5 0.2 0.3\n 1951 0.1 -0.2 1.0\n -99.9\n NAO index from CPC, in units\n"
+    assert read(years, header=False).to_pydict()["V2"] == [-1.5, 0.1]
+
+
+def test_a_table_on_its_side(read):
+    rows = "gene,s1,s2,s3\nBRCA1,1.5,2.5,\nTP53,3,4,5\n"
+    with pytest.raises(InputError, match="`transpose=True`"):
+        encode(read(rows), roles={"target": "TP53"})
+    assert encode(read(rows, transpose=True), roles={"target": "TP53"}, missing="drop").matrix.tolist() == [
+        [1.5],
+        [2.5],
+    ]
+    turned = read(rows.replace("gene", "") + "class,a,b,a\n", transpose=True)
+    assert turned.to_pydict() == {"BRCA1": [1.5, 2.5, None], "TP53": [3, 4, 5], "class": list("aba")}
+
+
+def test_empty_rows_can_keep_their_place(read, tmp_path):
+    pd.DataFrame({"a": [1, None, 3], "b": [1, None, 3]}).to_excel(tmp_path / "a.xlsx", index=False)
+    assert read_table(tmp_path / "a.xlsx", empty_rows=True)["a"].to_pylist() == [1, None, 3]
+    for rows in ("a,b\n1,2\n,\n \n\n3,4\n", 'a\n1\n""\n3\n', "a\n1\n\n3\n"):
+        assert read(rows, empty_rows=True)["a"].to_pylist() == [1, None, 3]
+
+
+def test_arrow_is_given_no_python_object(read, monkeypatch):
+    """Its threads would release one while the interpreter shuts down, which aborts the process."""
+    calls, parse = [], arrow_csv.read_csv
+    monkeypatch.setattr(
+        arrow_csv,
+        "read_csv",
+        lambda *given, **named: calls.append((*given, *named.values())) or parse(*given, **named),
+    )
+    read(SPELLINGS["empty rows"].encode("cp1252"), encoding="cp1252")
+    assert calls
+    for file, reading, parsing, _ in calls:
+        assert (type(file), reading.encoding, parsing.invalid_row_handler) == (pa.BufferReader, "utf8", None)

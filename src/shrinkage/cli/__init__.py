@@ -1,7 +1,9 @@
 """The command line. Nothing heavy is imported until a command runs, so that `--help` appears at once."""
 
 import atexit
+import errno
 import gc
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -21,9 +23,25 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: note(f"Warning: {in_command_terms(str(message))}")
         try:
-            app(args=arguments, prog_name="shrinkage")
+            try:
+                app(args=arguments, prog_name="shrinkage")
+            finally:
+                sys.stdout.flush()
         except InputError as error:
             note(f"Error: {in_command_terms(str(error))}")
+            sys.exit(2)
+        except OSError as error:
+            if error.filename is not None or error.errno not in (
+                errno.ENOSPC,
+                errno.EDQUOT,
+                errno.EFBIG,
+                errno.EPIPE,
+            ):
+                raise
+            if error.errno != errno.EPIPE:  # as when `head` has seen enough
+                note(f"Error: Cannot write the output: {error.strerror}.")
+            if arguments is None:  # or else Python tries again as it exits
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(2)
         except MemoryError:
             note("Error: the job does not fit in memory. Store the data as Parquet and set --memory.")

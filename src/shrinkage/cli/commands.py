@@ -1,15 +1,15 @@
 """The commands and their help pages. Each hands its work to a module that is imported only then."""
 
 import sys
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from shrinkage import __version__
-from shrinkage.cli.console import check_outputs, say
+from shrinkage.cli.console import check_outputs, note, say
 from shrinkage.cli.options import (
     PENALTY_NAMES,
     Choosing,
@@ -32,6 +32,9 @@ from shrinkage.cli.options import (
 )
 from shrinkage.errors import InputError
 
+if TYPE_CHECKING:
+    from shrinkage.cli.job import Job
+
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
@@ -39,7 +42,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_DATA_HELP = "CSV, TSV (also gzipped), Parquet, xlsx or .npy; - for standard input."
+_DATA_HELP = (
+    "CSV or other text, Parquet, xlsx, Stata, SPSS, SAS, NetCDF, svmlight or .npy; - for standard input."
+)
 Data = Annotated[str, typer.Argument(metavar="DATA", help=_DATA_HELP, show_default=False)]
 _output = partial(option, "Output")
 _method = partial(option, "Method")
@@ -98,11 +103,10 @@ def fit(
     """
     check_outputs(
         {"--save": save, "--report": report, "--output": output},
-        _inputs(data, columns, folding.folds, folding.groups),
+        _inputs(data, reading, columns, folding.folds, folding.groups),
     )
-    from shrinkage.cli.job import prepare
 
-    job = prepare(data, columns, likelihood, reading)
+    job = _prepare(data, columns, likelihood, reading)
     from shrinkage.cli.fitting import Outputs, run
 
     run(job, shrinking, choosing, folding, Outputs(save, report, output, intervals, as_json))
@@ -123,6 +127,7 @@ def predict(
     times: Annotated[Texts, _output("T1,T2", "cox: add the chance of surviving beyond these times.")] = None,
     offset: Annotated[Text, option("Columns", "COL", "The offset: another column, or a number.")] = None,
     exposure: Annotated[Text, option("Columns", "COL", "Another column, or a number: 1 gives rates.")] = None,
+    weights: Annotated[Text, option("Columns", "COL", "For --level: another column, or a number.")] = None,
     unseen: Annotated[str, option("Columns", "HOW", "New categories: error (default) or ignore.")] = "error",
     reading: Reading,
 ) -> None:
@@ -132,11 +137,39 @@ def predict(
       shrinkage predict model.json new.csv --keep id -o predictions.csv
       shrinkage predict cox.json patients.csv --times 365,1825
     """
-    check_outputs({"--output": output}, [model, data, *_files(offset, exposure, *split(keep))])
+    check_outputs(
+        {"--output": output}, [model, data, reading.join, *_files(offset, exposure, weights, *split(keep))]
+    )
     from shrinkage.cli.predicting import run
 
     roles = {"offset": offset, "exposure": exposure, "unseen": unseen}
-    run(model, data, reading, output, kind=kind, keep=keep, times=times, level=level, **roles)
+    run(
+        model, data, reading, output, kind=kind, keep=keep, times=times, level=level, weights=weights, **roles
+    )
+
+
+@app.command()
+@with_groups
+def inspect(
+    data: Data,
+    *,
+    categorical: Annotated[
+        Texts, option("Columns", "COLS", "Columns whose numbers are codes for categories.")
+    ] = None,
+    output: Table = None,
+    as_json: AsJson = False,
+    reading: Reading,
+) -> None:
+    """Show how each column of a file is read, and all that fit would refuse.
+
+    Examples:
+      shrinkage inspect examples/diabetes.csv
+      shrinkage inspect survey.sav --na=-99 -o columns.csv
+    """
+    check_outputs({"--output": output}, [data, reading.join])
+    from shrinkage.cli.inspecting import run
+
+    run(data, reading, categorical, output, as_json)
 
 
 @app.command()
@@ -163,13 +196,15 @@ def compare(
       shrinkage compare examples/diabetes.csv --target progression
       shrinkage compare rain.csv -y rain --folds blocked --penalty mcp
     """
-    check_outputs({"--save": save, "--output": output}, _inputs(data, columns, folding.folds, folding.groups))
+    check_outputs(
+        {"--save": save, "--output": output}, _inputs(data, reading, columns, folding.folds, folding.groups)
+    )
     from shrinkage.cli import inference
-    from shrinkage.cli.job import fold_options, prepare
+    from shrinkage.cli.job import fold_options
 
     penalties = [name.lower().replace("-", "_") for name in split(penalty)]
     options = given(penalties=penalties, rule=rule, inner_folds=inner_folds) | fold_options(folding)
-    inference.compare(prepare(data, columns, likelihood, reading), output, as_json, save, **options)
+    inference.compare(_prepare(data, columns, likelihood, reading), output, as_json, save, **options)
 
 
 @app.command()
@@ -197,11 +232,10 @@ def debias(
       shrinkage debias examples/diabetes.csv --target progression
       shrinkage debias genes.csv.gz -y yield --adjust bh -o tests.csv
     """
-    check_outputs({"--output": output}, _inputs(data, columns, groups))
+    check_outputs({"--output": output}, _inputs(data, reading, columns, groups))
     from shrinkage.cli import inference
-    from shrinkage.cli.job import prepare
 
-    job = prepare(data, columns, likelihood, reading)
+    job = _prepare(data, columns, likelihood, reading)
     options = given(level=level, adjust=adjust, errors=errors, groups=groups, method=method, seed=seed)
     chosen = job.source.find(only, strict=False) or None
     inference.debias(job, output, as_json, columns=chosen, frequency_weights=frequency_weights, **options)
@@ -235,11 +269,11 @@ def stability(
       shrinkage stability genes.csv.gz --target yield
       shrinkage stability rain.csv -y rain --block 5 -o frequencies.csv
     """
-    check_outputs({"--output": output}, _inputs(data, columns, groups))
+    check_outputs({"--output": output}, _inputs(data, reading, columns, groups))
     from shrinkage.cli import inference
-    from shrinkage.cli.job import penalty_of, prepare
+    from shrinkage.cli.job import penalty_of
 
-    job = prepare(data, columns, likelihood, reading)
+    job = _prepare(data, columns, likelihood, reading)
     bound = given(expected_false=expected_false, threshold=threshold, n_selected=n_selected)
     draws = given(pairs=pairs, block=block, groups=groups, seed=seed, correlation=correlation)
     inference.stability(job, output, as_json, **bound, **draws, **penalty_of(job, shrinking, draws))
@@ -268,16 +302,16 @@ def explore(
       shrinkage explore examples/diabetes.csv -y progression -o page.html
     """
     check_outputs(
-        {"--output": output}, _inputs(data, columns, folding.folds, folding.groups), page="--output"
+        {"--output": output}, _inputs(data, reading, columns, folding.folds, folding.groups), page="--output"
     )
-    from shrinkage.cli.job import fold_options, penalty_of, prepare
+    from shrinkage.cli.job import fold_options, penalty_of
     from shrinkage.reporting.explorer import explore
 
     options = given(
         output=output, resamples=resamples, show=not no_open and sys.stdout.isatty()
     ) | fold_options(folding)
     if data is not None:
-        job = prepare(data, columns, likelihood, reading)
+        job = _prepare(data, columns, likelihood, reading)
         penalty = {} if shrinking == Shrinking() else penalty_of(job, shrinking, options)
         job.note_dropped_rows(options)
         options |= {"X": job.X, "y": job.y, "title": job.source.title} | job.options | penalty
@@ -291,7 +325,27 @@ def explore(
     say(str(explore(**options)))
 
 
-def _inputs(data: Text, columns: Columns, *others: Text) -> list[Text]:
+def _prepare(data: str, columns: Columns, likelihood: Likelihood, reading: Reading) -> "Job":
+    """The job, with a note on the columns that it leaves out unasked."""
+    from shrinkage.cli.job import prepare
+    from shrinkage.cli.source import LABEL, is_svmlight
+    from shrinkage.tables.names import listing, quoted
+
+    if not columns.target and is_svmlight(data):
+        columns = replace(columns, target=[LABEL])
+    job = prepare(data, columns, likelihood, reading)
+    if job.source.labels is not None:
+        return replace(job, y=job.source.labels)
+    named = [value for field in astuple(columns) for value in (field if isinstance(field, list) else [field])]
+    if unused := job.source.row_labels([name for name in named if isinstance(name, str)]):
+        note(
+            f"Not among the predictors: {listing(list(map(quoted, unused)))}, taken for labels of the rows. "
+            "--numeric or --categorical makes one a predictor."
+        )
+    return job
+
+
+def _inputs(data: Text, reading: Reading, columns: Columns, *others: Text) -> list[Text]:
     roles = (
         columns.weights,
         columns.offset,
@@ -301,7 +355,7 @@ def _inputs(data: Text, columns: Columns, *others: Text) -> list[Text]:
         columns.start,
         columns.strata,
     )
-    return [data, *_files(*split(columns.target), *roles, *others)]
+    return [data, reading.join, *_files(*split(columns.target), *roles, *others)]
 
 
 def _files(*names: Text) -> list[str]:

@@ -1,9 +1,13 @@
 """What the commands print, and the files that they may write."""
 
+import ast
+import csv
+import io
 import json
 import math
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,12 +19,13 @@ from shrinkage.errors import InputError
 
 # A column's name must not be able to steer the terminal.
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != ord("\n")}
-_ARGUMENT = re.compile(r"`([a-z][a-z0-9_]*)(?:=['\"]?([\w.-]+)['\"]?)?`")
+_ARGUMENT = re.compile(r"`([a-z][a-z0-9_]*)(?:=(?:['\"]?([\w.-]+)['\"]?|(\[[^`]*\])))?`")
 _ROW = re.compile(r"row ([\d,]+) \(counting from 0\)")
 _RENAMED = {"na_values": "--na", "factors": "--factor", "compare": "`shrinkage compare`"}
 _PHRASES = {
     "with event_value": "with `event_value`",
     'use family "multinomial"': "use `family='multinomial'`",
+    " in `read_table`": "",
     "see to_frame()": "--json or --output has them all",
     "`cv.model(intervals=True)`": "fitting with --intervals",
     " `converged` marks these fits.": "",
@@ -63,10 +68,18 @@ def in_command_terms(message: str) -> str:
     """A message of the library, with its Python arguments spelled as options: --missing drop."""
 
     def respell(match: re.Match[str]) -> str:
-        name, value = match.groups()
+        name, value, items = match.groups()
         option = _RENAMED.get(name, "--" + name.replace("_", "-"))
         if option not in KNOWN and name not in _RENAMED:
             return match.group()
+        if items:
+            listed = io.StringIO()
+            with suppress(SyntaxError, ValueError, csv.Error):
+                csv.writer(listed, lineterminator="").writerow(ast.literal_eval(items))
+            value = listed.getvalue() or items
+            return f"{option}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
+        if value == "False" and name == "header":
+            return "--no-header"
         return option if value in (None, "True") else f"{option} {value}"
 
     for python, command in _PHRASES.items():

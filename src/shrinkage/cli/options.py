@@ -166,7 +166,12 @@ class Shrinking:
 class Choosing:
     """How lambda is chosen."""
 
-    rule: Annotated[Text, _choice("NAME", "1se (default), paired-1se or min.")] = None
+    rule: Annotated[
+        Text,
+        _choice(
+            "NAME", "1se, paired-1se or min. By default 1se, unless it keeps nothing despite a clear gain."
+        ),
+    ] = None
     criterion: Annotated[Text, _choice("NAME", "Without folds: aic, aicc, bic, ebic, gcv or loo.")] = None
     lambda_: Annotated[Real, _choice("X", "Fit at exactly this lambda.", "--lambda")] = None
     l1_norm: Annotated[Real, _choice("X", "lasso: a bound on the sum of |coefficients|.")] = None
@@ -202,11 +207,25 @@ class Folding:
 class Reading:
     """How the file is read."""
 
-    separator: Annotated[Text, _file("CHAR", "What separates fields. By default it is detected.")] = None
+    separator: Annotated[
+        Text, _file("CHAR", "What separates fields; also tab or space. By default it is detected.")
+    ] = None
     decimal: Annotated[Text, _file("CHAR", "The decimal mark, '.' or ','. By default it is detected.")] = None
-    encoding: Annotated[str, _file("NAME", "The text encoding (default utf-8).")] = "utf-8"
+    encoding: Annotated[Text, _file("NAME", "The encoding, if not UTF-8, UTF-16 or Windows-1252.")] = None
+    header: Annotated[
+        bool | None,
+        _file(None, "Whether the first row holds names. If not, they are V1, V2...", "--header/--no-header"),
+    ] = None
+    transpose: Annotated[bool, _file(None, "Each row is a variable, such as a gene.", "--transpose")] = False
     sheet: Annotated[Text, _file("NAME", "The sheet of a spreadsheet.")] = None
-    na: Annotated[Texts, _file("WORDS", "Words that mark a missing cell, in place of NA, NaN, NULL...")] = (
+    na: Annotated[
+        Texts, _file("WORDS", "What marks a missing cell, in place of NA, NULL...: ?,-999 or age=99.")
+    ] = None
+    numeric: Annotated[Texts, _file("COLS", "Plain numbers, though they look like codes or row labels.")] = (
         None
     )
+    join: Annotated[Text, _file("FILE", "A second table, which holds the response or other roles.")] = None
+    key: Annotated[
+        Text, _file("COL", "The column that matches their rows, or A=B. By default the first.")
+    ] = None
     memory: Annotated[Text, _file("SIZE", "Stream Parquet or .npy that exceeds this, such as 2GB.")] = None

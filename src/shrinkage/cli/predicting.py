@@ -1,15 +1,21 @@
 """`shrinkage predict`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from shrinkage.cli.console import note
-from shrinkage.cli.options import Reading, Texts, numbers, split
+from shrinkage.cli.options import Reading, Texts, given, numbers, split
 from shrinkage.cli.source import Source
+from shrinkage.designs.numbering import renumbered
 from shrinkage.errors import InputError
 from shrinkage.models.model import Model
 from shrinkage.models.saving import load
 from shrinkage.tables.exporting import write_table
+from shrinkage.tables.layout import rows_without_values
 from shrinkage.tables.names import folded, quoted
 from shrinkage.tables.schema import Schema
 from shrinkage.tables.text import as_label, number
@@ -36,32 +42,60 @@ def run(
         folded(name) for name in (*schema.variables, *schema.roles.values(), *filter(None, options.values()))
     }
     # Identifiers are copied as they are spelled, 007 as 007.
-    source = Source(
-        data, reading, [*schema.levels, *(name for name in split(keep) if folded(name) not in used)]
-    )
+    as_text = [*schema.levels, *(name for name in split(keep) if folded(name) not in used)]
+    source = Source(data, reading, as_text, empty_rows=True)
     kept = {str(name): source.column(str(name)) for name in source.find(keep)}
-    for role in ("offset", "exposure"):
+    for role in ("offset", "exposure", "weights"):
         if options[role] and not source.has(options[role]) and (value := number(options[role])) is not None:
             options[role] = value
-    rows = source.data
-    if not source.is_stored:
-        if not len(rows):
+    if options["weights"] is not None and level is None:
+        raise InputError("--weights sets the width of intervals. Add --level, or leave it out.")
+    rows, places = source.data, None
+    if (
+        source.labels is not None
+    ):  # a file is as wide as its last feature, and one unknown to the model has no effect
+        rows.resize(rows.shape[0], len(model.feature_names))
+    elif not source.is_stored:
+        blank = rows_without_values(rows)
+        if blank.all() and (model.training.fills is None or not len(rows)):
             raise InputError(f"There are no rows of data in {source.title}.")
-        if model.training.schema is None:  # fitted on an array, so its columns are x0, x1, ...
+        if blank.any() and model.training.fills is None:
+            rows, places = rows.filter(~blank), np.flatnonzero(~blank)
+    with nullcontext() if places is None else renumbered(places.item):
+        if model.training.schema is None and isinstance(rows, pa.Table):  # its columns are x0, x1, ...
             rows = schema.transform(rows, allow_missing=True)
-    results = _predictions(model, rows, kind, options)
-    if level is not None:
-        results["lower"], results["upper"] = model.predict_interval(rows, level, **options).T
-    if moments := numbers(times, "--times"):
-        curves = model.survival(rows, moments, offset=options["offset"], unseen=options["unseen"])
-        results |= {
-            f"survival_{as_label(time)}": curve for time, curve in zip(moments, curves.T, strict=True)
-        }
+        results = _results(model, rows, kind, level, numbers(times, "--times"), **options)
+    if places is not None:
+        note(f"{blank.sum():,} of the rows are empty, and so are their predictions.")
+        origins = pa.array(np.cumsum(~blank) - 1, mask=blank)
+        results = {name: pa.array(values).take(origins) for name, values in results.items()}
     if clashes := kept.keys() & results.keys():
         raise InputError(f"Column {quoted(min(clashes))} of --keep has the name of a result. Rename it.")
     if not model.converged:
         note("Warning: the model is not certified as optimal.")
     write_table(kept | results, output)
+
+
+def _results(
+    model: Model,
+    rows: Any,
+    kind: str,
+    level: float | None,
+    moments: list[float],
+    weights: Any,
+    **options: Any,
+) -> dict[str, Any]:
+    results = _predictions(model, rows, kind, options)
+    if level is not None:
+        results["lower"], results["upper"] = model.predict_interval(
+            rows, level, **options, **given(weights=weights)
+        ).T
+    if moments:
+        curves = model.survival(rows, moments, offset=options["offset"], unseen=options["unseen"])
+        results |= {
+            f"survival_{as_label(time)}": curve for time, curve in zip(moments, curves.T, strict=True)
+        }
+    return results
 
 
 def _predictions(model: Model, rows: Any, kind: str, options: dict[str, Any]) -> dict[str, Any]:

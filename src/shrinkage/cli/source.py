@@ -4,6 +4,8 @@ import fnmatch
 import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,40 +14,74 @@ import numpy as np
 import pyarrow as pa
 
 from shrinkage.cli.options import Reading, split
+from shrinkage.errors import InputError
 from shrinkage.problem.storage import is_npy, open_npy, streams
 from shrinkage.tables.columns import read_role
-from shrinkage.tables.files import read_table
+from shrinkage.tables.content import head, read_content
+from shrinkage.tables.conventions import Conventions
+from shrinkage.tables.files import ROW_NAMES, explained, read_file
+from shrinkage.tables.formats import SVMLIGHT
 from shrinkage.tables.frame import Frame, integers
+from shrinkage.tables.names import on_its_side, quoted
+from shrinkage.tables.reshaping import joined
 
 _LARGE_BYTES = 10_000_000
+_SEPARATORS: dict[str | None, str] = {"\\t": "\t", "tab": "\t", "space": " "}
+# These options describe the first file, not the one that is joined to it.
+_OWN_LAYOUT: dict[str, Any] = {
+    "separator": None,
+    "sheet": None,
+    "header": None,
+    "transpose": False,
+    "empty_rows": False,
+}
+LABEL = "label"  # the response of an svmlight file
 
 
 class Source:
     """A file, read if it fits in memory. `data` is what the library takes as X.
 
     The columns of a .npy matrix are known by position, and every other vector by the name of its own file.
+    So are those of an svmlight file, which holds its response, `labels`.
     """
 
-    def __init__(self, name: str, reading: Reading, as_text: Iterable[str]) -> None:
-        self.name = name
+    def __init__(self, name: str, reading: Reading, as_text: Iterable[str], empty_rows: bool = False) -> None:
         self.title = "standard input" if name == "-" else Path(name).name
         self.is_stored = is_npy(name) or (name != "-" and streams(name, reading.memory))
-        self.data: Any = name if self.is_stored else _read(name, reading, as_text)
-        self._frame = None
-        if not is_npy(name):
-            self._frame = Frame(self._parquet().schema.empty_table() if self.is_stored else self.data)
+        self.data: Any = name
+        self.labels: np.ndarray | None = None
+        self.frame: Frame | None = None
+        conventions = _conventions(reading, as_text, empty_rows)
+        if not self.is_stored:
+            self.data = _read(name, conventions)
+        if isinstance(self.data, tuple):
+            self.data, self.labels = self.data
+        if isinstance(self.data, pa.Table):
+            if reading.join is not None:
+                other = read_file(reading.join, replace(conventions, **_OWN_LAYOUT))
+                self.data = joined(self.data, other, reading.key, quoted(Path(reading.join).name))
+            self.frame = Frame(self.data)
+        elif reading.join or reading.transpose:
+            raise InputError(
+                f"--join and --transpose need a table that fits in memory; {self.title} is not one."
+            )
+        elif self.is_stored and not is_npy(name):
+            from shrinkage.tables.parquet import ParquetFiles
 
-    def _parquet(self) -> Any:
-        from pyarrow.parquet import ParquetDataset
-
-        return ParquetDataset(Path(self.name).expanduser())
+            self.data = ParquetFiles(name, conventions)
+            with explained(name, conventions):
+                self.frame = Frame(self.data.template)
+        elif reading.na:
+            raise InputError(
+                f"--na needs a table, and {self.title} is a matrix. Put NaN in its missing cells."
+            )
 
     def find(self, values: Iterable[str] | None, strict: bool = True) -> list[Any]:
         """The columns that an option names, in a list or by a pattern such as pr_*.
 
         Unless `strict`, a name that is no column is passed on: it may be a feature, such as city=Paris.
         """
-        frame, found = self._frame, []
+        frame, found = self.frame, []
         if frame is None:
             return [int(item) if item.isdecimal() else item for item in split(values)]
         for value in values or ():
@@ -56,25 +92,43 @@ class Source:
 
     def has(self, name: str) -> bool:
         """Whether there is such a column."""
-        return self._frame is not None and self._frame.find(name) is not None
+        return self.frame is not None and self.frame.find(name) is not None
 
     def column(self, name: str) -> Any:
         """One column, as it is stored."""
-        if self._frame is None:
-            return open_npy(name)
-        name = self._frame.require(name)
-        return self._parquet().read([name])[name] if self.is_stored else self._frame.column(name)
+        if self.frame is None:
+            return self._vector(name)
+        name = self.frame.require(name)
+        return self.data.read([name])[name] if self.is_stored else self.frame.column(name)
 
     def values(self, name: str, role: str, categorical: bool = False) -> np.ndarray:
         """The cells of a column with a role, without the missing ones."""
-        if self._frame is None:
-            return open_npy(name)
+        if self.frame is None:
+            return self._vector(name)
+        if not categorical:
+            self.frame.refuse_doubts([name])
         values, absent = read_role(Frame(pa.table({name: self.column(name)})), name, role, categorical)
+        if (
+            name == self.frame.names[0]
+            and values.dtype.kind == "U"
+            and len(np.unique(values)) == len(values) > 2
+        ):
+            raise on_its_side(f"Column {quoted(name)} comes first and has another text in every row")
         return values[~absent]
+
+    def _vector(self, name: str) -> np.ndarray:
+        return open_npy(name) if self.labels is None or is_npy(name) else self.labels
+
+    def row_labels(self, named: Iterable[str]) -> list[str]:
+        """The columns that label the rows, other than those that these options name."""
+        if self.frame is None or not self.frame.row_labels:
+            return []
+        unused = self.frame.row_labels - {ROW_NAMES, *self.find(named, strict=False)}
+        return [name for name in self.frame.names if name in unused]
 
     def row_counters(self) -> list[str]:
         """The columns that only number the rows, from 0 or 1."""
-        if self.is_stored or len(self.data) < 10:
+        if self.is_stored or self.frame is None or len(self.data) < 10:
             return []
         table, rows = self.data, len(self.data)
         return [
@@ -86,16 +140,32 @@ class Source:
         ]
 
 
-def _read(name: str, reading: Reading, as_text: Iterable[str]) -> pa.Table:
+def is_svmlight(name: str) -> bool:
+    """Whether a file is in the svmlight format, and so needs no --target."""
+    with suppress(OSError, pa.ArrowException):
+        return os.path.isfile(name) and SVMLIGHT.match(head(read_content(name), 1 << 16)) is not None
+    return False
+
+
+def _conventions(reading: Reading, as_text: Iterable[str], empty_rows: bool) -> Conventions:
+    if reading.key is not None and reading.join is None:
+        raise InputError("--key matches the rows of a second file. Name that with --join.")
+    return Conventions(
+        separator=_SEPARATORS.get(reading.separator, reading.separator),
+        decimal=reading.decimal,
+        encoding=reading.encoding,
+        sheet=reading.sheet,
+        header=reading.header,
+        transpose=reading.transpose,
+        na_values=None if reading.na is None else tuple(split(reading.na)),
+        categorical=(*as_text, *(reading.key.split("=") if reading.key else ())),
+        numeric=tuple(split(reading.numeric)),
+        empty_rows=empty_rows,
+    )
+
+
+def _read(name: str, conventions: Conventions) -> Any:
     with ThreadPoolExecutor(1) as pool:
         if os.path.isfile(name) and os.path.getsize(name) > _LARGE_BYTES:
             pool.submit(import_module, "shrinkage.api")  # Python is idle while Arrow parses
-        return read_table(
-            name,
-            separator="\t" if reading.separator in ("\\t", "tab") else reading.separator,
-            decimal=reading.decimal,
-            encoding=reading.encoding,
-            sheet=reading.sheet,
-            na_values=None if reading.na is None else split(reading.na),
-            categorical=as_text,
-        )
+        return read_file(name, conventions)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.machine import free_memory
 from shrinkage.designs.streaming.mapping import mapped_root
 from shrinkage.errors import InputError
 
@@ -27,9 +28,7 @@ _SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *([kmgt]?)(i?)b?", re.IGNORECASE)
 def as_budget(memory: Any) -> int:
     """A budget in bytes, from a number or text such as "500MB". By default at most half of what is free."""
     if memory is None:
-        import psutil
-
-        return min(DEFAULT_BUDGET, psutil.virtual_memory().available // 2)
+        return min(DEFAULT_BUDGET, free_memory() // 2)
     size = memory
     if isinstance(memory, str) and (match := _SIZE.fullmatch(memory.strip())):
         size = float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2].lower() or " ")
@@ -71,11 +70,11 @@ def streams(path: str | os.PathLike[str], memory: Any = None) -> bool:
     """Whether a file or folder is too large to load under the budget, and will be read in chunks."""
     if is_npy(path):
         return not fits(open_npy(path).size, memory)
-    path = Path(path).expanduser()
+    given, path = path, Path(path).expanduser()
     if path.is_dir() or _is_parquet(path):
         from shrinkage.designs.streaming.parquet import count_cells
 
-        return not fits(count_cells(path), memory)
+        return not fits(count_cells(given), memory)
     if memory is not None and path.is_file() and path.stat().st_size > as_budget(memory):
         raise InputError(
             f"'{path}' is larger than `memory`, and only Parquet and .npy are read in chunks. Convert it."
@@ -126,7 +125,7 @@ def open_source(X: Any, vectors: Mapping[str, Any], memory: Any, threads: int) -
     if isinstance(X, str | os.PathLike):
         from shrinkage.designs.streaming.parquet import ParquetSource
 
-        return ParquetSource(Path(X).expanduser(), *arguments)
+        return ParquetSource(X, *arguments)
     from shrinkage.designs.streaming.sources import MatrixSource
 
     return MatrixSource(X, *arguments)

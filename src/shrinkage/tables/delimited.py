@@ -1,18 +1,23 @@
-"""Read CSV and TSV: CleverCSV sniffs the separator, and Arrow parses."""
+"""Read CSV, TSV and columns aligned with spaces: CleverCSV sniffs the separator, and Arrow parses."""
 
 import csv
 import io
 import itertools
-from collections.abc import Callable, Collection
+import re
+import statistics
+from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
+from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
 from shrinkage.errors import InputError
 from shrinkage.tables import layout, text
-from shrinkage.tables.names import folded, quoted, tidy
+from shrinkage.tables.content import as_utf8, owned
+from shrinkage.tables.conventions import Conventions
+from shrinkage.tables.frame import is_number_type
+from shrinkage.tables.names import quoted, tidy
 
 _SEPARATORS = ",;\t|"
 _MOST_LINES = 10_000
@@ -20,106 +25,90 @@ _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 100_000  # exceeded only to see the first few lines of a wide file
 
 
-def read_delimited(
-    open_stream: Callable[[], pa.NativeFile],
-    *,
-    separator: str | None,
-    decimal: str | None,
-    encoding: str,
-    missing_words: Collection[str],
-    as_text: Collection[str],
-) -> tuple[pa.Table, str | None]:
-    """The table, and its decimal mark if that is known. `as_text` holds folded column names."""
-    lines = _first_lines(open_stream, encoding)
-    separator = separator or _sniff_separator(lines)
+def read_delimited(content: pa.Buffer, conventions: Conventions) -> tuple[pa.Table, str | None]:
+    """The table, and its decimal mark if that is known."""
+    content = as_utf8(content, conventions.encoding)
+    lines = _first_lines(content)
+    separator = conventions.separator or _sniff_separator(lines)
+    if separator == " ":
+        content, separator = _aligned_as_csv(content), ","
+        lines = _first_lines(content)
     reader = csv.reader(_without_comments(lines, separator), delimiter=separator, skipinitialspace=True)
     sample = [(row, reader.line_num) for row in reader]
-    position = layout.header_position([row for row, _ in sample])
-    header, header_line = sample[position]
-    body = [row for row, _ in sample[position + 1 :] if "".join(row).strip()]
-    if not body and len(lines) < _MOST_LINES:
-        return pa.table([pa.nulls(0)] * len(header), names=list(map(tidy, header))), decimal
+    header, start = layout.find_header([row for row, _ in sample], conventions.header)
+    skipped = sample[start - 1][1] if start else 0
+    body = [row for row, _ in sample[start:] if "".join(row).strip()]
+    if len(lines) < _MOST_LINES and not any(row for row, _ in sample[start:]):
+        return pa.table([pa.nulls(0)] * len(header), names=header), conventions.decimal
     names = _names(header, body)
-    decimal = decimal or layout.decimal_mark(itertools.zip_longest(*body, fillvalue=""))
-    if decimal is None and separator == ";":  # where semicolons separate, 1.234 is often a thousand
-        _refuse_ambiguous(names, body)
+    columns = list(itertools.zip_longest(*body, fillvalue=""))
+    decimal = conventions.decimal or layout.decimal_mark(columns)
+    # Where commas do not separate, 1.150 is often 1150. Such cells stay text until the whole file has had its say.
+    mark = decimal or ("." if separator == "," else "\x01")
 
     keys = [str(j) for j in range(len(names))]  # names may be empty or repeated
-    ragged = []
-
-    def skip_if_blank(row: arrow_csv.InvalidRow) -> str:
-        if row.text.replace(separator, "").strip(' \t"\x1a'):
-            ragged.append(row)
-            return "error"
-        return "skip"
-
-    def parse(options: arrow_csv.ConvertOptions) -> pa.Table:
-        reading = arrow_csv.ReadOptions(
-            skip_rows=header_line,
-            column_names=keys,
-            encoding=encoding,
-            block_size=min(max(2**22, 256 * max(map(len, lines))), 2**28),
-        )
-        parsing = arrow_csv.ParseOptions(
-            delimiter=separator, newlines_in_values=True, invalid_row_handler=skip_if_blank
-        )
-        try:
-            with open_stream() as stream:
-                return arrow_csv.read_csv(stream, reading, parsing, options)
-        except pa.ArrowInvalid:
-            if not ragged:
-                raise
-            raise InputError(
-                f"the line {quoted(ragged[0].text)} does not have the header's {len(names)} fields, "
-                f"but {ragged[0].actual_columns}. Correct or delete it, and put quotes around "
-                f"any cell that holds {separator!r}"
-            ) from None
-
-    mark = decimal or "."
-    texts = {
-        key: pa.string() for key, name in zip(keys, names, strict=True) if as_text and folded(name) in as_text
-    }
-    converting = partial(
-        arrow_csv.ConvertOptions,
-        null_values=["", *missing_words, *(f" {word}" for word in missing_words)],
-        strings_can_be_null=True,
-        decimal_point=mark,
-    )
+    texts = {key: pa.string() for key, name in zip(keys, names, strict=True) if conventions.is_text(name)}
+    texts |= {key: pa.string() for key, cells in zip(keys, columns, strict=False) if _may_be_codes(cells)}
     # While a type is open, Arrow keeps the text of the whole file. Naming the likely ones saves that memory.
     first_row = zip(keys, body[0] if body else (), strict=False)
     floats = {
         key: pa.float64() for key, cell in first_row if mark in cell and text.number(cell, mark) is not None
     }
+    block_size = min(max(2**22, 256 * max(map(len, lines))), 2**28)
+    blank_lines_count = conventions.empty_rows and len(names) == 1
+    parse = partial(
+        arrow_csv.read_csv,
+        read_options=arrow_csv.ReadOptions(skip_rows=skipped, column_names=keys, block_size=block_size),
+        parse_options=arrow_csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, ignore_empty_lines=not blank_lines_count
+        ),
+    )
+    words = [space + word for word in conventions.missing_words for space in ("", " ")]
+    converting = partial(
+        arrow_csv.ConvertOptions, null_values=words, strings_can_be_null=True, decimal_point=mark
+    )
     try:
-        table = parse(converting(column_types=floats | texts))
+        table = parse(pa.BufferReader(content), convert_options=converting(column_types=floats | texts))
     except pa.ArrowInvalid:
-        table = parse(converting(column_types=texts))
+        content = _without_stray_blanks(content, separator, len(names))
+        try:
+            table = parse(pa.BufferReader(content), convert_options=converting(column_types=texts))
+        except pa.ArrowInvalid:
+            _refuse_ragged(content, separator, skipped, len(names))
+            raise
     if pa.binary() in table.schema.types:
         raise UnicodeError
-    _check_last_quote(table, separator)
-    if (blank := _rows_without_values(table)) is not None:
+    _refuse_swallowed_rows(table, content, separator, skipped)
+    if not conventions.empty_rows and (blank := layout.rows_without_values(table)).any():
         # A row of NA is a row of missing values, and must keep its place; only bare separators are no row.
-        first = parse(arrow_csv.ConvertOptions(include_columns=["0"], column_types={"0": pa.string()}))
-        blank[blank] = [not cell.strip() for cell in first.column(0).filter(blank).to_pylist()]
+        only_first = arrow_csv.ConvertOptions(include_columns=["0"], column_types={"0": pa.string()})
+        first = parse(pa.BufferReader(content), convert_options=only_first).column(0)
+        blank[blank] = [not cell.strip() for cell in first.filter(blank).to_pylist()]
         table = table.filter(~blank)
-    return table.rename_columns(names), decimal
+    table = table.rename_columns(names)
+    if decimal is None and separator != ",":
+        decimal = _settle_decimal_mark(table, conventions)
+    return table, decimal
 
 
-def _first_lines(open_stream: Callable[[], pa.NativeFile], encoding: str) -> list[str]:
+def _lines(content: pa.Buffer) -> Iterator[str]:
+    return io.TextIOWrapper(pa.BufferReader(content), encoding="utf-8", newline="")
+
+
+def _first_lines(content: pa.Buffer) -> list[str]:
     """Enough lines to see the table's layout. Comments and empty rows do not count towards enough."""
     lines: list[str] = []
     sizes: list[int] = []
-    with io.TextIOWrapper(open_stream(), encoding=encoding, newline="") as file:
-        while len(lines) < _MOST_LINES and (line := file.readline(2**27)):
-            lines.append(line.removeprefix("\ufeff"))
-            if "\0" in lines[0]:  # UTF-16, or not text at all
-                raise UnicodeError
-            if (size := len(line.strip(_SEPARATORS + " \r\n"))) and not lines[-1].startswith("#"):
-                sizes.append(size)
-                if len(sizes) == _SAMPLE_LINES or sum(sizes[:-2]) > _SAMPLE_CHARACTERS:
-                    break
+    for line in itertools.islice(_lines(content), _MOST_LINES):
+        lines.append(line)
+        if (size := len(line.strip(_SEPARATORS + " \r\n"))) and not line.startswith("#"):
+            sizes.append(size)
+            if len(sizes) == _SAMPLE_LINES or sum(sizes[:-2]) > _SAMPLE_CHARACTERS:
+                break
     if not any(line.strip() for line in lines):
         raise InputError("it is empty")
+    if "\0" in lines[0]:
+        raise UnicodeError
     return lines
 
 
@@ -130,72 +119,152 @@ def _without_comments(lines: list[str], separator: str) -> list[str]:
         names, cells = (
             next(csv.reader([line], delimiter=separator)) for line in lines[first - 1 : first + 1]
         )
-        if len(names) == len(cells) and any(
-            text.numbers([cell.strip()], ".") for cell in cells if cell.strip()
-        ):
+        if len(names) == len(cells) and any(map(layout.is_number, cells)):
             return ["\n"] * (first - 1) + [lines[first - 1].removeprefix("# "), *lines[first:]]
     return ["\n"] * first + lines[first:]
 
 
 def _sniff_separator(lines: list[str]) -> str:
-    telling = [line for line in lines if not line.startswith("#")] or lines
-    sample = "".join(line.rstrip("\r\n") + "\n" for line in telling)
-    present = [separator for separator in _SEPARATORS if separator in sample]
-    if present == [","] and _is_one_column(telling):
-        return ";"
+    telling = [line.rstrip("\r\n") for line in lines if line.strip() and not line.startswith("#")] or lines
+    present = [mark for mark in _SEPARATORS if 2 * sum(mark in line for line in telling) >= len(telling)]
+    cells = list(map(tidy, telling))
+    spaced = [cell.split(" ", 50) for cell in cells if " " in cell]
+    aligned = not present and 3 * sum(any(map(layout.is_number, words)) for words in spaced) >= len(cells)
+    # One name above cells such as "1 200" or "Zone 3" is one column.
+    if aligned and (" " in cells[0] or statistics.mode(map(len, spaced)) > 2):
+        return " "
+    if present in ([], [","]) and "," not in cells[0] and text.numbers(cells[1:], ",") is not None:
+        return ";" if "," in "".join(cells) else ","  # one column, in which any comma is part of a number
+    present = present or [mark for mark in _SEPARATORS if mark in "".join(telling)]
     if len(present) < 2:  # no choice to make, and sniffing a wide file takes longer than reading it
         return present[0] if present else ","
     from clevercsv import Detector
 
-    dialect = Detector().detect(sample, delimiters=present)
+    dialect = Detector().detect("\n".join([*telling, ""]), delimiters=present)
     if dialect is None:
         raise InputError("its separator is not clear. Check its quotes, or set `separator`")
     return dialect.delimiter or ","
 
 
-def _is_one_column(lines: list[str]) -> bool:
-    """Whether one name stands above one number a line, so that any comma is part of a number."""
-    cells = [tidy(line) for line in lines if line.strip()]
-    return "," not in cells[0] and text.numbers(cells[1:], ",") is not None
-
-
-def _check_last_quote(table: pa.Table, separator: str) -> None:
-    """A quote that is never closed turns the rest of the file into the last cell, and Arrow accepts that."""
-    cell = table.columns[-1][-1].as_py() if len(table) else None
-    lines = cell.splitlines() if isinstance(cell, str) else []
-    if any(line.count(separator) >= table.num_columns - 1 for line in lines[1:]):
-        raise InputError(f"the quote before {quoted(lines[0])} is never closed. Close or remove it")
+def _aligned_as_csv(content: pa.Buffer) -> pa.Buffer:
+    """The same lines with commas for runs of spaces, and with the notes above and below the table emptied."""
+    lines = (line.strip().replace("\t", " ") for line in _lines(content))
+    rows = list(csv.reader(lines, delimiter=" ", skipinitialspace=True))
+    rows = [[f"# {row[1]}", *row[2:]] if row[:1] == ["#"] and row[1:] else row for row in rows]
+    width = statistics.mode(len(row) for row in rows if row)
+    first = next(
+        (i for i, row in enumerate(rows) if len(row) == width and any(map(layout.is_number, row))), 0
+    )
+    for i in range(first):
+        if not rows[i] and any(
+            len(row) == width for row in rows[i:first]
+        ):  # a title, an empty line, the names
+            rows[:i] = [[] for _ in range(i)]
+    for end, widths in ((rows, (width - 1, width)), (reversed(rows), (width,))):
+        for row in end:
+            if len(row) in widths or 2 * sum(map(layout.is_number, row)) > max(len(row), 2):
+                break
+            row.clear()
+    result = io.StringIO()
+    csv.writer(result).writerows(rows)
+    return owned(result.getvalue().encode())
 
 
 def _names(header: list[str], body: list[list[str]]) -> list[str]:
     """The header's names, with an empty one for a column that only the rows have."""
-    names = [tidy(cell) for cell in header]
-    if body and all(len(row) == len(names) + 1 for row in body):
+    if body and all(len(row) == len(header) + 1 for row in body):
         if not any(row[-1].strip() for row in body):
-            return [*names, ""]
+            return [*header, ""]
         labels = {row[0] for row in body}
         if len(labels) == len(body) and not text.decimal_marks(labels):
-            return ["", *names]  # R's write.table gives row labels no header cell
-    return names
+            return ["", *header]  # R's write.table gives row labels no header cell
+    return header
 
 
-def _refuse_ambiguous(names: list[str], body: list[list[str]]) -> None:
-    for row in body:
-        for name, cell in zip(names, row, strict=False):
-            if text.is_ambiguous(cell):
-                raise InputError(
-                    f"{quoted(cell)} in column {quoted(name)} may have a decimal mark or a thousands "
-                    "separator. Set `decimal` to '.' or ','"
-                )
+def _may_be_codes(cells: tuple[str, ...]) -> bool:
+    """Whether the first cells are digits with a leading zero, or so alike in length that later ones may have one."""
+    if cells[0] and not cells[0].isdecimal():
+        return False
+    lengths = {len(cell) for cell in cells if cell.isdecimal()}
+    return text.padded(cells) is not None or (len(lengths) == 1 and min(lengths) > 3)
 
 
-def _rows_without_values(table: pa.Table) -> np.ndarray | None:
-    columns = table.columns
-    if not all(column.null_count for column in columns):
-        return None
-    blank = np.ones(len(table), dtype=bool)
-    for column in columns:
-        blank &= column.is_null().to_numpy()
-        if not blank.any():
-            return None
-    return blank
+def _without_stray_blanks(content: pa.Buffer, separator: str, width: int) -> pa.Buffer:
+    """Empty the lines of spaces, and those of fewer or more bare separators than a row has."""
+    mark = separator.encode()
+    blank = rb"([\r\n])[ \t\x1a%b]+(?=[\r\n]|\Z)" % re.escape(mark)
+    return owned(
+        re.sub(blank, lambda line: line[0] if line[0].count(mark) == width - 1 else line[1], content)
+    )
+
+
+def _records(content: pa.Buffer, separator: str, skipped: int) -> Iterator[tuple[int, int, list[str]]]:
+    """The first line, the last line and the cells of each row. It is slow, and serves to explain an error."""
+    reader, last = csv.reader(itertools.islice(_lines(content), skipped, None), delimiter=separator), skipped
+    try:
+        for row in reader:
+            first, last = last + 1, skipped + reader.line_num
+            if row:
+                yield first, last, row
+    except csv.Error:  # a cell of over 128 kB
+        raise _stray_quote(last + 1) from None
+
+
+def _stray_quote(line: int) -> InputError:
+    return InputError(
+        f"a quote in line {line:,} is never closed on that line, and takes in the rows below. Close or remove it"
+    )
+
+
+def _refuse_ragged(content: pa.Buffer, separator: str, skipped: int, width: int) -> None:
+    for first, last, row in _records(content, separator, skipped):
+        if len(row) != width and last > first:
+            raise _stray_quote(first)
+        if len(row) != width:
+            raise InputError(
+                f"in line {first:,}, {quoted(separator.join(row))} does not have the header's {width} fields, "
+                f"but {len(row)}. Correct or delete it, and put quotes around any cell that holds the separator"
+            )
+
+
+def _refuse_swallowed_rows(table: pa.Table, content: pa.Buffer, separator: str, skipped: int) -> None:
+    """A stray quote makes one cell of all the rows up to the next, and that is valid CSV.
+
+    Such a cell differs from a text of several lines in that it divides into the table's own columns.
+    """
+    kinds, width = table.schema.types, table.num_columns
+    for j in (j for j, kind in enumerate(kinds) if pa.types.is_string(kind)):
+        broken = compute.match_substring_regex(
+            table[j], rf"[\r\n].*{re.escape(separator)}|{re.escape(separator)}.*[\r\n]"
+        )
+        for cell in table[j].filter(broken).to_pylist():
+            top, *below = (line.split(separator) for line in cell.splitlines() if line)
+            following = below[0] if below else []
+            whole = len(top) >= width - j and len(following) >= (width if len(below) > 1 else j + 1)
+            placed = (*zip(top[1:], kinds[j + 1 :], strict=False), *zip(following, kinds, strict=False))
+            if whole and all(
+                layout.is_number(part) or part in text.MISSING_WORDS
+                for part, kind in placed
+                if is_number_type(kind)
+            ):
+                records = _records(content, separator, skipped)
+                raise _stray_quote(next(first for first, _, row in records if cell in row))
+
+
+def _settle_decimal_mark(table: pa.Table, conventions: Conventions) -> str | None:
+    """The decimal mark that any row shows. If none does, a number that depends on it is refused."""
+    marked = {
+        name: column.filter(compute.match_substring_regex(column, r"\d[.,]\d")).unique()[:1000].to_pylist()
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if pa.types.is_string(column.type) and not conventions.is_text(name)
+    }
+    if decimal := layout.decimal_mark(marked.values()):
+        return decimal
+    for name, cells in marked.items():
+        cells, _ = text.without_symbol(list(map(tidy, cells)))
+        if cells and all(map(text.is_ambiguous, cells)):
+            raise InputError(
+                f"{quoted(cells[0])} in column {quoted(name)} may have a decimal mark or a thousands "
+                "separator. Set `decimal` to '.' or ','"
+            )
+    return None

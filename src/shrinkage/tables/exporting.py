@@ -15,7 +15,8 @@ from shrinkage._support.writing import atomic_write
 from shrinkage.errors import InputError
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
-_NUMBER = r"^\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*$"
+# Numbers, and signs with nothing to act on, such as the classes + and - or the grades ++ and +/-.
+_HARMLESS = r"^\s*([-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+][-+/]*)\s*$"
 
 
 def write_table(columns: Mapping[str, Any], path: Path | None) -> None:
@@ -62,6 +63,6 @@ def _defused(column: Any) -> Any:
         return column
     texts = column.cast(pa.string())
     risky = compute.and_not(
-        compute.match_substring_regex(texts, _FORMULA), compute.match_substring_regex(texts, _NUMBER)
+        compute.match_substring_regex(texts, _FORMULA), compute.match_substring_regex(texts, _HARMLESS)
     )
     return compute.if_else(risky, compute.binary_join_element_wise("'", texts, ""), texts)

@@ -1,25 +1,25 @@
 """Read a table from a file as people really save it."""
 
-import codecs
 import csv
-import io
-import math
 import os
-import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from shrinkage.errors import InputError
-from shrinkage.tables import text
-from shrinkage.tables.columns import Categories
-from shrinkage.tables.frame import Frame, is_number_type
-from shrinkage.tables.names import as_names, folded, listing, quoted, tidy
+from shrinkage.tables import formats, layout
+from shrinkage.tables.cells import interpreted
+from shrinkage.tables.content import head, read_content
+from shrinkage.tables.conventions import Conventions
+from shrinkage.tables.names import as_names
+from shrinkage.tables.reshaping import transposed
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"(\xb5/\xfd": "zstd"}
 _SPREADSHEETS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+ROW_NAMES = "row_names"
 
 
 def read_table(
@@ -27,12 +27,16 @@ def read_table(
     *,
     separator: str | None = None,
     decimal: str | None = None,
-    encoding: str = "utf-8",
+    encoding: str | None = None,
     sheet: str | None = None,
-    na_values: str | Iterable[str] | None = None,
+    header: bool | None = None,
+    transpose: bool = False,
+    na_values: Any = None,
     categorical: str | Iterable[str] = (),
+    numeric: str | Iterable[str] = (),
+    empty_rows: bool = False,
 ) -> pa.Table:
-    """Read CSV or TSV (also gzipped), Parquet or xlsx. The format is told by content, not by extension.
+    """Read delimited text, Parquet, xlsx, Stata, SPSS, SAS or NetCDF. The format is told by content.
 
     Titles above the header, empty rows and an unnamed column of row labels are left out. A column that
     cannot be read as numbers in exactly one way stays text, for the encoder to accept or refuse.
@@ -42,142 +46,120 @@ def read_table(
     source
         A file, a folder of Parquet files, or "-" for standard input.
     separator, decimal
-        What separates fields, and the decimal mark ("." or ","). By default both are detected.
+        What separates fields (" " for runs of spaces), and the decimal mark. By default both are detected.
     encoding
-        The encoding of a text file.
+        The encoding of a text file, if it is not UTF-8, UTF-16 or Windows-1252.
     sheet
         The sheet of a spreadsheet. By default, the first that holds a table.
+    header
+        False names the columns V1, V2, ...; True takes the first row as names, even if they are numbers.
+    transpose
+        Whether each row is a variable, named by its first cell.
     na_values
-        The words that mark a missing cell, besides an empty one. By default NA, N/A, NaN, NULL and the like.
+        The words or numbers that mark a missing cell, besides an empty one; "age=99" applies to one column.
+        By default NA, N/A, NaN, NULL and the like.
     categorical
         Columns to keep as text, so that codes such as 007 and 1.10 keep their spelling.
+    numeric
+        Columns that are plain numbers and predictors, though they look like codes or row labels; "*" for all.
+    empty_rows
+        Keep rows whose cells are all empty, as prediction does.
     """
-    if decimal not in (None, ".", ","):
-        raise InputError(f"`decimal` must be '.' or ',', not {decimal!r}.")
-    if separator is not None and (len(separator) != 1 or not separator.isascii() or separator in '"\r\n'):
-        raise InputError(f"`separator` must be one character, such as ';', not {separator!r}.")
-    try:
-        io.TextIOWrapper(io.BytesIO(), encoding=encoding)
-    except LookupError:
+    conventions = Conventions(
+        separator=separator,
+        decimal=decimal,
+        encoding=encoding,
+        sheet=sheet,
+        header=header,
+        transpose=transpose,
+        na_values=None if na_values is None else tuple(as_names(na_values)),
+        categorical=tuple(as_names(categorical)),
+        numeric=tuple(as_names(numeric)),
+        empty_rows=empty_rows,
+    )
+    table = read_file(source, getattr(source, "conventions", conventions), row_names=False)
+    if not isinstance(table, pa.Table):
         raise InputError(
-            f"`encoding` must name a text encoding, such as 'cp1252', not {encoding!r}."
-        ) from None
-    words = text.MISSING_WORDS if na_values is None else as_names(na_values)
-    as_text = {folded(name) for name in as_names(categorical)}
-    name = "standard input" if str(source) == "-" else f"'{source}'"
-    try:
-        if Path(source).expanduser().is_dir():
-            return _read_folder(Path(source).expanduser())
-        content = _content(source)
-        with pa.input_stream(content, compression=None) as stream:
-            magic = stream.read(4)
-        if magic == b"PAR1":
-            return _read_parquet(content)
-        if magic in _SPREADSHEETS:
-            from shrinkage.tables.workbook import read_workbook
-
-            with pa.input_stream(content, compression=None) as stream:
-                table, decimal = read_workbook(
-                    stream, sheet=sheet, decimal=decimal, missing_words=words, as_text=as_text
-                )
-        else:
-            from shrinkage.tables.delimited import read_delimited
-
-            compression = next(
-                (kind for start, kind in _COMPRESSIONS.items() if magic.startswith(start)), None
-            )
-            table, decimal = read_delimited(
-                lambda: pa.input_stream(content, compression=compression),
-                separator=separator,
-                decimal=decimal,
-                encoding=codecs.lookup(encoding).name,
-                missing_words=words,
-                as_text=as_text,
-            )
-    except FileNotFoundError:
-        raise InputError(f"There is no file {name}. Check its name and folder.") from None
-    except UnicodeError:
-        raise InputError(
-            f"Cannot read {name}: it is not {encoding} text. Save it as UTF-8, or name its `encoding`, "
-            "such as 'cp1252' or 'utf-16'."
-        ) from None
-    except (InputError, OSError, pa.ArrowException, csv.Error) as error:
-        reason = str(getattr(error, "strerror", None) or error)
-        raise InputError(
-            f"Cannot read {name}: {reason}{'' if reason.endswith(('.', '?')) else '.'}"
-        ) from error
-    return _finish(table, decimal, as_text)
-
-
-def _content(source: str | os.PathLike[str]) -> str | pa.Buffer:
-    """Something that can be opened more than once: the path of a file, or all the bytes of a pipe."""
-    if str(source) == "-":
-        return pa.py_buffer(sys.stdin.buffer.read())
-    path = Path(source).expanduser()
-    return str(path.absolute()) if path.is_file() else pa.py_buffer(path.read_bytes())
-
-
-def _read_folder(folder: Path) -> pa.Table:
-    try:
-        return _read_parquet(str(folder))
-    except pa.ArrowInvalid as error:
-        raise InputError(
-            f"a folder must hold Parquet files with the same columns, and no others ({error})"
-        ) from error
-
-
-def _read_parquet(content: str | pa.Buffer) -> pa.Table:
-    from pyarrow import parquet
-
-    table = parquet.read_table(content if isinstance(content, str) else pa.BufferReader(content))
-    if not table.num_columns:
-        raise InputError("it holds no Parquet data")
-    return table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
-
-
-def _finish(table: pa.Table, decimal: str | None, as_text: set[str]) -> pa.Table:
-    """Leave out unnamed columns that hold no data, and read numbers that are not spelled plainly."""
-    names, columns = [], []
-    for position, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
-        if not name and (column.null_count == len(column) or (position == 0 and _are_row_labels(column))):
-            continue
-        if pa.types.is_string(column.type) and folded(name) not in as_text:
-            column = _numbers_if_possible(column, decimal)
-        names.append(name or f"column {position + 1}")
-        columns.append(column)
-    table = pa.table(columns, names=names)
-    _refuse_totals(table)
+            f"'{source}' is in the svmlight format: a sparse matrix, not a table. The command line takes it; "
+            "in Python, read it with sklearn.datasets.load_svmlight_file."
+        )
     return table
 
 
-def _refuse_totals(table: pa.Table) -> None:
-    """Read as data, a last row of sums would outweigh all others."""
-    if len(table) < 5:
-        return
-    sums, others, labelled = [], 0, False
-    for position in range(min(table.num_columns, 20)):
-        column, name = table.column(position), table.field(position).name
-        last = column[-1].as_py()
-        if isinstance(last, str):
-            labelled |= folded(last).rstrip(":") in ("total", "totals", "grand total", "sum")
-        elif last and is_number_type(column.type):
-            above = np.nan_to_num(Frame(table.select([position])).block([name])[:-1], posinf=0, neginf=0)
-            if np.count_nonzero(above) > 3 and math.isclose(above.sum(), last, rel_tol=1e-5):
-                sums.append(quoted(name))
+def read_file(source: str | os.PathLike[str], conventions: Conventions, row_names: bool = True) -> Any:
+    """A table, or for svmlight a sparse matrix and its labels. Unnamed row labels are kept as `ROW_NAMES`."""
+    path, decimal, labels, typed = Path(source).expanduser(), conventions.decimal, [], True
+    with explained(source, conventions):
+        content = None if path.is_dir() else read_content(source)
+        start = b"PAR1" if content is None else head(content, 1 << 16)
+        if start.startswith(b"PAR1"):
+            from shrinkage.tables.parquet import ParquetFiles
+
+            files = ParquetFiles(path if content is None else content)
+            table, labels = files.read(), files.labels
+        elif reader := next(
+            (name for name, magic in formats.STATISTICAL.items() if magic.match(start)), None
+        ):
+            table = formats.read_statistical(content, reader, path, conventions)
+        elif formats.NETCDF.match(start):
+            table, labels = formats.read_netcdf(content)
+        elif formats.SVMLIGHT.match(start):
+            return formats.read_svmlight(content)
+        else:
+            if start.startswith(_SPREADSHEETS):
+                from shrinkage.tables.workbook import read_workbook as read
             else:
-                others += 1
-    if sums and (labelled or len(sums) > max(1, others)):
-        raise InputError(f"The last row holds the totals of {listing(sums, 4)}, not data. Delete it.")
+                from shrinkage.tables.delimited import read_delimited as read
+            # The header of a table on its side may well hold numbers.
+            header = True if conventions.transpose and conventions.header is None else conventions.header
+            (table, decimal), typed = read(content, replace(conventions, header=header)), False
+        del content
+        if conventions.header is False and table.columns[-1].null_count == len(table):
+            table = table.remove_column(table.num_columns - 1)  # the lines end in a separator
+        if conventions.transpose:
+            order = sorted(range(table.num_columns), key=lambda j: table.field(j).name not in labels)
+            (table, labels), typed = transposed(_without_empty(table.select(order)), decimal), False
+    table = _named(_without_empty(table), row_names)
+    table = interpreted(table, conventions, decimal, labels, typed)
+    if not typed:
+        layout.refuse_totals(table)
+    return table
 
 
-def _are_row_labels(column: pa.ChunkedArray) -> bool:
-    return not pa.types.is_floating(column.type) and len(column.unique()) == len(column)
+@contextmanager
+def explained(source: str | os.PathLike[str], conventions: Conventions) -> Iterator[None]:
+    """Turn any failure to read a file into an error that names it."""
+    name = "standard input" if str(source) == "-" else f"'{source}'"
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"There is no file {name}. Check its name and folder.") from None
+    except UnicodeError:
+        encoding = conventions.encoding or "UTF-8, UTF-16 or Windows-1252"
+        raise InputError(
+            f"Cannot read {name}: it is not a table in a known format, nor {encoding} text. "
+            "Save it as CSV in UTF-8, or name its `encoding`, such as 'cp1251' or 'shift_jis'."
+        ) from None
+    except (InputError, OSError, pa.ArrowException, csv.Error) as error:
+        reason = str(getattr(error, "strerror", None) or error)
+        if Path(source).expanduser().is_dir() and isinstance(error, pa.ArrowException):
+            reason = f"a folder must hold Parquet files whose columns agree in type, and no others ({reason})"
+        raise InputError(
+            f"Cannot read {name}: {reason}{'' if reason.endswith(('.', '?')) else '.'}"
+        ) from error
 
 
-def _numbers_if_possible(column: pa.ChunkedArray, decimal: str | None) -> pa.ChunkedArray | pa.Array:
-    first = [tidy(cell) for cell in column[:20].to_pylist() if cell]
-    if text.numbers(first, decimal or ".") is None:
-        return column
-    categories = Categories.of(column)
-    values = text.numbers(categories.labels, decimal)
-    return column if values is None else pa.array(categories.spread(values), from_pandas=True)
+def _without_empty(table: pa.Table) -> pa.Table:
+    """Leave out the columns that have neither a name nor a value."""
+    names = table.column_names
+    return table.select([j for j, name in enumerate(names) if name or table[j].null_count < len(table)])
+
+
+def _named(table: pa.Table, row_names: bool) -> pa.Table:
+    """Name the columns that have no name, or leave out the first if it labels the rows."""
+    names = [name or f"column {j + 1}" for j, name in enumerate(table.column_names)]
+    if names and not table.field(0).name and not pa.types.is_floating(table[0].type):
+        if not row_names or ROW_NAMES in names:
+            return table.rename_columns(names).remove_column(0)
+        names[0] = ROW_NAMES
+    return table.rename_columns(names)

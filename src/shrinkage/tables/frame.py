@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from shrinkage.errors import InputError
-from shrinkage.tables.names import folded, quoted, unknown
+from shrinkage.tables.names import folded, on_its_side, quoted, unknown
 from shrinkage.tables.remarks import Remarks
 from shrinkage.tables.text import as_label
 
@@ -27,6 +27,19 @@ COUNTER_NAME = re.compile(
 def is_number_type(kind: pa.DataType) -> bool:
     """Whether an Arrow type holds integers or floats."""
     return kind.id in _NUMBER_IDS
+
+
+def declared_categories(schema: pa.Schema) -> dict[str, pa.DataType]:
+    """An ordered type for each column that was categorical in pandas, where the order is always the user's."""
+    if not any(map(pa.types.is_dictionary, schema.types)):
+        return {}
+    columns = (schema.pandas_metadata or {}).get("columns", ())
+    names = {column.get("field_name") for column in columns if column["pandas_type"] == "categorical"}
+    return {
+        field.name: pa.dictionary(field.type.index_type, field.type.value_type, ordered=True)
+        for field in schema
+        if field.name in names and pa.types.is_dictionary(field.type)
+    }
 
 
 class Frame:
@@ -48,6 +61,10 @@ class Frame:
         self.number_names = {name for name, flag in zip(self.names, is_number, strict=True) if flag}
 
     @cached_property
+    def _declared(self) -> dict[str, pa.DataType]:
+        return declared_categories(self._native.schema)
+
+    @cached_property
     def remarks(self) -> Remarks:
         """What was noticed when the table was read from a file."""
         return Remarks() if self.is_pandas else Remarks.of(self._native.schema)
@@ -60,10 +77,11 @@ class Frame:
             index = (self._native.schema.pandas_metadata or {}).get("index_columns", ())
             labels.update(name for name in index if isinstance(name, str))
         if len(self.names) > 2:  # beside the response alone, X = 1, 2, 3, ... is surely the predictor
-            labels.update(filter(self._is_counter, filter(COUNTER_NAME.fullmatch, self.names)))
+            labels.update(filter(self.is_counter, filter(COUNTER_NAME.fullmatch, self.names)))
         return (labels & self._positions.keys()) - set(self.remarks.numeric)
 
-    def _is_counter(self, name: str) -> bool:
+    def is_counter(self, name: str) -> bool:
+        """Whether a column gives each row its own whole number, from 0 or 1 unless it is called an id."""
         if self.n_rows < 10 or name not in self.number_names or name in self._repeated:
             return False
         values = np.sort(self.block([name])[:, 0])
@@ -92,6 +110,9 @@ class Frame:
         """As `find`, but a name that is not found is an error."""
         found = self.find(name)
         if found is None:
+            first = self.column(self.names[0]) if self.names and self.names[0] not in self._repeated else None
+            if first is not None and pa.types.is_string(first.type) and name in first[:100_000].to_pylist():
+                raise on_its_side(f"There is no column {quoted(name)}, but a row starts with that name")
             raise unknown(name, self.names)
         return found
 
@@ -103,7 +124,8 @@ class Frame:
     def column(self, name: str) -> pa.ChunkedArray:
         """One column as Arrow."""
         if not self.is_pandas:
-            return self._native.column(self._position(name))
+            column = self._native.column(self._position(name))
+            return column.cast(self._declared[name]) if name in self._declared else column
         series = self._native.iloc[:, self._position(name)]
         if hasattr(series, "sparse"):
             series = series.sparse.to_dense()
@@ -135,6 +157,12 @@ class Frame:
             block[start : start + len(batch)] = _floats(batch)
             start += len(batch)
         return block
+
+
+def as_floats(columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
+    """Columns of numbers as a matrix, with NaN where missing."""
+    keys = list(map(str, range(len(columns))))
+    return Frame(pa.table(columns, keys)).block(keys)
 
 
 def _floats(batch: pa.RecordBatch) -> np.ndarray:

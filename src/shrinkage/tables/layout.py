@@ -1,16 +1,26 @@
-"""Find the table among a file's first rows: its header, its column names and its decimal mark."""
+"""Find the table among a file's rows: its header, its decimal mark, and totals below it."""
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+import pyarrow as pa
+
 from shrinkage.errors import InputError
 from shrinkage.tables import text
-from shrinkage.tables.names import listing, tidy
+from shrinkage.tables.frame import as_floats, is_number_type
+from shrinkage.tables.names import folded, listing, quoted, tidy
 
 Rows = Sequence[Sequence[str]]
 
+_TOTALS = ("total", "totals", "grand total", "sum", "summe", "gesamt")
+_MEANS = ("mean", "means", "average", "averages", "avg")
 
-def header_position(rows: Rows) -> int:
-    """The first row that is about as wide as the table. Titles and notes above it are narrower."""
+
+def find_header(rows: Rows, header: bool | None) -> tuple[list[str], int]:
+    """The column names, and the position of the first row below them.
+
+    The table starts at the first row that is about as wide as any. Titles and notes above it are narrower.
+    """
     filled = [sum(1 for cell in row if cell.strip()) for row in rows]
     if not any(filled):
         raise InputError("it is empty")
@@ -18,12 +28,38 @@ def header_position(rows: Rows) -> int:
     # R and pandas leave the corner above the row labels empty, so an empty corner counts as filled.
     wide = (i for i, row in enumerate(rows) if filled[i] and filled[i] + (not row[0].strip()) >= needed)
     position = next(wide)
-    names = [tidy(cell) for cell in rows[position] if cell.strip()]
-    if len(text.numbers(names, ".") or ()) and names != [str(j) for j in range(len(names))]:
-        raise InputError(
-            f"its first row holds numbers ({listing(names, 4)}). Add a row of column names above it"
+    names = [tidy(cell) for cell in rows[position]]
+    if header is False:  # the first rows of data may have many empty cells
+        full = (
+            i for i, row in enumerate(rows[:position]) if len(row) == len(names) and any(map(is_number, row))
         )
-    return position
+        return [f"V{j + 1}" for j in range(len(names))], next(full, position)
+    if header is None and _is_data(names, rows[position + 1 :]):
+        raise InputError(
+            f"its first row holds data ({listing(names, 4)}), not column names. Set `header=False` in "
+            "`read_table` to call the columns V1, V2 and so on. If these are names, set `header=True`"
+        )
+    return names, position + 1
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number, with either decimal mark."""
+    cell = cell.strip()
+    return cell not in text.MISSING_WORDS and any(text.number(cell, mark) is not None for mark in ".,")
+
+
+def _is_data(first: list[str], below: Rows) -> bool:
+    """Whether a row holds numbers, and otherwise only gaps and labels that recur below it."""
+    numbers = [cell for cell in first if is_number(cell)]
+    if not numbers or numbers == [str(j) for j in range(len(numbers))]:  # pandas numbers its columns
+        return False
+    return all(
+        is_number(cell)
+        or cell in text.MISSING_WORDS
+        or text.is_placeholder(cell)
+        or any(cell == row[j].strip() for row in below if len(row) > j)
+        for j, cell in enumerate(first)
+    )
 
 
 def decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
@@ -31,6 +67,56 @@ def decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
     marks: set[str] = set()
     for column in columns:
         cells = [tidy(cell) for cell in column if "," in cell or ("." in cell and "." not in marks)]
+        cells, _ = text.without_symbol(cells)
         if (found := text.decimal_marks(cells)) and text.looks_numeric(cells, [1] * len(cells)):
             marks |= found
     return marks.pop() if len(marks) == 1 else None
+
+
+def refuse_totals(table: pa.Table) -> None:
+    """Refuse sums or means in the last few rows, which as data would outweigh or dilute the others."""
+    columns = table.columns[:20]
+    numeric = [j for j, column in enumerate(columns) if is_number_type(column.type)]
+    names = [quoted(table.field(j).name) for j in numeric]
+    if len(table) < 5 or not numeric:
+        return
+    values = as_floats([columns[j] for j in numeric])
+    for first in reversed(range(max(4, len(table) - 6), len(table))):
+        above = values[:first]
+        known = np.isfinite(above)
+        sums, varied = above.sum(axis=0, where=known), np.count_nonzero(known & (above != 0), axis=0) > 3
+        for row in range(first, len(table)):
+            cells = [column[row].as_py() for column in columns if pa.types.is_string(column.type)]
+            labels = {folded(cell).rstrip(":") for cell in cells if cell}
+            filled = np.nan_to_num(values[row]) != 0
+            kind, found = "totals", varied & filled & np.isclose(values[row], sums, rtol=1e-5, atol=0)
+            labelled = not labels.isdisjoint(_TOTALS)
+            if not found.any() and (labelled := not labels.isdisjoint(_MEANS)):
+                # A designed experiment has true rows at the mean, so only a label makes a row of means.
+                means = sums / np.maximum(known.sum(axis=0), 1)
+                kind, found = "means", varied & np.isclose(values[row], means, rtol=0.01, atol=0.005)
+                labelled = 2 * found.sum() > filled.sum() and not _recurs(columns, cells, first)
+            if found.any() and (
+                labelled or (kind == "totals" and found.sum() > max(1, (filled & ~found).sum()))
+            ):
+                place = "The last row" if row == len(table) - 1 else f"Data row {row + 1}"
+                raise InputError(
+                    f"{place} holds the {kind} of {listing([names[j] for j in np.flatnonzero(found)], 4)}, "
+                    f"not data. Delete everything below data row {first}."
+                )
+
+
+def _recurs(columns: list[pa.ChunkedArray], cells: list[str], rows: int) -> bool:
+    """Whether "average" is one of the categories in the rows above."""
+    texts = [column[:rows].unique().to_pylist() for column in columns if pa.types.is_string(column.type)]
+    return any(cell and cell in labels for cell, labels in zip(cells, texts, strict=True))
+
+
+def rows_without_values(table: pa.Table) -> np.ndarray:
+    """Which rows have no value in any column."""
+    columns = table.columns
+    blank = np.full(len(table), all(column.null_count for column in columns))
+    for column in columns:
+        if blank.any():
+            blank &= column.is_null().to_numpy()
+    return blank

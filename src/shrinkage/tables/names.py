@@ -59,3 +59,10 @@ def unknown(name: str, known: Collection[str], kind: str = "column") -> InputErr
     else:
         advice = f"There are: {listing([quoted(candidate) for candidate in known], 12)}."
     return InputError(f"There is no {kind} {quoted(name)}. {advice}")
+
+
+def on_its_side(evidence: str) -> InputError:
+    """The error for a table whose variables seem to be in its rows."""
+    return InputError(
+        f"{evidence}. If the table has a variable in each row, set `transpose=True` in `read_table`."
+    )

@@ -25,6 +25,13 @@ _QUANTITY = re.compile(
     r"[(<>=≤≥~\-+\u2212 ]*(?:[A-Z]{0,2}[$€£¥₹]|(?:USD|EUR|GBP|CHF|JPY) )?[-\u2212 ]*"
     r"[.,]?\d[\d.,' ]*(?:[^\d]{1,12}[23]?)?"
 )
+_SYMBOL = r"[A-Z]{0,2}[$€£¥₹]|USD|EUR|GBP|CHF|JPY|%"
+_AMOUNT = re.compile(
+    rf"(\(|[-+\u2212]?) ?({_SYMBOL})? ?(\(?)([-+\u2212]?[\d.,][\d.,'\u2019 ]*?)\)? ?({_SYMBOL})?\)?"
+)
+_PLACEHOLDER = re.compile(
+    r"[?*._#\-\u2013\u2014]+|n[./]?[ad]\.?|nan|null|none|miss(ing)?|unknown", re.IGNORECASE
+)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d{4}|\d\d)"
@@ -71,6 +78,28 @@ def numbers(cells: Sequence[str], decimal: str | None = None) -> list[float] | N
             undecided = decimal is None and any("," in cell for cell in cells) and not decimal_marks(cells)
             return None if undecided else values
     return None
+
+
+def without_symbol(cells: Sequence[str]) -> tuple[list[str], int]:
+    """Cells that all have one currency, or all a percent sign, as bare numbers, and what divides them.
+
+    Any other cells come back as they are. Brackets mean a negative amount.
+    """
+    bare, symbols = [], set()
+    for cell in cells:
+        if (match := _AMOUNT.fullmatch(cell)) is None or cell.count("(") != cell.count(")"):
+            return list(cells), 1
+        sign, before, bracket, digits, after = match.groups("")
+        bare.append((sign + bracket).replace("(", "-") + digits)
+        symbols.add(before + after)
+    if len(symbols) != 1 or "" in symbols:
+        return list(cells), 1
+    return bare, 100 if "%" in symbols else 1
+
+
+def is_placeholder(cell: str) -> bool:
+    """Whether a cell is one that people put for a missing number, such as ? or ***."""
+    return _PLACEHOLDER.fullmatch(cell) is not None
 
 
 def spoiling_cell(cells: Sequence[str]) -> int:

@@ -1,49 +1,42 @@
 """Read one sheet of a spreadsheet."""
 
 import datetime
-from collections.abc import Collection
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from shrinkage.errors import InputError
 from shrinkage.tables import layout
-from shrinkage.tables.names import folded, lookalike, tidy, unknown
+from shrinkage.tables.conventions import Conventions
+from shrinkage.tables.names import lookalike, unknown
 from shrinkage.tables.text import as_label
 
 
-def read_workbook(
-    file: IO[bytes],
-    *,
-    sheet: str | None,
-    decimal: str | None,
-    missing_words: Collection[str],
-    as_text: Collection[str],
-) -> tuple[pa.Table, str | None]:
+def read_workbook(content: pa.Buffer, conventions: Conventions) -> tuple[pa.Table, str | None]:
     """The table, and the decimal mark of its text cells if that is known."""
     try:
-        rows = _rows(CalamineWorkbook.from_filelike(file), sheet)
+        rows = _rows(CalamineWorkbook.from_filelike(pa.BufferReader(content)), conventions.sheet)
     except CalamineError as error:
         raise InputError(
             f"it is not a readable spreadsheet ({error}). Save it again as xlsx or CSV"
         ) from error
-    position = layout.header_position([[as_label(cell) for cell in row] for row in rows[:50]])
-    names = [tidy(as_label(cell)) for cell in rows[position]]
-    columns = list(zip(*rows[position + 1 :], strict=True)) or [()] * len(names)
-    decimal = decimal or layout.decimal_mark(
+    names, start = layout.find_header([list(map(as_label, row)) for row in rows[:200]], conventions.header)
+    body = [row for row in rows[start:] if conventions.empty_rows or any(str(cell).strip() for cell in row)]
+    columns = list(zip(*body, strict=True)) or [()] * len(names)
+    decimal = conventions.decimal or layout.decimal_mark(
         [cell for cell in column if isinstance(cell, str)] for column in columns
     )
-    absent = {"", *missing_words}
+    absent = set(conventions.missing_words)
     arrays = []
     for name, column in zip(names, columns, strict=True):
         cells = [None if isinstance(cell, str) and cell.strip() in absent else cell for cell in column]
-        arrays.append(_array(cells, decimal or ".", folded(name) in as_text))
+        arrays.append(_array(cells, decimal or ".", conventions.is_text(name)))
     return pa.table(arrays, names=names), decimal
 
 
 def _rows(book: CalamineWorkbook, sheet: str | None) -> list[list[Any]]:
-    """The filled rows of the sheet asked for, or else of the first visible one that holds a table."""
+    """The rows of the sheet asked for, or else of the first visible one that holds a table."""
     names = [entry.name for entry in book.sheets_metadata if entry.visible == SheetVisibleEnum.Visible]
     if sheet is not None:
         if (found := lookalike(sheet, book.sheet_names)) is None:
@@ -51,10 +44,9 @@ def _rows(book: CalamineWorkbook, sheet: str | None) -> list[list[Any]]:
         names = [found]
     sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
     chosen = next((entry for entry in sheets if entry.width > 1 and entry.height > 1), None)
-    rows = (
+    return (
         chosen or book.get_sheet_by_name((names or book.sheet_names)[0], load_merged_cells=False)
     ).to_python()
-    return [row for row in rows if any(not isinstance(cell, str) or cell.strip() for cell in row)]
 
 
 def _array(cells: list[Any], decimal: str, as_text: bool) -> pa.Array:

@@ -1,0 +1,71 @@
+"""The bytes of a file or pipe, in memory that Arrow owns.
+
+Arrow's threads may let go of what they were given after an error has ended the program. If that is a Python
+object, they ask for the interpreter while it shuts down, and the process aborts. So they are given none.
+"""
+
+import io
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"(\xb5/\xfd": "zstd", b"BZh9": "bz2"}
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_SAMPLE_BYTES = 50_000
+
+
+def read_content(source: str | os.PathLike[str]) -> pa.Buffer:
+    """All the bytes of a file, or for "-" of standard input, decompressed."""
+    path = Path(source).expanduser()
+    if str(source) == "-":
+        content = _copied(sys.stdin.buffer)
+    elif path.is_file() and path.stat().st_size:
+        with path.open("rb"), pa.memory_map(str(path.absolute())) as file:  # Python's error is the clearer
+            content = file.read_buffer()
+    else:
+        with path.open("rb") as file:
+            content = _copied(file)
+    for start, compression in _COMPRESSIONS.items():
+        if head(content).startswith(start):
+            return _copied(pa.input_stream(content, compression=compression))
+    return content
+
+
+def head(content: pa.Buffer, size: int = 256) -> bytes:
+    """The first bytes."""
+    return bytes(memoryview(content)[:size])
+
+
+def owned(data: bytes) -> pa.Buffer:
+    """A copy that Arrow owns."""
+    return _copied(io.BytesIO(data))
+
+
+def as_utf8(content: pa.Buffer, encoding: str | None) -> pa.Buffer:
+    """Text as UTF-8. Unless it is named, the encoding is that of Unicode or of Excel in western languages."""
+    signed = np.frombuffer(content, np.int8)  # bytes outside ASCII are negative
+    if (
+        encoding is None
+        and len(signed)
+        and (signed[unusual := int(signed.argmin())] < 0 or b"\0" in head(content))
+    ):
+        import chardet
+
+        start = 0 if b"\0" in head(content) else max(0, unusual - _SAMPLE_BYTES)
+        sample = head(content[start:], 2 * _SAMPLE_BYTES)
+        sample = sample.split(b"\n", 1)[-1] if start and b"\n" in sample[:_SAMPLE_BYTES] else sample
+        encoding = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None or encoding.lower().startswith("utf-8"):
+        return content[3:] if head(content).startswith(b"\xef\xbb\xbf") else content
+    return owned(str(content, encoding).removeprefix("\ufeff").encode())
+
+
+def _copied(file: IO[bytes]) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    shutil.copyfileobj(file, sink, 1 << 20)
+    return sink.getvalue()
