@@ -105,6 +105,7 @@ def test_glm_at_the_default_tolerance(family, name, options):
         assert model.family.theta == pytest.approx(expected["theta"], rel=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:Follow-up ends")
 @pytest.mark.parametrize("ties", ["efron", "breslow"])
 @pytest.mark.parametrize("case", ["plain", "strata", "weights", "start_stop", "everything"])
 def test_coxph_and_survfit(ties, case):
@@ -119,7 +120,9 @@ def test_coxph_and_survfit(ties, case):
 
     rows = [0, 49, 99]
     curves = model.survival(X[rows], expected["times"], strata=None if strata is None else strata[rows])
-    assert_allclose(curves, expected["survival"], atol=1e-6)
+    ends = [y[:, 0].max() if strata is None else y[strata == strata[row], 0].max() for row in rows]
+    followed = np.greater_equal.outer(ends, expected["times"])
+    assert_allclose(curves, np.where(followed, expected["survival"], np.nan), atol=1e-6)
 
     referee = Referee(X, parts, "cox", ties=ties, weights=weights)  # R vouches for the referee too
     assert referee.kkt([0], [expected["coef"]]) <= 1e-4

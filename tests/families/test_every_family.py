@@ -106,8 +106,7 @@ def test_units_of_the_columns_do_not_matter(family):
     moved = problem.with_columns((problem.X + means) * scales)
     path, other = problem.fit(**TIGHT), moved.fit(**TIGHT)
     assert_allclose(np.moveaxis(other.coefs, 1, -1) * scales, np.moveaxis(path.coefs, 1, -1), atol=1e-5)
-    if family != "cox":  # its predictor has no fixed level
-        assert_allclose(other[-1].predict(moved.X), path[-1].predict(problem.X), rtol=1e-4, atol=1e-5)
+    assert_allclose(other[-1].predict(moved.X), path[-1].predict(problem.X), rtol=1e-4, atol=1e-5)
 
 
 def read_only(X):

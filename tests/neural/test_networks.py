@@ -24,6 +24,15 @@ WEIGHTS = RANDOM.uniform(0, 2, 200) * (np.arange(200) > 4)
 LINEAR = {"hidden_layer_sizes": (), "steps": 400, "learning_rate": 0.05}
 
 
+@pytest.mark.parametrize("kind", [MLPRegressor, MLPClassifier])
+def test_a_series_in_another_order_is_refused(kind):
+    table, y = pd.DataFrame(X), pd.Series(Y.mean() < Y) * 1
+    with pytest.raises(sh.InputError, match="in another order"):
+        kind().fit(table, y[::-1])
+    with pytest.raises(sh.InputError, match="in another order"):
+        kind().score(table, y[::-1])
+
+
 def assert_same_fit(network, model, tolerance=1e-4):
     assert_allclose(network.predict(X), model.predict(X), rtol=0, atol=tolerance * Y.std())
 

@@ -10,6 +10,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import shrinkage as sh
+from shrinkage import sklearn as namesakes
 from shrinkage.families import Binomial, Gamma, Tweedie
 from shrinkage.penalties import GroupLasso, Lasso
 from shrinkage.sklearn import PenalizedClassifier, PenalizedRegressor
@@ -57,6 +58,27 @@ def test_weights_can_be_a_predictor_but_the_response_cannot(table, way_in):
     model = sh.fit(X, "y", "gaussian", **options, **EXACT)[0]
     expected = smf.wls("y.round() ~ x + w", table, weights=table.w).fit().params
     assert_allclose(model.coef, expected[["x", "w"]], rtol=1e-7)
+
+
+def test_strata_that_are_named_as_categories_are_no_predictor(table):
+    y = sh.Survival(np.exp(-table.pop("y")), np.ones(ROWS), strata="state")
+    path = sh.fit(table, y, categorical=["state"], lambdas=0)
+    assert path.converged.all() and path.feature_names == ("x", "z")
+
+
+def test_least_squares_namesakes_take_booleans_as_numbers(table):
+    X, y = table[["x", "z"]], table.y > 5
+    for kind in (namesakes.Lasso, namesakes.Ridge):
+        assert_allclose(kind(0.01).fit(X, y).coef_, kind(0.01).fit(X, y * 1.0).coef_)
+
+
+def test_time_steps_in_a_column(table, way_in):
+    months = pd.period_range("2001-01", periods=ROWS // 4, freq="M").repeat(4)[::-1]
+    shared = {"folds": "forward", "n_folds": 3, "groups": "state", "lambdas": 0.1}
+    expected = sh.cross_validate(table.assign(state=months.asi8), "y", **shared).mean
+    for steps in (months, months.to_timestamp("D", "end").strftime("%d/%m/%Y")):
+        X, options = way_in(table.assign(state=steps))
+        assert_allclose(sh.cross_validate(X, "y", **shared, **options).mean, expected)
 
 
 def test_an_estimator_keeps_its_groups_as_asked(table):
@@ -127,8 +149,9 @@ def test_a_declared_order_names_the_positive_class(cases, way_in):
 def test_a_declared_order_in_a_vector_of_any_library(cases, tmp_path):
     X, order = cases[["x", "z"]].to_numpy(), ["control", "case"]
     enum = pl.Series(cases.y.tolist(), dtype=pl.Enum(order))
-    for y in (pd.Categorical(cases.y, order), enum, enum.to_arrow()):
+    for y in (pd.Categorical(cases.y, order), enum, enum.to_arrow(), enum.to_frame()):
         assert sh.fit(X, y, lambdas=0.01)[0].classes == tuple(order)
+    assert sh.fit(cases.assign(y=pd.Categorical(cases.y, order)), ["y"], lambdas=1)[0].classes == tuple(order)
     sh.fit(X, cases.y, Binomial(positive="case"), lambdas=0.01)[0].save(tmp_path / "model.json")
     assert sh.load(tmp_path / "model.json").predict([[0, 9]], kind="class").tolist() == ["case"]
     with pytest.raises(sh.InputError, match="'ill', but the classes of y are 'case' and 'control'"):
@@ -161,6 +184,7 @@ def test_the_response_chooses_its_family(table, way_in):
         (codes % 2, [], "gaussian"),
         (codes, ["y"], "multinomial"),
         (codes % 2, ["y"], "binomial"),
+        (0.25 + codes % 2 / 2, ["y"], "binomial"),
         (codes > 0, [], "binomial"),
         (np.array(["a", "b", "c"])[codes], [], "multinomial"),
         (np.array(["a", "b", None])[codes], [], "binomial"),

@@ -58,7 +58,7 @@ class Binomial(Family):
         if labels.dtype.kind == "f":
             values = labels[codes]
             inside = (values >= 0) & (values <= 1)
-            if inside.all() and labels.tolist() != [0, 1]:
+            if inside.all() and {*labels.tolist()} not in ({0, 1}, {*self.classes}):
                 if self.positive not in (None, 1):
                     raise InputError("y holds proportions, not classes. Leave out `positive`.")
                 return replace(self, classes=(0, 1)), values[None]

@@ -55,7 +55,7 @@ class _MLP(BaseEstimator):
         input_dropout: float = 0.0,
         n_lambdas: int = 20,
         cv: Any = 5,
-        rule: str = "1se",
+        rule: str | None = None,
         metric: Any = None,
         steps: int = 800,
         learning_rate: float = 0.02,
@@ -96,7 +96,8 @@ class _MLP(BaseEstimator):
 
     def _fit(self, X: Any, y: Array, family: str, sample_weight: Any, groups: Any) -> None:
         steps, seed = whole_number(self.steps, "steps"), as_seed(self.random_state)
-        require_choice(self.rule, RULES, "rule")
+        if self.rule is not None:
+            require_choice(self.rule, RULES, "rule")
         weights = sample_weight if isinstance(sample_weight, str) else checked_weights(sample_weight)
         options = {
             "family": family,

@@ -180,6 +180,8 @@ def _unknown_option(name: str) -> InputError:
             f"There is no option `{name}`. The strength of the penalty is `lambdas`, and the share of the "
             "lasso is `penalty=ElasticNet(l1_ratio)`."
         )
+    if name == "positive":
+        return InputError("The positive class is a setting of the family: `family=Binomial(positive=...)`.")
     if name in _CALLERS_OPTIONS:
         return InputError(f"`{name}` is not an option of this function; `cross_validate` takes it.")
     nearest = closest(name, sorted(known))
@@ -372,6 +374,8 @@ def _target_roles(X: Any, y: Any) -> dict[str, Any]:
         and not storage.is_npy(X)
         and (not hasattr(X, "shape") or storage.is_lazy(X) or len(y) != X.shape[0])
     ):
+        if len(y) == 1:
+            return {"target": y[0]}
         return {f"target{position}": name for position, name in enumerate(y)}
     return {"target": y}
 

@@ -19,8 +19,8 @@ class Classes(Multinomial):
     """Stands for the binomial or the multinomial family until the classes of the kept rows are counted."""
 
     def encode(self, y: Any) -> tuple[Any, Array]:
-        kind = Binomial if len(as_labels(y, "y")[0]) <= 2 else Multinomial
-        return kind(classes=self.classes).encode(y)
+        labels = tuple(as_labels(y, "y")[0].tolist())
+        return (Binomial if len(labels) <= 2 else Multinomial)(classes=self.classes or labels).encode(y)
 
 
 def family_for(family: Family | None, y: Any, declared: tuple[Any, ...] | None) -> Family:
@@ -56,6 +56,8 @@ def _holds_labels(y: Any) -> bool:
 
 def declared_classes(values: Any) -> tuple[Any, ...] | None:
     """The categories of a vector in their order, none if it gives them no order, or None if it has none."""
+    if len(names := list(getattr(values, "column_names", getattr(values, "columns", ())))) == 1:
+        values = values[names[0]]
     categories = getattr(getattr(values, "dtype", None), "categories", None)
     if categories is not None:  # of pandas, or of polars, where only an enum lists them
         return tuple(categories.to_list()) if hasattr(categories, "to_list") else ()

@@ -10,7 +10,7 @@ from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from shrinkage._support.arrays import Array, as_labels, as_vector, require
+from shrinkage._support.arrays import Array, as_labels, as_numbers, as_vector, require
 from shrinkage.errors import InputError
 from shrinkage.problem.alignment import refuse_misaligned
 from shrinkage.problem.inputs import is_table, refuse_response_as_predictor
@@ -53,7 +53,7 @@ def checked_arrays(estimator: Any, X: Any, y: Any, multi_output: bool) -> tuple[
         return X, y
     refuse_misaligned(X, y=y)
     X, y = _validate(estimator, X, y, ensure_all_finite=False, multi_output=multi_output, y_numeric=True)
-    return X, y
+    return X, y if y.dtype.kind == "f" else as_numbers(y, "y")
 
 
 def _is_plain(values: Any, dimensions: int) -> bool:

@@ -42,6 +42,7 @@ _PARAMETERS = """
         {family}
     cv, rule, metric, repeats, n_lambdas
         The folds (`folds` of `shrinkage.cross_validate`), the rule that chooses from them, and their options.
+        The default rule is `cv_.default_rule`.
     fit_intercept, standardize, unpenalized, relax, categorical, interactions, tol, max_iter, solver
         As for `shrinkage.fit`.
     missing : {{"error", "impute"}}
@@ -81,7 +82,7 @@ class _Penalized(BaseEstimator):
         *,
         family: str | Family | None = None,
         cv: Any = 10,
-        rule: str = "1se",
+        rule: str | None = None,
         metric: Any = None,
         repeats: int = 1,
         n_lambdas: int = 100,

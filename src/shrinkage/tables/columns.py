@@ -132,7 +132,10 @@ def read_numbers(frame: Frame, name: str) -> np.ndarray:
 
 def read_role(frame: Frame, name: str, role: str, categorical: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """The values of a column that is not a predictor, and which of them are missing."""
-    column = _plain_column(frame, name)
+    if role in ("groups", "folds") and _is_period((column := frame.column(name)).type):
+        column = pa.chunked_array([chunk.storage for chunk in column.chunks], pa.int64())  # they count time
+    else:
+        column = _plain_column(frame, name)
     kind = column.type
     measured = role in ("weights", "offset", "exposure", "time", "start")
     if measured or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
@@ -194,6 +197,10 @@ def _is_text(kind: pa.DataType) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind)
 
 
+def _is_period(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.BaseExtensionType) and "period" in kind.extension_name
+
+
 def _value_type(kind: pa.DictionaryType) -> pa.DataType:
     return pa.large_string() if pa.types.is_string_view(kind.value_type) else kind.value_type
 
@@ -207,7 +214,7 @@ def _plain_column(frame: Frame, name: str, named_bands: bool = True) -> pa.Chunk
         return column.cast(pa.large_string())
     if pa.types.is_dictionary(kind):
         return _with_named_bands(column) if named_bands and hasattr(kind.value_type, "closed") else column
-    if isinstance(kind, pa.BaseExtensionType) and "period" in kind.extension_name:
+    if _is_period(kind):
         raise _dates_error(name)
     known = (is_number_type, _is_text, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_temporal)
     if not any(test(kind) for test in known):

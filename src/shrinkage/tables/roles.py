@@ -7,6 +7,8 @@ from shrinkage.errors import InputError
 from shrinkage.tables.frame import Frame
 from shrinkage.tables.names import as_names, listing, quoted, unknown
 
+_RESPONSE = ("target", "time", "event", "strata")
+
 
 class Assignment(NamedTuple):
     """The predictors, the column of each role and the declared categories, as the table spells them."""
@@ -28,7 +30,8 @@ def assign(
     """Resolve the user's column names. The arguments are those of `encode`.
 
     A column with a role, or one that labels the rows, is a predictor only if `categorical`, `unpenalized` or
-    a listed interaction names it. The response and the columns in `drop` never are.
+    a listed interaction names it. The columns in `drop` never are, nor is the response, nor are its strata,
+    whose baseline hazards absorb any effect of theirs.
     """
     if "folds" in roles and frame.find(roles["folds"]) is None:
         raise unknown(roles["folds"], ["blocked", "forward", *frame.names], "column, or kind of folds,")
@@ -38,7 +41,7 @@ def assign(
     asked.update(frame.find(name) for pair in listed_pairs(interactions) for name in pair)
     excluded = {*named.values(), *(() if as_given else frame.row_labels)} - asked
     excluded.update(map(frame.require, as_names(drop)))
-    excluded.update(name for role, name in named.items() if role.startswith(("target", "time", "event")))
+    excluded.update(name for role, name in named.items() if role.startswith(_RESPONSE))
     variables = tuple(name for name in frame.names if name not in excluded)
     if not variables:
         raise InputError(
