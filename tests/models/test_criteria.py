@@ -185,3 +185,33 @@ def test_what_a_criterion_cannot_do_is_refused():
     ]:
         with pytest.raises(sh.InputError, match=message):
             call()
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_trials_and_exposures_as_weights_count_in_full(family):
+    random = np.random.default_rng(0)
+    X, sizes = random.normal(size=(40, 3)), random.integers(50, 200, 40)
+    counts = random.binomial(sizes, 1 / (1 + np.exp(-0.2 * X[:, 0])))
+    if family == "binomial":
+        peer = {"endog": np.c_[counts, sizes - counts], "family": sm.families.Binomial()}
+    else:
+        peer = {"endog": counts, "family": sm.families.Poisson(), "exposure": sizes}
+    null, full = (sm.GLM(exog=x, **peer).fit() for x in (np.ones(40), sm.add_constant(X)))
+    path = sh.fit(X, counts / sizes, family, weights=sizes, lambdas=[1e3, 0])
+    assert np.diff(criterion_values(path, "aic")) == pytest.approx(full.aic - null.aic)
+    assert np.diff(criterion_values(path, "bic")) == pytest.approx(full.bic_llf - null.bic_llf)
+    # A row leaves with all of its trials.
+    brute = sh.cross_validate(X, counts / sizes, 40, family=family, weights=sizes, lambdas=[1e3, 0])
+    for declared in (False, True):
+        np.testing.assert_allclose(
+            criterion_values(path, "loo", frequency_weights=declared), brute.mean, 0.01
+        )
+
+
+def test_a_variance_that_cannot_be_estimated_in_memory_is_refused_before_its_fit(monkeypatch):
+    monkeypatch.setattr("shrinkage._support.memory.free_memory", lambda: 4e9)
+    X = scipy.sparse.csc_array((np.ones(60_000), (np.arange(60_000), np.arange(60_000) % 20_000)))
+    path = sh.fit(X, np.arange(60_000.0) % 7, lambdas=[1.0])
+    with pytest.raises(sh.InputError, match="Give `variance`"):
+        path.select("bic")
+    assert path.select("bic", variance=1).converged

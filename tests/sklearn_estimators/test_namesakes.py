@@ -187,3 +187,13 @@ def test_a_missing_cell_is_named(name):
     X[7, 2] = np.nan
     with pytest.raises(sh.InputError, match=r"column 2 is nan in row 7.*imputer"):
         getattr(ours, name)().fit(X, y)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_series_in_another_row_order_is_refused(name):
+    X, y, weights = simulate()
+    X, y, weights, model = pd.DataFrame(X), pd.Series(y), pd.Series(weights), getattr(ours, name)()
+    for call in (model.fit, model.fit(X, y).score):
+        for arguments in ((y[::-1],), (y, weights[::-1])):
+            with pytest.raises(sh.InputError, match="another order"):
+                call(X, *arguments)

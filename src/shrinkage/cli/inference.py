@@ -5,7 +5,7 @@ from typing import Any
 
 from shrinkage.cli.console import say, say_json
 from shrinkage.cli.job import Job
-from shrinkage.models.results import Result
+from shrinkage.models.results import positive_class
 
 
 def compare(job: Job, output: Path | None, as_json: bool, save: Path | None, **options: Any) -> None:
@@ -26,7 +26,10 @@ def debias(job: Job, output: Path | None, as_json: bool, **options: Any) -> None
 
     job.note_dropped_rows(options)
     result = debias(job.X, job.y, **job.options, **options)
-    facts = {name: getattr(result, name) for name in ("level", "adjust", "method", "errors")}
+    facts = {
+        name: getattr(result, name)
+        for name in ("level", "adjust", "method", "errors", "imputations", "notes")
+    }
     _present(job, result, "features", facts, output, as_json)
 
 
@@ -41,13 +44,15 @@ def stability(job: Job, output: Path | None, as_json: bool, **options: Any) -> N
 
 
 def _present(
-    job: Job, result: Result, rows: str, facts: dict[str, Any], output: Path | None, as_json: bool
+    job: Job, result: Any, rows: str, facts: dict[str, Any], output: Path | None, as_json: bool
 ) -> None:
     if output is not None:
         from shrinkage.tables.exporting import write_table
 
         write_table(result.to_frame(), output)
     if as_json:
-        say_json({"family": job.options["family"].name, **facts, rows: result.to_frame().to_dict("records")})
+        positive = positive_class(result.family)
+        facts = facts if positive is None else {"positive_class": positive} | facts
+        say_json({"family": result.family.name, **facts, rows: result.to_frame().to_dict("records")})
     else:
         say(result.summary())

@@ -13,12 +13,13 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.progress import Progress
 from shrinkage._support.threads import parallel_map, single_threaded_blas
 from shrinkage.errors import InputError
+from shrinkage.families import Family
 from shrinkage.inference.correlation import collinear_share
 from shrinkage.inference.verdict import COLLINEAR, NULL, Verdict, judge
 from shrinkage.models.fitting import fit_path
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path
-from shrinkage.models.results import Result, data_frame, text_table
+from shrinkage.models.results import Result, class_line, data_frame, text_table
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.penalties import ElasticNet, Lasso, Penalty, Ridge, as_penalty
 from shrinkage.problem.problem import Problem
@@ -65,6 +66,11 @@ class Comparison(Result):
     models: tuple[Model, ...]
     omitted: Mapping[str, str]
     collinear_share: float
+
+    @property
+    def family(self) -> Family:
+        """The family of the models, with its classes."""
+        return self.models[0].family
 
     @property
     def mean(self) -> Array:
@@ -167,6 +173,7 @@ class Comparison(Result):
         return "\n".join(
             [
                 f"Nested cross-validation: {self.scheme}",
+                *class_line(self.family),
                 text_table(["method", self.metric, "skill", "behind the best", "n_nonzero"], rows),
                 *(f"Left out: {method}, as {reason}." for method, reason in self.omitted.items()),
                 *dropped_note(self.models[0].training.n_dropped),

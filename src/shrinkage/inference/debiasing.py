@@ -4,26 +4,29 @@ Each estimate is one Newton step from a lasso fit, along a direction that isolat
 Zhang 2014; van de Geer, Bühlmann, Ritov and Dezeure 2014).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc, stdtr, stdtrit
 
-from shrinkage._support.arguments import require_choice
+from shrinkage._support.arguments import require_choice, whole_number
 from shrinkage._support.arrays import Array
+from shrinkage._support.memory import require_memory
 from shrinkage._support.progress import Progress
 from shrinkage._support.threads import parallel_map, single_threaded_blas
 from shrinkage.errors import InputError
-from shrinkage.families import Family, Poisson
+from shrinkage.families import Family
 from shrinkage.families.base import bounded_exp
 from shrinkage.inference.directions import Exact, Nodewise
+from shrinkage.inference.imputation import Imputations
 from shrinkage.inference.linearization import Linearization
 from shrinkage.inference.pilot import METHODS, fit_pilot
 from shrinkage.inference.sandwich import Sandwich
-from shrinkage.models.criteria import DISPERSED, row_count
-from shrinkage.models.results import Result, data_frame, text_table
+from shrinkage.models.observations import Observations, observations
+from shrinkage.models.results import Result, class_line, data_frame, positive_class, text_table
 from shrinkage.penalties import Lasso
 from shrinkage.problem.inputs import build_problem, column_mask
 from shrinkage.problem.problem import Problem
@@ -49,17 +52,25 @@ class Debiased(Result):
     columns, feature_names
         The position in X and the name of each column. The arrays below have one entry for each.
     estimate, se, lower, upper : ndarray
-        `se` is infinite for a column that is constant, or that others determine exactly.
+        `se` is infinite for a column that is constant, or that others determine exactly. With robust or
+        cluster errors it is also infinite for an effect that rests on one row or group.
     p_value, p_adjusted : ndarray
         Two-sided, and adjusted by `adjust` for testing all of `columns`. `p_holm` and `p_bh` hold both.
     deviations : ndarray
         The standard deviation of each column.
     method : {"classical", "nodewise"}
     errors : {"model", "robust", "cluster", "serial"}
-    freedom : float
-        The degrees of freedom of the t distribution that is used; infinite for the normal.
+    freedom : float or ndarray
+        The degrees of freedom of the t distribution that is used; infinite for the normal. After imputation
+        there is one for each column.
     dispersion : float
         The Pearson estimate, which for a Gaussian fit is the noise variance. NaN for Cox.
+    imputations : int
+        How many completed tables were pooled; 0 if nothing was imputed.
+    missing_information : ndarray or None
+        The share of each estimate's variance that is due to the gaps.
+    notes : tuple of str
+        How the weights were read, and why the errors were chosen.
     """
 
     columns: Array
@@ -71,19 +82,27 @@ class Debiased(Result):
     adjust: str
     method: str
     errors: str
-    freedom: float
+    freedom: Array | float
     dispersion: float
     family: Family
     n_rows: int
     n_dropped: int = 0
+    imputations: int = 0
+    missing_information: Array | None = None
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for values in (self.columns, self.estimate, self.se, self.deviations):
             values.setflags(write=False)
 
     @property
+    def positive_class(self) -> Any:
+        """The class whose odds a binomial model describes; otherwise None."""
+        return positive_class(self.family)
+
+    @property
     def _margin(self) -> Array:
-        return stdtrit(min(self.freedom, 1e15), (1 + self.level) / 2) * self.se
+        return stdtrit(np.minimum(self.freedom, 1e15), (1 + self.level) / 2) * self.se
 
     @property
     def lower(self) -> Array:
@@ -97,7 +116,7 @@ class Debiased(Result):
     def p_value(self) -> Array:
         with np.errstate(all="ignore"):
             statistic = np.where(self.estimate == 0, 0.0, np.abs(self.estimate) / self.se)
-        return 2 * stdtr(min(self.freedom, 1e15), -statistic)
+        return 2 * stdtr(np.minimum(self.freedom, 1e15), -statistic)
 
     @property
     def p_holm(self) -> Array:
@@ -132,7 +151,9 @@ class Debiased(Result):
             ratio = self.family.ratio_name.replace(" ", "_")
             ends = {ratio: self.estimate, f"{ratio}_lower": self.lower, f"{ratio}_upper": self.upper}
             table |= {name: np.where(np.isposinf(end), end, bounded_exp(end)) for name, end in ends.items()}
-        return data_frame(table)
+        if self.imputations:
+            table["missing_information"] = self.missing_information
+        return data_frame(table | ({} if self.positive_class is None else {"class": self.positive_class}))
 
     def summary(self) -> str:
         """The columns with the smallest p-values, as text."""
@@ -143,14 +164,23 @@ class Debiased(Result):
         lines = [
             f"{self.level * 100:g}% intervals for a {self.family.name} model, with {self.errors} errors, "
             f"from {_METHOD_WORDS[self.method]}",
+            *class_line(self.family),
             f"{found:,} of {len(order):,} columns differ from 0 after {name[self.adjust]} adjustment",
             text_table(list(table), rows, len(order)),
         ]
         if np.isinf(self.se).any():
-            lines.append("An infinite se marks a column that is constant, or that other columns determine.")
-        if isinstance(self.family, Poisson) and self.dispersion > 1.5:
-            lines.append(f"The counts vary {self.dispersion:.3g} times as much as Poisson counts would.")
-        return "\n".join(lines + dropped_note(self.n_dropped))
+            alone = {"robust": ", or that rests on one row", "cluster": ", or that rests on one group"}
+            lines.append(
+                "An infinite se marks a column that is constant, or that other columns determine"
+                f"{alone.get(self.errors, '')}."
+            )
+        if self.missing_information is not None:
+            most = int(self.missing_information.argmax())
+            lines.append(
+                f"Pooled over {self.imputations} imputations. The gaps cause up to "
+                f"{self.missing_information[most]:.0%} of a variance ({self.feature_names[most]})."
+            )
+        return "\n".join([*lines, *self.notes, *dropped_note(self.n_dropped)])
 
 
 def debias(
@@ -175,7 +205,8 @@ def debias(
     Parameters
     ----------
     X, y, **options
-        As for `fit`, for any family with one linear predictor.
+        As for `fit`, for any family with one linear predictor. Here `missing="impute"` imputes many times,
+        and pools the results by Rubin's rules.
     level : float
         The coverage of each interval.
     columns : sequence of int or str, optional
@@ -185,22 +216,23 @@ def debias(
     errors : {"model", "robust", "cluster", "serial"}, optional
         Whether to trust the family's variance (the default), or to allow for unequal variance, for
         correlation within `groups` (the default if they are given), or for that between nearby rows.
-        Poisson counts that clearly vary more than their mean get "robust" by default.
+        "robust" is the default where the family's variance cannot hold: for overdispersed counts or
+        proportions, and for sampling weights.
     groups : array-like or str, optional
         The cluster of each row; with "serial", its time step.
     method : {"auto", "classical", "nodewise"}
         The unpenalised fit, or the de-biased lasso. "auto" takes the first if there are rows to spare.
     frequency_weights : bool
-        Whether a row of weight w stands for w rows, as the trials of a proportion do.
+        Whether a row of weight w stands for w rows. The trials of proportions and the exposures of rates
+        are recognised without it.
     seed : int
-        Fixes the folds that choose the lasso's lambda.
+        Fixes the imputations, and the folds that choose the lasso's lambda.
 
     Returns
     -------
     Debiased
     """
-    by_default, errors = errors is None, errors or ("model" if groups is None else "cluster")
-    _check(level, adjust, errors, groups, method)
+    _check(level, adjust, errors or ("model" if groups is None else "cluster"), groups, method)
     with single_threaded_blas():
         options |= {"standardize": True, "identified": True}
         problem, extras = build_problem(X, y, extras={"groups": groups}, **options)
@@ -209,37 +241,56 @@ def debias(
             raise InputError("`debias` takes one response with at most two classes; fit each one apart.")
         if type(penalty) is not Lasso or penalty.lower is not None or penalty.upper is not None:
             raise InputError("`debias` starts from a lasso without bounds; leave out `penalty`.")
+        require_memory(
+            4 * int(np.count_nonzero(design.response.weights)) * design.n_columns,
+            f"De-biasing {design.n_columns:,} columns",
+            "Use fewer columns: merge rare categories, or pass a category of many levels as `groups`.",
+        )
         if problem.moments.count < 4:
             raise InputError(f"`debias` needs at least 4 rows, not {problem.moments.count}.")
-        chosen, used, groups = _chosen(problem, columns), design.response.weights > 0, extras.get("groups")
+        used, groups = design.response.weights > 0, extras.get("groups")
         units = units_of(groups, used, ordered=errors == "serial")[used]
-        unit = problem.weight_unit if frequency_weights else 1.0
-        copies = design.response.weights[used] * unit if frequency_weights else None
         folds = "blocked" if errors == "serial" else int(np.clip(units.max() + 1, 2, 10))
-        method, pilot, noise = fit_pilot(problem, method, copies, FoldPlan(folds, groups, seed=seed))
+        seen, clusters = observations(problem, frequency_weights), None if groups is None else units
+        plan = FoldPlan(folds, groups, seed=whole_number(seed, "seed", 0))
+        analyse = partial(_analyse, _chosen(problem, columns), level, adjust, method, seen, clusters, plan)
+        if problem.incomplete is None:
+            return analyse(problem, errors)
+        if errors == "serial":
+            raise InputError(
+                "Imputation takes rows to be independent in time, so it cannot give `errors='serial'`. "
+                "Set `missing='drop'`, or name the columns with gaps in `drop`."
+            )
+        completed = Imputations(problem, seen, clusters, seed)
+        first = analyse(completed[0], errors)
+        return _pooled([first, *(analyse(completed[i], first.errors) for i in range(1, len(completed)))])
 
-        local = Linearization(pilot, everything=method == "classical")
-        known = np.isin(chosen, local.columns)
-        targets = np.searchsorted(local.columns, chosen[known])
-        source = Nodewise(local, len(targets)) if method == "nodewise" else Exact(local)
-        fitted = source.root.shape[1] if isinstance(source, Exact) else len(local.support)
-        pearson = local.pearson
-        if noise is not None:
-            pearson, fitted = noise.deviance[0] * problem.moments.weight, noise.n_nonzero[0]
-        spare = max(row_count(problem, frequency_weights) - fitted - problem.intercept, 1)
-        dispersion = unit * pearson / spare
-        dispersed = isinstance(problem.family, DISPERSED)
-        counts = isinstance(problem.family, Poisson)
-        if counts and by_default and groups is None and chdtrc(spare, spare * dispersion) < 1e-3:
-            errors = "robust"
-        # Effects that the lasso missed add to the variance of counts.
-        swollen = counts and method != "classical" and dispersion > 1
-        sandwich = (
-            None if errors == "model" else Sandwich(local, errors, None if groups is None else units, copies)
-        )
-        steps, variances, undetermined = _steps(local, source, targets, sandwich, design.threads)
+
+def _analyse(
+    chosen: Array, level: float, adjust: str, method: str, seen: Observations, clusters: Array | None,
+    plan: FoldPlan, problem: Problem, errors: str | None,
+) -> Debiased:  # fmt: skip
+    """De-bias the `chosen` columns of a problem without gaps."""
+    method, pilot, noise = fit_pilot(problem, method, seen, plan)
+    local = Linearization(pilot, everything=method == "classical")
+    known = np.isin(chosen, local.columns)
+    targets = np.searchsorted(local.columns, chosen[known])
+    source = Nodewise(local, len(targets)) if method == "nodewise" else Exact(local)
+    fitted = source.root.shape[1] if isinstance(source, Exact) else len(local.support)
+    pearson, weights = local.pearson, local.response.weights
+    if noise is not None:
+        pearson, fitted = noise.deviance[0] * problem.moments.weight, noise.n_nonzero[0]
+    spare = max(seen.rows - fitted - problem.intercept, 1)
+    dispersion = seen.unit * pearson / spare
+    doubt = _doubt(seen, bool(np.ptp(weights) > 0), dispersion, spare)
+    errors = errors or ("cluster" if clusters is not None else "robust" if doubt else "model")
+    copies = weights * seen.unit if seen.repeated else None
+    sandwich = None if errors == "model" else Sandwich(local, errors, clusters, copies)
+    steps, variances, undetermined = _steps(local, source, targets, sandwich, problem.design.threads)
+    # Effects that the lasso missed add to the variance of counts.
+    swollen = seen.overdispersible and method != "classical" and dispersion > 1
     if sandwich is None:
-        variances *= (dispersion if dispersed or swollen else 1.0) / unit
+        variances *= (dispersion if seen.dispersed or swollen else 1.0) / seen.unit
     estimate, se = np.zeros(len(chosen)), np.full(len(chosen), np.inf)
     estimate[known] = (local.coefs[targets] + steps) / local.lengths[targets]
     se[known] = np.where(undetermined, np.inf, np.sqrt(np.maximum(variances, 0)) / local.lengths[targets])
@@ -253,11 +304,45 @@ def debias(
         adjust=adjust,
         method=method,
         errors=errors,
-        freedom=float(min(spare if dispersed else np.inf, np.inf if sandwich is None else sandwich.freedom)),
+        freedom=float(
+            min(spare if seen.dispersed else np.inf, np.inf if sandwich is None else sandwich.freedom)
+        ),
         dispersion=float(dispersion),
         family=problem.family.fitted(pilot.nuisance[0]),
         n_rows=problem.moments.count,
         n_dropped=problem.n_dropped,
+        notes=(doubt,) if doubt else (),
+    )
+
+
+def _doubt(seen: Observations, weighted: bool, dispersion: float, spare: float) -> str | None:
+    """Why the family's variance should not be trusted, if there is a reason."""
+    if seen.fractional and not seen.totals:
+        return "y is not whole, and no `weights` give its trials or exposure, so its variance is unknown."
+    if weighted and not (seen.dispersed or seen.totals or seen.repeated):
+        return "The weights are taken as sampling weights. If they count rows, set `frequency_weights=True`."
+    if seen.overdispersible and chdtrc(spare, spare * dispersion) < 1e-3:
+        return f"The counts vary {dispersion:.3g} times as much as the family allows."
+    return None
+
+
+def _pooled(results: list[Debiased]) -> Debiased:
+    """Rubin's rules, with the degrees of freedom of Barnard and Rubin (1999)."""
+    count, estimates = len(results), np.array([result.estimate for result in results])
+    between = (1 + 1 / count) * estimates.var(axis=0, ddof=1)
+    total = np.mean([result.se**2 for result in results], axis=0) + between
+    share = np.minimum(between / np.maximum(total, 1e-300), 1 - 1e-9)
+    complete = min(float(np.mean([result.freedom for result in results])), 1e15)
+    observed = complete * (complete + 1) / (complete + 3) * (1 - share)
+    return replace(
+        results[0],
+        estimate=estimates.mean(axis=0),
+        se=np.sqrt(total),
+        method="classical" if all(result.method == "classical" for result in results) else "nodewise",
+        freedom=1 / (share**2 / (count - 1) + 1 / observed),
+        dispersion=float(np.mean([result.dispersion for result in results])),
+        imputations=count,
+        missing_information=share,
     )
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from shrinkage._support.arrays import Array
-from shrinkage._support.memory import require_memory
 from shrinkage.designs import matrices
 from shrinkage.families import Cox
 from shrinkage.models.criteria import information
@@ -44,7 +43,6 @@ class Linearization:
         else:
             self.information = information(self.family, eta[0], self.response, path.nuisance[0])
 
-        require_memory(4 * len(self.rows) * len(self.columns), "De-biasing", "Use fewer rows or columns.")
         x = matrices.as_dense(matrices.take_columns(design.x, self.columns))
         self.vectors = np.subtract(
             (x if len(x) == len(self.rows) else x[self.rows]).T,

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
-from shrinkage.families import Binomial, Cox, Gamma, Poisson
+from shrinkage.families import Binomial, Gamma, Poisson
 from shrinkage.models.criteria import has_rows_to_spare
 from shrinkage.models.fitting import fit_path
+from shrinkage.models.observations import Observations
 from shrinkage.models.path import Path
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.problem.problem import Problem
@@ -33,10 +33,10 @@ class Pilot(NamedTuple):
     noise: Path | None = None
 
 
-def fit_pilot(problem: Problem, method: str, copies: Array | None, plan: FoldPlan) -> Pilot:
-    """Choose the method, if it is "auto", and fit. `copies` are frequency weights, if any."""
+def fit_pilot(problem: Problem, method: str, seen: Observations, plan: FoldPlan) -> Pilot:
+    """Choose the method, if it is "auto", and fit."""
     columns, distinct = int(problem.solver.terms.movable.sum()), problem.moments.count
-    rows = distinct if copies is None else copies.sum()
+    rows = problem.moments.weight * seen.unit if seen.totals and problem.family.separable else seen.rows
     if method == "classical" and (columns >= rows or columns > distinct):
         raise InputError(
             f"The classical fit needs more rows than the {columns} coefficients; use `method='auto'`."
@@ -44,7 +44,7 @@ def fit_pilot(problem: Problem, method: str, copies: Array | None, plan: FoldPla
     if problem.family.quadratic:
         classical = has_rows_to_spare(rows, columns)
     else:
-        classical = _events(problem, copies) >= _EVENTS_PER_COLUMN * (columns - problem.intercept)
+        classical = count_events(problem, seen) >= _EVENTS_PER_COLUMN * (columns - problem.intercept)
     if method == "classical" or (method == "auto" and classical and columns <= distinct):
         path = fit_path(problem, np.zeros(1))
         if path.converged[0]:
@@ -57,18 +57,20 @@ def fit_pilot(problem: Problem, method: str, copies: Array | None, plan: FoldPla
     return _lasso(problem, plan)
 
 
-def _events(problem: Problem, copies: Array | None) -> float:
+def count_events(problem: Problem, seen: Observations) -> float:
     """What carries information: the rarer class, the events or counts, or the positive responses."""
     response = in_memory(problem, "De-biasing").response
     used = response.weights > 0
-    counts, y = np.ones(used.sum()) if copies is None else copies, response.y[:, used]
+    y, weights = response.y[:, used], response.weights[used] * seen.unit
+    counts = weights if seen.repeated else np.ones(len(weights))
+    sizes = weights if seen.totals else 1.0
     if isinstance(problem.family, Binomial):
-        return float(min(counts @ y[0], counts @ (1 - y[0])))
+        return float(min(counts @ (sizes * y[0]), counts @ (sizes * (1 - y[0]))))
     if isinstance(problem.family, Poisson):
-        return float(counts @ np.clip(y[0], y[0] > 0, _EVENTS_PER_COUNT))
-    if isinstance(problem.family, Gamma):
+        return float(counts @ np.clip(sizes * y[0], y[0] > 0, _EVENTS_PER_COUNT))
+    if problem.family.quadratic or isinstance(problem.family, Gamma):
         return float(counts.sum())
-    return float(counts @ (y[int(isinstance(problem.family, Cox))] > 0))
+    return float(counts @ (y[0 if problem.family.rowwise else 1] > 0))
 
 
 def _lasso(problem: Problem, plan: FoldPlan) -> Pilot:

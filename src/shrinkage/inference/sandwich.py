@@ -38,6 +38,8 @@ class Sandwich:
         self.freedom = {"robust": np.inf, "cluster": count - 1}.get(
             errors, max(1, int(0.4 * count ** (2 / 3)))
         )
+        # What one row or cluster alone determines, such as its own level, leaves no residual to judge by.
+        self.unseen: list[tuple[Array, Array]] = []
         self.residuals = self._left_out(errors == "cluster") if local.family.rowwise else None
         # Cox's rows share their risk sets, so its correction is the usual one for degrees of freedom.
         self.factor = 1.0 if local.family.rowwise else count / (count - 1)
@@ -50,13 +52,17 @@ class Sandwich:
             basis = np.vstack([basis, roots / np.linalg.norm(roots)])
         if not by_cluster:
             rest = 1 - np.einsum("ki,ki->i", basis, basis) / (1 if self.copies is None else self.copies)
+            if not self.serial:
+                self.unseen = [([row], roots[[row], None]) for row in np.flatnonzero(rest <= 1e-8)]
             return local.residuals / np.where(rest > 1e-8, rest, 1.0)
         assert self.order is not None and self.starts is not None
         residuals = local.residuals / roots
         for rows in np.split(self.order, self.starts[1:]):
             vectors, values, _ = np.linalg.svd(basis[:, rows].T, full_matrices=False)
-            # What a cluster alone determines, such as its own level, has no residual to enlarge.
-            growth = np.where(values**2 < 1 - 1e-8, values**2 / np.maximum(1 - values**2, 1e-8), 0.0)
+            alone = values**2 >= 1 - 1e-8
+            if alone.any():
+                self.unseen.append((rows, vectors[:, alone] * roots[rows, None]))
+            growth = np.where(alone, 0.0, values**2 / np.maximum(1 - values**2, 1e-8))
             residuals[rows] += vectors @ (growth * (residuals[rows] @ vectors))
         return residuals * roots
 
@@ -70,4 +76,6 @@ class Sandwich:
         if self.serial:
             slow = scipy.fft.dct(shares, norm="ortho")[:, 1 : 1 + int(self.freedom)]
             return (slow**2).mean(axis=1) * shares.shape[1]
-        return np.einsum("ji,ji->j", shares, shares) * self.factor
+        unseen = sum(((directions[:, rows] @ own) ** 2).sum(axis=1) for rows, own in self.unseen)
+        judged = unseen <= 1e-6 * (directions**2 @ self.local.information)
+        return np.where(judged, np.einsum("ji,ji->j", shares, shares) * self.factor, np.inf)

@@ -11,10 +11,13 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.progress import Progress
 from shrinkage._support.threads import parallel_map, single_threaded_blas
 from shrinkage.errors import InputError
+from shrinkage.families import Family
 from shrinkage.inference.correlation import correlated_clusters
+from shrinkage.inference.imputation import Imputations
 from shrinkage.models.fitting import fit_path
+from shrinkage.models.observations import observations
 from shrinkage.models.path import Path
-from shrinkage.models.results import Result, data_frame, text_table
+from shrinkage.models.results import Result, class_line, data_frame, text_table
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.penalties.groups import GroupTerms
 from shrinkage.problem.inputs import build_problem
@@ -63,6 +66,7 @@ class Stability(Result):
     scheme: str
     clusters: tuple[Array, ...]
     cluster_probability: Array
+    family: Family
     n_dropped: int = 0
     counts_groups: bool = False
 
@@ -104,6 +108,7 @@ class Stability(Result):
             f"Stability selection: {self.pairs} pairs of {self.scheme}, {self.n_selected} {unit} from each",
             f"{len(self.selected)} of {len(self.probability):,} columns reach {self.threshold:.2f}; "
             f"at most {self.expected_false:.2g}{' groups' * self.counts_groups} are expected to be false",
+            *class_line(self.family),
             text_table(["feature", "probability", "selected"], rows),
         ]
         for members, probability in zip(self.clusters[:5], self.cluster_probability, strict=False):
@@ -134,7 +139,8 @@ def stability_selection(
     Parameters
     ----------
     X, y, **options
-        As for `fit`, with a penalty that selects.
+        As for `fit`, with a penalty that selects. With `missing="impute"`, the pairs take turns among
+        multiple imputations, as `debias` makes them.
     expected_false : float
         The most noise columns that may be expected among those selected; 1 by default.
     threshold : float, optional
@@ -181,18 +187,26 @@ def stability_selection(
         )
         workers = fold_workers(design, len(halves))
 
-        def run(half: Array) -> tuple[Array, float | None]:
+        # A mean in the gaps would hand a column's effect to its neighbours, in every half alike.
+        completed: Any = [problem]
+        if problem.incomplete is not None:
+            used, labels = design.response.weights > 0, extras.get("groups")
+            within = None if labels is None or block is not None else units_of(labels, used)[used]
+            completed = Imputations(problem, observations(problem), within, seed)
+
+        def run(index: int) -> tuple[Array, float | None]:
             try:
-                found = _first_selected(
-                    problem.on_rows(half, design.threads // workers), optional, units, count
+                half = completed[index // 2 % len(completed)].on_rows(
+                    halves[index], design.threads // workers
                 )
+                found = _first_selected(half, optional, units, count)
             except InputError as error:
                 raise in_a_fold(error, "half of the rows") from None
             progress.advance()
             return found
 
         with Progress("Resampling", len(halves)) as progress:
-            chosen, failures = zip(*parallel_map(run, halves, workers), strict=True)
+            chosen, failures = zip(*parallel_map(run, range(len(halves)), workers), strict=True)
         probability = np.bincount(np.concatenate(chosen), minlength=len(optional)) / len(halves)
         candidates = np.argsort(-probability, kind="stable")[:_MOST_CLUSTERED]
         candidates = np.sort(
@@ -218,6 +232,7 @@ def stability_selection(
         scheme=f"halves of the {halved}" + (f" in blocks of {block}" if block else ""),
         clusters=tuple(clusters[position] for position in order),
         cluster_probability=shares[order],
+        family=problem.family,
         n_dropped=problem.n_dropped,
         counts_groups=bool(total < optional.sum()),
     )

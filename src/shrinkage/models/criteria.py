@@ -8,24 +8,24 @@ from scipy.special import gammaln
 
 from shrinkage._support.arguments import require_choice
 from shrinkage._support.arrays import Array
+from shrinkage._support.memory import require_memory
 from shrinkage._support.threads import single_threaded_blas
 from shrinkage.designs.base import Block, Sums
 from shrinkage.designs.passes import Predictor
 from shrinkage.errors import InputError
-from shrinkage.families import Cox, Family, Gamma, Gaussian, NegativeBinomial, Tweedie
+from shrinkage.families import Cox, Family, NegativeBinomial, Tweedie
 from shrinkage.families.base import Response
 from shrinkage.models.fitting import fit_path
 from shrinkage.models.leave_one_out import leave_one_out
 from shrinkage.models.leverage import Leverage
 from shrinkage.models.model import Model
+from shrinkage.models.observations import DISPERSED, Observations, observations
 from shrinkage.models.path import Path
 from shrinkage.penalties import Lasso
 from shrinkage.penalties.base import require_above, require_share
 from shrinkage.problem.problem import Problem
 
 CRITERIA = ("aic", "aicc", "bic", "ebic", "gcv", "loo")
-# The families whose variance has a scale that the mean does not determine.
-DISPERSED = (Gaussian, Gamma, Tweedie)
 
 
 def select(path: Path, criterion: str = "bic", **options: Any) -> Model:
@@ -57,6 +57,7 @@ def criterion_values(
     criterion : {"aic", "aicc", "bic", "ebic", "gcv", "loo"}
     frequency_weights : bool
         Whether a row of weight w stands for w rows. Otherwise each row of positive weight counts once.
+        The trials of proportions and the exposures of rates are recognised without it.
     variance : float, optional
         The noise variance of a Gaussian fit, or a gamma or Tweedie fit's dispersion; see `noise_variance`.
     gamma : float
@@ -76,17 +77,19 @@ def criterion_values(
     if criterion == "gcv" and isinstance(family, Cox | NegativeBinomial):
         raise InputError(f"GCV does not apply to the {family.name} family; use 'aic' or `cross_validate`.")
     problem = path.require_problem("An information criterion")
-    rows = row_count(problem, frequency_weights)
+    seen = observations(problem, frequency_weights)
+    # Declared trials count in the charge per coefficient, as they would one to a row.
+    rows = problem.moments.weight * seen.unit if frequency_weights and criterion != "gcv" else seen.rows
     with single_threaded_blas():
         if criterion == "loo":
-            values = leave_one_out(path, frequency_weights)
+            values = leave_one_out(path, seen.repeated)
         else:
-            values = _penalized_deviance(path, criterion, rows, variance, gamma)
+            values = _penalized_deviance(path, criterion, seen, rows, variance, gamma)
     return np.where(path.converged & ~np.isnan(values), values, np.inf)
 
 
 def _penalized_deviance(
-    path: Path, criterion: str, rows: float, variance: float | None, gamma: float
+    path: Path, criterion: str, seen: Observations, rows: float, variance: float | None, gamma: float
 ) -> Array:
     problem, family = path.require_problem("An information criterion"), path.family
     # Several Gaussian responses are that many observations per row, with one variance.
@@ -102,7 +105,7 @@ def _penalized_deviance(
             freedom < (1 if problem.solver.terms.is_ridge else 0.8) * cells, cells - freedom, np.nan
         )
         return path.deviance * (cells / spare) ** 2
-    unknown = isinstance(family, DISPERSED) and variance is None
+    unknown = seen.dispersed and variance is None
     if criterion == "aicc":
         freedom = freedom + (unknown or (isinstance(family, NegativeBinomial) and family.theta is None))
         charge = 2 * freedom * cells / np.where(cells > freedom + 1, cells - freedom - 1, np.nan)
@@ -112,7 +115,8 @@ def _penalized_deviance(
         charge = freedom * (2 if criterion == "aic" else np.log(rows))
     if criterion == "ebic":
         charge += 2 * gamma * _log_models(path)
-    return rows * path.deviance / (noise_variance(problem, rows) if unknown else variance or 1.0) + charge
+    total = problem.moments.weight * seen.unit
+    return total * path.deviance / (noise_variance(problem, rows) if unknown else variance or 1.0) + charge
 
 
 def _log_models(path: Path) -> Array:
@@ -147,11 +151,6 @@ def _intercepts(problem: Problem) -> int:
     return problem.intercept * (problem.family.n_outputs - problem.family.coupled)
 
 
-def row_count(problem: Problem, frequency_weights: bool) -> float:
-    """The number of observations."""
-    return problem.moments.weight * problem.weight_unit if frequency_weights else problem.moments.count
-
-
 def has_rows_to_spare(rows: float, coefficients: float) -> bool:
     """Whether least squares leaves enough residual freedom to be worth having."""
     return rows - coefficients >= max(3, rows / 4)
@@ -166,6 +165,8 @@ def noise_variance(problem: Problem, rows: float) -> float:
     family, factors = problem.family, problem.penalty.as_given.factors
     lasso = problem.changed(penalty=Lasso(factors=factors), standardize=True)
     tall = has_rows_to_spare(rows, np.count_nonzero(lasso.solver.terms.movable) / family.n_outputs)
+    if tall:
+        require_memory(3 * problem.design.n_columns**2, "The unpenalised fit's variance", "Give `variance`.")
     path = fit_path(lasso, np.zeros(1) if tall else None)
     freedom = degrees_of_freedom(path, intercept=True) / family.n_outputs
     with np.errstate(all="ignore"):

@@ -54,7 +54,7 @@ def _with_refits(problem: Problem, path: Path, leverage: Leverage) -> Array:
 def _stepped(problem: Problem, path: Path, leverage: Leverage, kept: Array) -> tuple[Array, Array]:
     """The loss of the `kept` rows after their steps, and each step's largest share of the loss."""
     losses, shares, rises = np.zeros(len(path)), np.zeros(len(kept)), np.zeros(len(kept))
-    for index in range(len(path)):
+    for index in reversed(range(len(path))):  # the largest Hessian first, in case it is refused
         nuisance = path.nuisance[[index]]
         for rows, response, eta, moved in leverage.steps(index):
             loss, slopes, _ = path.family.evaluate(moved, response.reweighted(kept[rows]), nuisance)

@@ -177,7 +177,10 @@ class Leverage:
             root = inverse_root(hessian + curvature)
             return float(np.einsum("ij,ij->", hessian @ root, root))
 
-        return np.array(parallel_map(count, range(len(self.lambdas)), self.objective.design.threads))
+        # The largest Hessian comes first, so that one that cannot fit is refused at once.
+        return np.array(parallel_map(count, range(len(self.lambdas))[::-1], self.objective.design.threads))[
+            ::-1
+        ]
 
     def left_out(self) -> Iterator[tuple[slice, Response, Array]]:
         """For some lambdas and rows at a time: the rows' response, and their leave-one-out linear predictors.

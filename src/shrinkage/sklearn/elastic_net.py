@@ -17,6 +17,7 @@ from shrinkage.models.fitting import as_lambdas
 from shrinkage.models.path import Path
 from shrinkage.problem.inputs import build_problem
 from shrinkage.problem.problem import Problem
+from shrinkage.sklearn.conventions import AlignedScore
 from shrinkage.sklearn.namesake import (
     index_pairs,
     options_of,
@@ -30,7 +31,7 @@ from shrinkage.tuning.metrics import as_metric
 from shrinkage.tuning.validation import validate
 
 
-class _SingleFit:
+class _SingleFit(AlignedScore):
     """`fit` at one alpha."""
 
     alpha: float
@@ -45,7 +46,7 @@ class _SingleFit:
         return self
 
 
-class _CrossValidatedFit:
+class _CrossValidatedFit(AlignedScore):
     """`fit` at the alpha, and the `l1_ratio`, with the least unweighted mean of the folds' errors."""
 
     alphas: Any

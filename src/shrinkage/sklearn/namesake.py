@@ -18,6 +18,7 @@ from shrinkage.designs.matrices import as_matrix, first_nonfinite
 from shrinkage.errors import InputError
 from shrinkage.penalties.base import Columns
 from shrinkage.penalties.terms import Terms
+from shrinkage.problem.alignment import refuse_misaligned
 from shrinkage.sklearn.conventions import check_parameters, checked_arrays, checked_weights
 
 # scikit-learn's `tol` bounds a duality gap and may be 0. Ours is never looser than the core's default, nor
@@ -63,6 +64,7 @@ def training_data(
     X is not searched for NaN beforehand, since the core meets any in its first pass.
     """
     check_parameters(estimator)
+    refuse_misaligned(X, y=y, sample_weight=sample_weight)
     if not isinstance(getattr(estimator, "precompute", False), bool | np.bool_ | str):
         raise InputError("`precompute` cannot be a Gram matrix: shrinkage forms its own. Leave it out.")
     X, y = checked_arrays(estimator, X, y, multi_output)

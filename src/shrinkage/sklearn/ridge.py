@@ -20,6 +20,7 @@ from shrinkage.models.path import Path
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.problem.inputs import build_problem
 from shrinkage.problem.problem import Problem
+from shrinkage.sklearn.conventions import AlignedScore
 from shrinkage.sklearn.namesake import (
     index_pairs,
     options_of,
@@ -32,7 +33,7 @@ from shrinkage.tuning.folds import make_splits
 from shrinkage.tuning.validation import Fold
 
 
-class Ridge(linear_model.Ridge):
+class Ridge(AlignedScore, linear_model.Ridge):
     """scikit-learn's `Ridge`, with its parameters and attributes, solved and certified by shrinkage.
 
     It minimises `|y - Xw|^2 + alpha * |w|^2`. `solver`, `random_state` and `copy_X` only choose a route to
@@ -62,7 +63,7 @@ class Ridge(linear_model.Ridge):
         return tags
 
 
-class RidgeCV(linear_model.RidgeCV):
+class RidgeCV(AlignedScore, linear_model.RidgeCV):
     """scikit-learn's `RidgeCV`, with its parameters and attributes, solved and certified by shrinkage.
 
     By default alpha is chosen by the exact leave-one-out error. `gcv_mode` only chooses a route to that

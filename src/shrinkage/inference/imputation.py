@@ -1,0 +1,248 @@
+"""Multiple imputation of the predictors, given each other and the response.
+
+A Gibbs sampler draws each missing cell from its regression on the other variables, times the likelihood of
+its row's response under the model being fitted (Bartlett, Seaman, White and Carpenter 2015). So the draws
+agree with the family's link and with any interactions, which a regression on the response would not.
+With clusters, every regression has a random intercept for each.
+"""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shrinkage._support.arrays import Array
+from shrinkage._support.memory import require_memory
+from shrinkage._support.progress import Progress
+from shrinkage._support.threads import check_cancelled
+from shrinkage.designs.in_memory import MemoryDesign
+from shrinkage.designs.matrices import as_dense
+from shrinkage.errors import InputError
+from shrinkage.families import Multinomial
+from shrinkage.families.base import Response
+from shrinkage.inference.outcome import Outcome
+from shrinkage.inference.pilot import count_events
+from shrinkage.inference.posterior import Posterior, cluster_moves, linear_draw
+from shrinkage.models.observations import Observations
+from shrinkage.problem.problem import Problem
+from shrinkage.tables.names import quoted
+from shrinkage.tuning.folds import in_memory
+
+# Each regression of the sampler needs this many observed rows, or events, for a coefficient.
+_ROWS_PER_COEFFICIENT = 3
+_MOST_COEFFICIENTS = 2000
+_INSTEAD = "Set `missing='drop'`, or name the columns with gaps in `drop`."
+
+
+class Imputations:
+    """Completed copies of a problem with gaps: one for each percent of incomplete rows, from 20 to 50."""
+
+    def __init__(self, problem: Problem, seen: Observations, clusters: Array | None, seed: int) -> None:
+        self.problem, self.design = problem, in_memory(problem, "Imputation")
+        _require_support(problem, seen)
+        self.rows = np.flatnonzero(self.design.response.weights)
+        sampler = _Sampler(problem, self.rows, seen, clusters, np.random.default_rng(seed))
+        self.gaps = sampler.gaps
+        count = int(np.clip(100 * self.gaps.any(axis=0).mean(), 20, 50))
+        # Each round keeps about the missing share of the last one's error.
+        spacing = int(3 / (1 - min(self.gaps.mean(axis=1).max(), 0.9)))
+        require_memory(count * self.gaps.sum(), "Multiple imputation", _INSTEAD)
+        self.cells: list[Array] = []
+        with Progress("Imputing", count) as progress:
+            for index in range(count):
+                for _ in range(spacing if index else 8 * spacing):
+                    check_cancelled()
+                    sampler.advance()
+                self.cells.append(sampler.features()[self.gaps])
+                progress.advance()
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, index: int) -> Problem:
+        old, (columns, rows) = self.design, self.gaps.nonzero()
+        x = np.array(as_dense(old.x))
+        x[self.rows[rows], columns] = self.cells[index]
+        design = MemoryDesign(x, old.response, old.threads, old.rowwise)
+        return replace(self.problem, design=design, incomplete=None, fills=None, known_moments=None)
+
+
+def _require_support(problem: Problem, seen: Observations) -> None:
+    rows, columns = problem.design.n_rows, problem.design.n_columns
+    if problem.family.n_outputs > 1:
+        raise InputError(f"Multiple imputation takes one response with at most two classes. {_INSTEAD}")
+    if seen.repeated:
+        raise InputError(
+            "Rows that share a gap need separate imputations, so `frequency_weights` cannot stand for them. "
+            "Repeat the rows, or set `missing='drop'`."
+        )
+    _require_enough(count_events(problem, seen), columns, "the response", "informative rows")
+    require_memory(6 * rows * columns, "Multiple imputation", _INSTEAD)
+
+
+def _require_enough(rows: float, coefficients: int, what: str, kind: str) -> None:
+    if coefficients > min(rows / _ROWS_PER_COEFFICIENT, _MOST_COEFFICIENTS):
+        raise InputError(
+            f"Imputed values would make this result too sure: the model of {what} has {coefficients:,} "
+            f"coefficients and {rows:,.0f} {kind}. It needs {_ROWS_PER_COEFFICIENT} for each, and takes at "
+            f"most {_MOST_COEFFICIENTS:,} coefficients. {_INSTEAD}"
+        )
+
+
+@dataclass
+class _Variable:
+    """A column of the table that has gaps. If it has few values, `levels` holds its atoms at each."""
+
+    atoms: Array
+    gaps: Array
+    levels: Array | None
+    effects: Array  # of each row's cluster, as (levels or 1, rows)
+    posterior: Posterior | None = None
+
+
+def _atoms(problem: Problem, x: Array) -> tuple[Array, Array, dict[str, Array]]:
+    """Split the features `x` into atoms: each number, an indicator of each level, and last a constant.
+
+    Returns the atoms, the two whose product is each feature, and the atoms of each variable.
+    """
+    schema, ones = problem.schema, np.ones((1, x.shape[1]))
+    if schema is None or schema.is_plain:
+        own = {name: np.array([j]) for j, name in enumerate(problem.training.feature_names)}
+        return np.vstack([x, ones]), np.array([(j, len(x)) for j in range(len(x))]).T, own
+    blocks, own, count = [], {}, 0
+    for source, name in enumerate(schema.variables):
+        block = x[schema.starts[source] : schema.starts[source + 1]]
+        if len(block) < len(schema.levels.get(name, "")):
+            block = np.vstack([1 - block.sum(axis=0), block])
+        blocks.append(block)
+        own[name], count = np.arange(count, count + len(block)), count + len(block)
+    pairs: list[tuple[int, ...]] = []
+    for source, term in enumerate(schema.terms):
+        parts = [own[name][name in schema.levels and schema.skipped_levels(source, name) :] for name in term]
+        pairs += itertools.product(parts[0], parts[1] if len(parts) == 2 else [count])
+    return np.vstack([*blocks, ones]), np.array(pairs).T, own
+
+
+class _Sampler:
+    """The completed data, with columns as rows, and the models that are drawn in turn with them."""
+
+    def __init__(
+        self, problem: Problem, rows: Array, seen: Observations, clusters: Array | None,
+        random: np.random.Generator,
+    ) -> None:  # fmt: skip
+        response = in_memory(problem, "Imputation").response.take(rows)
+        x = as_dense(problem.incomplete)[rows].T
+        self.gaps, self.random, self.clusters = np.isnan(x), random, clusters
+        self.atoms, self.pairs, own = _atoms(problem, x)
+        self.variables, leading = [], np.zeros(len(self.atoms), dtype=bool)
+        for name, atoms in own.items():
+            leading[atoms[0]] = len(atoms) > 1
+            if variable := self._start(name, atoms):
+                self.variables.append(variable)
+        self.outcome = Outcome(problem, response, seen, self.features(), clusters)
+        # The sum of these weights is the effective number of rows.
+        self.weights = response.weights * (response.weights.sum() / (response.weights @ response.weights))
+        known = np.vstack([self.atoms[:-1], *self.outcome.auxiliary(), self.atoms[-1]])
+        self.centers, self.scales = known.mean(axis=1), known.std(axis=1)
+        self.predicts = self.scales > 1e-12 * np.abs(self.centers)
+        self.scales[~self.predicts], self.centers[-1], self.predicts[-1] = 1, 0, True
+        self.predicts[leading.nonzero()] = False
+        self.standard = (known - self.centers[:, None]) / self.scales[:, None]
+        self.gram = (self.standard * self.weights) @ self.standard.T
+
+    def _start(self, name: str, atoms: Array) -> _Variable | None:
+        """Fill a variable's gaps with some of its observed values."""
+        absent = np.isnan(self.atoms[atoms[0]])
+        gaps, observed = np.flatnonzero(absent), self.atoms[np.ix_(atoms, ~absent)]
+        if not len(gaps):
+            return None
+        _require_enough(observed.shape[1], len(self.atoms) - 1, quoted(name), "observed rows")
+        self.atoms[np.ix_(atoms, gaps)] = observed[:, self.random.integers(observed.shape[1], size=len(gaps))]
+        levels = np.unique(observed.T, axis=0)
+        if len(levels) == 1:
+            return None
+        if self.clusters is not None:
+            own = self.clusters[~absent]
+            if np.unique(np.vstack([own, observed]), axis=1).shape[1] == len(np.unique(own)) < len(own) / 2:
+                raise InputError(
+                    f"{quoted(name)} has one value in each of the `groups`, so it cannot be imputed row by "
+                    f"row. Fill its gaps from the group's other rows. Or: {_INSTEAD}"
+                )
+        if len(atoms) == 1 and len(levels) > 2:
+            return _Variable(atoms, gaps, None, np.zeros((1, len(absent))))
+        size = (len(levels) - 1) * (len(self.atoms) - len(atoms))
+        _require_enough(_ROWS_PER_COEFFICIENT * observed.shape[1], size, quoted(name), "observed rows")
+        return _Variable(atoms, gaps, levels, np.zeros((len(levels), len(absent))))
+
+    def features(self) -> Array:
+        """The model's columns, from the present atoms."""
+        return self.atoms[self.pairs[0]] * self.atoms[self.pairs[1]]
+
+    def advance(self) -> None:
+        """Draw the response's model, and then each variable's model and its missing cells."""
+        coefs, eta = self.outcome.draw(self.features(), self.random)
+        for variable in self.variables:
+            atoms, gaps = variable.atoms, variable.gaps
+            # With the other variables fixed, the linear predictor is linear in this one's atoms.
+            old, slopes = self.atoms[np.ix_(atoms, gaps)], np.zeros((len(atoms), len(gaps)))
+            for own, partner in (self.pairs, self.pairs[::-1]):
+                used = np.flatnonzero((atoms[0] <= own) & (own <= atoms[-1]))
+                np.add.at(
+                    slopes, own[used] - atoms[0], coefs[used, None] * self.atoms[np.ix_(partner[used], gaps)]
+                )
+            others = self.predicts.copy()
+            others[atoms] = False
+            draw = self._draw_numbers if variable.levels is None else self._draw_levels
+            new = draw(variable, np.flatnonzero(others), slopes, self.outcome.loss_rise(gaps, eta[gaps]))
+            eta[gaps] += (slopes * (new - old)).sum(axis=0)
+            self.atoms[np.ix_(atoms, gaps)] = new
+            self.standard[np.ix_(atoms, gaps)] = (new - self.centers[atoms, None]) / self.scales[atoms, None]
+            self.gram[atoms] = (self.standard[atoms] * self.weights) @ self.standard.T
+            self.gram[:, atoms] = self.gram[atoms].T
+
+    def _draw_levels(self, variable: _Variable, others: Array, slopes: Array, rise: Callable) -> Array:
+        """From a multinomial regression times the likelihood, which is evaluated at every level."""
+        levels, vectors, values = variable.levels, self.standard[others], self.atoms[variable.atoms]
+        assert levels is not None
+        if variable.posterior is None:
+            family = Multinomial(classes=tuple(range(len(levels))))
+            variable.posterior = Posterior(family, np.zeros((len(levels), len(others))))
+        indicators = (levels[:, :, None] == values).all(axis=1).astype(float)
+        variable.posterior.update(vectors, Response(indicators, self.weights, variable.effects))
+        logits = variable.posterior.draw(self.random) @ vectors
+        if self.clusters is not None:
+            shares = variable.posterior.family.mean(logits + variable.effects)
+            for effects, share, own in zip(variable.effects, shares, indicators, strict=True):
+                effects += cluster_moves(
+                    effects, share - own, share * (1 - share), self.clusters, self.random, 1
+                )
+        logits = (logits + variable.effects)[:, variable.gaps]
+        logits -= rise(levels @ slopes - (slopes * values[:, variable.gaps]).sum(axis=0))
+        return levels[(logits + self.random.gumbel(size=logits.shape)).argmax(axis=0)].T
+
+    def _draw_numbers(self, variable: _Variable, others: Array, slopes: Array, rise: Callable) -> Array:
+        """From a normal regression times the likelihood, by elliptical slices (Murray, Adams, MacKay 2010)."""
+        atom, gaps, random = variable.atoms[0], variable.gaps, self.random
+        effects, coefs = variable.effects[0], np.zeros(len(self.standard))
+        target = self.standard[atom] - effects
+        sums = (self.standard @ (self.weights * target))[others], self.weights @ target**2, self.weights.sum()
+        coefs[others], deviation = linear_draw(self.gram[np.ix_(others, others)], *sums, random)
+        means = coefs @ self.standard
+        if self.clusters is not None:
+            precisions = np.full(len(means), deviation**-2)
+            effects += cluster_moves(
+                effects, (means - target) * precisions, precisions, self.clusters, random
+            )
+        means += effects
+        here, across = self.standard[atom, gaps] - means[gaps], deviation * random.normal(size=len(gaps))
+        allowed, angles = random.exponential(size=len(gaps)), random.uniform(0, 2 * np.pi, len(gaps))
+        low, high = angles - 2 * np.pi, angles
+        for _ in range(60):
+            moves = (here * (np.cos(angles) - 1) + across * np.sin(angles)) * self.scales[atom]
+            refused = ~(rise(slopes * moves)[0] <= allowed)
+            if not refused.any():
+                break
+            low, high = np.where(angles < 0, angles, low), np.where(angles < 0, high, angles)
+            angles = np.where(refused, low + (high - low) * random.random(len(gaps)), angles)
+        return (self.atoms[atom, gaps] + np.where(refused, 0, moves))[None]
