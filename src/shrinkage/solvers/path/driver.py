@@ -19,6 +19,7 @@ from shrinkage.solvers.solution import Solution, join
 
 SATURATED = "the fit is saturated: it explains over 99.9% of the null deviance"
 DIVERGING = "no finite fit exists at the next lambda: the columns separate the response"
+_SHORT_STEPS = 10
 _WIDEST_QUARTILES = 30
 EXTREME = (
     f"the fit is diverging: the hazard ratio between its quartiles of risk passes exp({_WIDEST_QUARTILES})"
@@ -100,7 +101,6 @@ class PathSolver:
         for part in self._parts(lambdas[trivial:], start):
             if advance is not None:
                 advance(len(part.lambdas))
-            part = self._check_finite(part)
             if stop_early:
                 part, reason = self._cut(part)
             parts.append(part)
@@ -110,8 +110,10 @@ class PathSolver:
 
     def _parts(self, lambdas: Array, start: Solution | None) -> Iterator[Solution]:
         positive = lambdas[lambdas > 0]
-        if len(positive):
+        if len(positive) and self.terms.convex:
             yield from self._trace(self.objective, self.terms, self.settings, positive, start)
+        elif len(positive):
+            yield from self._local_optima(positive, start or self.null.solution)
         if len(positive) < len(lambdas):
             # Nothing steadies an unpenalised fit, so it is refined against the rows and to more digits.
             objective = (
@@ -119,7 +121,42 @@ class PathSolver:
             )
             terms = self.terms.without_penalty()
             settings = replace(self.settings, tol=min(self.settings.tol, 1e-7), solver="auto")
-            yield from self._trace(objective, terms, settings, lambdas[len(positive) :], None)
+            parts = self._trace(objective, terms, settings, lambdas[len(positive) :], None)
+            yield from map(self._check_finite, parts)
+
+    def _local_optima(self, lambdas: Array, last: Solution) -> Iterator[Solution]:
+        """The path of a non-convex penalty, from `last`.
+
+        A long step can pass a finite local optimum and land where the columns separate the response. So a fit
+        that runs off to infinity counts only once short steps from the fit before it have done the same.
+        """
+        sound = not self._runs_off(last)[0]
+        while len(lambdas):
+            for part in self._long_steps(lambdas, last):
+                part = self._check_finite(part)
+                if doubtful := sound and (runs_off := self._runs_off(part)).any():
+                    good = part.rows(slice(int(runs_off.argmax())))
+                    last = good.rows([-1]) if len(good.lambdas) else last
+                    part = join([good, self._short_steps(lambdas[len(good.lambdas)], last)])
+                    sound = not self._runs_off(part)[-1]
+                last, lambdas = part.rows(slice(-1, None)), lambdas[len(part.lambdas) :]
+                yield part
+                if doubtful:
+                    break
+
+    def _runs_off(self, part: Solution) -> Array:
+        return ~part.finite | self._extreme_risks(part)
+
+    def _long_steps(self, lambdas: Array, start: Solution) -> Iterator[Solution]:
+        return self._trace(self.objective, self.terms, self.settings, lambdas, start)
+
+    def _short_steps(self, lambda_: float, last: Solution) -> Solution:
+        """The fit at `lambda_`, reached through nearer lambdas that are solved one at a time."""
+        for lambdas in np.geomspace(min(last.lambdas[0], 2 * lambda_), lambda_, _SHORT_STEPS + 1)[1:, None]:
+            last = self._check_finite(next(self._long_steps(lambdas, last)))
+            if not last.finite[0]:
+                break
+        return replace(last, lambdas=np.array([lambda_]))
 
     def _trace(
         self, objective: Objective, terms: Terms, settings: Settings, lambdas: Array, start: Solution | None
@@ -132,7 +169,7 @@ class PathSolver:
             return Tracer(objective, terms, settings, yardstick, self.null.solution, gradient).run(
                 lambdas, guesses
             )
-        if start is None:
+        if start is None or start is self.null.solution:
             start = self.null.solution
         else:
             gradient = (
@@ -146,11 +183,12 @@ class PathSolver:
         """Mark the lambdas at which no finite optimum exists. A convex penalty rules that out above 0."""
         if self.objective.family.quadratic or (self.terms.convex and part.lambdas[-1] > 0):
             return part
-        finite = part.finite.copy()
+        finite, least = part.finite.copy(), np.inf
         for row in reversed(range(len(finite))):
-            finite[row] = not self._diverges(part.rows([row]))
-            if finite[row]:
-                break
+            # A fit that has run off has a lower loss than the finite ones after it.
+            if part.losses[row] + self.objective.rounding(part.losses[row]) < least:
+                finite[row] = not self._diverges(part.rows([row]))
+                least = part.losses[row] if finite[row] else least
         return replace(part, finite=finite)
 
     def _diverges(self, one: Solution) -> bool:
@@ -184,7 +222,7 @@ class PathSolver:
             unexplained &= np.count_nonzero(part.coefs, axis=1) >= self.objective.moments.count
         if unexplained.any():
             count, reason = int(unexplained.argmax()) + 1, SATURATED
-        if not family.rowwise and (extreme := self._extreme_risks(part)[:count]).any():
+        if (extreme := self._extreme_risks(part)[:count]).any():
             count, reason = int(extreme.argmax()), EXTREME
         if not part.finite[:count].all():
             count, reason = int(part.finite.argmin()), DIVERGING
@@ -192,7 +230,7 @@ class PathSolver:
 
     def _extreme_risks(self, part: Solution) -> Array:
         """Where a Cox fit all but orders the events. Its deviance does not show that, but its risks do."""
-        if np.abs(part.coefs).sum(axis=1).max() < _WIDEST_QUARTILES / 2:
+        if self.objective.family.rowwise or np.abs(part.coefs).sum(axis=1).max() < _WIDEST_QUARTILES / 2:
             return np.zeros(len(part.lambdas), dtype=bool)
         objective = self.objective.restrict(part.coordinates)
         eta = objective.design.eta(objective.predictor(part.coefs, part.nuisance, objective.shift))[:, 0]

@@ -44,19 +44,9 @@ class SubsetSolver(PathSolver):
                 null, lambda_max=top, solution=replace(null.solution, lambdas=np.array([top]))
             )
 
-    def _trace(
-        self, objective: Objective, terms: Terms, settings: Settings, lambdas: Array, start: Solution | None
-    ) -> Iterator[Solution]:
-        if not isinstance(terms, SubsetTerms):
-            yield from super()._trace(objective, terms, settings, lambdas, start)
-            return
-        search, scale = _Search(self, start or self.null.solution), self.null.yardstick.scale
-        for lambda_ in lambdas[:, None]:
-            while search.improve(lambda_[0]):
-                check_cancelled()
-            yield replace(
-                search.fit, lambdas=lambda_, kkt=search.fit.kkt * scale(0 * lambda_) / scale(lambda_)
-            )
+    def _long_steps(self, lambdas: Array, start: Solution) -> Iterator[Solution]:
+        search = _Search(self, start)
+        return map(search.settle, lambdas)
 
     def _cut(self, part: Solution) -> tuple[Solution, str | None]:
         part, reason = super()._cut(part)
@@ -69,7 +59,7 @@ class _Search:
     def __init__(self, solver: PathSolver, start: Solution) -> None:
         assert isinstance(solver.terms, SubsetTerms)
         self.objective, self.terms, self.width = solver.objective, solver.terms, solver.terms.width
-        self.refitter = Refitter(solver)
+        self.refitter, self.scale = Refitter(solver), solver.null.yardstick.scale
         self.factors = (self.terms.l1 * self.terms.movable)[:: self.width]
         self.always = np.flatnonzero(self.terms.unpenalized[:: self.width])
         self.exact = self.objective.family.quadratic and not self.terms.bounded
@@ -132,7 +122,16 @@ class _Search:
         ]
         return float(np.sqrt(2 * max(*gains, 0.0)))
 
-    def improve(self, lambda_: float) -> bool:
+    def settle(self, lambda_: float) -> Solution:
+        """The fit on a subset that no move improves."""
+        while self._improve(lambda_):
+            check_cancelled()
+        lambdas = np.array([lambda_])
+        return replace(
+            self.fit, lambdas=lambdas, kkt=self.fit.kkt * self.scale(0 * lambdas) / self.scale(lambdas)
+        )
+
+    def _improve(self, lambda_: float) -> bool:
         """Move to a better subset, if one of the proposals is."""
         prices = 0.5 * (lambda_ * self.factors[self.blocks]) ** 2
         slack = 1e-9 * lambda_**2 + 1e-14 * self.objective.loss_size
