@@ -63,6 +63,14 @@ def test_ridge_and_its_criteria_are_exact_in_any_units(case, grid):
     np.testing.assert_allclose(chosen.cv_results_.T[at], left_out**2, rtol=1e-4, atol=1e-7)
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_the_automatic_grid_and_a_given_df_reach_the_small_columns(case):
+    X, y = data(case)
+    path, (_, freedom, *_) = sh.fit(X, y, penalty="ridge", standardize=False), exact(case, 1.0)
+    assert degrees_of_freedom(path)[-1] > freedom
+    assert path.at(df=float(freedom)).lambda_ * len(y) == pytest.approx(1, rel=1e-6)
+
+
 @pytest.mark.parametrize("columns", [10, 60])
 def test_logistic_ridge_treats_a_huge_column_as_unpenalised(columns):
     random = np.random.default_rng(0)

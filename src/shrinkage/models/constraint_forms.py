@@ -85,7 +85,7 @@ class _Matcher:
     def __init__(self, path: "Path", solver: PathSolver, measure: Measure) -> None:
         self.path, self.solver, self.measure = path, solver, measure
         self.fit = cache(self._fit)
-        self.top = float(solver.grid(1)[0])
+        self.top, self.bottom = map(float, solver.grid(2))
         self.latest: Solution | None = None
 
     def _fit(self, lambda_: float) -> Solution:
@@ -124,7 +124,7 @@ class _Matcher:
                 unbound = self.fit(0.0)
                 if unbound.finite[0] and self.measure(unbound) <= target * (1 + 1e-12):
                     return unbound
-            if low < 1e-10 * self.top:
+            if low < min(1e-10 * self.top, 1e-4 * self.bottom):
                 return self.fit(low)
             high, low = low, low / 3
         return self.fit(

@@ -67,7 +67,9 @@ class PathSolver:
             hessian = self.objective.restrict(coordinates).hessian(null.on(coordinates)[0], null.nuisance[0])
             values = RidgeSolver(hessian, terms).eigenvalues()
             if values.any():
-                return 100 * values.max(), max(0.01 * values[values > 0].min(), 1e-12 * values.max())
+                # Columns in uneven units spread the spectrum without making it less certain.
+                floor = 1e-12 * values.max() * terms.l2[penalized].min() / terms.l2.max()
+                return 100 * values.max(), max(0.01 * values[values > 0].min(), floor)
         # Without the spectrum: its sum bounds the top, and the diagonal suggests the bottom.
         curvature = 1.0 if self.objective.family.quadratic else self.objective.residual_size
         diagonal = curvature / terms.l2[penalized]
