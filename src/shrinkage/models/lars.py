@@ -73,7 +73,7 @@ def lars(X: Any, y: Any, *, factors: Any = None, max_knots: int | None = None, *
         )
     most = np.inf if max_knots is None else whole_number(max_knots, "max_knots")
     with single_threaded_blas():
-        problem, _ = build_problem(X, y, penalty=Lasso(factors=factors), **options)
+        problem, _ = build_problem(X, y, family="gaussian", penalty=Lasso(factors=factors), **options)
         if problem.family.n_outputs > 1:
             raise InputError(
                 "`lars` takes one response: with several the path is not piecewise linear. Use `fit`."
