@@ -95,8 +95,8 @@ class Penalty:
     def group_terms(self, columns: Columns, labels: Array, within: float) -> GroupTerms:
         """The terms for columns in groups numbered from 0; `within` is the share that acts on each alone."""
         factors, count, outputs = self.column_factors(columns), len(labels), columns.n_outputs
-        # A column that is unpenalised or left out belongs to no group.
-        member = (factors > 0) & (factors < np.inf)
+        # A column that is unpenalised, left out or constant in these rows belongs to no group.
+        member = (factors > 0) & (factors < np.inf) & columns.usable
         labels = np.append(np.where(member, labels, count + np.arange(count)), 2 * count)
         sizes = np.bincount(labels)
         totals = np.bincount(labels, np.append(np.where(member, factors, 0.0), 0.0))

@@ -16,7 +16,7 @@ class GroupLasso(Penalty):
     """`lambda * sum sqrt(size) |b_group|_2`: the columns of a group enter and leave together.
 
     Takes `factors`, `lower` and `upper`. A group's factor is the mean of its columns' factors; a column that
-    is unpenalised or left out belongs to no group.
+    is unpenalised, left out or constant belongs to no group.
 
     Parameters
     ----------

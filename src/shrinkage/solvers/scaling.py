@@ -4,6 +4,7 @@ In the kernels, coordinate i is the column at `places[i]` in output `outputs[i]`
 column is the intercept's.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,13 +25,23 @@ class Scaling:
     farthest: float  # the largest |centre| / deviation
 
     @classmethod
-    def of(cls, moments: Moments, columns: int, centered: bool) -> "Scaling":
-        """Unit variance. A constant column is left out if `centered`, and otherwise kept as it is."""
+    def of(
+        cls, moments: Moments, columns: int, centered: bool, categories: Iterable[list[int]] = ()
+    ) -> "Scaling":
+        """Unit variance. A constant column is left out if `centered`, and otherwise kept as it is.
+
+        `categories` lists each categorical's indicators. If these rows have just two of its levels, the first is
+        left out, as it is from a table that has no others.
+        """
         means, deviations = moments.means[:columns], moments.deviations[:columns]
         constant = deviations == 0
         deviations = deviations + constant
         inverse = 1 / deviations
         inverse[constant if centered else constant & (means == 0)] = 0
+        for indicators in categories if centered else ():
+            present = np.compress(inverse[indicators] > 0, indicators)
+            if len(present) == 2 and means[present].sum() > 1 - 1e-12:
+                inverse[present[0]] = 0
         centers = means if centered else np.zeros(columns)
         return cls(centers, deviations, inverse, float(np.abs(centers * inverse).max(initial=0)))
 

@@ -50,7 +50,7 @@ class PathSolver:
     def grid(self, count: int) -> Array:
         """The automatic grid: log-spaced, from the null model down."""
         objective, top = self.objective, self.null.lambda_max
-        depth = 1e-2 if objective.moments.count < objective.n_columns else 1e-4
+        depth = 1e-2 if objective.moments.count < np.count_nonzero(objective.scaling.inverse) else 1e-4
         if self.null.solution.lambdas[0] == np.inf:
             top, bottom = self._ridge_range()
             depth = bottom / top
