@@ -9,7 +9,7 @@ import shrinkage as sh
 
 RESPONSES = {
     "gaussian": lambda random, rows: random.normal(size=rows),
-    "binomial": lambda random, rows: random.permutation(rows) < 0.3 * rows,
+    "binomial": lambda random, rows: random.random(rows) < 0.3,
     "poisson": lambda random, rows: random.poisson(0.5, rows),
     "gamma": lambda random, rows: random.exponential(size=rows),
     "cox": lambda random, rows: sh.Survival(random.exponential(size=rows), random.random(rows) < 0.7),

@@ -130,3 +130,11 @@ def test_a_series_in_another_order_is_refused():
         model.predict(X, table.b[::-1], exposure=1)
     with pytest.raises(sh.InputError, match="another order"):
         cox.survival(X, [1], table.w[::-1])
+
+
+def test_gamma_amounts_with_an_exposure_cover_at_each_exposure():
+    old, new = (weighted_rows("gamma", rows, rows).eval("y = y * w") for rows in (4000, 20_000))
+    cv = sh.cross_validate(old, "y", 3, family="gamma", exposure="w", n_lambdas=20)
+    lower, upper = cv.model(intervals=True).predict_interval(new, 0.9).T
+    assert_allclose(new.y.between(lower, upper).groupby(new.w).mean(), 0.9, atol=0.025)
+    assert_allclose(cv.held_out_predictions("min"), cv.model("min").predict(old), rtol=0.05)

@@ -1,15 +1,25 @@
+import json
+
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_array_equal
 
 import shrinkage as sh
+from shrinkage.cli import main
 
 
-def weak_signal(**options):
+def weak_table():
     """Folds whose errors differ far more than the models do."""
     random = np.random.default_rng(0)
     X, folds = random.normal(size=(5000, 4)), np.arange(5000) % 10
-    return sh.cross_validate(X, 0.5 * X[:, 0] + random.normal(size=5000) * (1 + folds / 5), folds, **options)
+    y = 0.5 * X[:, 0] + random.normal(size=5000) * (1 + folds / 5)
+    return pd.DataFrame(X, columns=list("abcd")).assign(y=y, fold=folds)
+
+
+def weak_signal(**options):
+    return sh.cross_validate(weak_table(), "y", "fold", **options)
 
 
 @pytest.mark.parametrize("penalty", ["lasso", "ridge"])
@@ -39,3 +49,21 @@ def test_car_claims_get_a_model(shared_table):
     options = {"family": "poisson", "exposure": "exposure", "drop": ["clm", "claimcst0"], "n_lambdas": 20}
     model = sh.cross_validate(shared_table("datacar.csv.gz"), "numclaims", **options).model()
     assert model.coef[model.feature_names.index("agecat")] < 0
+
+
+def test_pictures_pages_and_commands_use_the_default(tmp_path, capsys):
+    table, folds = weak_table(), {"folds": "fold", "n_lambdas": 20}
+    cv = sh.cross_validate(table, "y", **folds)
+    for kind in ("curve", "path"):
+        ax = cv.plot(kind, ax=Figure().subplots())
+        assert any(label.startswith("paired-1se") for label in ax.get_legend_handles_labels()[1])
+    assert "The paired-1se rule chooses" in cv.report(tmp_path / "a.html").read_text(encoding="utf-8")
+    page = sh.explore(table, "y", tmp_path / "b.html", show=False, resamples=0, **folds).read_text("utf-8")
+    assert f'"start":{cv.index("paired-1se")}' in page
+    assert "the default rule is paired-1se" in page
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    for given, used in (([], "paired-1se"), (["--rule", "1se"], "1se")):
+        with pytest.raises(SystemExit):
+            main(["fit", str(tmp_path / "rows.csv"), "--target", "y", "--folds", "fold", "--json", *given])
+        result = json.loads(capsys.readouterr().out)
+        assert (result["rule"], result["n_nonzero"] > 0) == (used, not given)

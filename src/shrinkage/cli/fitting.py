@@ -59,7 +59,7 @@ def run(job: Job, shrinking: Shrinking, choosing: Choosing, folding: Folding, ou
     if outputs.coefficients is not None:
         _write_coefficients(model, outputs.coefficients)
     if cv is not None and outputs.report is not None:
-        cv.report(outputs.report, rule=rule, title=job.source.title)
+        cv.report(outputs.report, rule=choosing.rule, title=job.source.title)
     if outputs.as_json:
         say_json(_describe(model, cv, rule or choosing.criterion or next(iter(ways))))
     else:

@@ -9,7 +9,7 @@ import numpy as np
 from shrinkage._support.arguments import require_choice
 from shrinkage._support.arrays import Array, as_labels, as_vector
 from shrinkage.designs.imputation import filled
-from shrinkage.designs.responses import as_weights, total_offset
+from shrinkage.designs.responses import row_weights, total_offset
 from shrinkage.errors import InputError
 from shrinkage.families import Family
 from shrinkage.families.base import bounded_exp
@@ -162,10 +162,14 @@ class Model(Result):
         """
         if self.margins is None:
             raise InputError("This model has no prediction intervals; get it by `cv.model(intervals=True)`.")
-        X = self.training.read(X)
+        training, X = self.training, self.training.read(X)
         eta = self._link(X, offset, exposure, unseen)[0]
         if self.margins.variance is not None:
-            weights = as_weights(role_values(self.training, X, "weights", weights, True, len(eta)), len(eta))
+            roles = {
+                "weights": role_values(training, X, "weights", weights, training.has_weights, len(eta)),
+                "exposure": role_values(training, X, "exposure", exposure, training.has_exposure, len(eta)),
+            }
+            weights = row_weights(self.family, roles, len(eta))
         elif weights is not None:
             raise InputError(
                 "These intervals were not learned from rows of different weights. Leave out `weights`, or fit "

@@ -165,6 +165,9 @@ def _check(model: Model) -> None:
     _expect(_are_numbers(model.center, ()), "its centre is not a number")
     _expect(_are_numbers(training.deviations, (count,)), "its scales do not fit")
     _expect(training.fills is None or _are_numbers(training.fills, (count,)), "its fills do not fit")
+    levels = {} if training.schema is None else training.schema.levels
+    mixes = (training.shares or {}).items()
+    _expect(all(_are_numbers(own, (len(levels[name]),)) for name, own in mixes), "its shares do not fit")
     _expect(len(training.feature_names) == count, "its names do not fit its coefficients")
     _expect(model.classes is None or len(model.classes) == max(2, model.family.n_outputs), "it lacks classes")
     labels = (model.classes or (), getattr(model.family, "strata_labels", ()))

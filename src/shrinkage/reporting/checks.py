@@ -1,21 +1,24 @@
 """The numbers behind the plots that hold a model against data."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from shrinkage._support.arrays import Array, as_labels, as_vector
+from shrinkage._support.arrays import Array, as_labels
+from shrinkage.designs.responses import as_weights, require_weight
 from shrinkage.errors import InputError
 from shrinkage.families import Cox, NegativeBinomial
 from shrinkage.families.base import x_log_x
 from shrinkage.families.cox import Survival
 from shrinkage.models.model import Model
-from shrinkage.models.new_rows import named_column
+from shrinkage.models.new_rows import named_column, role_values
 from shrinkage.problem.inputs import is_table
 
 # A group's mean stands for at least this many rows, so that it gives none of them away.
 LEAST_GROUP = 5
+_SURVIVAL_CELLS = 1 << 23
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +60,21 @@ def observed(model: Model, X: Any, y: Any) -> Array:
     return (np.arange(len(model.classes))[:, None] == positions).astype(float)[-model.family.n_outputs :]
 
 
-def row_weights(X: Any, weights: Any, rows: int) -> Array:
-    """The weight of each row: as given, or 1."""
-    return (
-        np.ones(rows) if weights is None else as_vector(named_column(X, weights, "weights"), "weights", rows)
-    )
+def row_weights(model: Model, X: Any, weights: Any, rows: int) -> Array:
+    """The weight of each row. A model that was fitted with weights is judged with them."""
+    training = model.training
+    if weights is None and not training.has_weights and "weights" not in training.roles:
+        return np.ones(rows)
+    weights = as_weights(role_values(training, X, "weights", weights, True, rows), rows)
+    require_weight(weights.any())
+    return weights
+
+
+def unit_of(model: Model) -> dict[str, float]:
+    """The options under which `predict` gives rates. Only under a log link is an offset a size."""
+    training = model.training
+    neutral = {"exposure": (training.has_exposure, 1.0), "offset": (training.has_offset, 0.0)}
+    return {role: value for role, (had, value) in neutral.items() if had and model.family.takes_exposure}
 
 
 def deviance_residuals(model: Model, eta: Array, y: Array) -> Array:
@@ -103,6 +116,22 @@ def grouped(predicted: Array, values: Array, weights: Array, groups: int, binary
             half = z * np.sqrt(max(mean * (1 - mean), 0) * size + z**2 / 4) / (size + z**2)
         table.append((share @ predicted[rows], mean, center - half, center + half))
     return Groups(*np.array(table).T)
+
+
+def mean_survival(model: Model, X: Any, shares: Array, times: Array, **options: Any) -> Array:
+    """The mean curve of each group, whose `shares` are (groups, rows); NaN once none of its strata is followed.
+
+    Like Kaplan-Meier's, the curve goes on by the hazard of the rows whose strata are still followed.
+    """
+    steps, before = [], np.ones((shares.shape[1], 1))
+    with warnings.catch_warnings(), np.errstate(invalid="ignore"):
+        warnings.filterwarnings("ignore", "Follow-up ends")
+        for part in np.array_split(times, min(len(times), 1 + before.size * len(times) // _SURVIVAL_CELLS)):
+            curves = model.survival(X, part, **options)
+            followed, curves = ~np.isnan(curves), np.nan_to_num(curves)
+            steps.append(shares @ curves / (shares @ (np.hstack([before, curves[:, :-1]]) * followed)))
+            before = curves[:, -1:]
+    return np.hstack(steps).cumprod(axis=1)
 
 
 def kaplan_meier(y: Array, weights: Array, times: Array) -> Array:

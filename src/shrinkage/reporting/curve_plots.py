@@ -10,15 +10,15 @@ from shrinkage.reporting.traces import score_range
 from shrinkage.tuning.result import CrossValidation
 
 
-def marked_rules(cv: CrossValidation, rule: str = "1se") -> dict[str, int]:
+def marked_rules(cv: CrossValidation, rule: str | None = None) -> dict[str, int]:
     """The positions that a rule and the best score choose; none if no lambda can be chosen."""
-    return {name: cv.index(name) for name in (rule, "1se", "min")} if cv.can_choose else {}
+    return {name: cv.index(name) for name in (rule or cv.default_rule, "1se", "min")} if cv.can_choose else {}
 
 
-def plot_curve(cv: CrossValidation, *, rule: str = "1se", ax: Axes | None = None) -> Axes:
+def plot_curve(cv: CrossValidation, *, rule: str | None = None, ax: Axes | None = None) -> Axes:
     """The held-out score with one standard error either side, the rules, and the size of each model.
 
-    "1se" and "min" are always marked; `rule="paired-1se"` adds that one. Repeats are drawn as thin lines.
+    "1se" and "min" are always marked, and "paired-1se" if it is the `rule` or the default. Repeats are thin lines.
     """
     rules, lambdas, sizes = marked_rules(cv, rule), cv.lambdas, cv.path.n_nonzero
     ax, shown = _score_axes(cv, ax), np.isfinite(cv.mean) & np.isfinite(cv.se)

@@ -14,6 +14,7 @@ from shrinkage._support.progress import Progress
 from shrinkage._support.threads import parallel_map, single_threaded_blas
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.errors import InputError
+from shrinkage.models.results import positive_class
 from shrinkage.penalties import ElasticNet, Lasso, Penalty, Ridge
 from shrinkage.problem.problem import Problem
 from shrinkage.reporting import lesson
@@ -107,6 +108,8 @@ def _explored(
         "title": f"Exploring {response_name(asked.path) or 'the model'}",
         "size": f"{counted(training.n_rows, 'row')} and {counted(len(names), 'predictor')}",
         "family": problem.family.name.replace("_", " "),
+        "positive": positive_class(problem.family),
+        "note": None if asked.default_rule == "1se" else asked.note(),
         "scheme": asked.scheme,
         "by_rows": by_rows,
         "failed": len(halves) - len(fitted),
@@ -117,7 +120,7 @@ def _explored(
 
 def _start(cv: CrossValidation) -> int:
     """The default rule's lambda, unless there is nothing to see there."""
-    return cv.index("1se" if cv.path.n_nonzero[cv.index("1se")] else "min")
+    return cv.index(None if cv.path.n_nonzero[cv.index()] else "min")
 
 
 def _alternatives(asked: CrossValidation) -> list[Penalty]:

@@ -9,6 +9,7 @@ from shrinkage.models.model import Model
 from shrinkage.models.path import Path
 from shrinkage.problem.problem import Problem
 from shrinkage.reporting.style import capitalized, counted, method_name, metric_name, number
+from shrinkage.reporting.traces import nameable
 from shrinkage.tuning.result import CrossValidation
 
 _RULES = {
@@ -96,7 +97,7 @@ def penalty_phrase(cv: CrossValidation) -> str:
     return f"the {method_title(cv)} penalty" + (f" ({'; '.join(details)})" if details else "")
 
 
-def methods_paragraph(cv: CrossValidation, rule: str) -> str:
+def methods_paragraph(cv: CrossValidation, rule: str | None) -> str:
     """The data, the model, the tuning, the outcome and the software."""
     problem, model = cv.path.require_problem("A report"), cv.model(rule)
     sentences = [
@@ -122,10 +123,15 @@ def _model_sentences(cv: CrossValidation, model: Model, problem: Problem) -> lis
         sentences.append(f"We left out {counted(training.n_dropped, 'row')} with missing values.")
     if problem.incomplete is not None or (training.fills is not None and problem.design.streamed):
         sentences.append("Missing values of predictors were replaced by the means of the training rows.")
-    if problem.design.head().response.weighted:
+    if training.has_weights:
         sentences.append(f"Rows were weighted{' by ' + roles['weights'] if 'weights' in roles else ''}.")
     if training.has_exposure:
-        sentences.append(f"The logarithm of {roles.get('exposure', 'the exposure')} was an offset.")
+        exposure = roles.get("exposure", "the exposure")
+        sentences.append(
+            f"The response was divided by {exposure}, which also weighted the rows."
+            if problem.family.fits_rates
+            else f"The logarithm of {exposure} was an offset."
+        )
     if training.has_offset:
         sentences.append(f"The linear predictor included {roles.get('offset', 'a given term')} as an offset.")
     sentences.append(
@@ -138,7 +144,7 @@ def _model_sentences(cv: CrossValidation, model: Model, problem: Problem) -> lis
             "The intercept was not penalised." if problem.intercept else "No intercept was fitted."
         )
     free = problem.unpenalized | (np.asarray(1.0 if penalty.factors is None else penalty.factors) == 0)
-    if free.any():
+    if free.any() and (free := free & nameable(cv.path)).any():
         names = [model.feature_names[column] for column in np.flatnonzero(free)]
         sentences.append(f"No penalty was applied to {listed(names)}.")
     if penalty.factors is not None:
@@ -181,11 +187,14 @@ def _tuning_sentences(cv: CrossValidation, problem: Problem) -> list[str]:
     return sentences
 
 
-def _outcome_sentences(cv: CrossValidation, rule: str, model: Model, problem: Problem) -> list[str]:
+def _outcome_sentences(cv: CrossValidation, rule: str | None, model: Model, problem: Problem) -> list[str]:
     index, kept = cv.index(rule), len(model.selected)
     size = f"{kept:,} of the {len(model.coef):,} predictors" if kept else "no predictor"
+    choice = f"We chose {_RULES[rule or cv.default_rule]}"
+    if rule is None and cv.default_rule != "1se":
+        choice = f"The one-standard-error rule gave the null model despite a decisive paired gain. {choice}"
     return [
-        f"We chose {_RULES[rule]}, λ = {model.lambda_:.3g}, and refitted on all rows, which kept {size}.",
+        f"{choice}, λ = {model.lambda_:.3g}, and refitted on all rows, which kept {size}.",
         f"Its cross-validated score was {number(cv.mean[index])} (standard error {number(cv.se[index], 2)})"
         + (", which may be optimistic because the same folds chose λ." if len(cv.lambdas) > 1 else "."),
         f"The fit met the conditions for {optimum_phrase(cv)} "

@@ -12,11 +12,10 @@ from shrinkage.families import Cox
 from shrinkage.models.model import Model
 from shrinkage.reporting import canvas, checks
 from shrinkage.reporting.style import BLUE, FAINT, INK, MUTED, PALETTE, RED, shortened
-from shrinkage.reporting.traces import SCALES, Traces, output_positions
+from shrinkage.reporting.traces import Traces, for_class, output_positions, scale_title
 
 # Beyond this many points a scatter is embedded as pixels, which keeps a PDF or SVG small.
 _MOST_VECTOR_POINTS = 5000
-_SURVIVAL_CELLS = 1 << 23
 
 
 def plot_coefficients(
@@ -32,7 +31,7 @@ def plot_coefficients(
     ax.axvline(0, color=MUTED, linewidth=0.8)
     ax.hlines(rows, 0, values, colors=colors, linewidth=1.6)
     ax.scatter(values, rows, s=26, c=colors, zorder=3)
-    canvas.name_axes(ax, SCALES[scale])
+    canvas.name_axes(ax, scale_title(scale, model.positive_class))
     if not len(shown):
         canvas.say(ax, "Every coefficient is zero")
     largest = f"The largest {len(shown)} of " if len(shown) < len(traces.keys) else ""
@@ -43,15 +42,24 @@ def plot_coefficients(
 
 
 def plot_residuals(
-    model: Model, X: Any, y: Any = None, *, output: Any = None, ax: Axes | None = None, **options: Any
+    model: Model,
+    X: Any,
+    y: Any = None,
+    *,
+    weights: Any = None,
+    output: Any = None,
+    ax: Axes | None = None,
+    **options: Any,
 ) -> Axes:
-    """Residuals against predictions, with their mean in groups. `options` go to `predict`."""
+    """Residuals, times the root of their weight, against predictions. `options` go to `predict`."""
     if not model.family.rowwise or model.family.coupled:
         other = "survival" if isinstance(model.family, Cox) else "calibration"
         raise InputError(f"A {model.family.name} model has no plot of residuals; use {other!r}.")
-    eta, values = _against(model, model.training.read(X), y, options)
-    position = output_positions(model, output)[0]
-    residuals, eta = checks.deviance_residuals(model, eta, values)[position], eta[position]
+    unit = {"exposure": 1.0} if model.family.fits_rates and model.training.has_exposure else {}
+    eta, values, weights = _against(model, X, y, weights, options, unit)
+    position, used = output_positions(model, output)[0], weights > 0
+    residuals = (checks.deviance_residuals(model, eta, values)[position] * np.sqrt(weights))[used]
+    eta, scaled = eta[position, used], "" if (weights[used] == 1).all() else ", times √weight"
     ax = canvas.prepared(ax)
     ax.axhline(0, color=MUTED, linewidth=0.8)
     ax.plot(
@@ -70,9 +78,9 @@ def plot_residuals(
         ax.plot(trend.predicted, trend.observed, "o-", ms=3.5, color=RED, label="mean of a group of rows")
         canvas.legend_above(ax)
         name = f" {shortened(model.output_names[position])}" if model.family.n_outputs > 1 else ""
-        canvas.name_axes(ax, f"Predicted{name}", "Observed less predicted")
+        canvas.name_axes(ax, f"Predicted{name}", f"Observed less predicted{scaled}")
     else:
-        canvas.name_axes(ax, "Linear predictor", "Deviance residual")
+        canvas.name_axes(ax, f"Linear predictor{for_class(model.positive_class)}", "Deviance residual")
     return ax
 
 
@@ -87,19 +95,20 @@ def plot_calibration(
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
-    """The observed mean, with a 95% interval, against the predicted one in `groups` of rising prediction."""
+    """The observed mean, with a 95% interval, against the predicted one in `groups` of rising prediction.
+
+    With an exposure, or an offset under a log link, both are rates, and each row counts by its size.
+    """
     if isinstance(model.family, Cox):
         raise InputError("For a Cox model use 'survival', which holds its curves against Kaplan-Meier's.")
-    X = model.training.read(X)
-    eta, values = _against(model, X, y, options)
-    weights = checks.row_weights(X, weights, eta.shape[1])
+    eta, values, weights = _against(model, X, y, weights, options, checks.unit_of(model))
     return draw_calibration(model, eta, values, weights, whole_number(groups, "groups"), output, ax)
 
 
 def draw_calibration(
     model: Model, eta: Array, y: Array, weights: Array, groups: int, output: Any, ax: Axes | None
 ) -> Axes:
-    """The calibration plot from the linear predictor and the encoded response."""
+    """The calibration plot from the linear predictor and the encoded response, both per `checks.unit_of`."""
     positions, mean, classes = output_positions(model, output), model.family.mean(eta), model.classes
     ax = canvas.prepared(ax, 4.4, 4.8)
     for rank, position in enumerate(positions):
@@ -125,7 +134,10 @@ def draw_calibration(
         canvas.legend(ax, loc="best", ncols=1 + len(positions) // 7)
     elif classes is not None or len(mean) > 1:
         which = f" of {shortened(model.output_names[positions[0] if len(mean) > 1 else 1])}"
-    if classes is None:
+    if unit := checks.unit_of(model):
+        per = " and ".join({"exposure": "unit of exposure", "offset": "exp(offset)"}[role] for role in unit)
+        canvas.name_axes(ax, f"Predicted rate, per {per}", "Observed rate")
+    elif classes is None:
         canvas.name_axes(ax, f"Predicted mean{which}", "Observed mean")
     else:
         canvas.name_axes(ax, f"Predicted probability{which}", "Observed share")
@@ -171,19 +183,22 @@ def draw_survival(
     risk = model.predict(X, kind="link", **options)
     if outcome is not None:
         _require_same_rows(len(risk), outcome)
-    weights = checks.row_weights(X, weights, len(risk))
-    if outcome is None and len(risk) <= len(PALETTE):
+    apart = outcome is None and len(risk) <= len(PALETTE)
+    weights = np.ones(len(risk)) if apart else checks.row_weights(model, X, weights, len(risk))
+    if apart:
         members, names = list(np.arange(len(risk))[:, None]), [f"row {row}" for row in range(len(risk))]
     else:
         used = np.flatnonzero(weights)
         members = [used[rows] for rows in checks.by_prediction(risk[used], groups)]
         names = _risk_names(len(members))
-    times = np.linspace(min(0, model.baseline.times.min()), 1.02 * model.baseline.times.max(), 200)
+    moments, follow_up = model.baseline.times, model.baseline.follow_up
+    times = np.linspace(
+        min(0, moments.min()), 1.02 * moments.max() if follow_up is None else follow_up.max(), 200
+    )
     shares = np.zeros((len(members), len(risk)))
     for share, rows in zip(shares, members, strict=True):
         share[rows] = weights[rows] / weights[rows].sum()
-    parts = np.array_split(times, min(len(times), 1 + len(risk) * len(times) // _SURVIVAL_CELLS))
-    curves = np.hstack([shares @ model.survival(X, part, strata, **options) for part in parts])
+    curves = checks.mean_survival(model, X, shares, times, strata=strata, **options)
 
     ax = canvas.prepared(ax)
     colors = [PALETTE[rank % len(PALETTE)] for rank in range(len(members))]
@@ -198,10 +213,12 @@ def draw_survival(
     if outcome is not None:
         ax.plot([], color=INK, linewidth=1.8, label="model")
         ax.plot([], color=INK, linewidth=1, linestyle=(0, (2, 1)), label="Kaplan-Meier")
-        canvas.legend(ax, loc="lower left")
+        canvas.legend(ax, loc="best")
     ax.set(xlim=(times[0], times[-1] or 1), ylim=(0, 1.02))
     canvas.name_axes(ax, shortened(model.training.roles.get("time", "Time")), "Probability of survival")
-    canvas.label_ends(ax, times[-1] or 1, curves[:, -1], names, colors)
+    canvas.label_ends(ax, times[-1] or 1, np.fmin.reduce(curves, axis=1, initial=1), names, colors)
+    if np.isnan(curves).any():
+        canvas.footnote(ax, "A curve stops where the follow-up of its strata ends")
     return ax
 
 
@@ -210,14 +227,23 @@ def _risk_names(count: int) -> list[str]:
     return known.get(count, [f"risk group {rank + 1}" for rank in range(count)])
 
 
-def _against(model: Model, X: Any, y: Any, options: dict[str, Any]) -> tuple[Array, Array]:
-    """The linear predictor and the encoded response, both (outputs, rows)."""
+def _against(
+    model: Model, X: Any, y: Any, weights: Any, options: dict[str, Any], unit: dict[str, Any]
+) -> tuple[Array, Array, Array]:
+    """The linear predictor and the encoded response, both (outputs, rows) and per `unit`, and the weights."""
+    X = model.training.read(X)
     eta = np.atleast_2d(model.predict(X, kind="link", **options).T)
     values = checks.observed(model, X, y)
     _require_same_rows(eta.shape[1], values)
     if len(values) != len(eta):
         raise InputError(f"The model has {len(eta)} responses, but y has {len(values)}.")
-    return eta, values
+    weights = checks.row_weights(model, X, weights, eta.shape[1])
+    if not unit:
+        return eta, values, weights
+    # Predicted afresh and not by subtraction, so that equal rates stay equal to the last digit.
+    per_unit = np.atleast_2d(model.predict(X, kind="link", **options | unit))
+    sizes = np.exp(eta - per_unit)[0]
+    return per_unit, values / sizes, weights * sizes
 
 
 def _require_same_rows(rows: int, y: Array) -> None:

@@ -11,7 +11,7 @@ from shrinkage._support.arrays import Array
 from shrinkage.models.path import Path
 from shrinkage.reporting.geometry import Geometry
 from shrinkage.reporting.style import PALETTE, capitalized, metric_name, shortened, spread
-from shrinkage.reporting.traces import SCALES, Traces, score_range
+from shrinkage.reporting.traces import SCALES, Traces, nameable, score_range
 from shrinkage.tuning.curve import RULES
 from shrinkage.tuning.result import CrossValidation
 
@@ -50,6 +50,7 @@ class Method:
         sample = self.sample(cv.path, cv.mean, cv.converged, geometry)
         sample.entry["se"] = _rounded(cv.se[self.rows])
         sample.entry["rules"] = {rule: int(np.searchsorted(self.rows, cv.index(rule))) for rule in RULES}
+        sample.entry["rule"] = cv.default_rule
         sample.entry["scoreLimits"] = [float(limit) for limit in score_range(cv.mean, cv.se, cv.maximize)]
         return sample
 
@@ -79,16 +80,19 @@ class Method:
 def panel_data(methods: Sequence[Method]) -> dict[str, Any]:
     """All that the page's script needs. Known true coefficients are shown beside the fits."""
     first, colors = methods[0], dict[int, str]()
-    total = len(first.traces.features) * len(first.traces.outputs)
+    outputs = len(first.traces.outputs)
+    total = len(first.traces.features) * outputs
     entries = [_method_entry(method, colors) for method in methods]
-    keys = {key for entry in entries for key in entry["keys"]} | set(range(min(total, TABLE_ROWS)))
+    keys = {key for entry in entries for key in entry["keys"]}
+    if total <= TABLE_ROWS:  # then the table lists the zeros too
+        keys |= set(np.flatnonzero(nameable(first.cv.path).repeat(outputs)).tolist())
     names = {key: first.traces.name(key) for key in sorted(keys)}
     return {
         "methods": entries,
         "names": names,
         "labels": {key: [shortened(names[key], most) for most in (12, 22)] for key in colors},
         "columns": len(first.traces.features),
-        "listed": list(range(total)) if total <= TABLE_ROWS else None,
+        "listed": sorted(keys) if total <= TABLE_ROWS else None,
         "tableRows": TABLE_ROWS,
         "truth": None if first.truth is None else first.truth.tolist(),
         "scale": SCALES[first.scale],

@@ -12,10 +12,11 @@ from shrinkage._support.arrays import Array
 from shrinkage.models.criteria import degrees_of_freedom
 from shrinkage.models.lars import LarsPath
 from shrinkage.models.path import Path
+from shrinkage.models.results import positive_class
 from shrinkage.reporting import canvas
 from shrinkage.reporting.curve_plots import marked_rules
 from shrinkage.reporting.style import FAINT, MUTED, PALETTE, counted
-from shrinkage.reporting.traces import SCALES, Traces
+from shrinkage.reporting.traces import Traces, scale_title
 from shrinkage.tuning.result import CrossValidation
 
 # More lines than this are a solid mass; a band shows the range of the rest.
@@ -54,7 +55,7 @@ def plot_path(
     ax = canvas.prepared(ax)
     if knotted and len(path) <= 40:
         ax.vlines(positions, 0, 1, transform=ax.get_xaxis_transform(), color=FAINT, linewidth=0.5, zorder=0)
-    canvas.name_axes(ax, title, SCALES[scale])
+    canvas.name_axes(ax, title, scale_title(scale, positive_class(path.family)))
     if x == "lambda" and not knotted:
         canvas.lambda_axis(ax, positions)
     elif np.ptp(positions) > 0:

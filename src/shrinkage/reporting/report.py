@@ -11,10 +11,9 @@ from matplotlib.figure import Figure
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.families import Cox
 from shrinkage.models.model import Model
-from shrinkage.models.path import Path
 from shrinkage.problem.problem import Problem
 from shrinkage.reporting import methods, model_plots
-from shrinkage.reporting.checks import LEAST_GROUP
+from shrinkage.reporting.checks import LEAST_GROUP, unit_of
 from shrinkage.reporting.page import page_path, write_page
 from shrinkage.reporting.panel import Method, panel_data
 from shrinkage.reporting.style import capitalized, counted, metric_name, number
@@ -26,15 +25,17 @@ MOST_COEFFICIENTS = 500
 _HEADINGS = {"feature": "Predictor", "per_sd": "Per SD"}
 
 
-def write_report(cv: CrossValidation, path: Any, rule: str = "1se", title: str | None = None) -> pathlib.Path:
+def write_report(
+    cv: CrossValidation, path: Any, rule: str | None = None, title: str | None = None
+) -> pathlib.Path:
     """Write one offline HTML file: the chosen model, the data in summary, plots, certificate and methods.
 
     Parameters
     ----------
     path : str or path
         The file to write, ending in .html.
-    rule : {"1se", "paired-1se", "min"}
-        Which model the report is about.
+    rule : {"1se", "paired-1se", "min"}, optional
+        Which model the report is about; by default `cv.default_rule`.
     title : str, optional
         The heading; by default the method and the response.
 
@@ -54,7 +55,7 @@ def write_report(cv: CrossValidation, path: Any, rule: str = "1se", title: str |
         panel_data([shown]),
         title=title or f"{method} model{f' of {response}' if response else ''}",
         cv=cv,
-        rule=rule,
+        rule=rule or cv.default_rule,
         index=index,
         model=model,
         note=cv.note(),
@@ -64,7 +65,7 @@ def write_report(cv: CrossValidation, path: Any, rule: str = "1se", title: str |
         intercepts=_intercepts(model, problem),
         data=_data_summary(model, problem, response),
         fitted=_fit_summary(cv, model, problem),
-        check=_check(cv.path, index, model, problem),
+        check=_check(model, problem),
         tolerance=problem.settings.tol,
         optimum=methods.optimum_phrase(cv),
         paragraph=methods.methods_paragraph(cv, rule),
@@ -76,6 +77,8 @@ def _coefficients(model: Model) -> dict[str, Any]:
     traces = Traces.of(model)
     shown = traces.keys[traces.ranked(0)[:MOST_COEFFICIENTS]]
     frame = model.to_frame().iloc[shown]
+    if model.positive_class is not None:  # the text above the table names it
+        frame = frame.drop(columns="class")
     names = [name for name in frame.columns if name in ("class", "response")]
     frame = frame.astype(dict.fromkeys(names, str))
     headings = [
@@ -125,7 +128,7 @@ def _response_summary(model: Model, design: MemoryDesign) -> dict[str, str]:
     if isinstance(model.family, Cox):
         return {"Events": number(int(y[1] @ (weights > 0)))}
     means = np.average(y, axis=1, weights=weights)
-    weighted = ", weighted" * design.response.weighted
+    weighted = ", weighted" if design.response.weighted else ""
     if model.classes is not None:
         shares = means if len(y) > 1 else (1 - means[0], means[0])
         classes = [f"{name} ({share:.1%})" for name, share in zip(model.classes, shares, strict=True)]
@@ -134,7 +137,8 @@ def _response_summary(model: Model, design: MemoryDesign) -> dict[str, str]:
     spreads = [
         f"{number(mean)} ({number(deviation)})" for mean, deviation in zip(means, deviations, strict=True)
     ]
-    return {f"Response mean (SD){weighted}": methods.listed(spreads)}
+    name = "Rate" if model.family.fits_rates and model.training.has_exposure else "Response"
+    return {f"{name} mean (SD){weighted}": methods.listed(spreads)}
 
 
 def _fit_summary(cv: CrossValidation, model: Model, problem: Problem) -> dict[str, str]:
@@ -149,7 +153,7 @@ def _fit_summary(cv: CrossValidation, model: Model, problem: Problem) -> dict[st
     }
 
 
-def _check(path: Path, index: int, model: Model, problem: Problem) -> dict[str, str] | None:
+def _check(model: Model, problem: Problem) -> dict[str, str] | None:
     """The model against its training rows, in groups large enough to give no row away."""
     design = problem.design
     if (
@@ -168,12 +172,15 @@ def _check(path: Path, index: int, model: Model, problem: Problem) -> dict[str, 
         )
         title, text = "Survival", "The model's mean curve and Kaplan-Meier's, in groups of rising risk"
     else:
-        eta = path.predictor([index]).eta(design.whole())[0]
+        y, weights, unit = response.y, response.weights, unit_of(model)
+        if unit and response.offset is not None:
+            y, weights = y / np.exp(response.offset), weights * np.exp(response.offset[0])
+        options = unit or ({} if response.offset is None else {"offset": response.offset.T.squeeze()})
+        eta = np.atleast_2d(model.predict(design.x, kind="link", **options).T)
         groups = min(10, model.training.n_rows // (2 * LEAST_GROUP))
-        model_plots.draw_calibration(
-            model, eta, response.y, response.weights, groups, None, figure.subplots()
-        )
-        title, text = "Calibration", "Observed against predicted means, in groups of rising prediction"
+        model_plots.draw_calibration(model, eta, y, weights, groups, None, figure.subplots())
+        title = "Calibration"
+        text = f"Observed against predicted {'rates' if unit else 'means'}, in groups of rising prediction"
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return {"title": title, "text": text, "image": b64encode(svg.getvalue()).decode()}

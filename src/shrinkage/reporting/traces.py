@@ -10,8 +10,28 @@ from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path
+from shrinkage.reporting.style import shortened
 
 SCALES = {"sd": "Coefficient per standard deviation", "original": "Coefficient"}
+
+
+def scale_title(scale: str, positive: Any) -> str:
+    """The title of an axis of coefficients, with the class that they speak for."""
+    return SCALES[scale] + for_class(positive)
+
+
+def for_class(positive: Any) -> str:
+    """A second line for a title, which names the modelled class, if there is one."""
+    return "" if positive is None else f"\nfor class {shortened(positive, 16)}"
+
+
+def nameable(path: Path) -> Array:
+    """Which columns a page may name: all but the levels of categories that never have a coefficient."""
+    schema, names = path.training.schema, path.feature_names
+    variables = set(names if schema is None else schema.source_names)
+    known = np.array([name in variables for name in names])
+    known[path.columns] |= path.slopes.any(axis=(0, 2))
+    return known
 
 
 @dataclass(frozen=True, eq=False)

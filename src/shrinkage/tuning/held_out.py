@@ -12,6 +12,7 @@ from shrinkage.families import Gamma, Gaussian
 from shrinkage.models.margins import Margins
 from shrinkage.problem.problem import Problem
 from shrinkage.tuning.folds import Split, in_memory
+from shrinkage.tuning.unseen import mixing_unseen
 from shrinkage.tuning.validation import Fold, blended, fold_workers
 
 
@@ -25,7 +26,7 @@ def held_out_links(
         fold = Fold(problem, split, problem.design.threads // workers)
         path, rows = blended(fold.fit(problem.penalty, lambdas), blend), fold.held_out()
         assert isinstance(rows, MemoryDesign)
-        return path.predictor([-1]).eta(rows.whole())[0]
+        return mixing_unseen(path).predictor([-1]).eta(rows.whole())[0]
 
     with single_threaded_blas():
         links = parallel_map(run, splits, workers)
@@ -39,6 +40,8 @@ def held_out_means(problem: Problem, splits: Sequence[Split], lambdas: Array, bl
     with np.errstate(invalid="ignore"):
         sums = np.array([np.bincount(rows, mean, count) for mean in problem.family.mean(links)])
         means = sums / np.bincount(rows, minlength=count)
+    if problem.per_exposure is not None:  # amounts, as from `predict`
+        means *= problem.per_exposure
     return means[0] if len(means) == 1 else means.T
 
 

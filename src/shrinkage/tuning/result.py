@@ -15,7 +15,7 @@ from shrinkage.tuning.folds import Folding, Split
 
 # The one-sided level at which the best model's paired gain is decisive. It is this small because that model was
 # chosen as the best, and because folds share training rows; `benchmarks/default_rule.py` measures the outcome.
-_DECISIVE = 0.001
+_DECISIVE = 0.0025
 
 
 def dropped_note(count: int) -> list[str]:

@@ -19,6 +19,7 @@ from shrinkage.problem.problem import Problem
 from shrinkage.tuning.folds import Folding, Split, in_memory
 from shrinkage.tuning.metrics import Metric, score_rows, squared_error_from
 from shrinkage.tuning.result import CrossValidation
+from shrinkage.tuning.unseen import mixing_unseen
 
 # Below this many cells of X a fold is mostly interpreter time, which threads cannot share.
 _LEAST_PARALLEL_CELLS = 20_000
@@ -62,7 +63,7 @@ class Fold:
 
     def score(self, path: Path, metric: Metric) -> FoldScore:
         """Score a path that was fitted to the training rows."""
-        errors, removed = None, self.removed
+        path, errors, removed = mixing_unseen(path), None, self.removed
         if removed is not None and removed.products is not None and metric.is_squared_error:
             errors, weight = squared_error_from(removed, path), removed.weight
         if not path.family.rowwise and metric.additive:

@@ -123,7 +123,7 @@ const validated = (method, sample) => (sample.se ? sample : method.samples[0]);
 function drawCurve(chart, data, method, sample) {
   const { positions } = method;
   const [bottom, top] = method.scoreLimits;
-  const { scores, se, rules } = validated(method, sample);
+  const { scores, se, rules, rule } = validated(method, sample);
   const at = beyond(chart, positions, 16);
   chart.frame([leftEdge(positions), at(16)], [bottom, top]);
   setTicks(chart, method);
@@ -139,11 +139,11 @@ function drawCurve(chart, data, method, sample) {
   });
   chart.lines("mean", [[positions, scores.map(near)]]);
   chart.lines("half", sample.se ? [] : [[positions, sample.scores.map(near)]]);
-  const marked = ["1se", "min"].map((rule) => positions[rules[rule]]);
+  const marked = [rule, "min"].map((name) => positions[rules[name]]);
   chart.lines("rules", marked.map((x) => [[x, x], [bottom, top]]));
   const inside = (x) => Math.min(x, positions[0] * (at(10) / at(0)));
   const heights = [0.96, 0.89].map((share) => bottom + share * (top - bottom));
-  chart.fill("labels", { x: marked.map(inside), y: heights, text: ["1se", "min"] });
+  chart.fill("labels", { x: marked.map(inside), y: heights, text: [rule, "min"] });
   chart.fill("uncertified", {
     x: sample.uncertified.map((i) => positions[i]),
     y: sample.uncertified.map(() => bottom + 0.02 * (top - bottom)),
