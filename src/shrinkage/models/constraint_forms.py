@@ -27,7 +27,8 @@ def solve(path: "Path", numbers: dict[str, float]) -> "Path":
     ((form, target),) = numbers.items()
     problem = path.require_problem(f"`{form}`")
     solver, ridge = problem.solver, problem.penalty.mixing == 0
-    if not solver.terms.convex or (form != "fraction" and ridge == (form == "l1_norm")):
+    known = solver.terms.convex and "as_groups" in solver.terms.offers
+    if not known or (form != "fraction" and ridge == (form == "l1_norm")):
         needed = {"l1_norm": "a lasso", "fraction": "a lasso or ridge"}.get(form, "a ridge")
         raise InputError(f"`{form}` needs {needed} path, but this one has the penalty {path.penalty.name!r}.")
     if form == "fraction" and target > 1:
@@ -148,11 +149,11 @@ def _textbook(path: "Path", l1: float, l2: float) -> "Path":
     """`deviance + l1 |b|_1 + l2 |b|^2` is the objective times twice the total weight."""
     problem = path.require_problem("The textbook form")
     given = problem.penalty
-    if not isinstance(given, Lasso | Ridge | ElasticNet):
+    if not given.is_elastic_net:
         raise InputError(f"`l1` and `l2` need a lasso, ridge or elastic-net path, not {given.name!r}.")
     total = problem.moments.weight * problem.weight_unit
     sparse, smooth = l1 / (2 * total), l2 / total * (problem.columns.response_deviation if l1 else 1.0)
-    options = {"factors": given.factors, "lower": given.lower, "upper": given.upper}
+    options = given.per_column
     penalty: Penalty = (
         ElasticNet(sparse / (sparse + smooth), **options)
         if l1 and l2

@@ -7,7 +7,8 @@ import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
-from shrinkage.penalties.base import Columns, Penalty, require_above
+from shrinkage.penalties.base import Penalty, TrainingColumns, require_above
+from shrinkage.penalties.group_lasso import GroupLasso
 from shrinkage.penalties.terms import Terms
 
 
@@ -33,6 +34,7 @@ class AdaptiveLasso(Penalty):
     l1_ratio: float = 1.0
 
     name = "adaptive_lasso"
+    learns = "adaptive weights"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -41,10 +43,17 @@ class AdaptiveLasso(Penalty):
         if first is not None and not (isinstance(first, Real) and 0 <= first < np.inf):
             raise InputError(f"first_lambda must be a finite number of 0 or more, not {first!r}.")
 
-    def terms(self, columns: Columns) -> Terms:
+    def details(self) -> list[str]:
+        stage = "an unpenalised" if self.first_lambda == 0 else "a ridge"
+        return [f"weights from {stage} fit, to the power {self.power:g}", *super().details()]
+
+    def for_network(self, sources: Array) -> tuple[Penalty, float]:
+        return GroupLasso(sources, l1_ratio=self.l1_ratio, **self.per_column), self.power
+
+    def terms(self, columns: TrainingColumns) -> Terms:
         raise RuntimeError("An adaptive lasso has no terms before `fit_path` has fitted its first stage.")
 
-    def weighted(self, columns: Columns, sizes: Array) -> "SecondStage":
+    def weighted(self, columns: TrainingColumns, sizes: Array) -> "SecondStage":
         """The second stage, given the size of each column's first estimate on the penalty's scale."""
         factors = self.column_factors(columns)
         penalized = factors > 0
@@ -63,6 +72,7 @@ class SecondStage(Penalty):
     l1_ratio: float
 
     name = "adaptive_lasso"
+    learns = "adaptive weights"
 
     @property
     def as_given(self) -> Penalty:

@@ -1,6 +1,7 @@
 """What every penalty shares: a mixing ratio, factors and bounds, and their translation into `Terms`."""
 
-from dataclasses import KW_ONLY, dataclass, fields
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -14,7 +15,7 @@ from shrinkage.penalties.terms import Terms
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class TrainingColumns:
     """What a penalty needs to know of the training columns. Arrays have one entry per column."""
 
     deviations: Array  # the solver's coefficient is b_j times this
@@ -26,12 +27,16 @@ class Columns:
     shares_selection: bool
     intercept: bool
     response_deviation: float  # of a Gaussian y; otherwise 1
+    n_rows: int = 0
+    # Fits the same rows under another penalty at one lambda, for a penalty that learns from them. Returns the
+    # length of each standardised column's coefficients, or None if no finite fit exists.
+    first_fit: Callable[["Penalty", float], Array | None] | None = None
 
     @classmethod
-    def plain(cls, count: int, n_outputs: int = 1, shares_selection: bool = False) -> "Columns":
-        """Columns that are penalised as they stand, with no intercept."""
+    def plain(cls, count: int) -> "TrainingColumns":
+        """Columns that are penalised as they stand, with one output and no intercept."""
         ones = np.ones(count)
-        return cls(ones, ones, ones > 0, ones < 0, None, n_outputs, shares_selection, False, 1.0)
+        return cls(ones, ones, ones > 0, ones < 0, None, 1, False, False, 1.0)
 
     def spread(self, values: Array, intercept: float) -> Array:
         """One value per column, and one for the intercepts, as one per coordinate."""
@@ -59,6 +64,34 @@ class Penalty:
     upper: Any = None
 
     name: ClassVar[str]
+    # Whether `l1_ratio`, the factors and the bounds are all there is to it, as for the lasso and ridge.
+    is_elastic_net: ClassVar[bool] = False
+    # What it learns from the training rows, in words, if anything.
+    learns: ClassVar[str] = ""
+
+    @property
+    def title(self) -> str:
+        """Its name in a sentence."""
+        return self.name.replace("_", " ")
+
+    def details(self) -> list[str]:
+        """Its settings in words, for a report."""
+        return [f"a share of {1 - self.mixing:g} for a ridge part"] if self.mixing < 1 else []
+
+    @property
+    def per_column(self) -> dict[str, Any]:
+        """The factors and bounds, as keyword arguments for another penalty."""
+        return {"factors": self.factors, "lower": self.lower, "upper": self.upper}
+
+    def with_l1_ratio(self, l1_ratio: float) -> "Penalty":
+        """The same penalty with another share of ridge."""
+        if "l1_ratio" not in {field.name for field in fields(self)}:
+            raise InputError(f"The {self.name} penalty has no `l1_ratio`; use `penalty='elastic_net'`.")
+        return replace(self, l1_ratio=l1_ratio)  # type: ignore[call-arg]
+
+    def for_network(self, sources: Array) -> tuple["Penalty", float]:
+        """The penalty on a network's inputs, which encode `sources`, and the power of its adaptive weights."""
+        return self, 0.0
 
     @property
     def mixing(self) -> float:
@@ -78,21 +111,21 @@ class Penalty:
     def __post_init__(self) -> None:
         require_share(getattr(self, "l1_ratio", 1.0), "l1_ratio")
 
-    def terms(self, columns: Columns) -> Terms:
+    def terms(self, columns: TrainingColumns) -> Terms:
         """The penalty in the solver's coordinates."""
         if columns.shares_selection and self.mixing > 0:
             return self.group_terms(columns, np.arange(len(columns.units)), 0.0)
         terms = self.separable_terms(columns)
         return terms if self.taper is None else TaperedTerms(*terms.arrays, self.taper)
 
-    def column_factors(self, columns: Columns) -> Array:
+    def column_factors(self, columns: TrainingColumns) -> Array:
         """Each column's factor, which is 0 if it is unpenalised."""
         factors = _per_column(
             self.factors, "factors", len(columns.units), 1.0, 0, np.inf, "must not be negative"
         )
         return np.where(columns.unpenalized & (factors < np.inf), 0.0, factors)
 
-    def group_terms(self, columns: Columns, labels: Array, within: float) -> GroupTerms:
+    def group_terms(self, columns: TrainingColumns, labels: Array, within: float) -> GroupTerms:
         """The terms for columns in groups numbered from 0; `within` is the share that acts on each alone."""
         factors, count, outputs = self.column_factors(columns), len(labels), columns.n_outputs
         # A column that is unpenalised, left out or constant in these rows belongs to no group.
@@ -110,7 +143,7 @@ class Penalty:
             taper=self.taper,
         )
 
-    def separable_terms(self, columns: Columns) -> Terms:
+    def separable_terms(self, columns: TrainingColumns) -> Terms:
         """The elastic-net terms with this penalty's ratio, factors and bounds."""
         count, factors = len(columns.units), self.column_factors(columns)
         lower = _per_column(self.lower, "lower", count, -np.inf, -np.inf, 0, "must be 0 or less")
@@ -136,6 +169,9 @@ class Penalty:
             if value is not None
         )
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+Columns = TrainingColumns
 
 
 def require_share(value: Any, name: str) -> None:

@@ -1,13 +1,34 @@
 """SCAD and MCP, which select like the lasso but leave large coefficients unshrunk."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from shrinkage.penalties.base import Penalty, require_above
 from shrinkage.penalties.taper import Taper
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SCAD(Penalty):
+class _Concave(Penalty):
+    gamma: float
+    l1_ratio: float = 1.0
+
+    knee: ClassVar[int]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_above(self.gamma, f"{self.title}'s gamma", 1 + self.knee)
+        require_above(self.l1_ratio, f"{self.title}'s l1_ratio", 0)
+
+    @property
+    def taper(self) -> Taper:
+        return Taper(float(self.knee), float(self.gamma))
+
+    def details(self) -> list[str]:
+        return [f"γ = {self.gamma:g}", *super().details()]  # noqa: RUF001
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SCAD(_Concave):
     """The smoothly clipped absolute deviation (Fan and Li 2001). Takes `factors`, `lower` and `upper`.
 
     Parameters
@@ -19,22 +40,12 @@ class SCAD(Penalty):
     """
 
     gamma: float = 3.7
-    l1_ratio: float = 1.0
 
-    name = "scad"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_above(self.gamma, "SCAD's gamma", 2)
-        require_above(self.l1_ratio, "SCAD's l1_ratio", 0)
-
-    @property
-    def taper(self) -> Taper:
-        return Taper(1.0, float(self.gamma))
+    name, title, knee = "scad", "SCAD", 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MCP(Penalty):
+class MCP(_Concave):
     """The minimax concave penalty (Zhang 2010). Takes `factors`, `lower` and `upper`.
 
     Parameters
@@ -46,15 +57,5 @@ class MCP(Penalty):
     """
 
     gamma: float = 3.0
-    l1_ratio: float = 1.0
 
-    name = "mcp"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_above(self.gamma, "MCP's gamma", 1)
-        require_above(self.l1_ratio, "MCP's l1_ratio", 0)
-
-    @property
-    def taper(self) -> Taper:
-        return Taper(0.0, float(self.gamma))
+    name, title, knee = "mcp", "MCP", 0

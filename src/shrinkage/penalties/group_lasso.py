@@ -1,13 +1,13 @@
 """The group lasso and the sparse group lasso."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from shrinkage._support.arrays import as_labels
+from shrinkage._support.arrays import Array, as_labels
 from shrinkage.errors import InputError
-from shrinkage.penalties.base import Columns, Penalty, require_share
+from shrinkage.penalties.base import Penalty, TrainingColumns, require_share
 from shrinkage.penalties.terms import Terms
 
 
@@ -38,7 +38,22 @@ class GroupLasso(Penalty):
         super().__post_init__()
         require_share(self.within, "within")
 
-    def terms(self, columns: Columns) -> Terms:
+    @property
+    def title(self) -> str:
+        return "sparse group lasso" if self.within else "group lasso"
+
+    def details(self) -> list[str]:
+        count = None if self.groups is None else len(set(self.groups))
+        groups = (
+            "one group for each variable" if count is None else f"{count:,} group{'s' if count > 1 else ''}"
+        )
+        within = [f"a share of {self.within:g} on single coefficients"] if self.within else []
+        return [groups, *within, *super().details()]
+
+    def for_network(self, sources: Array) -> tuple[Penalty, float]:
+        return replace(self, groups=sources) if self.groups is None else self, 0.0
+
+    def terms(self, columns: TrainingColumns) -> Terms:
         count = len(columns.units)
         if self.groups is None and columns.sources is None:
             raise InputError("The group lasso on an array needs one label per column: GroupLasso(groups).")

@@ -6,7 +6,7 @@ import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.lazy import lazy
-from shrinkage.penalties.taper import Taper, TaperedTerms
+from shrinkage.penalties.taper import Taper
 from shrinkage.penalties.terms import Terms
 
 
@@ -22,17 +22,24 @@ class GroupTerms(Terms):
     within: float
     taper: Taper | None
 
-    @classmethod
-    def of(cls, terms: Terms) -> "GroupTerms":
-        """Any terms in this form, which is the most general: separable ones are groups of one."""
-        if isinstance(terms, GroupTerms):
-            return terms
-        taper = terms.taper if isinstance(terms, TaperedTerms) else None
-        return cls(*terms.arrays, np.arange(len(terms.l1)), terms.l1 / terms.units, 0.0, taper)
+    @staticmethod
+    def of(terms: Terms) -> "GroupTerms":
+        return (Terms(*terms.arrays) if "subsets" in terms.offers else terms).as_groups()
+
+    def as_groups(self) -> "GroupTerms":
+        return self
 
     @property
     def convex(self) -> bool:
         return self.taper is None
+
+    @property
+    def curved(self) -> bool:
+        return self.convex or self._has_ridge
+
+    @property
+    def blocks(self) -> Array:
+        return super().blocks if self.within else self.group_of
 
     @lazy
     def layout(self) -> tuple[Array, Array]:
@@ -107,6 +114,16 @@ class GroupTerms(Terms):
     def tangent(self, coefs: Array, lambda_: float) -> Terms:
         slopes = self._slopes(self._lengths(coefs[None] * self.units), np.array([lambda_]))[0]
         return replace(self, weights=slopes[self.group_of] / lambda_, taper=None)
+
+    def curvature(self, coefs: Array, lambda_: float) -> Array:
+        ridge = super().curvature(coefs, lambda_)
+        if not self.convex:
+            return ridge
+        # The Hessian of the length r = sqrt(b'Mb) is (M - Mbb'M / r^2) / r.
+        same, along = self.labels == self.labels[:, None], self.metric * coefs
+        squares = np.maximum(same @ (along * coefs), 1e-200)
+        across = np.diag(self.metric) - same * np.outer(along / squares, along)
+        return ridge + across * (lambda_ * self.weights / np.sqrt(squares))
 
     def violation(self, coefs: Array, gradients: Array, lambdas: Array) -> Array:
         sizes = self._lengths(coefs * self.units)

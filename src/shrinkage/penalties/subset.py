@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from shrinkage._support.arrays import Array
-from shrinkage.penalties.base import Columns, Penalty
+from shrinkage.penalties.base import Penalty, TrainingColumns
 from shrinkage.penalties.terms import Terms
 
 
@@ -13,9 +13,8 @@ class SubsetTerms(Terms):
 
     width: int
 
-    @property
-    def convex(self) -> bool:
-        return False
+    offers = frozenset({"subsets", "curvature"})
+    convex, curved, optimum = False, False, "a local optimum"
 
     def thresholds(self, coefs: Array, lambdas: Array) -> Array:
         return lambdas[:, None] * self.l1 * (coefs == 0)
@@ -29,8 +28,9 @@ class L0(Penalty):
     """
 
     name = "l0"
+    title = "L0"
 
-    def terms(self, columns: Columns) -> Terms:
+    def terms(self, columns: TrainingColumns) -> Terms:
         terms = self.separable_terms(columns)
         # The price does not depend on a column's units, so the threshold is kept free of them.
         l1 = terms.l1 / terms.units

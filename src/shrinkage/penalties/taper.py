@@ -1,11 +1,15 @@
 """The shape that SCAD and MCP share: a threshold that fades to nothing as the coefficient grows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage.penalties.terms import Terms
+
+if TYPE_CHECKING:
+    from shrinkage.penalties.groups import GroupTerms
 
 
 @dataclass(frozen=True)
@@ -36,9 +40,16 @@ class TaperedTerms(Terms):
 
     taper: Taper
 
+    # The degrees of freedom count only the ridge part's curvature, as for the lasso.
+    offers = frozenset({"curvature"})
+    convex = False
+
     @property
-    def convex(self) -> bool:
-        return False
+    def curved(self) -> bool:
+        return self._has_ridge
+
+    def as_groups(self) -> "GroupTerms":
+        return replace(super().as_groups(), taper=self.taper)
 
     def _in_units(self, coefs: Array, lambdas: Array) -> tuple[Array, Array]:
         return np.abs(coefs) * self.units, lambdas[:, None] * (self.l1 / self.units)

@@ -5,17 +5,33 @@ Coefficients and gradients come as (lambdas, coordinates).
 """
 
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.lazy import lazy
+from shrinkage.errors import InputError
+
+if TYPE_CHECKING:
+    from shrinkage.penalties.groups import GroupTerms
+
+# The methods that define a penalty: each pair has a general form, and a shorter one for separable penalties.
+_DEFINING = ({"value", "sparse_value"}, {"violation", "thresholds"})
+# The methods that terms offer by defining them.
+_OPTIONAL = {"proximal", "tangent", "curvature", "as_groups"}
 
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """`lambda * sum(l1 |b| + l2 b^2 / 2)` with `lower <= b <= upper`. Other penalties subclass it."""
+    """`lambda * sum(l1 |b| + l2 b^2 / 2)` with `lower <= b <= upper`. Other penalties subclass it.
+
+    In a subclass `l1` is positive where the penalty has a kink at zero, and `l1` or `l2` wherever it acts.
+    """
+
+    # What solvers and criteria may use: "elastic_net" if the formula above is the penalty, "subsets" for
+    # `SubsetTerms`, and the optional methods. A subclass that redefines the penalty inherits none of them.
+    offers: ClassVar[frozenset[str]] = frozenset({"elastic_net", "as_groups", "curvature"})
 
     l1: Array
     l2: Array
@@ -24,10 +40,30 @@ class Terms:
     # The weight of b^2 in the norm that is minimised where the fit at lambda 0 is not unique.
     metric: Array
 
+    def __init_subclass__(cls) -> None:
+        own = vars(cls).keys()
+        redefined = [bool(own & methods) for methods in _DEFINING]
+        if any(redefined) and not all(redefined) and "elastic_net" in cls.offers and "offers" not in own:
+            raise TypeError(
+                f"{cls.__name__} must define both `value` (or `sparse_value`) and `violation` (or `thresholds`)."
+            )
+        inherited = frozenset() if any(redefined) and "offers" not in own else cls.offers
+        cls.offers = inherited | (own & _OPTIONAL)
+
+    def require(self, offer: str, user: str) -> None:
+        """Refuse a use that these terms do not offer."""
+        if offer not in self.offers:
+            raise InputError(f"{user} cannot work with {type(self).__name__}, which has no `{offer}`.")
+
     @property
     def convex(self) -> bool:
         """Whether every stationary point is a minimum."""
         return True
+
+    @property
+    def optimum(self) -> str:
+        """What the certificate proves, in words."""
+        return "an optimum" if self.convex else "a stationary point"
 
     @property
     def arrays(self) -> tuple[Array, Array, Array, Array, Array]:
@@ -73,7 +109,17 @@ class Terms:
     @lazy
     def is_ridge(self) -> bool:
         """Whether the penalty is a plain quadratic."""
-        return not self.bounded and bool((self.smooth == self.movable).all())
+        return "as_groups" in self.offers and not self.bounded and bool((self.smooth == self.movable).all())
+
+    @property
+    def curved(self) -> bool:
+        """Whether `curvature` can be other than zero."""
+        return self._has_ridge or "elastic_net" not in self.offers
+
+    @property
+    def blocks(self) -> Array:
+        """A label for each coordinate; those that share one can only enter the model together."""
+        return np.arange(len(self.l1))
 
     @lazy
     def _has_ridge(self) -> bool:
@@ -113,8 +159,24 @@ class Terms:
         return lambdas[:, None] * self.l1
 
     def tangent(self, coefs: Array, lambda_: float) -> "Terms":
-        """Convex terms that lie above these, up to a constant, and touch them at one solution."""
-        return self
+        """Optional: convex terms that lie above these, up to a constant, and touch them at one solution."""
+        raise NotImplementedError
+
+    def proximal(self, values: Array, lambdas: Array) -> Array:
+        """Optional: for each row z and its lambda, the x within the bounds of least `|x - z|^2 / 2 + value`."""
+        raise NotImplementedError
+
+    def curvature(self, coefs: Array, lambda_: float) -> Array:
+        """Optional: the penalty's Hessian at one solution with no coordinate at a kink, for degrees of freedom."""
+        self.require("curvature", "An information criterion")
+        return np.diag(lambda_ * self.l2)
+
+    def as_groups(self) -> "GroupTerms":
+        """Optional: the same penalty in the form that the compiled solvers read, as groups of one."""
+        from shrinkage.penalties.groups import GroupTerms
+
+        self.require("as_groups", "This solver")
+        return GroupTerms(*self.arrays, np.arange(len(self.l1)), self.l1 / self.units, 0.0, None)
 
     def violation(self, coefs: Array, gradients: Array, lambdas: Array) -> Array:
         """The largest violation of the optimality conditions, at each lambda."""
