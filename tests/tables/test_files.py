@@ -11,6 +11,7 @@ from pyarrow import csv as arrow_csv
 from shrinkage.errors import InputError
 from shrinkage.tables.encoding import encode
 from shrinkage.tables.files import read_table
+from shrinkage.tables.schema import Schema
 
 CLEAN = 'y,area,city\n1.5,1200,Köln\n-2.25,80,"Rome, EUR"\n1003.5,2345,Köln\n'
 VALUES = {"y": [1.5, -2.25, 1003.5], "area": [1200, 80, 2345], "city": ["Köln", "Rome, EUR", "Köln"]}
@@ -120,7 +121,7 @@ def test_codes_and_missing_words_can_be_kept(read):
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le"])
 def test_the_encodings_of_excel_need_no_option(read, encoding):
     assert read(CLEAN.encode(encoding)).to_pydict() == VALUES
-    late = "y,city\n" + "1,Rome\n" * 40_000 + "2,Köln\n"
+    late = "y,city\n" + "1,Rome\n" * 9360 + "123456,Köln\n"  # the accent lies across 64 kB
     assert read(late.encode(encoding))["city"][-1].as_py() == "Köln"
 
 
@@ -226,6 +227,7 @@ def test_postal_codes_are_not_amounts(read, first):
     with pytest.raises(InputError, match=r"'01234'.*`categorical"):
         encode(read(rows), roles={"target": "y"})
     assert "01234" in encode(read(rows), roles={"target": "y"}, categorical="zip").schema.levels["zip"]
+    assert Schema(("zip",)).transform(read(rows, new_rows=True))[-1, 0] == 1234
     assert read(rows, numeric="zip")["zip"][-1].as_py() == 1234
     assert read("month,year\n01,2020\n02,2020\n").to_pydict() == {"month": [1, 2], "year": [2020, 2020]}
 
@@ -251,6 +253,25 @@ def test_a_file_without_a_header(read):
     assert read(years, header=False).to_pydict()["V2"] == [-1.5, 0.1]
 
 
+def test_an_index_table_of_noaa(read):
+    rows = "YR  NINO3 ANOM NINO4 ANOM\n1982 25.8  0.1  28.0 -0.3\n1983 26.3 -0.2-999.9-999.9\n"
+    assert read(rows, na_values=-999.9).to_pydict() == {
+        "YR": [1982, 1983],
+        "NINO3": [25.8, 26.3],
+        "NINO3_ANOM": [0.1, -0.2],
+        "NINO4": [28.0, None],
+        "NINO4_ANOM": [-0.3, None],
+    }
+    for last in ("1984", "1984 n/a", "1984 26.1 0.4"):
+        with pytest.raises(InputError, match="in line 4"):
+            read(rows + last)
+
+
+def test_a_row_of_units_is_named(read):
+    with pytest.raises(InputError, match="holds units"):
+        encode(read("y,x\n-,kg\n1.5,2\n2.5,3\n"), roles={"target": "y"})
+
+
 def test_a_table_on_its_side(read):
     rows = "gene,s1,s2,s3\nBRCA1,1.5,2.5,\nTP53,3,4,5\n"
     with pytest.raises(InputError, match="`transpose=True`"):
@@ -265,9 +286,9 @@ def test_a_table_on_its_side(read):
 
 def test_empty_rows_can_keep_their_place(read, tmp_path):
     pd.DataFrame({"a": [1, None, 3], "b": [1, None, 3]}).to_excel(tmp_path / "a.xlsx", index=False)
-    assert read_table(tmp_path / "a.xlsx", empty_rows=True)["a"].to_pylist() == [1, None, 3]
+    assert read_table(tmp_path / "a.xlsx", new_rows=True)["a"].to_pylist() == [1, None, 3]
     for rows in ("a,b\n1,2\n,\n \n\n3,4\n", 'a\n1\n""\n3\n', "a\n1\n\n3\n"):
-        assert read(rows, empty_rows=True)["a"].to_pylist() == [1, None, 3]
+        assert read(rows, new_rows=True)["a"].to_pylist() == [1, None, 3]
 
 
 def test_arrow_is_given_no_python_object(read, monkeypatch):

@@ -35,7 +35,9 @@ def test_a_named_index_is_no_predictor_but_can_have_a_role(tmp_path, frame, memo
     assert "visit" in least_squares(path, memory=memory, unpenalized=["visit"])
 
 
-@pytest.mark.parametrize("name", ["row.names", "Unnamed: 0", "...1", "X", "index", "ID", "Obs", "patient_id"])
+@pytest.mark.parametrize(
+    "name", ["row.names", "Unnamed: 0", "...1", "X", "index", "ID", "Obs", "policy_id", "PassengerId"]
+)
 def test_a_counter_is_no_predictor_by_any_way_in(tmp_path, frame, name):
     counted = frame.assign(**{name: np.arange(1, 301)})
     counted.to_csv(tmp_path / "data.csv", index=False)
@@ -46,8 +48,10 @@ def test_a_counter_is_no_predictor_by_any_way_in(tmp_path, frame, name):
     assert name in least_squares(read_table(tmp_path / "data.csv", numeric=name))
 
 
-def test_the_index_that_pandas_wrote_and_read_back_is_no_predictor(frame):
+def test_the_index_that_pandas_wrote_and_read_back_is_no_predictor(frame, tmp_path):
     assert list(least_squares(pd.read_csv(io.StringIO(frame.to_csv())))) == ["x", "z"]
+    pd.concat([frame, frame]).to_csv(tmp_path / "twice.csv")
+    assert list(least_squares(tmp_path / "twice.csv")) == ["x", "z"]
     assert list(least_squares(pa.table(frame.set_axis(pd.Index(frame.y.values, name="key"))))) == ["x", "z"]
 
 

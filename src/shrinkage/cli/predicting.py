@@ -43,7 +43,7 @@ def run(
     }
     # Identifiers are copied as they are spelled, 007 as 007.
     as_text = [*schema.levels, *(name for name in split(keep) if folded(name) not in used)]
-    source = Source(data, reading, as_text, empty_rows=True)
+    source = Source(data, reading, as_text, new_rows=True)
     kept = {str(name): source.column(str(name)) for name in source.find(keep)}
     for role in ("offset", "exposure", "weights"):
         if options[role] and not source.has(options[role]) and (value := number(options[role])) is not None:

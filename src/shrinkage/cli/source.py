@@ -33,7 +33,7 @@ _OWN_LAYOUT: dict[str, Any] = {
     "sheet": None,
     "header": None,
     "transpose": False,
-    "empty_rows": False,
+    "new_rows": False,
 }
 LABEL = "label"  # the response of an svmlight file
 
@@ -45,13 +45,13 @@ class Source:
     So are those of an svmlight file, which holds its response, `labels`.
     """
 
-    def __init__(self, name: str, reading: Reading, as_text: Iterable[str], empty_rows: bool = False) -> None:
+    def __init__(self, name: str, reading: Reading, as_text: Iterable[str], new_rows: bool = False) -> None:
         self.title = "standard input" if name == "-" else Path(name).name
         self.is_stored = is_npy(name) or (name != "-" and streams(name, reading.memory))
         self.data: Any = name
         self.labels: np.ndarray | None = None
         self.frame: Frame | None = None
-        conventions = _conventions(reading, as_text, empty_rows)
+        conventions = _conventions(reading, as_text, new_rows)
         if not self.is_stored:
             self.data = _read(name, conventions)
         if isinstance(self.data, tuple):
@@ -147,7 +147,7 @@ def is_svmlight(name: str) -> bool:
     return False
 
 
-def _conventions(reading: Reading, as_text: Iterable[str], empty_rows: bool) -> Conventions:
+def _conventions(reading: Reading, as_text: Iterable[str], new_rows: bool) -> Conventions:
     if reading.key is not None and reading.join is None:
         raise InputError("--key matches the rows of a second file. Name that with --join.")
     return Conventions(
@@ -160,7 +160,7 @@ def _conventions(reading: Reading, as_text: Iterable[str], empty_rows: bool) -> 
         na_values=None if reading.na is None else tuple(split(reading.na)),
         categorical=(*as_text, *(reading.key.split("=") if reading.key else ())),
         numeric=tuple(split(reading.numeric)),
-        empty_rows=empty_rows,
+        new_rows=new_rows,
     )
 
 

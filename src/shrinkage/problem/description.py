@@ -81,7 +81,7 @@ class Training:
             return X
         from shrinkage.tables.files import read_table
 
-        return read_table(X, categorical=() if self.schema is None else self.schema.levels, empty_rows=True)
+        return read_table(X, categorical=() if self.schema is None else self.schema.levels, new_rows=True)
 
     def matrix(self, X: Any, unseen: str) -> Array:
         """New rows with the training columns, matched by name if both have names. Gaps are not filled."""

@@ -10,7 +10,6 @@ from pyarrow import compute
 from shrinkage.tables import codes, text
 from shrinkage.tables.columns import Categories
 from shrinkage.tables.conventions import Conventions
-from shrinkage.tables.frame import is_number_type
 from shrinkage.tables.names import tidy
 
 
@@ -31,13 +30,23 @@ def interpreted(
                 column = codes.blanked(column, conventions.markers(name))
         columns.append(column)
     by_name = dict(zip(names, columns, strict=True))
-    ranges = {name: codes.range_of(column) for name, column in by_name.items() if is_number_type(column.type)}
-    words = {name: found for name, found in words.items() if found}
+    table = pa.table(columns, names)
+    ranges = codes.ranges_of(table)
+    # A first row without any number holds units, and its dash is no missing value.
+    units = len(table) and not any(by_name[name][0].is_valid for name in ranges)
+    words = {
+        name: found
+        for name, found in words.items()
+        if found and not (units and _only_first(by_name[name], found))
+    }
+    padded = {} if conventions.new_rows else padded
     remarks = codes.remarks_on(ranges, by_name.__getitem__, conventions, words)
     numeric = list(filter(conventions.is_numeric, names))
-    return replace(remarks, labels=list(labels), numeric=numeric, padded=padded).attach(
-        pa.table(columns, names)
-    )
+    return replace(remarks, labels=list(labels), numeric=numeric, padded=padded).attach(table)
+
+
+def _only_first(column: pa.ChunkedArray, words: list[str]) -> bool:
+    return set(words).isdisjoint(Categories.of(column[1:]).labels)
 
 
 def _padded(column: pa.ChunkedArray) -> str | None:

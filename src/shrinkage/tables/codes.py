@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from pyarrow import compute
 
 from shrinkage.tables import text
 from shrinkage.tables.conventions import Conventions
-from shrinkage.tables.frame import as_floats, is_number_type
+from shrinkage.tables.frame import as_floats, batch_floats, is_number_type
 from shrinkage.tables.names import tidy
 from shrinkage.tables.remarks import Remarks
 
@@ -25,7 +24,7 @@ _WHOLE = [
 _FRACTIONAL = [float(f"{'9' * whole}.{'9' * places}") for whole in range(1, 6) for places in (1, 2, 3)]
 _POSITIVE = [*_WHOLE, *_FRACTIONAL, 32767]
 # Single precision, so that -99.99 is found in columns of either width.
-_CODES = np.array([*_POSITIVE, *np.negative([*_POSITIVE, 32768, 9, 1, 0.99, 0.999])], dtype=np.float32)
+_CODES = np.sort([*_POSITIVE, *np.negative([*_POSITIVE, 32768, 9, 1, 0.99, 0.999])]).astype(np.float32)
 _FILL = 1e20  # NetCDF and GRIB mark gaps by 1e20 or more
 
 
@@ -62,12 +61,16 @@ def without_markers(table: pa.Table, conventions: Conventions) -> pa.Table:
     )
 
 
-def range_of(column: pa.ChunkedArray) -> tuple[float, float]:
-    """The least and the greatest value of a column of numbers; NaN if it has none."""
-    with suppress(pa.ArrowNotImplementedError, TypeError):
-        low, high = compute.min_max(column).values()
-        return float(low.as_py()), float(high.as_py())
-    return np.nan, np.nan
+def ranges_of(table: pa.Table) -> Ranges:
+    """The least and the greatest value of each column of numbers; NaN where it has none."""
+    kinds = table.schema.types
+    table = table.select([j for j, kind in enumerate(kinds) if is_number_type(kind) and kind != pa.float16()])
+    low, high = np.full((2, table.num_columns), np.nan)
+    for batch in table.to_batches(2**20 // table.num_columns + 1024) if table.num_columns else ():
+        values = batch_floats(batch)
+        low = np.fmin(low, np.fmin.reduce(values, initial=np.nan, dtype=float))
+        high = np.fmax(high, np.fmax.reduce(values, initial=np.nan, dtype=float))
+    return dict(zip(table.column_names, zip(low.tolist(), high.tolist(), strict=True), strict=True))
 
 
 def remarks_on(
@@ -134,7 +137,10 @@ def _declaration(codes: Mapping[str, list[str]], ranges: Ranges) -> list[str]:
 
 def _is_code(values: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
-        return np.isin(values.astype(np.float32), _CODES) | (np.isfinite(values) & (np.abs(values) >= _FILL))
+        single = values.astype(np.float32)
+    return (_CODES[np.searchsorted(_CODES[:-1], single)] == single) | (
+        np.isfinite(values) & (np.abs(values) >= _FILL)
+    )
 
 
 def _far_codes(values: np.ndarray) -> Counter[float]:

@@ -8,15 +8,15 @@ import io
 import os
 import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-import numpy as np
 import pyarrow as pa
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"(\xb5/\xfd": "zstd", b"BZh9": "bz2"}
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_SAMPLE_BYTES = 50_000
+_PIECE_BYTES = 1 << 16
 
 
 def read_content(source: str | os.PathLike[str]) -> pa.Buffer:
@@ -41,6 +41,12 @@ def head(content: pa.Buffer, size: int = 256) -> bytes:
     return bytes(memoryview(content)[:size])
 
 
+def pieces(content: pa.Buffer) -> Iterator[bytes]:
+    """All the bytes, a few at a time, so that a search stays in the cache."""
+    view = memoryview(content)
+    return (bytes(view[start : start + _PIECE_BYTES]) for start in range(0, len(view), _PIECE_BYTES))
+
+
 def owned(data: bytes) -> pa.Buffer:
     """A copy that Arrow owns."""
     return _copied(io.BytesIO(data))
@@ -48,17 +54,11 @@ def owned(data: bytes) -> pa.Buffer:
 
 def as_utf8(content: pa.Buffer, encoding: str | None) -> pa.Buffer:
     """Text as UTF-8. Unless it is named, the encoding is that of Unicode or of Excel in western languages."""
-    signed = np.frombuffer(content, np.int8)  # bytes outside ASCII are negative
-    if (
-        encoding is None
-        and len(signed)
-        and (signed[unusual := int(signed.argmin())] < 0 or b"\0" in head(content))
-    ):
+    unusual = (i for i, piece in enumerate(pieces(content)) if not piece.isascii() or b"\0" in piece[:256])
+    if encoding is None and (first := next(unusual, None)) is not None:
         import chardet
 
-        start = 0 if b"\0" in head(content) else max(0, unusual - _SAMPLE_BYTES)
-        sample = head(content[start:], 2 * _SAMPLE_BYTES)
-        sample = sample.split(b"\n", 1)[-1] if start and b"\n" in sample[:_SAMPLE_BYTES] else sample
+        sample = head(content[first * _PIECE_BYTES :], 2 * _PIECE_BYTES)  # plain ASCII says nothing
         encoding = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None or encoding.lower().startswith("utf-8"):
         return content[3:] if head(content).startswith(b"\xef\xbb\xbf") else content

@@ -22,7 +22,7 @@ class Conventions:
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     transpose: bool = False
-    empty_rows: bool = False
+    new_rows: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

@@ -14,7 +14,8 @@ from pyarrow import csv as arrow_csv
 
 from shrinkage.errors import InputError
 from shrinkage.tables import layout, text
-from shrinkage.tables.content import as_utf8, owned
+from shrinkage.tables.aligned import as_csv
+from shrinkage.tables.content import as_utf8, owned, pieces
 from shrinkage.tables.conventions import Conventions
 from shrinkage.tables.frame import is_number_type
 from shrinkage.tables.names import quoted, tidy
@@ -31,7 +32,7 @@ def read_delimited(content: pa.Buffer, conventions: Conventions) -> tuple[pa.Tab
     lines = _first_lines(content)
     separator = conventions.separator or _sniff_separator(lines)
     if separator == " ":
-        content, separator = _aligned_as_csv(content), ","
+        content, separator = as_csv(_lines(content)), ","
         lines = _first_lines(content)
     reader = csv.reader(_without_comments(lines, separator), delimiter=separator, skipinitialspace=True)
     sample = [(row, reader.line_num) for row in reader]
@@ -55,12 +56,14 @@ def read_delimited(content: pa.Buffer, conventions: Conventions) -> tuple[pa.Tab
         key: pa.float64() for key, cell in first_row if mark in cell and text.number(cell, mark) is not None
     }
     block_size = min(max(2**22, 256 * max(map(len, lines))), 2**28)
-    blank_lines_count = conventions.empty_rows and len(names) == 1
+    # Without quotes below the header, Arrow can split the file at any line end, which spares it a pass.
+    quotes = any(b'"' in piece for piece in pieces(content[len("".join(lines[:skipped]).encode()) :]))
+    blank_lines_count = conventions.new_rows and len(names) == 1
     parse = partial(
         arrow_csv.read_csv,
         read_options=arrow_csv.ReadOptions(skip_rows=skipped, column_names=keys, block_size=block_size),
         parse_options=arrow_csv.ParseOptions(
-            delimiter=separator, newlines_in_values=True, ignore_empty_lines=not blank_lines_count
+            delimiter=separator, newlines_in_values=quotes, ignore_empty_lines=not blank_lines_count
         ),
     )
     words = [space + word for word in conventions.missing_words for space in ("", " ")]
@@ -78,8 +81,9 @@ def read_delimited(content: pa.Buffer, conventions: Conventions) -> tuple[pa.Tab
             raise
     if pa.binary() in table.schema.types:
         raise UnicodeError
-    _refuse_swallowed_rows(table, content, separator, skipped)
-    if not conventions.empty_rows and (blank := layout.rows_without_values(table)).any():
+    if quotes:
+        _refuse_swallowed_rows(table, content, separator, skipped)
+    if not conventions.new_rows and (blank := layout.rows_without_values(table)).any():
         # A row of NA is a row of missing values, and must keep its place; only bare separators are no row.
         only_first = arrow_csv.ConvertOptions(include_columns=["0"], column_types={"0": pa.string()})
         first = parse(pa.BufferReader(content), convert_options=only_first).column(0)
@@ -146,30 +150,6 @@ def _sniff_separator(lines: list[str]) -> str:
     return dialect.delimiter or ","
 
 
-def _aligned_as_csv(content: pa.Buffer) -> pa.Buffer:
-    """The same lines with commas for runs of spaces, and with the notes above and below the table emptied."""
-    lines = (line.strip().replace("\t", " ") for line in _lines(content))
-    rows = list(csv.reader(lines, delimiter=" ", skipinitialspace=True))
-    rows = [[f"# {row[1]}", *row[2:]] if row[:1] == ["#"] and row[1:] else row for row in rows]
-    width = statistics.mode(len(row) for row in rows if row)
-    first = next(
-        (i for i, row in enumerate(rows) if len(row) == width and any(map(layout.is_number, row))), 0
-    )
-    for i in range(first):
-        if not rows[i] and any(
-            len(row) == width for row in rows[i:first]
-        ):  # a title, an empty line, the names
-            rows[:i] = [[] for _ in range(i)]
-    for end, widths in ((rows, (width - 1, width)), (reversed(rows), (width,))):
-        for row in end:
-            if len(row) in widths or 2 * sum(map(layout.is_number, row)) > max(len(row), 2):
-                break
-            row.clear()
-    result = io.StringIO()
-    csv.writer(result).writerows(rows)
-    return owned(result.getvalue().encode())
-
-
 def _names(header: list[str], body: list[list[str]]) -> list[str]:
     """The header's names, with an empty one for a column that only the rows have."""
     if body and all(len(row) == len(header) + 1 for row in body):
@@ -223,7 +203,8 @@ def _refuse_ragged(content: pa.Buffer, separator: str, skipped: int, width: int)
         if len(row) != width:
             raise InputError(
                 f"in line {first:,}, {quoted(separator.join(row))} does not have the header's {width} fields, "
-                f"but {len(row)}. Correct or delete it, and put quotes around any cell that holds the separator"
+                f"but {len(row)}. Correct or delete it, put quotes around any cell that holds the separator, "
+                "or set `separator`"
             )
 
 

@@ -34,7 +34,7 @@ def read_table(
     na_values: Any = None,
     categorical: str | Iterable[str] = (),
     numeric: str | Iterable[str] = (),
-    empty_rows: bool = False,
+    new_rows: bool = False,
 ) -> pa.Table:
     """Read delimited text, Parquet, xlsx, Stata, SPSS, SAS or NetCDF. The format is told by content.
 
@@ -62,8 +62,8 @@ def read_table(
         Columns to keep as text, so that codes such as 007 and 1.10 keep their spelling.
     numeric
         Columns that are plain numbers and predictors, though they look like codes or row labels; "*" for all.
-    empty_rows
-        Keep rows whose cells are all empty, as prediction does.
+    new_rows
+        Whether the rows are for prediction. Then empty ones keep their place, and 01234 is what the model says.
     """
     conventions = Conventions(
         separator=separator,
@@ -75,7 +75,7 @@ def read_table(
         na_values=None if na_values is None else tuple(as_names(na_values)),
         categorical=tuple(as_names(categorical)),
         numeric=tuple(as_names(numeric)),
-        empty_rows=empty_rows,
+        new_rows=new_rows,
     )
     table = read_file(source, getattr(source, "conventions", conventions), row_names=False)
     if not isinstance(table, pa.Table):
@@ -119,8 +119,10 @@ def read_file(source: str | os.PathLike[str], conventions: Conventions, row_name
         if conventions.transpose:
             order = sorted(range(table.num_columns), key=lambda j: table.field(j).name not in labels)
             (table, labels), typed = transposed(_without_empty(table.select(order)), decimal), False
-    table = _named(_without_empty(table), row_names)
-    table = interpreted(table, conventions, decimal, labels, typed)
+    table = _without_empty(table)
+    if table.num_columns and not table.field(0).name and not pa.types.is_floating(table[0].type):
+        labels = [*labels, "column 1"]
+    table = interpreted(_named(table, row_names), conventions, decimal, labels, typed)
     if not typed:
         layout.refuse_totals(table)
     return table
@@ -158,7 +160,8 @@ def _without_empty(table: pa.Table) -> pa.Table:
 def _named(table: pa.Table, row_names: bool) -> pa.Table:
     """Name the columns that have no name, or leave out the first if it labels the rows."""
     names = [name or f"column {j + 1}" for j, name in enumerate(table.column_names)]
-    if names and not table.field(0).name and not pa.types.is_floating(table[0].type):
+    unnamed = names and not table.field(0).name and not pa.types.is_floating(table[0].type)
+    if unnamed and len(table[0].unique()) == len(table):
         if not row_names or ROW_NAMES in names:
             return table.rename_columns(names).remove_column(0)
         names[0] = ROW_NAMES

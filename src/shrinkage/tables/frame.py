@@ -19,7 +19,8 @@ _NUMBER_IDS = {pa.from_numpy_dtype(np.dtype(code)).id for code in np.typecodes["
 _LABEL_NAME = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1|__index_level_\d+__|(?i:row[._ ]?(names?|labels?))")
 # These names may also belong to a measurement, so the values must agree.
 COUNTER_NAME = re.compile(
-    r"X|V1|#|level_0|(?i:(row|obs|observation|record|case|sample|subject|patient|serial|s[lr]?(?=.))?"
+    r"X|V1|#|level_0|.*(?:[._ ](?i:id)|[a-z]I[Dd])"
+    r"|(?i:(row|obs|observation|record|case|sample|subject|patient|serial|s[lr]?(?=.))?"
     r"[._ ]{0,2}(id|no\.?|nr\.?|number|index|idx)?)"
 )
 
@@ -150,11 +151,11 @@ class Frame:
             table = table.cast(pa.schema([(name, pa.float64()) for name in names]), safe=False)
         batches = [batch for batch in table.to_batches(2**22 // len(positions) + 1024) if len(batch)]
         if len(batches) == 1:
-            return _floats(batches[0]).astype(np.float64, copy=False)
+            return batch_floats(batches[0]).astype(np.float64, copy=False)
         block = np.empty((self.n_rows, len(positions)), order="F")
         start = 0
         for batch in batches:
-            block[start : start + len(batch)] = _floats(batch)
+            block[start : start + len(batch)] = batch_floats(batch)
             start += len(batch)
         return block
 
@@ -165,7 +166,8 @@ def as_floats(columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
     return Frame(pa.table(columns, keys)).block(keys)
 
 
-def _floats(batch: pa.RecordBatch) -> np.ndarray:
+def batch_floats(batch: pa.RecordBatch) -> np.ndarray:
+    """A batch of numbers as a matrix, with NaN where missing."""
     return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
 
 

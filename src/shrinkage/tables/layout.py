@@ -50,16 +50,15 @@ def is_number(cell: str) -> bool:
 
 def _is_data(first: list[str], below: Rows) -> bool:
     """Whether a row holds numbers, and otherwise only gaps and labels that recur below it."""
-    numbers = [cell for cell in first if is_number(cell)]
-    if not numbers or numbers == [str(j) for j in range(len(numbers))]:  # pandas numbers its columns
-        return False
-    return all(
+    alike = all(
         is_number(cell)
         or cell in text.MISSING_WORDS
         or text.is_placeholder(cell)
         or any(cell == row[j].strip() for row in below if len(row) > j)
         for j, cell in enumerate(first)
     )
+    numbers = list(filter(is_number, first)) if alike else []
+    return numbers != [str(j) for j in range(len(numbers))]  # pandas numbers its columns
 
 
 def decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
@@ -81,20 +80,28 @@ def refuse_totals(table: pa.Table) -> None:
     if len(table) < 5 or not numeric:
         return
     values = as_floats([columns[j] for j in numeric])
+    known = np.isfinite(values)
+    values = np.where(known, values, 0)
+    parts = (values, known, values != 0)
+    wholes = [part.sum(axis=0) for part in parts]
     for first in reversed(range(max(4, len(table) - 6), len(table))):
-        above = values[:first]
-        known = np.isfinite(above)
-        sums, varied = above.sum(axis=0, where=known), np.count_nonzero(known & (above != 0), axis=0) > 3
+        sums, counts, nonzero = (
+            whole - part[first:].sum(axis=0) for whole, part in zip(wholes, parts, strict=True)
+        )
+        varied = nonzero > 3
         for row in range(first, len(table)):
             cells = [column[row].as_py() for column in columns if pa.types.is_string(column.type)]
             labels = {folded(cell).rstrip(":") for cell in cells if cell}
-            filled = np.nan_to_num(values[row]) != 0
+            filled = values[row] != 0
             kind, found = "totals", varied & filled & np.isclose(values[row], sums, rtol=1e-5, atol=0)
             labelled = not labels.isdisjoint(_TOTALS)
             if not found.any() and (labelled := not labels.isdisjoint(_MEANS)):
                 # A designed experiment has true rows at the mean, so only a label makes a row of means.
-                means = sums / np.maximum(known.sum(axis=0), 1)
-                kind, found = "means", varied & np.isclose(values[row], means, rtol=0.01, atol=0.005)
+                means = sums / np.maximum(counts, 1)
+                kind, found = (
+                    "means",
+                    varied & known[row] & np.isclose(values[row], means, rtol=0.01, atol=0.005),
+                )
                 labelled = 2 * found.sum() > filled.sum() and not _recurs(columns, cells, first)
             if found.any() and (
                 labelled or (kind == "totals" and found.sum() > max(1, (filled & ~found).sum()))

@@ -160,7 +160,7 @@ class ParquetFiles(os.PathLike[str]):
                     if name in ends:
                         both = [*ends[name], statistics["min"], statistics["max"]]
                         ends[name] = [min(both), max(both)]
-        return {
-            name: (both[0], both[1]) if both else codes.range_of(self.read([name])[0])
-            for name, both in ends.items()
-        }
+        ranges = {name: (both[0], both[1]) for name, both in ends.items() if both}
+        for name in ends.keys() - ranges.keys():  # the footers have no statistics
+            ranges |= codes.ranges_of(self.read([name]))
+        return ranges

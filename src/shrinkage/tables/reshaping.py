@@ -16,6 +16,8 @@ from shrinkage.tables.text import as_label, decimal_marks
 
 def transposed(table: pa.Table, decimal: str | None) -> tuple[pa.Table, list[str]]:
     """The table whose columns are named by the first column, and those of them that label its rows."""
+    if table.num_columns < 2:
+        raise InputError("it has only one column, so there is nothing to transpose")
     corner, *header = table.column_names
     names = ["" if cell is None else tidy(as_label(cell)) for cell in table[0].to_pylist()]
     body = table.columns[1:]

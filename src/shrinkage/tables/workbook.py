@@ -22,7 +22,7 @@ def read_workbook(content: pa.Buffer, conventions: Conventions) -> tuple[pa.Tabl
             f"it is not a readable spreadsheet ({error}). Save it again as xlsx or CSV"
         ) from error
     names, start = layout.find_header([list(map(as_label, row)) for row in rows[:200]], conventions.header)
-    body = [row for row in rows[start:] if conventions.empty_rows or any(str(cell).strip() for cell in row)]
+    body = [row for row in rows[start:] if conventions.new_rows or any(str(cell).strip() for cell in row)]
     columns = list(zip(*body, strict=True)) or [()] * len(names)
     decimal = conventions.decimal or layout.decimal_mark(
         [cell for cell in column if isinstance(cell, str)] for column in columns
