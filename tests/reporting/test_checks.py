@@ -90,6 +90,7 @@ def test_every_output_names_the_class_and_pages_name_no_idle_level(tmp_path, cap
         model.plot("calibration", table),
     ):
         assert "sick" in ax.get_xlabel() + ax.get_ylabel()
+    assert "sick" in sh.debias(table, "y", family="binomial").plot().get_xlabel()
     explorer = sh.explore(table, "y", tmp_path / "b.html", show=False, resamples=2, **options)
     for page in (cv.report(tmp_path / "a.html"), explorer):
         text = page.read_text(encoding="utf-8")

@@ -128,7 +128,8 @@ def mean_survival(model: Model, X: Any, shares: Array, times: Array, **options: 
         warnings.filterwarnings("ignore", "Follow-up ends")
         for part in np.array_split(times, min(len(times), 1 + before.size * len(times) // _SURVIVAL_CELLS)):
             curves = model.survival(X, part, **options)
-            followed, curves = ~np.isnan(curves), np.nan_to_num(curves)
+            followed = ~np.isnan(curves)
+            curves = np.nan_to_num(curves.clip(1e-300))  # 0 / 0 would end a curve
             steps.append(shares @ curves / (shares @ (np.hstack([before, curves[:, :-1]]) * followed)))
             before = curves[:, -1:]
     return np.hstack(steps).cumprod(axis=1)

@@ -125,9 +125,8 @@ def _start(cv: CrossValidation) -> int:
 
 def _alternatives(asked: CrossValidation) -> list[Penalty]:
     """The rest of the switch, with the factors and bounds that the user gave."""
-    own = asked.path.penalty.as_given
-    shared = {"factors": own.factors, "lower": own.lower, "upper": own.upper}
-    return [kind(**shared) for kind in _SWITCH if type(own) is not kind or asked.path.blend < 1]
+    own = asked.path.penalty
+    return [kind(**own.per_column) for kind in _SWITCH if own.name != kind.name or asked.path.blend < 1]
 
 
 def _halves(problem: Problem, folds: Sequence[Split] | None, count: int, seed: int) -> list[Split]:

@@ -9,7 +9,7 @@ from shrinkage.api import fit
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.designs.matrices import as_dense, take_columns
 from shrinkage.models.path import Path
-from shrinkage.penalties import ElasticNet, Lasso, Ridge
+from shrinkage.penalties import ElasticNet, Ridge
 from shrinkage.reporting.traces import Traces
 
 # Beyond this the contours are too thin to see.
@@ -44,7 +44,7 @@ def leading_pair(path: Path, row: int) -> Array | None:
 def geometry_of(path: Path, pair: Array | None) -> Geometry | None:
     """The path's rows, penalty and lambdas, fitted on two standardised columns alone."""
     design = path.require_problem("The explorer").design
-    if pair is None or path.blend < 1 or not isinstance(path.penalty, Lasso | Ridge | ElasticNet):
+    if pair is None or path.blend < 1 or not path.penalty.is_elastic_net:
         return None
     assert isinstance(design, MemoryDesign)
     x, weights = _standardized(design, pair)

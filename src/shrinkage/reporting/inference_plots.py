@@ -17,7 +17,7 @@ from shrinkage.reporting.style import (
     metric_name,
     number,
 )
-from shrinkage.reporting.traces import SCALES
+from shrinkage.reporting.traces import SCALES, for_class
 
 if TYPE_CHECKING:
     from shrinkage.inference.comparison import Comparison
@@ -52,9 +52,10 @@ def plot_intervals(result: "Debiased", *, top: int = 25, scale: str = "sd", ax: 
             label = label if strong.any() else f"none has a {words}"
             ax.plot(estimate[chosen], rows[chosen], "o", ms=5, color=color, mfc=face, label=label)
     for row in rows[~known]:
-        ax.text(0, row, " not identifiable", color=MUTED, va="center", fontsize=canvas.SMALL)
+        ax.text(0, row, " no interval", color=MUTED, va="center", fontsize=canvas.SMALL)
     canvas.legend_above(ax)
-    canvas.name_axes(ax, f"{SCALES[scale]}, with a {100 * result.level:g}% interval")
+    title = f"{SCALES[scale]}, with a {100 * result.level:g}% interval"
+    canvas.name_axes(ax, title + for_class(result.positive_class))
     if len(shown) < len(units):
         canvas.footnote(
             ax, f"The {len(shown)} smallest p-values of {len(units):,}; each interval holds singly"

@@ -1,14 +1,13 @@
 """What was fitted, in words that can go into a paper. Every sentence is read from the result itself."""
 
-from typing import Any
 
 import numpy as np
 
-from shrinkage import __version__, families, penalties
+from shrinkage import __version__, families
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path
 from shrinkage.problem.problem import Problem
-from shrinkage.reporting.style import capitalized, counted, method_name, metric_name, number
+from shrinkage.reporting.style import capitalized, counted, metric_name, number
 from shrinkage.reporting.traces import nameable
 from shrinkage.tuning.result import CrossValidation
 
@@ -28,9 +27,7 @@ _LOG_LINK = {
 
 def method_title(cv: CrossValidation) -> str:
     """The penalty's name, such as "relaxed lasso"."""
-    penalty = cv.path.penalty.as_given
-    sparse = isinstance(penalty, penalties.GroupLasso) and penalty.within > 0
-    return "relaxed " * (cv.path.blend < 1) + "sparse " * sparse + method_name(penalty.name)
+    return ("relaxed " if cv.path.blend < 1 else "") + cv.path.penalty.title
 
 
 def response_name(path: Path) -> str | None:
@@ -79,21 +76,7 @@ def family_phrase(model: Model, problem: Problem) -> str:
 
 def penalty_phrase(cv: CrossValidation) -> str:
     """The penalty, with its settings."""
-    penalty: Any = cv.path.penalty.as_given
-    details = []
-    if isinstance(penalty, penalties.SCAD | penalties.MCP):
-        details.append(f"γ = {penalty.gamma:g}")  # noqa: RUF001
-    if isinstance(penalty, penalties.AdaptiveLasso):
-        stage = "an unpenalised" if penalty.first_lambda == 0 else "a ridge"
-        details.append(f"weights from {stage} fit, to the power {penalty.power:g}")
-    if isinstance(penalty, penalties.GroupLasso):
-        given = penalty.groups is not None
-        details.append(counted(len(set(penalty.groups)), "group") if given else "one group for each variable")
-        details += [f"a share of {penalty.within:g} on single coefficients"] * (penalty.within > 0)
-    if isinstance(penalty, penalties.ElasticNet):
-        details.append(f"L1 ratio {penalty.mixing:g}")
-    elif penalty.mixing < 1 and not isinstance(penalty, penalties.Ridge):
-        details.append(f"a share of {1 - penalty.mixing:g} for a ridge part")
+    details = cv.path.penalty.details()
     return f"the {method_title(cv)} penalty" + (f" ({'; '.join(details)})" if details else "")
 
 
@@ -109,7 +92,7 @@ def methods_paragraph(cv: CrossValidation, rule: str | None) -> str:
 
 
 def _model_sentences(cv: CrossValidation, model: Model, problem: Problem) -> list[str]:
-    training, schema, penalty = model.training, model.training.schema, cv.path.penalty.as_given
+    training, schema, penalty = model.training, model.training.schema, cv.path.penalty
     response, roles = response_name(cv.path), training.roles
     predictors = counted(len(model.coef), "predictor")
     if schema is not None and len(schema.variables) != len(model.coef):
@@ -174,7 +157,7 @@ def _tuning_sentences(cv: CrossValidation, problem: Problem) -> list[str]:
             among = f", chosen on the same folds among {listed([f'{value:g}' for value in tried], 12)}"
             sentences.append(f"The {words} was {cv.setting[key]:g}{among * (len(tried) > 1)}.")
     learned = ["scaling"] * problem.standardize + ["imputation"] * (problem.incomplete is not None)
-    learned += ["adaptive weights"] * isinstance(cv.path.penalty.as_given, penalties.AdaptiveLasso)
+    learned += filter(None, [cv.path.penalty.learns])
     learned += ["θ"] * (getattr(problem.family, "theta", 0) is None)
     if learned:
         sentences.append(f"Each fold learned its {listed(learned)} from its own training rows.")
@@ -205,13 +188,5 @@ def _outcome_sentences(cv: CrossValidation, rule: str | None, model: Model, prob
 
 def optimum_phrase(cv: CrossValidation) -> str:
     """What the certificate proves for this penalty."""
-    penalty = cv.path.penalty
-    concave = isinstance(penalty, penalties.SCAD | penalties.MCP)
-    kind = (
-        "a local optimum"
-        if isinstance(penalty, penalties.L0)
-        else "a stationary point"
-        if concave
-        else "an optimum"
-    )
-    return kind + ", in both parts of the blend," * (cv.path.blend < 1)
+    kind = cv.path.require_problem("A report").solver.terms.optimum
+    return kind + (", in both parts of the blend," if cv.path.blend < 1 else "")

@@ -1,6 +1,6 @@
 """`cross_validate`."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ from shrinkage._support.threads import single_threaded_blas
 from shrinkage.errors import InputError
 from shrinkage.models.fitting import as_lambdas
 from shrinkage.models.relaxing import BLENDS
-from shrinkage.penalties import ElasticNet, Lasso, Penalty, Ridge
 from shrinkage.problem.inputs import build_problem, is_table
 from shrinkage.problem.problem import Problem
 from shrinkage.problem.storage import is_npy
@@ -83,7 +82,8 @@ def cross_validate(
     options["identified"] = grid is not None and not grid.any()
     with single_threaded_blas():
         problem, plan = planned_problem(X, y, options, folds, groups, n_folds, gap, repeats, seed)
-        penalties = [] if l1_ratio is None else _mixtures(problem.penalty, _shares(l1_ratio, "l1_ratio"))
+        ratios = [] if l1_ratio is None else _shares(l1_ratio, "l1_ratio")
+        penalties = [problem.penalty.with_l1_ratio(ratio) for ratio in ratios]
         if penalties:
             problem = replace(problem, penalty=penalties[0])
         metric = as_metric(metric, problem.family, maximize)
@@ -111,11 +111,3 @@ def _shares(values: Any, name: str) -> list[float]:
     if not 1 <= len(shares) <= MOST_SETTINGS or shares[0] > 1 or shares[-1] < 0:
         raise InputError(f"`{name}` must hold 1 to {MOST_SETTINGS} numbers between 0 and 1, not {values!r}.")
     return shares.tolist()
-
-
-def _mixtures(penalty: Any, ratios: list[float]) -> list[Penalty]:
-    if type(penalty) is Lasso:
-        penalty = ElasticNet(factors=penalty.factors, lower=penalty.lower, upper=penalty.upper)
-    if isinstance(penalty, Ridge) or "l1_ratio" not in {field.name for field in fields(penalty)}:
-        raise InputError(f"The {penalty.name} penalty has no `l1_ratio`; use `penalty='elastic_net'`.")
-    return [replace(penalty, l1_ratio=ratio) for ratio in ratios]

@@ -165,8 +165,9 @@ class CrossValidation(Curve, Result):
     def _is_null(self, index: int) -> bool:
         path = self.path
         fitted = path.null_deviance - path.deviance
-        # Ridge has no null model on its grid: it starts with a small share of the best model's fit.
-        least = 0.05 * fitted[self.index("min")] if index == 0 else 0.0
+        # Ridge selects nothing and has no null model on its grid: it starts with a small share of the best fit.
+        best = self.index("min")
+        least = 0.05 * fitted[best] if index == 0 and path.n_nonzero[0] == path.n_nonzero[best] else 0.0
         return bool(path.n_nonzero[index] == 0 or fitted[index] < max(least, 1e-9 * path.null_deviance))
 
     def summary(self) -> str:
