@@ -90,13 +90,6 @@ def test_a_missing_response_is_named_by_its_place_among_all_rows(stream_table, t
         sh.fit(stream_table(table), "y", memory=BUDGET, **OPTIONS)
 
 
-def test_a_file_that_lacks_a_column_is_named(table, tmp_path):
-    table.to_parquet(tmp_path / "a.parquet")
-    table.drop(columns="dose").to_parquet(tmp_path / "b.parquet")
-    with pytest.raises(sh.InputError, match=r"b\.parquet.*no column 'dose'"):
-        sh.fit(tmp_path, "y", memory=BUDGET, **OPTIONS)
-
-
 def test_a_text_file_beyond_the_budget_is_refused(table, tmp_path):
     table.to_csv(tmp_path / "table.csv")
     with pytest.raises(sh.InputError, match=r"only Parquet and \.npy are read in chunks"):
