@@ -76,8 +76,11 @@ def row_name(index: int) -> str:
     return f"data row {index + 1}"
 
 
-def read_predictor(frame: Frame, name: str, categorical: bool) -> np.ndarray | Categories:
-    """A predictor as numbers or as categories; always the latter if the user named it `categorical`."""
+def read_predictor(frame: Frame, name: str, categorical: bool, n_rows: int = 0) -> np.ndarray | Categories:
+    """A predictor as numbers or as categories; always the latter if the user named it `categorical`.
+
+    If the frame stands for `n_rows` rows, it must have every cell of a rare label.
+    """
     column = _plain_column(frame, name)
     kind = column.type
     if not categorical and (is_number_type(kind) or pa.types.is_decimal(kind)):
@@ -96,7 +99,7 @@ def read_predictor(frame: Frame, name: str, categorical: bool) -> np.ndarray | C
                     )
                 return _parse(categories, name, f" If its values are categories, {_AS_CATEGORIES}.")
             _check_spellings(categories, name)
-        refuse_identifiers(categories, name, int((categories.codes >= 0).sum()))
+        _check_repeats(categories, name, n_rows)
     return categories if _declares_order(frame, kind) else categories.sorted()
 
 
@@ -262,9 +265,10 @@ def _dates_error(name: str) -> InputError:
     )
 
 
-def refuse_identifiers(categories: Categories, name: str, rows: int) -> None:
+def _check_repeats(categories: Categories, name: str, n_rows: int) -> None:
     """Refuse labels that name rows or people: they predict nothing new, and a saved model would list them."""
     labels, counts = categories.labels, categories.counts()
+    rows = max(int(counts.sum()), n_rows if counts.max(initial=0) > RARE_ROWS else 0)
     rare = len(labels) >= _MANY_LABELS and counts[counts <= RARE_ROWS].sum() > 0.9 * rows
     personal = 2 * sum(1 for label in labels[:200] if _IDENTIFIER.fullmatch(label)) > len(labels[:200])
     if len(labels) > max(2, 0.9 * rows) or rare or personal:

@@ -65,10 +65,8 @@ def labelled_columns(template: Any, layout: Layout) -> tuple[str, ...]:
     )
 
 
-def distinct_cells(
-    table: Any, names: tuple[str, ...], copies: int = columns.RARE_ROWS + 1
-) -> dict[str, pa.Array]:
-    """Up to `copies` cells for each label of each of these columns, in the column's own type."""
+def distinct_cells(table: Any, names: tuple[str, ...]) -> dict[str, pa.Array]:
+    """The cells of each of these columns, in its own type; of each label, just enough to show it is not rare."""
     frame, found = Frame(table), {}
     for name in names:
         categories = columns.read_categories(frame, name)
@@ -87,7 +85,7 @@ def distinct_cells(
         if categories.labels:
             order = np.argsort(categories.codes, kind="stable")
             codes = categories.codes[order]
-            early = np.arange(len(codes)) - np.searchsorted(codes, codes) < copies
+            early = np.arange(len(codes)) - np.searchsorted(codes, codes) <= columns.RARE_ROWS
             found[name] = cells.take(order[early & (codes >= 0)]).combine_chunks()
     return found
 
@@ -105,19 +103,15 @@ def find_schema(
     layout: Layout, labelled: tuple[str, ...], cells: Mapping[str, pa.Array], n_rows: int, **options: Any
 ) -> tuple[Schema, bool]:
     """The whole table's schema and whether its matrix is sparse, from a small table with the same labels."""
-    single = {name: distinct_cells(pa.table({name: own}), (name,), 1)[name] for name, own in cells.items()}
-    # No label is rare in the sample. Whether it is in the table is seen from `cells`.
-    length = (columns.RARE_ROWS + 1) * max(map(len, single.values()), default=1)
+    length, declared = max(map(len, cells.values()), default=1), set(layout.categorical)
     sample = dict.fromkeys(layout.variables, pa.array(np.zeros(length)))
-    for name in labelled:
-        own = single.get(name, pa.nulls(1))
-        sample[name] = own.take(np.arange(length) % len(own))
     with renumbered(None):
-        options |= {"categorical": layout.categorical & set(sample), "as_given": True}
+        for name in labelled:
+            own = cells.get(name, pa.nulls(1))
+            sample[name] = own.take(np.arange(length) % len(own))
+            column = columns.read_predictor(Frame(pa.table({name: own})), name, name in declared, n_rows)
+            if isinstance(column, columns.Categories):
+                declared.add(name)
+        options |= {"categorical": declared & set(sample), "as_given": True}
         encoded = encode(pa.table(sample), roles={}, **options)
-    for name in encoded.schema.levels:
-        if name not in layout.categorical:
-            seen = columns.read_categories(Frame(pa.table({name: cells[name]})), name)
-            whole = seen.counts().max() <= columns.RARE_ROWS
-            columns.refuse_identifiers(seen, name, len(cells[name]) if whole else n_rows)
     return replace(encoded.schema, roles=layout.named), is_sparse(encoded.matrix)
