@@ -17,7 +17,7 @@ from shrinkage.errors import InputError
 from shrinkage.models.fitting import as_lambdas
 from shrinkage.neural.network import ACTIVATIONS, Layers, Network, NetworkPath, NetworkValidation
 from shrinkage.neural.training import Recipe, Stack, given_rows
-from shrinkage.penalties import AdaptiveLasso, Penalty, as_penalty
+from shrinkage.penalties import Penalty, as_penalty
 from shrinkage.penalties.base import require_above
 from shrinkage.problem.alignment import refuse_misaligned
 from shrinkage.problem.problem import Problem
@@ -183,7 +183,7 @@ class _MLP(BaseEstimator):
             return grid
         given = as_lambdas(self.alpha)
         # These penalties depend on the weights that they start from, so they need the way there.
-        if len(given) == 1 and (isinstance(penalty, AdaptiveLasso) or penalty.taper is not None):
+        if len(given) == 1 and (penalty.learns or penalty.taper is not None):
             return np.append(given, grid[grid < given])
         return given
 

@@ -6,7 +6,7 @@ it. Each has its own weights for the rows, scaling and optimiser state: none lea
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -21,7 +21,7 @@ from shrinkage.designs.matrices import as_dense
 from shrinkage.errors import InputError
 from shrinkage.neural.network import Layers
 from shrinkage.neural.proximal import Proximal
-from shrinkage.penalties import AdaptiveLasso, GroupLasso, Penalty
+from shrinkage.penalties import Penalty
 from shrinkage.problem.problem import Problem
 from shrinkage.tuning.folds import in_memory
 
@@ -83,23 +83,14 @@ class Stack:
         groups = [{"params": self.weights, "weight_decay": recipe.weight_decay}, {"params": self.biases}]
         self.optimizer: Any = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
         self.selects = penalty is not None and penalty.mixing > 0
-        self.power = penalty.power if isinstance(penalty, AdaptiveLasso) else 0.0
+        self.power = 0.0
         self.sources = np.arange(sizes[0]) if whole.schema is None else whole.schema.sources
         self.factors = np.ones((len(problems), sizes[0]))
         if penalty is not None:
-            penalty = self._for_inputs(penalty)
+            penalty, self.power = penalty.for_network(self.sources)
             chosen = self.weights[:1] if self.selects else self.weights
             self.optimizer = Proximal(self.optimizer, penalty, 0.0, chosen, by_input=True, stacked=True)
         self.batches = self._batches(np.flatnonzero(whole.design.response.weights))
-
-    def _for_inputs(self, penalty: Penalty) -> Penalty:
-        """The penalty as `Proximal` takes it. The indicators of one category are a group by default."""
-        if isinstance(penalty, AdaptiveLasso):
-            shared = {name: getattr(penalty, name) for name in ("l1_ratio", "factors", "lower", "upper")}
-            penalty = GroupLasso(**shared)
-        if isinstance(penalty, GroupLasso) and penalty.groups is None:
-            return replace(penalty, groups=self.sources)
-        return penalty
 
     def _tensor(self, values: Any) -> Tensor:
         return torch.tensor(np.asarray(values), dtype=torch.float32, device=self.recipe.device)

@@ -12,7 +12,7 @@ from shrinkage.designs.imputation import filled, observed_means
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.designs.moments import Moments, measure, remaining
 from shrinkage.families.base import Family
-from shrinkage.penalties.base import Columns, Penalty
+from shrinkage.penalties.base import Penalty, TrainingColumns
 from shrinkage.problem.description import Training
 from shrinkage.solvers.inner.base import Settings
 from shrinkage.solvers.objective import GramObjective, Objective
@@ -73,9 +73,9 @@ class Problem:
     @lazy
     def scaling(self) -> Scaling:
         """The centre and scale of each column."""
-        return Scaling.of(
-            self.moments, self.design.n_columns, self.intercept or not self.family.has_intercept
-        )
+        schema, centered = self.schema, self.intercept or not self.family.has_intercept
+        categories = () if schema is None else map(schema.features_of, schema.levels)
+        return Scaling.of(self.moments, self.design.n_columns, centered, categories)
 
     @lazy
     def objective(self) -> Objective:
@@ -83,11 +83,11 @@ class Problem:
         kind = Objective if self.moments.products is None else GramObjective
         return kind(self.design, self.family, self.moments, self.scaling, self.intercept)
 
-    @lazy
-    def columns(self) -> Columns:
-        """The columns as a penalty sees them."""
+    @property
+    def columns(self) -> TrainingColumns:
+        """The columns as a penalty sees them. Cached, they would form a reference cycle."""
         scaling, spreads = self.scaling, self.objective.target_deviations
-        return Columns(
+        return TrainingColumns(
             deviations=scaling.deviations,
             units=np.ones_like(scaling.deviations) if self.standardize else 1 / scaling.deviations,
             usable=scaling.inverse > 0,
@@ -98,7 +98,18 @@ class Problem:
             intercept=self.intercept,
             response_deviation=(self.family.quadratic and float(spreads @ spreads / len(spreads)) ** 0.5)
             or 1.0,
+            n_rows=self.moments.count,
+            first_fit=self._first_fit,
         )
+
+    def _first_fit(self, penalty: Penalty, lambda_: float) -> Array | None:
+        """See `TrainingColumns.first_fit`. Ratios of small coefficients need more digits than a fit does."""
+        first = self.changed(penalty=penalty, standardize=True, settings=Settings(tol=1e-6))
+        solution = first.solver.solve(np.array([lambda_]))
+        columns, slopes, _ = first.in_user_units(solution)
+        sizes = np.zeros(self.design.n_columns)
+        sizes[columns] = np.linalg.norm(slopes[0], axis=1)
+        return sizes * self.scaling.deviations if solution.finite[0] or lambda_ > 0 else None
 
     @lazy
     def fingerprint(self) -> bytes:

@@ -1,6 +1,5 @@
 """What was fitted, in words that can go into a paper. Every sentence is read from the result itself."""
 
-
 import numpy as np
 
 from shrinkage import __version__, families
