@@ -27,7 +27,6 @@ from shrinkage.inference.pilot import METHODS, fit_pilot
 from shrinkage.inference.sandwich import Sandwich
 from shrinkage.models.observations import Observations, observations
 from shrinkage.models.results import Result, class_line, data_frame, positive_class, text_table
-from shrinkage.penalties import Lasso
 from shrinkage.problem.inputs import build_problem, column_mask
 from shrinkage.problem.problem import Problem
 from shrinkage.tuning.folds import FoldPlan, in_memory, units_of
@@ -239,7 +238,8 @@ def debias(
         design, penalty = in_memory(problem, "De-biasing"), problem.penalty
         if problem.family.n_outputs > 1:
             raise InputError("`debias` takes one response with at most two classes; fit each one apart.")
-        if type(penalty) is not Lasso or penalty.lower is not None or penalty.upper is not None:
+        lasso = penalty.is_elastic_net and penalty.mixing == 1 and not penalty.learns
+        if not lasso or penalty.lower is not None or penalty.upper is not None:
             raise InputError("`debias` starts from a lasso without bounds; leave out `penalty`.")
         require_memory(
             4 * int(np.count_nonzero(design.response.weights)) * design.n_columns,

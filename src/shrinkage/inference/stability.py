@@ -19,7 +19,6 @@ from shrinkage.models.observations import observations
 from shrinkage.models.path import Path
 from shrinkage.models.results import Result, class_line, data_frame, text_table
 from shrinkage.models.warning import warn_uncertified
-from shrinkage.penalties.groups import GroupTerms
 from shrinkage.problem.inputs import build_problem
 from shrinkage.problem.problem import Problem
 from shrinkage.tables.names import listing
@@ -176,9 +175,7 @@ def stability_selection(
         terms, outputs = null.require_problem("Selection").solver.terms, problem.family.n_outputs
         always, optional = (mask[:-outputs:outputs] for mask in (terms.smooth, terms.movable & ~terms.smooth))
         # Columns that can only enter together count as one, or a large group could never be selected.
-        units = np.arange(len(optional))
-        if isinstance(terms, GroupTerms) and terms.within == 0:
-            units = terms.group_of[:-outputs:outputs]
+        units = terms.blocks[:-outputs:outputs]
         total = len(np.unique(units[optional]))
         if not total:
             raise InputError("No column is both penalised and varying, so there is nothing to select.")

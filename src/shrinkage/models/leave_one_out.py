@@ -22,7 +22,7 @@ def leave_one_out(path: Path, frequency_weights: bool) -> Array:
     problem, family = path.require_problem("Leave-one-out"), path.family
     if not (isinstance(problem.design, MemoryDesign) and family.rowwise):
         raise InputError("Leave-one-out needs all rows in memory, and no Cox model. Use `cross_validate`.")
-    if not problem.solver.terms.convex or path.blend < 1 or problem.penalty.as_given is not problem.penalty:
+    if not problem.solver.terms.convex or path.blend < 1 or problem.penalty.learns:
         raise InputError(
             "Leave-one-out without refitting would flatter a relaxed, adaptive or non-convex fit, since "
             "every row has a say in its columns. Use `cross_validate`."

@@ -18,7 +18,6 @@ from shrinkage.designs import matrices
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.families.base import Response
 from shrinkage.models.path import Path
-from shrinkage.penalties.groups import GroupTerms
 from shrinkage.solvers.inner.ridge import RidgeSolver
 from shrinkage.solvers.objective import Objective
 from shrinkage.solvers.path.row_space import suits_row_space
@@ -107,14 +106,7 @@ class Leverage:
             hessian = objective.hessian(coefs[used], self.solution.nuisance[index])
             hessian = hessian[np.ix_(free[used], free[used])]
         terms = self.terms.take(self.coordinates[free])
-        curvature = np.diag(lambda_ * terms.l2)
-        if isinstance(terms, GroupTerms) and terms.convex:
-            # The length of a group bends across its own direction.
-            same, along = terms.labels == terms.labels[:, None], terms.metric * coefs[free]
-            squares = np.maximum(same @ (along * coefs[free]), 1e-200)
-            across = np.diag(terms.metric) - same * np.outer(along / squares, along)
-            curvature += across * (lambda_ * terms.weights / np.sqrt(squares))
-        return hessian, curvature
+        return hessian, terms.curvature(coefs[free], lambda_)
 
     @lazy
     def _shared_hessian(self) -> Array:
@@ -164,13 +156,12 @@ class Leverage:
             return np.zeros(len(self.lambdas))
         if self._is_linear:
             return (1 - self._spectrum[1]).sum(axis=1) * self.family.n_outputs
-        grouped = isinstance(self.terms, GroupTerms) and self.terms.convex
         # One of a multinomial's intercepts is redundant.
         redundant = self.family.coupled and self.objective.intercept
 
         def count(index: int) -> float:
             free = self._free(index)
-            curved = grouped or self.terms.l2[self.coordinates[free]].any() or self.lambdas[index] == 0
+            curved = self.terms.take(self.coordinates[free]).curved or self.lambdas[index] == 0
             if not (curved and free.any()):
                 return float(free.sum() - redundant)
             hessian, curvature = self._hessians(index, free)
@@ -221,14 +212,18 @@ class Leverage:
     def _spectral_step(self, eta: Array, scores: Array, rows: slice, response: Response) -> Array:
         """The step of Gaussian ridge for rows whose coordinates in V are `scores`."""
         taken, squares = self._spectrum[1], scores**2
-        moved = self._step(eta, (1 - taken) @ squares.T, rows, response, self.solution.nuisance)
         # Least squares fits some rows exactly. Their residual and 1 - leverage both vanish with lambda,
         # so each is summed from what lambda takes away.
         shares = np.minimum(response.weights, self.most_weight) / self.objective.moments.weight
         whole = (response.weights > 0) & (response.weights <= self.most_weight)
-        alone = np.flatnonzero(whole & (self.interpolates | (shares * squares.sum(axis=1) > 1 - _ALONE)))
+        alone = np.flatnonzero(
+            whole & (self.interpolates | (shares * np.vecdot(scores, scores) > 1 - _ALONE))
+        )
         # No lambda has a say in a row that the unpenalised columns fit exactly.
-        alone = alone[shares[alone] * (squares[alone] @ (taken[0] > 0)) > _ALONE]
+        alone = alone[(shares * (squares @ np.sign(taken[0])))[alone] > _ALONE]
+        moved = eta
+        if len(alone) < len(scores):
+            moved = self._step(eta, (1 - taken) @ squares.T, rows, response, self.solution.nuisance)
         residuals = (taken[:, None] * self._components) @ scores[alone].T
         moved[:, :, alone] = (
             response.y[:, alone] - residuals / (shares[alone] * (taken @ squares[alone].T))[:, None]

@@ -16,7 +16,7 @@ from shrinkage import penalties
 from shrinkage._support.arrays import Array
 from shrinkage.designs.matrices import as_matrix, first_nonfinite
 from shrinkage.errors import InputError
-from shrinkage.penalties.base import Columns
+from shrinkage.penalties.base import TrainingColumns
 from shrinkage.penalties.terms import Terms
 from shrinkage.problem.alignment import refuse_misaligned
 from shrinkage.sklearn.conventions import check_parameters, checked_arrays, checked_weights
@@ -30,7 +30,7 @@ _LOOSEST, _TIGHTEST = 1e-4, 1e-9
 class _UnscaledElasticNet(penalties.ElasticNet):
     """The elastic net with `c = 1`, in every fold: its ridge part is not relative to the spread of y."""
 
-    def terms(self, columns: Columns) -> Terms:
+    def terms(self, columns: TrainingColumns) -> Terms:
         return super().terms(replace(columns, response_deviation=1.0))
 
 
