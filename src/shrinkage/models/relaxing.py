@@ -8,6 +8,7 @@ from shrinkage._support.lazy import lazy
 from shrinkage._support.threads import single_threaded_blas
 from shrinkage.solvers.path.driver import PathSolver
 from shrinkage.solvers.path.refit import Refitter
+from shrinkage.solvers.path.stopping import mark_finite
 from shrinkage.solvers.solution import Solution, join
 
 # What cross-validation chooses among.
@@ -36,7 +37,7 @@ class Relaxation:
                 # The last refit is the nearer start, unless it ran off or has columns that this one lacks.
                 nested = parts and parts[-1].finite[0] and np.isin(parts[-1].coordinates, support).all()
                 start = parts[-1] if nested else penalized.rows([row])
-                known[support.tobytes()] = refitter.checked(refitter.fit(support, start))
+                known[support.tobytes()] = mark_finite(self.solver, refitter.fit(support, start))
             parts.append(known[support.tobytes()])
         return join(parts)
 

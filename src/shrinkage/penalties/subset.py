@@ -16,6 +16,10 @@ class SubsetTerms(Terms):
     offers = frozenset({"subsets", "curvature"})
     convex, curved, optimum = False, False, "a local optimum"
 
+    @property
+    def blocks(self) -> Array:
+        return super().blocks // self.width
+
     def thresholds(self, coefs: Array, lambdas: Array) -> Array:
         return lambdas[:, None] * self.l1 * (coefs == 0)
 

@@ -28,6 +28,7 @@ _FORWARD, _RESIDUAL, _STEP, _MOVED, _SPARE, _SIGN, _ROWS = range(7)
 class ActiveSet(InnerSolver):
     """Exact, and indifferent to correlation."""
 
+    needs = frozenset({"elastic_net"})
     exact = True
 
     def __init__(self, hessian: Array) -> None:
@@ -63,16 +64,21 @@ class ActiveSet(InnerSolver):
         ranking = (-np.abs(coefs[0])).argsort()
         # Begin at the end of the batch where the factor is.
         backwards = not chain and 2 * self.size > np.count_nonzero(coefs[0]) + np.count_nonzero(coefs[-1])
-        work, integers = np.empty((_ROWS + _FEW, count)), np.empty((3, count), dtype=np.int64)
-        arguments, scalars = np.empty(8, dtype=np.int32), np.empty(2)
+        scratch = (
+            np.empty((_ROWS + _FEW, count)),
+            np.empty((3, count), np.int64),
+            np.empty(8, np.int32),
+            np.empty(2),
+        )
+        system, penalty = (
+            (self.hessian, self.factor, self.order, self.ridge),
+            (terms.l1, terms.l2, terms.lower, terms.upper),
+        )
+        problems = coefs, gradients, lambdas, tolerances
         step = max(1, int(_WORK_PER_CALL / (count * count + 1)))
         for start in range(0, len(lambdas), step):
-            self.size = _solve(
-                self.hessian, self.factor, self.order, self.ridge, self.size, ranking,
-                terms.l1, terms.l2, terms.lower, terms.upper,
-                coefs, gradients, lambdas, tolerances, chain, backwards, start, min(start + step, len(lambdas)),
-                work, integers, arguments, scalars,
-            )  # fmt: skip
+            turns = start, min(start + step, len(lambdas)), backwards
+            self.size = _solve(system, self.size, penalty, problems, turns, chain, ranking, scratch)
 
 
 _trsm = fortran("blas", "dtrsm", 11)
@@ -143,11 +149,10 @@ def _add_rows(hessian: Array, count: int, weights: Array, rows: Array, total: Ar
 
 
 @callee
-def _append(
-    hessian: Array, factor: Array, order: Array, ridge: Array, size: int, end: int,
-    l2: Array, lambda_: float, vectors: Array, arguments: Array, scalars: Array,
-) -> None:  # fmt: skip
+def _append(system: tuple, size: int, end: int, l2: Array, lambda_: float, scratch: tuple) -> None:
     """Extend the factor to `order[size:end]`. To Fortran the C-ordered R is the lower factor."""
+    hessian, factor, order, ridge = system
+    vectors, arguments, scalars = scratch[0][_ROWS:], scratch[2], scratch[3]
     stride, count = factor.shape[1], end - size
     # Fortran takes every argument by address; these letters are read from the first byte of their slot.
     arguments[0], arguments[1], arguments[2] = 0x52525252, 0x4C4C4C4C, 0x54545454
@@ -217,9 +222,7 @@ def _drop(factor: Array, order: Array, ridge: Array, size: int, position: int, v
 
 
 @callee
-def _match(
-    factor: Array, order: Array, ridge: Array, size: int, free: Array, vector: Array
-) -> int:  # fmt: skip
+def _match(factor: Array, order: Array, ridge: Array, size: int, free: Array, vector: Array) -> int:
     """Take from the factor what is not `free`: one by one, or by cutting at the first if that is cheaper."""
     surplus, cut = 0, size
     for i in range(size):
@@ -235,11 +238,10 @@ def _match(
 
 
 @callee
-def _scan(
-    coef: Array, gradient: Array, lambda_: float, l1: Array, l2: Array, lower: Array, upper: Array,
-    member: Array, sign: Array, residual: Array, violation: Array,
-) -> tuple[float, float]:  # fmt: skip
+def _scan(coef: Array, gradient: Array, lambda_: float, penalty: tuple, member: Array, work: Array) -> tuple:
     """The largest violations inside and outside F. Gives those outside the sign that they would enter with."""
+    l1, l2, lower, upper = penalty
+    sign, residual, violation = work[_SIGN], work[_RESIDUAL], work[_SPARE]
     inside = outside = 0.0
     for j in range(len(coef)):
         slope, threshold = gradient[j] + lambda_ * l2[j] * coef[j], lambda_ * l1[j]
@@ -274,10 +276,10 @@ def _enlist(order: Array, end: int, member: Array, violation: Array, cutoff: flo
 
 @callee
 def _walk(
-    factor: Array, order: Array, ridge: Array, size: int, coef: Array, lambda_: float,
-    l1: Array, lower: Array, upper: Array, member: Array, work: Array,
-) -> int:  # fmt: skip
+    system: tuple, size: int, coef: Array, lambda_: float, penalty: tuple, member: Array, work: Array
+) -> int:
     """Go to the minimum on F, dropping each coordinate that gets in the way. Returns the new size of F."""
+    (_, factor, order, ridge), (l1, _, lower, upper) = system, penalty
     forward, step, moved, stops, sign = work[_FORWARD], work[_STEP], work[_MOVED], work[_SPARE], work[_SIGN]
     for j in range(len(coef)):
         moved[j] = 0.0
@@ -311,12 +313,14 @@ def _walk(
 
 @kernel
 def _solve(
-    hessian: Array, factor: Array, order: Array, ridge: Array, size: int, ranking: Array,
-    l1: Array, l2: Array, lower: Array, upper: Array,
-    coefs: Array, gradients: Array, lambdas: Array, tolerances: Array,
-    chain: bool, backwards: bool, first: int, stop: int,
-    work: Array, integers: Array, arguments: Array, scalars: Array,
+    system: tuple, size: int, penalty: tuple, problems: tuple, turns: tuple, chain: bool, ranking: Array, scratch: tuple
 ) -> int:  # fmt: skip
+    """Solve some of the `problems` in turn, with a factor of `size` rows. Returns its new size."""
+    hessian, factor, order, ridge = system
+    l1, l2, lower, upper = penalty
+    coefs, gradients, lambdas, tolerances = problems
+    first, stop, backwards = turns
+    work, integers = scratch[0], scratch[1]
     count, member, free = len(hessian), integers[0], integers[1]
     residual, moved, violation, sign = work[_RESIDUAL], work[_MOVED], work[_SPARE], work[_SIGN]
     for turn in range(first, stop):
@@ -332,9 +336,8 @@ def _solve(
         stale = False
         for i in range(end):
             member[order[i]], stale = 1, stale or l2[order[i]] > 0
-            if (
-                lambda_ * l2[order[i]] > 1.8 * ridge[i]
-            ):  # under half the true ridge, steps could overshoot for ever
+            # Under half the true ridge, steps could overshoot for ever.
+            if lambda_ * l2[order[i]] > 1.8 * ridge[i]:
                 size = 0
         stale = stale and size > 0
         for j in ranking:
@@ -344,9 +347,7 @@ def _solve(
 
         previous, refinements = np.inf, 0
         for _ in range(60 + count):
-            inside, outside = _scan(
-                coef, gradient, lambda_, l1, l2, lower, upper, member, sign, residual, violation
-            )
+            inside, outside = _scan(coef, gradient, lambda_, penalty, member, work)
             # Violations smaller than those inside F often vanish with them, so F is solved first.
             if outside > tolerance and (previous < np.inf or outside > 1.001 * inside or inside <= tolerance):
                 end = _enlist(order, end, member, violation, tolerance, outside)
@@ -362,10 +363,8 @@ def _solve(
             else:
                 break
             if end > size:
-                _append(
-                    hessian, factor, order, ridge, size, end, l2, lambda_, work[_ROWS:], arguments, scalars
-                )
-            size = end = _walk(factor, order, ridge, end, coef, lambda_, l1, lower, upper, member, work)
+                _append(system, size, end, l2, lambda_, scratch)
+            size = end = _walk(system, end, coef, lambda_, penalty, member, work)
 
             # gradient += H moved, by whichever rows are fewer; on F it follows from the system just solved.
             if 2 * size <= count:

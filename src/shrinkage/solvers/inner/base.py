@@ -1,6 +1,7 @@
 """The interface of the inner solvers, which see a quadratic and never a family."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from shrinkage._support.arrays import Array
 from shrinkage.penalties.terms import Terms
@@ -18,10 +19,16 @@ class Settings:
 class InnerSolver:
     """Minimises `g'(b - b0) + (b - b0)' H (b - b0) / 2 + penalty(b)` on a working set, for one Hessian H."""
 
-    # Whether a solution to rounding error costs hardly more than a rough one.
-    exact = False
-    # False once its iterations have run out, which is a sign of ill-conditioning.
-    settled = True
+    # It serves the terms that offer any of these; see `Terms.offers`.
+    needs: ClassVar[frozenset[str]] = frozenset()
+    # What it reports, and no other object sets: whether a solution to rounding error costs hardly more than a
+    # rough one; whether its iterations have sufficed so far; and whether it takes H anew at each lambda's start.
+    exact, settled, true_newton = False, True, False
+
+    @classmethod
+    def serves(cls, terms: Terms) -> bool:
+        """Whether `terms` offer what it needs."""
+        return not cls.needs.isdisjoint(terms.offers)
 
     def solve(
         self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool

@@ -1,35 +1,58 @@
-"""Which inner solver serves which penalty."""
+"""Which inner solver serves which terms."""
 
+from collections.abc import Callable
 from functools import partial
 
 from shrinkage._support.arrays import Array
+from shrinkage.errors import InputError
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.inner.active_set import ActiveSet
+from shrinkage.solvers.inner.admm import Admm
 from shrinkage.solvers.inner.base import InnerSolver, Settings
-from shrinkage.solvers.inner.blocks import BlockDescent
+from shrinkage.solvers.inner.blocks.solver import BlockDescent
+from shrinkage.solvers.inner.column_model import ColumnModel
 from shrinkage.solvers.inner.descent import ColumnDescent
-from shrinkage.solvers.inner.first_order import Admm, Fista, Reweighted, multiply
+from shrinkage.solvers.inner.first_order import multiply
+from shrinkage.solvers.inner.fista import Fista
+from shrinkage.solvers.inner.reweighted import Reweighted
 from shrinkage.solvers.inner.ridge import RidgeSolver
 
 SOLVERS = ("auto", "cd", "fista", "admm")
+# Without `max_iter`: the iterations for one model; for non-convex terms the tangents, and the iterations for each.
+_MOST_ITERATIONS, _MOST_TANGENTS = 5000, 200
 
 
 def hessian_solver(hessian: Array, terms: Terms, settings: Settings) -> InnerSolver:
     """The solver for a working set whose Hessian is at hand."""
-    name, size, most = settings.solver, len(terms.l1), settings.max_iter
+    name, size = settings.solver, len(terms.l1)
     if not size or (name == "auto" and terms.is_ridge):
         return RidgeSolver(hessian, terms)
-    if name == "auto" and type(terms) is Terms and size == len(hessian):
+    if name == "auto" and size == len(hessian) and ActiveSet.serves(terms):
         return ActiveSet(hessian)
-    if name in ("auto", "cd"):
-        return BlockDescent(hessian, terms, name == "auto", most)
-    solver = Fista(partial(multiply, hessian), size, most) if name == "fista" else Admm(hessian, most)
-    return solver if terms.convex else Reweighted(solver, most)
+    if name in ("auto", "cd") and BlockDescent.serves(terms):
+        return BlockDescent(hessian, terms, name == "auto", settings.max_iter or _MOST_ITERATIONS)
+    if name == "fista":
+        return _first_order(partial(Fista, partial(multiply, hessian), size), terms, settings)
+    return _first_order(partial(Admm, hessian), terms, settings)
 
 
-def column_solver(descent: ColumnDescent, terms: Terms, settings: Settings) -> InnerSolver:
+def column_solver(model: ColumnModel, terms: Terms, settings: Settings) -> InnerSolver:
     """The solver for a working set too large for a Hessian, which rules out ADMM."""
-    if settings.solver == "fista":
-        solver = Fista(descent.multiply, len(terms.l1), settings.max_iter)
-        return solver if terms.convex else Reweighted(solver, settings.max_iter)
-    return descent if type(terms) is Terms else BlockDescent(descent, terms, False, settings.max_iter)
+    if settings.solver != "fista" and ColumnDescent.serves(terms):
+        return ColumnDescent(model, settings.max_iter)
+    if settings.solver != "fista" and BlockDescent.serves(terms):
+        return BlockDescent(model, terms, False, settings.max_iter or _MOST_ITERATIONS)
+    return _first_order(partial(Fista, model.multiply, len(terms.l1)), terms, settings)
+
+
+def _first_order(build: Callable[[int], InnerSolver], terms: Terms, settings: Settings) -> InnerSolver:
+    """The last resort, made by `build` from its most iterations. Terms that it cannot serve are refused."""
+    name, kind = type(terms).__name__, Fista if terms.convex else Reweighted
+    if not kind.serves(terms):
+        raise InputError(
+            f"No solver serves {name}: it needs a method `{'proximal' if terms.convex else 'tangent'}`."
+        )
+    if settings.solver == "cd":
+        raise InputError(f"The solver 'cd' does not serve {name}. Leave out `solver`.")
+    most = settings.max_iter or (_MOST_ITERATIONS if terms.convex else _MOST_TANGENTS)
+    return build(most) if terms.convex else Reweighted(build(most), most)

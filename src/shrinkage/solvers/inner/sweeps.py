@@ -27,7 +27,7 @@ _CHANGE, _IMAGE, _MEAN, _DIAGONAL, _ABOVE, _BELOW, _ZERO, _LOWER, _UPPER = range
 _NOTHING, _LEVEL, _STRENGTH, _TOLERANCE = range(4)
 
 
-class Columns(NamedTuple):
+class SparseColumns(NamedTuple):
     """Scaled CSC columns, one for each of the coordinates `own`; the solver's are these less `centers`."""
 
     starts: Array
@@ -41,7 +41,7 @@ class Columns(NamedTuple):
 
 
 def sweep(
-    columns: Columns, weights: Array, shares: Array | None, terms: Terms,
+    columns: SparseColumns, weights: Array, shares: Array | None, terms: Terms,
     coefs: Array, gradients: Array, pulls: Array, lambdas: Array, tolerances: Array, sweeps: int,
 ) -> tuple[Array, bool]:  # fmt: skip
     """Solve in place, as an `InnerSolver` does. Returns the eliminated intercept's changes, and whether it settled.

@@ -1,22 +1,34 @@
 """Proximal Newton steps for several lambdas at once, with one shared Hessian."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.threads import check_cancelled
+from shrinkage.solvers import costs
 from shrinkage.solvers.inner.choice import hessian_solver
 from shrinkage.solvers.objective import Evaluation
 from shrinkage.solvers.path.anderson import Anderson
 from shrinkage.solvers.path.working_set import WorkingSet
+from shrinkage.solvers.solution import Solution
 
 MOST_ROUNDS = 200
-# Rounds after which a long batch is cut short.
-_PATIENCE = 8
-# Rounds with no progress, under a fresh and precise Hessian, after which rounding error has the last word.
-_MOST_STALLS = 6
+# The iteration ends after this many rounds with no progress under a fresh, precise Hessian: what is left is
+# rounding error. No progress is a violation above this share of the last, with the objective unchanged.
+_MOST_STALLS, _STALLED_RATE = 6, 0.9
+# A model is solved to this share of the present violation, by an exact solver or by another, and at best to the
+# third share of the target.
+_EXACT_SHARE, _ROUGH_SHARE, _FINEST_SHARE = 1e-3, 2e-2, 0.3
+# A quadratic loss is its own model. It is solved to half the target, or by an exact solver to this `kkt`.
+_EXACT_KKT = 1e-9
+# A nuisance parameter is found to this share of `tol`, and at best to the second number.
+_NUISANCE_SHARE, _NUISANCE_FLOOR = 0.01, 1e-7
+# With a nuisance parameter: the rounds that a Hessian is kept at least, since only acceleration helps with the
+# coupling; and how often the recent progress is repeated, and how many times over.
+_NUISANCE_ROUNDS, _LEAP_PERIOD, _LEAP = 4, 8, 3
+# A rejected step is divided by the first. Below the second length a non-convex penalty gives way to its tangent.
+_BACKTRACK, _TANGENT_LENGTH = 4, 0.1
 
 
 @dataclass
@@ -32,6 +44,24 @@ class Batch:
     nuisance_sums: Array | None
     rounds: Array
     violations: Array = None
+
+    @classmethod
+    def at(
+        cls, lambdas: Array, targets: Array, coefs: Array, nuisance: Array, found: Evaluation, rounds: int = 0
+    ) -> "Batch":
+        """Begin at `coefs`, which were evaluated as `found`."""
+        return cls(lambdas, targets, coefs, nuisance, *found, np.zeros(len(lambdas)) + rounds)
+
+    def solution(self, coordinates: Array, scale: Array) -> Solution:
+        """The iterates as they stand, with each violation divided by its `scale`."""
+        fits = (
+            self.coefs,
+            self.nuisance,
+            self.losses,
+            self.violations / scale,
+            np.ones(len(scale), dtype=bool),
+        )
+        return Solution(self.lambdas, coordinates, *fits, rounds=self.rounds)
 
     def keep(self, count: int) -> None:
         """Drop all but the first `count` lambdas."""
@@ -51,8 +81,10 @@ def inner_tolerances(working: WorkingSet, targets: Array, distances: Array | flo
     """How well to solve the quadratic model, for iterates that are `distances` targets from the optimum."""
     assert working.solver is not None
     if not working.objective.family.quadratic:
-        return targets * np.maximum(0.3, (1e-3 if working.solver.exact else 2e-2) * distances)
-    return targets * (min(0.5, 1e-9 / working.settings.tol) if working.solver.exact else 0.5)
+        return targets * np.maximum(
+            _FINEST_SHARE, (_EXACT_SHARE if working.solver.exact else _ROUGH_SHARE) * distances
+        )
+    return targets * (min(0.5, _EXACT_KKT / working.settings.tol) if working.solver.exact else 0.5)
 
 
 @np.errstate(over="ignore", invalid="ignore")  # a wild trial step has a non-finite value, and is rejected
@@ -71,7 +103,7 @@ def converge(
         distances, nuisance = batch.violations / batch.targets, batch.nuisance
         if batch.nuisance_sums is not None:
             proposed, errors = working.objective.family.update_nuisance(nuisance, batch.nuisance_sums)
-            errors /= max(0.01 * working.settings.tol, 1e-7)
+            errors /= max(_NUISANCE_SHARE * working.settings.tol, _NUISANCE_FLOOR)
             nuisance, distances = np.where(errors > 1, proposed, nuisance), np.maximum(distances, errors)
         pending = distances > 1 if forced is None else (distances > 1) | forced
         if search is not None:
@@ -79,16 +111,11 @@ def converge(
         rows, forced = (pending & (batch.rounds < limit)).nonzero()[0], None
         if not len(rows):
             return pending & False if search is None else search.moved
-        if (
-            may_shorten
-            and not working.follows
-            and search is not None
-            and search.steps >= _PATIENCE
-            and len(rows) > 3
-        ):
+        search = search or _Search(working, batch)
+        hard = search.steps >= costs.HARD_ROUNDS and len(rows) > costs.STRAGGLERS
+        if may_shorten and hard and not working.true_newton:
             batch.keep(rows[1] + 1)
             return search.moved[: rows[1] + 1] | converge(working, batch)
-        search = search or _Search(working, batch)
         search.renew_model(rows, distances[rows])
         search.step(rows, distances[rows], nuisance[rows])
 
@@ -101,7 +128,7 @@ class _Search:
         self.merits = batch.losses + working.terms.value(batch.coefs, batch.lambdas)
         self.lengths, self.stalls, self.distances = np.ones(count), np.zeros(count), np.full(count, np.inf)
         self.milestones = np.zeros((count * (batch.nuisance_sums is not None), batch.coefs.shape[1] + 1))
-        self.steps, self.refreshed_at = 0, -_PATIENCE
+        self.steps, self.refreshed_at = 0, -_NUISANCE_ROUNDS
         self.moved, self.flat = np.zeros((2, count), dtype=bool)
         self.anderson, self.refreshes = Anderson(count, working.terms, batch.nuisance_sums is not None), 0
 
@@ -110,29 +137,23 @@ class _Search:
         working, batch = self.working, self.batch
         working.give_up_crawling(self.steps)
         rates, self.distances[rows] = distances / self.distances[rows], distances
-        rate = min(sorted(rates.tolist())[len(rates) // 2], 0.99)
-        remaining = math.log(distances.max() + 1) / -math.log(rate) if rate > 0 else 0
-        # The pull between a nuisance parameter and the coefficients yields only to acceleration.
-        if (
-            working.solver is not None
-            and batch.nuisance_sums is not None
-            and self.steps < self.refreshed_at + 4
-        ):
-            return
-        if working.follows and batch.nuisance_sums is None:
-            return
-        if working.solver is not None and remaining <= 5 + 1.5 * hessian_cost(working, len(rows)):
-            return
+        if working.solver is not None:
+            waits = (
+                working.true_newton
+                if batch.nuisance_sums is None
+                else self.steps < self.refreshed_at + _NUISANCE_ROUNDS
+            )
+            rate = sorted(rates.tolist())[len(rates) // 2]
+            if waits or not costs.renews_within_block(working.model_cost(len(rows)), distances.max(), rate):
+                return
         # The first ones are for the middle of the batch. After that the leading lambda gets them, so that at
         # worst the lambdas finish one by one, by Newton's method.
         place = 0 if self.refreshes > 1 else len(rows) // 2
-        pivot, quadratic = rows[place], working.objective.family.quadratic
-        working.precise |= self.refreshes > (1 if quadratic else 3 + len(self.merits) // 4)
-        working.descent_failed |= working.descending and self.refreshes > 1 + len(working.coordinates) // 1000
-        working.refresh(batch.coefs[pivot], batch.nuisance[pivot])
+        pivot = rows[place]
+        working.refresh(batch.coefs[pivot], batch.nuisance[pivot], self.refreshes, len(self.merits))
         self.refreshes, self.refreshed_at = self.refreshes + 1, self.steps
         self.anderson.forget(slice(None))
-        self.stalls[pivot] += working.precise and rates[place] > 0.9 and self.flat[pivot]
+        self.stalls[pivot] += working.precise and rates[place] > _STALLED_RATE and self.flat[pivot]
 
     def step(self, rows: Array, distances: Array, nuisance: Array) -> None:
         """Try one step at each of `rows`. One that raises the objective is shorter next time."""
@@ -144,14 +165,15 @@ class _Search:
             terms, trial, slopes, lambdas, inner_tolerances(working, batch.targets[rows], distances), False
         )
         if not terms.convex and working.hessian is not None:
-            # The model may have jumped over a ridge, in a direction that starts uphill. Its tangent cannot.
-            for i in np.flatnonzero(self.lengths[rows] < 0.1):
+            # A step to a distant minimum of the model can begin uphill, so that no shorter one helps. The
+            # tangent is convex, so a step to its minimum begins downhill.
+            for i in np.flatnonzero(self.lengths[rows] < _TANGENT_LENGTH):
                 tangent, row = terms.tangent(starts[i], lambdas[i]), slice(i, i + 1)
                 trial[i], tolerance = starts[i], 0.1 * batch.targets[rows[row]]
                 solver = hessian_solver(working.hessian, tangent, working.settings)
                 solver.solve(tangent, trial[row], gradients[row].copy(), lambdas[row], tolerance, False)
         family = working.objective.family
-        exact_model = family.quadratic or (working.follows and batch.nuisance_sums is None)
+        exact_model = family.quadratic or (working.true_newton and batch.nuisance_sums is None)
         if terms.convex and not exact_model:
             trial, nuisance = self._accelerate(rows, starts, trial, slopes - gradients, nuisance)
         lengths = self.lengths[rows]
@@ -173,7 +195,7 @@ class _Search:
             better = slice(None)
         else:
             worse = rows[~better]
-            self.lengths[worse] = lengths[~better] / 4
+            self.lengths[worse] = lengths[~better] / _BACKTRACK
             self.flat[worse] |= self.lengths[worse] < 1e-12
             self.anderson.forget(worse)
         batch.accept(rows, trial, nuisance, found, better)
@@ -192,27 +214,18 @@ class _Search:
         plain = np.column_stack([trial, nuisance])
         joint = plain.copy()
         self.anderson.mix(rows, np.column_stack([starts, present]), joint, np.column_stack([images, image]))
-        # Where a branch of optima has just ended, mixing leads back to its ghost. The way on is a long,
-        # flat valley, so every so often the recent progress is repeated a few times over instead.
+        # Just past the end of a branch of optima the steps are small but never vanish, and mixing returns to where
+        # they are least. So a mix that reverses the nuisance parameter's step is dropped, and the slow progress is
+        # extrapolated at intervals instead.
         back = (joint[:, -1] - present) * (nuisance - present) < 0
         joint[back] = plain[back]
-        if self.steps % _PATIENCE == 0:
-            if self.steps > _PATIENCE:
-                terms, leap = self.working.terms, plain + 3 * (plain - self.milestones[rows])
+        if self.steps % _LEAP_PERIOD == 0:
+            if self.steps > _LEAP_PERIOD:
+                terms, leap = self.working.terms, plain + _LEAP * (plain - self.milestones[rows])
                 joint[:, :-1] = np.clip(leap[:, :-1] * (leap[:, :-1] * trial > 0), terms.lower, terms.upper)
-                joint[:, -1] = np.maximum(leap[:, -1], nuisance / 4)
+                joint[:, -1] = np.maximum(leap[:, -1], nuisance / _BACKTRACK)
                 self.anderson.forget(rows)
             self.milestones[rows] = plain
-        return joint[:, :-1].copy(), np.where(moving | (self.steps % _PATIENCE == 0), joint[:, -1], present)
-
-
-def hessian_cost(working: WorkingSet, lambdas: int) -> float:
-    """The time of a new Hessian and its factor, in rounds of `lambdas` lambdas."""
-    objective = working.objective
-    if working.hessian is None or objective.design.streamed:
-        return 1.0
-    rows, size, columns = objective.design.n_rows, len(working.coordinates), len(objective.columns)
-    # In multiplications, with the interpreter's share of each counted in.
-    hessian = rows * size * (size / (2 if objective.family.coupled else 4) + 40) + size**3 / 2 + 3e6
-    one_round = lambdas * (rows * objective.n_outputs * (2 * columns + 150) + 15 * size**2) + 5e6
-    return hessian / one_round
+        return joint[:, :-1].copy(), np.where(
+            moving | (self.steps % _LEAP_PERIOD == 0), joint[:, -1], present
+        )

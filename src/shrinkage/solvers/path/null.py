@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shrinkage._support.arrays import Array
+from shrinkage.errors import InputError
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.certificate import Yardstick, diverges
 from shrinkage.solvers.inner.base import Settings
@@ -12,6 +13,9 @@ from shrinkage.solvers.objective import Objective
 from shrinkage.solvers.path.newton import Batch, converge
 from shrinkage.solvers.path.working_set import WorkingSet
 from shrinkage.solvers.solution import Solution
+
+# As shares of the residuals' size: the gradient that the null fit works to, and the one that counts as zero.
+_FINEST, _NO_SIGNAL = 2e-13, 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +43,13 @@ def fit_null(objective: Objective, terms: Terms, l1_ratio: float) -> Null:
     zero, finite = np.zeros(1), np.ones(1, dtype=bool)
     start = Solution(zero, coordinates, coefs.copy(), nuisance.copy(), found.losses.copy(), zero, finite)
 
-    target, own = 2e-13 * objective.residual_size, found.gradients.take(coordinates, axis=1)
+    target, own = _FINEST * objective.residual_size, found.gradients.take(coordinates, axis=1)
     violation, has_slopes = np.abs(own).max(axis=1, initial=0), len(restricted.columns) > 0
     if has_slopes or found.nuisance_sums is not None or violation[0] > target:
-        working = WorkingSet(restricted, terms.without_penalty(), Settings(tol=1e-8), coordinates)
-        working.precise = True
-        targets = np.array([target or 1.0])
-        batch = Batch(zero, targets, coefs, nuisance, found.losses, own, found.nuisance_sums, np.zeros(1))
+        working = WorkingSet(
+            restricted, terms.without_penalty(), Settings(tol=1e-8), coordinates, precise=True
+        )
+        batch = Batch.at(zero, np.array([target or 1.0]), coefs, nuisance, found._replace(gradients=own))
         converge(working, batch)
         found, violation = restricted.evaluate(coefs, nuisance, full=True), batch.violations
         if has_slopes:
@@ -54,7 +58,7 @@ def fit_null(objective: Objective, terms: Terms, l1_ratio: float) -> Null:
 
     gradient, penalized = found.gradients[0], terms.movable & ~terms.unpenalized
     largest = float(np.abs(gradient).max())
-    if largest <= 1e-11 * objective.residual_size or not penalized.any():
+    if largest <= _NO_SIGNAL * objective.residual_size or not penalized.any():
         largest, gradient = 0.0, np.zeros_like(gradient)
     lambda_max = float(terms.entry(gradient[None]).max())
     factors = terms.l1[terms.l1 > 0]
@@ -64,4 +68,18 @@ def fit_null(objective: Objective, terms: Terms, l1_ratio: float) -> Null:
     top = np.array([np.inf if largest and (penalized & terms.smooth).any() else lambda_max])
     kkt = violation / (largest or objective.residual_size or 1.0)
     solution = Solution(top, coordinates, coefs, nuisance, found.losses, kkt, finite)
+    if not terms.offers & {"as_groups", "subsets"}:
+        _check_terms(terms, solution, gradient, largest)
     return Null(solution, gradient, start, lambda_max, yardstick)
+
+
+def _check_terms(terms: Terms, null: Solution, gradient: Array, largest: float) -> None:
+    """Refuse terms from outside the package for which the null model would be returned in error."""
+    name, coefs = type(terms).__name__, null.on(np.arange(len(gradient)))
+    if terms.value(coefs * 1e6 + terms.unpenalized, np.ones(1))[0] != 0:
+        raise InputError(
+            f"{name} penalises coordinates whose `l1` and `l2` are both 0; make one of them positive."
+        )
+    pull = gradient[None] * (terms.movable & ~terms.unpenalized)
+    if null.lambdas[0] < np.inf and terms.violation(coefs, pull, null.lambdas)[0] > 1e-8 * largest:
+        raise InputError(f"The `entry` of {name} gives a lambda at which its `violation` at zero is not 0.")

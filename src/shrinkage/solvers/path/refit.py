@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from shrinkage._support.arrays import Array
-from shrinkage.solvers.certificate import diverges
 from shrinkage.solvers.path.driver import PathSolver
 from shrinkage.solvers.path.newton import Batch, converge
 from shrinkage.solvers.path.row_space import suits_row_space
@@ -36,15 +35,9 @@ class Refitter:
         if not found.losses[0] <= null.losses[0]:
             coefs, nuisance = null.on(coordinates), null.nuisance.copy()
             found = working.objective.evaluate(coefs, nuisance)
-        targets = yardstick.targets(zero, self.settings.tol)
-        batch = Batch(
-            zero, targets, coefs, nuisance, found.losses, found.gradients, found.nuisance_sums, np.zeros(1)
-        )
+        batch = Batch.at(zero, yardstick.targets(zero, self.settings.tol), coefs, nuisance, found)
         converge(working, batch)
-        kkt = working.terms.violation(batch.coefs, batch.gradients, zero) / yardstick.scale(zero)
-        return Solution(
-            zero, coordinates, batch.coefs, batch.nuisance, batch.losses, kkt, np.ones(1, dtype=bool)
-        )
+        return replace(batch.solution(coordinates, yardstick.scale(zero)), rounds=None)
 
     def _fit_wide(self, coordinates: Array) -> Solution:
         """With more columns than rows: the whole problem at lambda 0, the others pinned."""
@@ -53,13 +46,3 @@ class Refitter:
         lower, upper = np.where(inside, self.terms.lower, 0.0), np.where(inside, self.terms.upper, 0.0)
         terms = replace(self.terms, lower=lower, upper=upper)
         return PathSolver(self.solver.objective, terms, 0.0, self.settings).solve(np.zeros(1))
-
-    def checked(self, fit: Solution) -> Solution:
-        """`fit`, marked if the loss has no minimum on its support."""
-        objective, null = self.solver.objective, self.solver.null
-        if objective.family.quadratic or not fit.finite[0]:
-            return fit
-        free = self.terms.take(fit.coordinates).unrestrained(fit.coefs[0], 0.0)
-        start = null.start.on(fit.coordinates)[0]
-        runs_off = diverges(objective.restrict(fit.coordinates), fit.coefs[0], fit.nuisance[0], free, start)
-        return replace(fit, finite=np.array([not runs_off]))

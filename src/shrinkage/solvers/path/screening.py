@@ -3,11 +3,8 @@
 import numpy as np
 
 from shrinkage._support.arrays import Array
+from shrinkage.solvers import costs
 from shrinkage.solvers.path.working_set import WorkingSet
-
-# Every coordinate predicted above the first share of its threshold is admitted. So are the best few above the
-# second: they cost little, and a miss costs another pass.
-_LIKELY, _POSSIBLE = 0.97, 0.7
 
 
 def screen(working: WorkingSet, nonzero: Array, scores: Array, insist: bool) -> bool:
@@ -19,14 +16,10 @@ def screen(working: WorkingSet, nonzero: Array, scores: Array, insist: bool) -> 
     needed[nonzero] = True
     scores[needed] = 0
     size = int(np.count_nonzero(needed))
-    # A miss costs a quadratic one pass, and any other loss a new Hessian as well.
-    spare, most = (
-        30 + size // 10 if working.objective.family.quadratic else 60 + size // 5,
-        200 + 3 * size // 2,
-    )
+    spare, most = costs.admissions(working.objective, size)
     if working.descending:  # which passes over an idle column almost for nothing
         spare, most = size, len(scores)
-    if not insist and np.count_nonzero(scores > _LIKELY) > most:
+    if not insist and np.count_nonzero(scores > costs.LIKELY) > most:
         return False
     needed[_leading(scores, spare, most)] = True
     _include(working, needed, prune=True)
@@ -36,14 +29,14 @@ def screen(working: WorkingSet, nonzero: Array, scores: Array, insist: bool) -> 
 def admit(working: WorkingSet, scores: Array) -> None:
     """Add the violators, whose `scores` are above 1, and those that nearly are."""
     needed = np.zeros(len(scores), dtype=bool)
-    needed[_leading(scores, 10, 100 + len(working.coordinates))] = True
+    needed[_leading(scores, costs.SPARE_AFTER_MISS, costs.MOST_AFTER_MISS + len(working.coordinates))] = True
     _include(working, needed, prune=False)
 
 
 def _leading(scores: Array, spare: int, most: int) -> Array:
     """The likely coordinates and the `spare` next best; `most` at the most, so that the set grows by steps."""
-    possible = np.flatnonzero(scores > _POSSIBLE)
-    count = min(most, int(np.count_nonzero(scores[possible] > _LIKELY)) + spare)
+    possible = np.flatnonzero(scores > costs.POSSIBLE)
+    count = min(most, int(np.count_nonzero(scores[possible] > costs.LIKELY)) + spare)
     return possible if len(possible) <= count else possible[scores[possible].argpartition(-count)[-count:]]
 
 
@@ -57,16 +50,12 @@ def _include(working: WorkingSet, needed: Array, prune: bool) -> None:
     extends = objective.family.quadratic and working.hessian is not None and objective.n_outputs == 1
     if prune and len(new) and not extends:
         coordinates = wanted
-    elif prune and len(old) + len(new) > 1.15 * len(wanted) + 30:
+    elif prune and costs.prunes(len(old) + len(new), len(wanted)):
         needed[wanted] = True
         coordinates = np.concatenate([old[needed[old]], new]) if extends else wanted
     elif not len(new):
         return
     else:
         coordinates = np.concatenate([old, new]) if extends else np.sort(np.concatenate([old, new]))
-    # On tall data nearly every column enters in the end, and with all of them no check is needed.
-    movable = working.movable
-    tall = objective.design.n_rows * objective.n_outputs > len(movable)
-    if tall and (1.2 if working.descending else 2) * len(coordinates) > len(movable):
-        coordinates = movable
-    working.change(coordinates)
+    everything = costs.takes_all(objective, len(coordinates), len(working.movable), working.descending)
+    working.change(working.movable if everything else coordinates)

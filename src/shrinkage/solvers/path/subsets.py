@@ -9,7 +9,6 @@ import numpy as np
 from shrinkage._support.arrays import Array
 from shrinkage._support.threads import check_cancelled
 from shrinkage.errors import InputError
-from shrinkage.penalties.subset import SubsetTerms
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.inner.base import Settings
 from shrinkage.solvers.objective import GramObjective, Objective
@@ -29,7 +28,7 @@ _CROWDED = f"the subset has over {_LONG:,} coefficients"
 
 def solver_for(terms: Terms) -> type[PathSolver]:
     """The kind of path solver that these terms need."""
-    return SubsetSolver if isinstance(terms, SubsetTerms) else PathSolver
+    return SubsetSolver if "subsets" in terms.offers else PathSolver
 
 
 class SubsetSolver(PathSolver):
@@ -44,21 +43,22 @@ class SubsetSolver(PathSolver):
                 null, lambda_max=top, solution=replace(null.solution, lambdas=np.array([top]))
             )
 
-    def _long_steps(self, lambdas: Array, start: Solution) -> Iterator[Solution]:
+    def trace(self, lambdas: Array, start: Solution) -> Iterator[Solution]:
         search = _Search(self, start)
         return map(search.settle, lambdas)
 
-    def _cut(self, part: Solution) -> tuple[Solution, str | None]:
-        part, reason = super()._cut(part)
-        return part, reason or (_CROWDED if np.count_nonzero(part.coefs) > _LONG else None)
+    def _cut(self, part: Solution) -> Solution:
+        part = super()._cut(part)
+        crowded = not part.stop_reason and np.count_nonzero(part.coefs) > _LONG
+        return replace(part, stop_reason=_CROWDED) if crowded else part
 
 
 class _Search:
     """One subset with its fit, and the quadratic model about it. A block is what enters or leaves as one."""
 
     def __init__(self, solver: PathSolver, start: Solution) -> None:
-        assert isinstance(solver.terms, SubsetTerms)
-        self.objective, self.terms, self.width = solver.objective, solver.terms, solver.terms.width
+        self.objective, self.terms = solver.objective, solver.terms
+        self.width = int(np.count_nonzero(self.terms.blocks == 0))
         self.refitter, self.scale = Refitter(solver), solver.null.yardstick.scale
         self.factors = (self.terms.l1 * self.terms.movable)[:: self.width]
         self.always = np.flatnonzero(self.terms.unpenalized[:: self.width])

@@ -5,25 +5,33 @@ from dataclasses import replace
 import numpy as np
 
 from shrinkage._support.arrays import Array
-from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.penalties.terms import Terms
+from shrinkage.solvers import costs
 from shrinkage.solvers.inner import choice
 from shrinkage.solvers.inner.base import InnerSolver, Settings
-from shrinkage.solvers.inner.descent import ColumnDescent
-from shrinkage.solvers.objective import GramObjective, Objective
-
-_LARGEST_HESSIAN = 10_000
+from shrinkage.solvers.inner.column_model import ColumnModel
+from shrinkage.solvers.objective import Objective
 
 
 class WorkingSet:
-    """A restriction of the problem. The Hessian only preconditions, so it may be stale."""
+    """A restriction of the problem. The Hessian only preconditions, so it may be stale.
 
-    def __init__(self, objective: Objective, terms: Terms, settings: Settings, coordinates: Array) -> None:
+    Only its own methods change it. They choose the form of the model and its solver from what they are told.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        terms: Terms,
+        settings: Settings,
+        coordinates: Array,
+        precise: bool = False,
+    ) -> None:
         self.objective, self.all_terms, self.settings = objective, terms, settings
         self.hessian: Array | None = None
         self.solver: InnerSolver | None = None
-        # Set once a float32 Hessian has proved too crude, and once column descent has proved too slow.
-        self.precise = self.descent_failed = False
+        # Whether Hessians are formed in float64, and whether descent on the columns has proved too slow.
+        self.precise, self._descent_failed = precise, False
         self.coordinates, self.movable = np.empty(0, dtype=np.intp), terms.movable.nonzero()[0]
         self.change(coordinates)
 
@@ -47,12 +55,14 @@ class WorkingSet:
             self.hessian = self.objective.hessian(np.zeros(len(coordinates)), 0.0, known=known)
             self.solver = solver if solver.extend(self.hessian, kept) else self._solver()
 
-    def refresh(self, coefs: Array, nuisance: float) -> None:
-        """Build the quadratic model at `coefs`."""
+    def refresh(self, coefs: Array, nuisance: float, failed: int = 0, lambdas: int = 0) -> None:
+        """Build the quadratic model at `coefs`, after `failed` others have not finished a block of `lambdas`."""
+        if failed:
+            self.precise |= costs.needs_precision(self.objective, failed, lambdas)
+            self._descent_failed |= self.descending and costs.descent_has_failed(self.objective, failed)
         if self._descends():
-            descent = ColumnDescent(self.objective, coefs, nuisance, self.settings.max_iter)
-            self.hessian, self.solver = None, choice.column_solver(descent, self.terms, self.settings)
-            descent.follows = self.solver is descent and not self.objective.family.quadratic
+            model = ColumnModel(self.objective, coefs, nuisance)
+            self.hessian, self.solver = None, choice.column_solver(model, self.terms, self.settings)
         elif self.hessian is None or not self.objective.family.quadratic:
             self.hessian = self.objective.hessian(coefs, nuisance, self.precise)
             self.solver = self._solver()
@@ -63,19 +73,18 @@ class WorkingSet:
         return self.hessian is None and self.solver is not None
 
     @property
-    def follows(self) -> bool:
+    def true_newton(self) -> bool:
         """Whether each step is a true Newton step, solved in full, so that a new model would be no better."""
-        solver = self.solver
-        return (
-            isinstance(solver, ColumnDescent)
-            and solver.follows
-            and solver.settled
-            and self.objective.family.rowwise
-        )
+        return self.solver is not None and self.solver.true_newton
+
+    def model_cost(self, lambdas: int) -> float:
+        """The time of a new model, in rounds of `lambdas` lambdas."""
+        one_pass = self.hessian is None or self.objective.design.streamed
+        return 1.0 if one_pass else costs.hessian_rounds(self.objective, lambdas)
 
     def give_up_crawling(self, rounds: int) -> None:
         """Hand over to the default methods if a simpler one runs out of iterations that nobody capped."""
-        crawls = self.solver is not None and (not self.solver.settled or rounds > 20)
+        crawls = self.solver is not None and (not self.solver.settled or rounds > costs.CRAWLING_ROUNDS)
         if crawls and self.settings.solver != "auto" and self.settings.max_iter is None:
             self.settings, self.hessian, self.solver = replace(self.settings, solver="auto"), None, None
 
@@ -83,14 +92,4 @@ class WorkingSet:
         return choice.hessian_solver(self.hessian, self.terms, self.settings)
 
     def _descends(self) -> bool:
-        """Whether sweeps over the columns are cheaper than a Hessian and its factor."""
-        design, count = self.objective.design, self.objective.hessian_rows
-        if count < 600 or isinstance(self.objective, GramObjective) or not isinstance(design, MemoryDesign):
-            return False
-        if count > _LARGEST_HESSIAN:
-            return True
-        if self.descent_failed or self.settings.solver != "auto":
-            return False
-        if design.sparse and design.narrow is not None:
-            return count**2 > 12 * design.narrow.nnz
-        return count > 3000 and count > 3 * design.n_rows
+        return costs.descends(self.objective, self._descent_failed or self.settings.solver != "auto")

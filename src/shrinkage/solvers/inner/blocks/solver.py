@@ -7,69 +7,56 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.threads import check_cancelled
 from shrinkage.penalties.groups import GroupTerms
 from shrinkage.penalties.terms import Terms
-from shrinkage.solvers.inner import block_kernels
 from shrinkage.solvers.inner.base import InnerSolver
-from shrinkage.solvers.inner.block_kernels import Quadratic
-from shrinkage.solvers.inner.descent import ColumnDescent
+from shrinkage.solvers.inner.blocks.iteration import descend
+from shrinkage.solvers.inner.blocks.newton import Scratch
+from shrinkage.solvers.inner.blocks.penalty import Groups
+from shrinkage.solvers.inner.blocks.quadratic import Quadratic
+from shrinkage.solvers.inner.column_model import ColumnModel
 
-_MOST_ITERATIONS = 5000
 _LARGEST_FACTOR = 4000
 # Sweeps that Anderson extrapolation remembers.
 _DEPTH = 8
 
 
-def pack(terms: GroupTerms, curvature: Array) -> Array:
-    """The terms as the rows that the kernels read."""
-    rows = terms.within * terms.l1, terms.l2, terms.lower, terms.upper, terms.units, terms.weights, curvature
-    return np.stack(rows)
-
-
 class BlockDescent(InnerSolver):
-    """Serves any terms, and a Hessian that several responses share. Without `newton` it is plain descent."""
+    """Also serves a Hessian that several responses share. Without `newton` it is plain descent."""
 
-    def __init__(
-        self, model: Array | ColumnDescent, terms: Terms, newton: bool, max_iter: int | None
-    ) -> None:
-        grouped, count = GroupTerms.of(terms), len(terms.l1)
+    needs = frozenset({"as_groups"})
+
+    def __init__(self, model: Array | ColumnModel, terms: Terms, newton: bool, most: int) -> None:
+        grouped, count = terms.as_groups(), len(terms.l1)
         self.order: Array | slice = slice(None)
-        if isinstance(model, ColumnDescent):
+        if isinstance(model, ColumnModel):
             self.model, curvature = _from_columns(model, grouped)
         else:
             if count > len(model):  # the kernels keep each response's coordinates together
                 self.order = np.arange(count).reshape(len(model), -1).T.ravel()
                 grouped = grouped.take(self.order)
             self.model, curvature = _from_hessian(model, grouped)
-        self.members, self.starts = (values.astype(np.uint64) for values in grouped.layout)
-        self.penalty = pack(grouped, np.maximum(curvature, 1e-14 * curvature.mean() + 1e-200))
+        self.groups = Groups.of(grouped, np.maximum(curvature, 1e-14 * curvature.mean() + 1e-200))
         taper = grouped.taper
         self.taper = np.zeros(3) if taper is None else np.array([taper.knee, taper.gamma, taper.concavity])
-        self.most = max_iter or _MOST_ITERATIONS
-        self.largest = min(count, _LARGEST_FACTOR) if newton else -1
-        self.exact = newton and count <= 64
-        # The kernel allocates nothing: these are its arguments from `memory` on.
-        self.scratch = (
-            np.zeros(5, dtype=np.int64),
-            np.zeros((_DEPTH + 1, 3, count)),
-            np.empty((2, _DEPTH, _DEPTH + 1)),
-            np.empty(self.largest**2),
-            np.empty((5, count)),
-            np.empty((3, count), dtype=np.uint64),
-            np.empty(len(self.starts) - 1, dtype=np.bool_),
-            np.empty(3, dtype=np.int32),
-        )
+        largest, groups = min(count, _LARGEST_FACTOR) if newton else -1, len(self.groups.starts) - 1
+        self.limits, self.exact = (most, largest), newton and count <= 64
+        work, (free, owners, factored) = np.empty((4, count)), np.empty((3, count), dtype=np.uint64)
+        self.scratch = Scratch(
+            np.zeros(5, dtype=np.int64), np.zeros((_DEPTH + 1, 3, count)), np.empty((2, _DEPTH, _DEPTH + 1)),
+            work[:2], work[2], free, owners, work[3], factored, np.empty(largest**2),
+            np.empty(groups), np.empty(groups, dtype=np.bool_), np.empty(3, dtype=np.int32),
+        )  # fmt: skip
 
     def solve(
         self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool
     ) -> None:
         points = np.empty((len(coefs), 2, coefs.shape[1]))
         points[:, 0], points[:, 1] = coefs[:, self.order], gradients[:, self.order]
-        done, lambdas, tolerances = 0, np.array(lambdas), np.array(tolerances)
+        done, problems = 0, (points, np.array(lambdas), np.array(tolerances))
         while done < len(lambdas):
             check_cancelled()
-            done = block_kernels.descend(
-                self.model, self.penalty, self.members, self.starts, self.taper,
-                points, lambdas, tolerances, chain, done, self.most, self.largest, *self.scratch,
-            )  # fmt: skip
+            done = descend(
+                self.model, self.groups, self.taper, problems, chain, done, self.limits, self.scratch
+            )
         coefs[:, self.order], gradients[:, self.order] = points[:, 0], points[:, 1]
 
 
@@ -94,10 +81,10 @@ def _from_hessian(hessian: Array, terms: GroupTerms) -> tuple[Quadratic, Array]:
     return _quadratic(hessian, len(members) // len(hessian), (), (), np.empty((2, 0)), 0), sums
 
 
-def _from_columns(descent: ColumnDescent, terms: GroupTerms) -> tuple[Quadratic, Array]:
+def _from_columns(model: ColumnModel, terms: GroupTerms) -> tuple[Quadratic, Array]:
     """The same from the weighted columns V of each output: `H = V'V - means means' + tilt tilt'`."""
     blocks, signs, coordinates = [], [], []
-    for output in descent.outputs:
+    for output in model.outputs:
         weighted = output.x.multiply(np.sqrt(output.weights)[:, None]).multiply(output.scales)
         block = scipy.sparse.vstack([weighted, scipy.sparse.coo_array(np.stack([output.means, output.tilt]))])
         if len(output.intercept):

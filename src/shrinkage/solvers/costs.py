@@ -1,0 +1,162 @@
+"""The cost model: every choice of the path solver that changes its time, and not its certificate.
+
+Times are counted in multiplications. A round is one Newton step for a block of lambdas, with its pass over X.
+Where a number comes with a reason and no measurement, none is on record.
+"""
+
+import math
+
+from shrinkage.designs.in_memory import MemoryDesign
+from shrinkage.solvers.objective import GramObjective, Objective
+
+# Blocks of lambdas. A long one needs few passes, but a large working set and a Hessian that fits less well.
+_FIRST_BLOCK, _SHORTEST_BLOCK, _CROWDED_BLOCK = 12, 3, 10
+_LONGEST_BLOCK, _LONGEST_QUADRATIC_BLOCK = 24, 16
+# A block that took at most the first number of rounds is doubled; above the second it loses a third.
+_EASY_ROUNDS, HARD_ROUNDS = 5, 8
+# The working set is the main cost once its size squared passes this many per coordinate, plus an allowance.
+_CROWDED_PER_COORDINATE, _CROWDED_ALLOWANCE, _CROWDED_QUADRATIC_ALLOWANCE = 4, 40_000, 150_000
+# So few lambdas are not worth a block of their own.
+STRAGGLERS = 3
+# The gradients of a block, in numbers.
+BLOCK_CELLS = 4e6
+# A non-convex path jumps, so that a miss spoils all that follows: its blocks, and those above so many non-zeros.
+_JUMPY_BLOCK, _JUMPY_LARGE_BLOCK, _JUMPY_LARGE_MODEL = 8, 2, 30
+
+# Screening. Up to this many coordinates all are in the working set; more where each pass reads a file.
+_UNSCREENED, _UNSCREENED_STREAMED = 64, 1000
+# Every coordinate predicted above the first share of its threshold is admitted. So are the best few above the
+# second: they cost little, and a miss costs another pass.
+LIKELY, POSSIBLE = 0.97, 0.7
+# The few, as a number and one per so many in the model. A miss costs any loss but a quadratic a Hessian as well.
+_SPARE, _QUADRATIC_SPARE = (60, 5), (30, 10)
+# The most that one screening admits, as a number and a multiple of the model. With more, prediction is poor.
+_MOST_ADMITTED, _MOST_GROWTH = 200, 1.5
+# After a miss: the near violators that join too, and the most that join beyond doubling the set.
+SPARE_AFTER_MISS, MOST_AFTER_MISS = 10, 100
+# A block this short is solved even where prediction is poor.
+UNSPLIT_BLOCK = 6
+# The trend of the gradient is taken over this many lambdas, which smooths its kinks. It is extended at most so
+# many times its length, or so many times the way to a gradient that was seen further down.
+TREND, LONGEST_REACH, LONGEST_SEEN_REACH = 4, 12.0, 3
+# Idle coordinates stay until the set is this factor and this number larger than it need be.
+_IDLE_FACTOR, _IDLE_NUMBER = 1.15, 30
+# On tall data nearly every column enters in the end, and with all of them no check is needed. All are taken
+# once they are less than this many times the working set.
+_TAKE_ALL, _TAKE_ALL_DESCENDING = 2, 1.2
+
+# Hessians. The work per row and coordinate beside the product, and the interpreter's share of one Hessian.
+_HESSIAN_PER_CELL, _HESSIAN_OVERHEAD = 40, 3e6
+# A round's work per row for the family, per entry of H for the inner solver, and the interpreter's share.
+_ROUND_PER_ROW, _ROUND_PER_ENTRY, _ROUND_OVERHEAD = 150, 15, 5e6
+# A new Hessian spares all but about two rounds, in this block and the next few.
+_FRESH_ROUNDS, _BLOCKS_SERVED = 2, 4
+# Within a block it must spare this many rounds more than this multiple of its cost.
+_RENEWAL_MARGIN, _RENEWAL_FACTOR = 5, 1.5
+# Hessians for one block after which float32 is taken to be too crude: a number and one per so many lambdas.
+_CRUDE_HESSIANS, _LAMBDAS_PER_CRUDE_HESSIAN = 3, 4
+# Rounds after which "cd", "fista" and "admm" give way to "auto": on separating or ill-conditioned data they took
+# minutes to end in a warning.
+CRAWLING_ROUNDS = 20
+
+# Descent on the columns. Below the first order there is always a Hessian, and above the second never.
+_SMALL_HESSIAN, _LARGEST_HESSIAN = 600, 10_000
+# Between them, descent wins where H has this many entries per non-zero of sparse columns, or where dense ones
+# pass a number and a multiple of the rows.
+_ENTRIES_PER_NONZERO, _MANY_DENSE, _DENSE_PER_ROW = 12, 3000, 3
+# It has proved too slow after two models for one block, and one more per so many coordinates.
+_COORDINATES_PER_RETRY = 1000
+# The largest Hessian whose spectrum is computed for the range of a ridge grid.
+LARGEST_SPECTRUM = 3000
+
+
+def first_block(objective: Objective) -> int:
+    """The lambdas in the first block."""
+    return (
+        _LONGEST_QUADRATIC_BLOCK if objective.family.quadratic or objective.design.streamed else _FIRST_BLOCK
+    )
+
+
+def next_block(objective: Objective, length: int, rounds: float, screened: bool) -> int:
+    """The lambdas in the block after one of `length` that took `rounds`."""
+    if rounds > _EASY_ROUNDS:
+        return max(_SHORTEST_BLOCK, length * 2 // 3) if rounds > HARD_ROUNDS else length
+    quadratic = objective.family.quadratic
+    allowance = _CROWDED_QUADRATIC_ALLOWANCE if quadratic else _CROWDED_ALLOWANCE
+    if screened and len(objective.coordinates) ** 2 > _CROWDED_PER_COORDINATE * objective.size + allowance:
+        return min(2 * length, _CROWDED_BLOCK)
+    return min(2 * length, _LONGEST_QUADRATIC_BLOCK if quadratic else _LONGEST_BLOCK)
+
+
+def jumpy_block(objective: Objective, nonzero: int) -> int:
+    """The lambdas in a screened block of a non-convex path."""
+    return (
+        _JUMPY_LARGE_BLOCK if nonzero > _JUMPY_LARGE_MODEL and not objective.design.streamed else _JUMPY_BLOCK
+    )
+
+
+def screens(objective: Objective, size: int) -> bool:
+    """Whether a working set pays among `size` coordinates."""
+    least = _UNSCREENED_STREAMED if objective.design.streamed else _UNSCREENED
+    return size > least and not isinstance(objective, GramObjective)
+
+
+def admissions(objective: Objective, size: int) -> tuple[int, int]:
+    """How many unlikely coordinates to admit beside a model of `size`, and how many in all."""
+    number, ratio = _QUADRATIC_SPARE if objective.family.quadratic else _SPARE
+    return number + size // ratio, _MOST_ADMITTED + int(_MOST_GROWTH * size)
+
+
+def prunes(size: int, wanted: int) -> bool:
+    """Whether to drop the idle coordinates of a working set."""
+    return size > _IDLE_FACTOR * wanted + _IDLE_NUMBER
+
+
+def takes_all(objective: Objective, size: int, movable: int, descending: bool) -> bool:
+    """Whether to work on all `movable` coordinates in place of `size`."""
+    tall = objective.design.n_rows * objective.n_outputs > movable
+    return tall and (_TAKE_ALL_DESCENDING if descending else _TAKE_ALL) * size > movable
+
+
+def hessian_rounds(objective: Objective, lambdas: int) -> float:
+    """The time of a new Hessian and its factor, in rounds of `lambdas` lambdas."""
+    rows, size, columns = objective.design.n_rows, len(objective.coordinates), len(objective.columns)
+    product = size / (2 if objective.family.coupled else 4)
+    hessian = rows * size * (product + _HESSIAN_PER_CELL) + size**3 / 2 + _HESSIAN_OVERHEAD
+    one_lambda = rows * objective.n_outputs * (2 * columns + _ROUND_PER_ROW) + _ROUND_PER_ENTRY * size**2
+    return hessian / (lambdas * one_lambda + _ROUND_OVERHEAD)
+
+
+def renews_between_blocks(cost: float, rounds: float) -> bool:
+    """Whether a new model that costs `cost` rounds pays after a block that took `rounds`."""
+    return cost < _BLOCKS_SERVED * (rounds - _FRESH_ROUNDS)
+
+
+def renews_within_block(cost: float, distance: float, rate: float) -> bool:
+    """Whether it pays at `distance` targets from the optimum, which each round multiplies by `rate`."""
+    remaining = math.log(distance + 1) / -math.log(min(rate, 0.99)) if rate > 0 else 0
+    return remaining > _RENEWAL_MARGIN + _RENEWAL_FACTOR * cost
+
+
+def needs_precision(objective: Objective, models: int, lambdas: int) -> bool:
+    """Whether `models` Hessians that did not finish one block of `lambdas` show that float32 is too crude."""
+    return models > (
+        1 if objective.family.quadratic else _CRUDE_HESSIANS + lambdas // _LAMBDAS_PER_CRUDE_HESSIAN
+    )
+
+
+def descent_has_failed(objective: Objective, models: int) -> bool:
+    """Whether `models` on the columns that did not finish one block show that descent is too slow."""
+    return models > 1 + len(objective.coordinates) // _COORDINATES_PER_RETRY
+
+
+def descends(objective: Objective, only_if_forced: bool) -> bool:
+    """Whether sweeps over the columns are cheaper than a Hessian and its factor."""
+    design, count = objective.design, objective.hessian_rows
+    if count < _SMALL_HESSIAN or isinstance(objective, GramObjective) or not isinstance(design, MemoryDesign):
+        return False
+    if count > _LARGEST_HESSIAN or only_if_forced:
+        return count > _LARGEST_HESSIAN
+    if design.sparse and design.narrow is not None:
+        return count**2 > _ENTRIES_PER_NONZERO * design.narrow.nnz
+    return count > _MANY_DENSE and count > _DENSE_PER_ROW * design.n_rows
