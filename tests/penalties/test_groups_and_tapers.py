@@ -126,7 +126,8 @@ def test_large_sparse_groups_need_no_hessian(family):
     y, groups = y if family == "gaussian" else y > 1, np.arange(1500) // 5
     path = sh.fit(X, y, family, GroupLasso(groups), n_lambdas=8)
     assert path.n_nonzero[-1] > 700
-    assert kkt(X, y, path, family, groups=groups).max() <= 1.01e-4
+    factors = np.where(np.diff(X.indptr), 1.0, np.inf)  # an empty column is in no group
+    assert kkt(X, y, path, family, groups=groups, factors=factors).max() <= 1.01e-4
 
 
 def test_a_categorical_enters_as_one_group():

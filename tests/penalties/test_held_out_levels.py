@@ -16,7 +16,7 @@ def table(levels):
     return pd.DataFrame({"x": x, "k": k, "y": y, "fold": np.arange(120) % 4})
 
 
-@pytest.mark.parametrize("levels", ["pqr"])
+@pytest.mark.parametrize("levels", ["pq", "pqr"])
 @pytest.mark.parametrize("penalty", [*PENALTIES, GroupLasso(within=0.5, l1_ratio=0.7)], ids=str)
 def test_a_fold_is_fitted_as_its_training_rows_alone_would_be(penalty, levels):
     rows = table(levels)
@@ -24,7 +24,7 @@ def test_a_fold_is_fitted_as_its_training_rows_alone_would_be(penalty, levels):
     options = {"penalty": penalty, "lambdas": [0.2], "tol": 1e-8}
     held_out = sh.cross_validate(rows, "y", folds="fold", **options).held_out_predictions()
     alone = sh.fit(rows[rows.fold > 0], "y", drop="fold", **options)[0]
-    assert_allclose(held_out[:20:4], alone.predict(rows[:20:4]), atol=1e-6)
+    assert_allclose(held_out[::4], alone.predict(rows[::4], unseen="ignore"), atol=1e-6)
 
 
 def test_levels_without_weight_change_neither_the_grid_nor_the_fit():

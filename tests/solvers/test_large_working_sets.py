@@ -44,6 +44,8 @@ def test_descent_on_sparse_columns(family, options, descents):
 def test_chunks_and_threads_change_nothing(family, shape):
     X, y = simulate(Case("", *shape, family=family))
     X += np.where(np.arange(shape[1]) % 7, 0, 1e5)
+    if family == "cox":  # the referee does not tie times that differ by rounding
+        y[:, 0] = y[:, 0].round(6) + 1
     response, plain = (sh.Survival(*y.T), tuple(y.T)) if family == "cox" else (y, y)
     one, two = (sh.fit(X, response, family, n_lambdas=30, threads=threads, tol=1e-6) for threads in (1, 2))
     assert kkt(X, plain, two, family).max() <= 1e-4
