@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.optim import SGD, Adam, AdamW
 
 from shrinkage.errors import InputError
-from shrinkage.penalties import L0, AdaptiveLasso, GroupLasso, Penalty, as_penalty
-from shrinkage.penalties.base import Columns
-from shrinkage.penalties.groups import GroupTerms
+from shrinkage.penalties import Penalty, as_penalty
+from shrinkage.penalties.base import TrainingColumns
+from shrinkage.penalties.terms import Terms
 
 _MOST_NEWTON_STEPS = 30
 
@@ -152,13 +152,14 @@ class _Map:
     """The minimiser over z of `sum(precision * (z - values)^2) / 2 + lambda * penalty(z)`."""
 
     def __init__(self, penalty: Penalty, weight: Tensor, by_input: bool) -> None:
-        if isinstance(penalty, AdaptiveLasso):
+        if penalty.learns:
             raise InputError("An adaptive lasso needs a first, linear fit. Use `Lasso(factors=...)` instead.")
         count = weight.shape[2]
-        self.taper, self.hard = penalty.taper, isinstance(penalty, L0)
-        self.joint = (by_input or isinstance(penalty, GroupLasso)) and penalty.mixing > 0
         # With one output per input, the core's terms hold one number per input; the last is its intercept.
-        terms = GroupTerms.of(penalty.terms(replace(Columns.plain(count), sources=np.arange(count))))
+        given = penalty.terms(replace(TrainingColumns.plain(count), sources=np.arange(count)))
+        self.taper, self.hard = penalty.taper, "subsets" in given.offers
+        terms = (Terms(*given.arrays) if self.hard else given).as_groups()
+        self.joint = (by_input or terms is given) and penalty.mixing > 0
         self.joint &= getattr(penalty, "within", 0) < 1
 
         def per_input(values: np.ndarray) -> Tensor:
