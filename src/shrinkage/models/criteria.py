@@ -162,7 +162,7 @@ def noise_variance(problem: Problem, rows: float) -> float:
     It comes from the unpenalised fit where that has rows to spare. Otherwise it comes from the lasso that
     AICc chooses, less its degrees of freedom (after Reid, Tibshirani and Friedman 2016).
     """
-    family, factors = problem.family, problem.penalty.as_given.factors
+    family, factors = problem.family, problem.penalty.factors
     lasso = problem.changed(penalty=Lasso(factors=factors), standardize=True)
     tall = has_rows_to_spare(rows, np.count_nonzero(lasso.solver.terms.movable) / family.n_outputs)
     if tall:

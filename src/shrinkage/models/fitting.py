@@ -10,9 +10,7 @@ from shrinkage._support.arrays import Array, as_vector, require
 from shrinkage._support.memory import require_memory
 from shrinkage.errors import InputError
 from shrinkage.models.path import Path
-from shrinkage.penalties import AdaptiveLasso, Ridge
 from shrinkage.problem.problem import Problem
-from shrinkage.solvers.inner.base import Settings
 
 MOST_LAMBDAS = 100_000
 
@@ -34,29 +32,8 @@ def fit_path(
 ) -> Path:
     """Solve at decreasing `lambdas`, or on the automatic grid. It never warns: see `warn_uncertified`."""
     whole_number(n_lambdas, "n_lambdas", 1, MOST_LAMBDAS)
-    if isinstance(penalty := problem.penalty.as_given, AdaptiveLasso):
-        problem = _second_stage(problem, penalty)
     solver = problem.solver
     grid = solver.grid(n_lambdas) if lambdas is None else lambdas
     dense = int(np.count_nonzero(solver.terms.smooth))
     require_memory(4 * len(grid) * dense, f"A path of {dense:,} non-zero coefficients", "Use fewer lambdas.")
     return Path.of(problem, solver.solve(grid, stop_early=lambdas is None, advance=advance))
-
-
-def _second_stage(problem: Problem, penalty: AdaptiveLasso) -> Problem:
-    """The problem with the factors of an adaptive lasso, learned from its own rows."""
-    columns = problem.columns
-    factors = penalty.column_factors(columns)
-    ratio = np.count_nonzero(columns.usable & (factors < np.inf)) / problem.moments.count
-    lambda_ = min(ratio, ratio**2) if penalty.first_lambda is None else float(penalty.first_lambda)
-    ridge = Ridge(factors=np.where(factors < np.inf, factors > 0, np.inf))
-    # The factors are ratios of small coefficients, which need more digits than a fit does.
-    first = problem.changed(penalty=ridge, standardize=True, settings=Settings(tol=1e-6))
-    fitted = fit_path(first, np.array([lambda_]))
-    if lambda_ == 0 and not fitted.finite[0]:
-        raise InputError(
-            "The columns separate the response, so the adaptive lasso needs a `first_lambda` above 0."
-        )
-    sizes = np.zeros(len(factors))
-    sizes[fitted.columns] = np.linalg.norm(fitted.slopes[0], axis=1)
-    return problem.changed(penalty=penalty.weighted(columns, sizes * columns.deviations * columns.units))

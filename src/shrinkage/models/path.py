@@ -97,7 +97,7 @@ class Path(Result):
             null_deviance=2 * float(solver.null.solution.losses[0] - solver.saturated_loss),
             stop_reason=solution.stop_reason,
             family=problem.family,
-            penalty=problem.penalty.as_given,
+            penalty=problem.penalty,
             training=problem.training,
             problem=problem,
         )

@@ -1,4 +1,4 @@
-"""The adaptive lasso. `models.fitting` fits its first stage, on whichever rows it is given."""
+"""The adaptive lasso, which learns its factors from whichever rows it is given."""
 
 from dataclasses import dataclass
 from numbers import Real
@@ -8,6 +8,7 @@ import numpy as np
 from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.penalties.base import Penalty, TrainingColumns, require_above
+from shrinkage.penalties.elastic_net import ElasticNet, Ridge
 from shrinkage.penalties.group_lasso import GroupLasso
 from shrinkage.penalties.terms import Terms
 
@@ -51,29 +52,19 @@ class AdaptiveLasso(Penalty):
         return GroupLasso(sources, l1_ratio=self.l1_ratio, **self.per_column), self.power
 
     def terms(self, columns: TrainingColumns) -> Terms:
-        raise RuntimeError("An adaptive lasso has no terms before `fit_path` has fitted its first stage.")
-
-    def weighted(self, columns: TrainingColumns, sizes: Array) -> "SecondStage":
-        """The second stage, given the size of each column's first estimate on the penalty's scale."""
+        if columns.first_fit is None:
+            raise InputError("An adaptive lasso needs a first, linear fit. Use `Lasso(factors=...)` instead.")
         factors = self.column_factors(columns)
-        penalized = factors > 0
-        shares = (sizes[penalized] / (sizes[penalized].max(initial=0) or 1.0)) ** self.power
+        penalized, ratio = factors > 0, np.count_nonzero(columns.usable & (factors < np.inf)) / columns.n_rows
+        lambda_ = min(ratio, ratio**2) if self.first_lambda is None else float(self.first_lambda)
+        sizes = columns.first_fit(Ridge(factors=np.where(factors < np.inf, penalized, np.inf)), lambda_)
+        if sizes is None:
+            raise InputError(
+                "The columns separate the response, so the adaptive lasso needs a `first_lambda` above 0."
+            )
+        sizes = (sizes * columns.units)[penalized]
+        shares = (sizes / (sizes.max(initial=0) or 1.0)) ** self.power
         factors[penalized] = np.where(
             shares > 1e-100, factors[penalized] / np.maximum(shares, 1e-100), np.inf
         )
-        return SecondStage(self, self.l1_ratio, factors=factors, lower=self.lower, upper=self.upper)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class SecondStage(Penalty):
-    """An adaptive lasso with the factors that it learned from one set of rows."""
-
-    original: AdaptiveLasso
-    l1_ratio: float
-
-    name = "adaptive_lasso"
-    learns = "adaptive weights"
-
-    @property
-    def as_given(self) -> Penalty:
-        return self.original
+        return ElasticNet(self.l1_ratio, **self.per_column | {"factors": factors}).terms(columns)

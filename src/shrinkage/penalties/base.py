@@ -99,11 +99,6 @@ class Penalty:
         return float(getattr(self, "l1_ratio", 1.0))
 
     @property
-    def as_given(self) -> "Penalty":
-        """The penalty without anything that it learned from the rows."""
-        return self
-
-    @property
     def taper(self) -> Taper | None:
         """How the threshold fades as a coefficient grows; None if it does not."""
         return None
