@@ -42,7 +42,11 @@ def test_the_adaptive_lasso_does_not_depend_on_units(sample):
 def test_the_second_stage_is_certified_for_other_families(sample, kind):
     data = sample(kind)
     path = data.fit("adaptive_lasso", n_lambdas=10)
-    assert data.kkt(path, factors=path.problem.penalty.factors) <= 1.01e-4
+    outputs = path.family.n_outputs
+    terms = path.problem.solver.terms
+    factors = np.where(terms.movable, terms.l1, np.inf)[:-outputs:outputs]
+    assert factors.min() == 1 < factors.max()
+    assert data.kkt(path, factors=factors) <= 1.01e-4
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "responses", "binomial", "poisson", "grouped", "cox"])
