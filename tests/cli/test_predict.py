@@ -114,3 +114,27 @@ def test_a_full_disk_on_standard_output_is_an_error_message(run, command):
         arguments = [sys.executable, "-m", "shrinkage", *command.split()]
         done = subprocess.run(arguments, stdout=full, stderr=subprocess.PIPE, text=True)
     assert (done.returncode, done.stderr) == (2, "Error: Cannot write the output: No space left on device.\n")
+
+
+def test_intervals_take_the_weights_of_the_new_rows(run, mixed):
+    weights = np.resize([1, 100], 150)
+    mixed[["x"]].assign(y=mixed.x + mixed.z / np.sqrt(weights), w=weights).to_csv("weighted.csv", index=False)
+    run("fit weighted.csv -y y --weights w --intervals --save m.json")
+
+    def widths(options):
+        table = run(f"predict m.json weighted.csv --level 0.9 {options}").table
+        return (table.upper - table.lower).to_numpy()
+
+    np.testing.assert_allclose(widths("")[::2], widths("--weights 1")[::2])
+    assert (widths("--weights 100") < widths("--weights 1") / 2).all()
+    assert "--level" in run("predict m.json weighted.csv --weights w", 2).err
+
+
+def test_survival_past_the_last_follow_up_is_empty_and_said(run):
+    run(
+        "fit mixed.csv --time y_amount --event y_label --event-value yes --drop 'y_*' --lambda 0.1 --save m.json"
+    )
+    outcome = run("predict m.json mixed.csv --times 1,1000")
+    assert outcome.table.survival_1.notna().all()
+    assert outcome.table.survival_1000.isna().all()
+    assert outcome.err.count("Warning") == 1

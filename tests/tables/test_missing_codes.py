@@ -38,7 +38,9 @@ def test_declared_codes_are_matched_by_value(tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", WRITERS)
-@pytest.mark.parametrize(("column", "code"), [("z", -9.99), ("z", 9999), ("y", -999), ("z", 1e20)])
+@pytest.mark.parametrize(
+    ("column", "code"), [("z", -9.99), ("z", 9999), ("y", -999), ("z", 9.969209968386869e36)]
+)
 def test_an_undeclared_code_is_refused_where_it_is_used(tmp_path, frame, kind, column, code):
     frame.loc[[3, 8], column] = code
     path = written(frame, tmp_path, kind)
@@ -53,6 +55,11 @@ def test_an_undeclared_code_is_refused_where_it_is_used(tmp_path, frame, kind, c
         assert sh.fit(path, "y", drop=["z"], lambdas=0)[0].feature_names == ("x",)
         with pytest.raises(InputError, match="codes for a missing value"):
             clean.predict(path)
+
+
+def test_a_numeric_code_leaves_the_usual_words_missing(tmp_path):
+    path = written(pd.DataFrame({"a": [1, -999], "b": ["NA", "u"]}), tmp_path)
+    assert read_table(path, na_values=-999).to_pydict() == {"a": [1, None], "b": [None, "u"]}
 
 
 def test_a_code_that_is_data_elsewhere_is_tied_to_its_column(tmp_path, frame):
@@ -96,3 +103,4 @@ def test_real_files_raise_no_alarm_but_for_true_codes():
         assert Remarks.of(read_table(path).schema) == Remarks(), path
     found = Remarks.of(read_table(SHARED / "as-published" / "co2_mm_mlo.csv").schema)
     assert found.codes == {"ndays": ["-1"], "sdev": ["-9.99"], "unc": ["-0.99"]}
+    assert found.na_values == ["-1", "-9.99", "-0.99"]

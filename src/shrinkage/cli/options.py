@@ -219,7 +219,7 @@ class Reading:
     transpose: Annotated[bool, _file(None, "Each row is a variable, such as a gene.", "--transpose")] = False
     sheet: Annotated[Text, _file("NAME", "The sheet of a spreadsheet.")] = None
     na: Annotated[
-        Texts, _file("WORDS", "What marks a missing cell, in place of NA, NULL...: ?,-999 or age=99.")
+        Texts, _file("WORDS", "What marks a missing cell: -999, age=99, or words in place of NA, NULL...")
     ] = None
     numeric: Annotated[Texts, _file("COLS", "Plain numbers, though they look like codes or row labels.")] = (
         None

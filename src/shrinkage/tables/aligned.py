@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from shrinkage.tables.content import owned
-from shrinkage.tables.layout import is_number
+from shrinkage.tables.text import is_number
 
 # A tab, or the place where a missing code fills its whole field and touches its neighbour: 0.2-999.9.
 _GAP = re.compile(r"\t|(?<=\d)(?=-9+\.9)")

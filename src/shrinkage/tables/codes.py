@@ -35,9 +35,8 @@ def blanked(column: pa.ChunkedArray, markers: Sequence[str]) -> pa.ChunkedArray:
     kind = column.type
     values = [value for marker in markers if (value := text.number(tidy(marker))) is not None]
     if is_number_type(kind) or pa.types.is_decimal(kind):
-        width = np.float32 if kind == pa.float32() else np.float64
         with np.errstate(over="ignore"):
-            wanted = pa.array(np.array(values, dtype=width))
+            wanted = pa.array(np.array(values, dtype=_width(kind)))
         marked = compute.is_in(column.cast(wanted.type, safe=False), wanted)
     else:
         try:
@@ -88,7 +87,10 @@ def remarks_on(
     found = _find_codes(open_ranges, read) | dict(words or {})
     if not found:
         return Remarks()
-    return Remarks(codes=found, na_values=[*(conventions.na_values or ()), *_declaration(found, ranges)])
+    real = dict(ranges)
+    for name in found.keys() & ranges.keys():
+        real |= ranges_of(pa.table({name: blanked(read(name), found[name])}))
+    return Remarks(codes=found, na_values=[*(conventions.na_values or ()), *_declaration(found, real)])
 
 
 def _find_codes(ranges: Ranges, read: Callable[[str], pa.ChunkedArray]) -> dict[str, list[str]]:
@@ -119,7 +121,16 @@ def _find_codes(ranges: Ranges, read: Callable[[str], pa.ChunkedArray]) -> dict[
             alone = _is_code(low) and 2 < lowest.sum() == (values < 0).sum()
             if low in known or (alone and np.all(marked, where=lowest)):
                 found[name] = [low]
-    return {name: [f"{code:.7g}" for code in codes] for name, codes in found.items() if codes}
+    return {
+        name: [str(_width(read(name).type)(code)).removesuffix(".0") for code in codes]
+        for name, codes in found.items()
+        if codes
+    }
+
+
+def _width(kind: pa.DataType) -> type[np.floating]:
+    """The precision at which a code is compared: -9.99 is another number in single precision."""
+    return np.float32 if kind == pa.float32() else np.float64
 
 
 def _declaration(codes: Mapping[str, list[str]], ranges: Ranges) -> list[str]:

@@ -39,8 +39,11 @@ class Conventions:
 
     @property
     def missing_words(self) -> tuple[str, ...]:
-        """The cells of a text file or spreadsheet that are missing."""
-        return text.MISSING_WORDS if self.na_values is None else ("", *self.na_values)
+        """The cells of a text file or spreadsheet that are missing. Declared words replace the usual ones."""
+        given = self.na_values
+        if given is None or (given and all("=" in item or text.is_number(item) for item in given)):
+            return text.MISSING_WORDS
+        return ("", *given)
 
     def markers(self, name: str) -> list[str]:
         """The values that the user declared as missing in one column."""

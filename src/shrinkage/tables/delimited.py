@@ -123,7 +123,7 @@ def _without_comments(lines: list[str], separator: str) -> list[str]:
         names, cells = (
             next(csv.reader([line], delimiter=separator)) for line in lines[first - 1 : first + 1]
         )
-        if len(names) == len(cells) and any(map(layout.is_number, cells)):
+        if len(names) == len(cells) and any(map(text.is_number, cells)):
             return ["\n"] * (first - 1) + [lines[first - 1].removeprefix("# "), *lines[first:]]
     return ["\n"] * first + lines[first:]
 
@@ -133,7 +133,7 @@ def _sniff_separator(lines: list[str]) -> str:
     present = [mark for mark in _SEPARATORS if 2 * sum(mark in line for line in telling) >= len(telling)]
     cells = list(map(tidy, telling))
     spaced = [cell.split(" ", 50) for cell in cells if " " in cell]
-    aligned = not present and 3 * sum(any(map(layout.is_number, words)) for words in spaced) >= len(cells)
+    aligned = not present and 3 * sum(any(map(text.is_number, words)) for words in spaced) >= len(cells)
     # One name above cells such as "1 200" or "Zone 3" is one column.
     if aligned and (" " in cells[0] or statistics.mode(map(len, spaced)) > 2):
         return " "
@@ -224,7 +224,7 @@ def _refuse_swallowed_rows(table: pa.Table, content: pa.Buffer, separator: str, 
             whole = len(top) >= width - j and len(following) >= (width if len(below) > 1 else j + 1)
             placed = (*zip(top[1:], kinds[j + 1 :], strict=False), *zip(following, kinds, strict=False))
             if whole and all(
-                layout.is_number(part) or part in text.MISSING_WORDS
+                text.is_number(part) or part in text.MISSING_WORDS
                 for part, kind in placed
                 if is_number_type(kind)
             ):

@@ -57,7 +57,7 @@ def read_table(
         Whether each row is a variable, named by its first cell.
     na_values
         The words or numbers that mark a missing cell, besides an empty one; "age=99" applies to one column.
-        By default NA, N/A, NaN, NULL and the like.
+        Words replace the default of NA, N/A, NaN, NULL and the like; numbers are added to it.
     categorical
         Columns to keep as text, so that codes such as 007 and 1.10 keep their spelling.
     numeric

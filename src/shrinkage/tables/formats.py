@@ -121,4 +121,4 @@ def read_svmlight(content: pa.Buffer) -> tuple[Any, np.ndarray]:
         raise InputError(
             f"it has feature {matrix.shape[1] - 1:,}; the limit is {_MOST_FEATURES:,}. Renumber them"
         )
-    return matrix, labels
+    return matrix, labels.astype(int) if np.isin(labels, (-1, 0, 1)).all() else labels

@@ -9,6 +9,7 @@ from shrinkage.errors import InputError
 from shrinkage.tables import text
 from shrinkage.tables.frame import as_floats, is_number_type
 from shrinkage.tables.names import folded, listing, quoted, tidy
+from shrinkage.tables.text import is_number
 
 Rows = Sequence[Sequence[str]]
 
@@ -40,12 +41,6 @@ def find_header(rows: Rows, header: bool | None) -> tuple[list[str], int]:
             "`read_table` to call the columns V1, V2 and so on. If these are names, set `header=True`"
         )
     return names, position + 1
-
-
-def is_number(cell: str) -> bool:
-    """Whether a cell is a number, with either decimal mark."""
-    cell = cell.strip()
-    return cell not in text.MISSING_WORDS and any(text.number(cell, mark) is not None for mark in ".,")
 
 
 def _is_data(first: list[str], below: Rows) -> bool:

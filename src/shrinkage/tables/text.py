@@ -48,6 +48,11 @@ def number(text: str, decimal: str = ".") -> float | None:
     return math.nan if text in MISSING_WORDS else None
 
 
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number, with either decimal mark."""
+    return any(pattern.fullmatch(cell.strip()) for pattern in _NUMBER.values())
+
+
 def is_ambiguous(text: str) -> bool:
     """Whether the value depends on the decimal mark, as for 1,234 and 1.234."""
     return ("," in text or "." in text) and all(pattern.fullmatch(text) for pattern in _NUMBER.values())
