@@ -196,6 +196,15 @@ def test_totals_and_means_are_refused_in_any_order(read, below):
         assert len(read(rows + last)) == 7
 
 
+def test_subtotals_and_a_total_on_top_are_refused(read):
+    north, south = "north,1.5,2\nnorth,2,7\nnorth,3,1\n", "south,4,1\nsouth,6,2\n"
+    with pytest.raises(InputError, match="Data row 4 holds the totals of 'y', 'x'"):
+        read(f"region,y,x\n{north}north Total,6.5,10\n{south}south Total,10,3\nGrand Total,16.5,13\n")
+    with pytest.raises(InputError, match="Data row 1 holds the totals"):
+        read(f"region,y,x\nTotal,16.5,13\n{north}{south}")
+    assert len(read(f"region,y,x\n{north}total loss,6.5,3\n{south}")) == 6
+
+
 @pytest.mark.parametrize("separator", ["\t", ","])
 @pytest.mark.parametrize(("column", "second"), [(0, 150), (1, 150), (2, 150), (1, 11), (1, None)])
 def test_stray_quotes_are_refused_by_line(read, separator, column, second):

@@ -331,7 +331,7 @@ def _prepare(data: str, columns: Columns, likelihood: Likelihood, reading: Readi
     from shrinkage.cli.source import LABEL, is_svmlight
     from shrinkage.tables.names import listing, quoted
 
-    if not columns.target and is_svmlight(data):
+    if not (columns.target or columns.time) and is_svmlight(data):
         columns = replace(columns, target=[LABEL])
     job = prepare(data, columns, likelihood, reading)
     if job.source.labels is not None:

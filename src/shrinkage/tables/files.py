@@ -11,12 +11,13 @@ from typing import Any
 import pyarrow as pa
 
 from shrinkage.errors import InputError
-from shrinkage.tables import formats, layout
+from shrinkage.tables import formats
 from shrinkage.tables.cells import interpreted
 from shrinkage.tables.content import head, read_content
 from shrinkage.tables.conventions import Conventions
 from shrinkage.tables.names import as_names
 from shrinkage.tables.reshaping import transposed
+from shrinkage.tables.totals import refuse_totals
 
 _SPREADSHEETS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 ROW_NAMES = "row_names"
@@ -124,7 +125,7 @@ def read_file(source: str | os.PathLike[str], conventions: Conventions, row_name
         labels = [*labels, "column 1"]
     table = interpreted(_named(table, row_names), conventions, decimal, labels, typed)
     if not typed:
-        layout.refuse_totals(table)
+        refuse_totals(table)
     return table
 
 

@@ -1,4 +1,4 @@
-"""Find the table among a file's rows: its header, its decimal mark, and totals below it."""
+"""Find the table among a file's rows: its header, its decimal mark and its empty rows."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,14 +7,10 @@ import pyarrow as pa
 
 from shrinkage.errors import InputError
 from shrinkage.tables import text
-from shrinkage.tables.frame import as_floats, is_number_type
-from shrinkage.tables.names import folded, listing, quoted, tidy
+from shrinkage.tables.names import listing, tidy
 from shrinkage.tables.text import is_number
 
 Rows = Sequence[Sequence[str]]
-
-_TOTALS = ("total", "totals", "grand total", "sum", "summe", "gesamt")
-_MEANS = ("mean", "means", "average", "averages", "avg")
 
 
 def find_header(rows: Rows, header: bool | None) -> tuple[list[str], int]:
@@ -65,53 +61,6 @@ def decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
         if (found := text.decimal_marks(cells)) and text.looks_numeric(cells, [1] * len(cells)):
             marks |= found
     return marks.pop() if len(marks) == 1 else None
-
-
-def refuse_totals(table: pa.Table) -> None:
-    """Refuse sums or means in the last few rows, which as data would outweigh or dilute the others."""
-    columns = table.columns[:20]
-    numeric = [j for j, column in enumerate(columns) if is_number_type(column.type)]
-    names = [quoted(table.field(j).name) for j in numeric]
-    if len(table) < 5 or not numeric:
-        return
-    values = as_floats([columns[j] for j in numeric])
-    known = np.isfinite(values)
-    values = np.where(known, values, 0)
-    parts = (values, known, values != 0)
-    wholes = [part.sum(axis=0) for part in parts]
-    for first in reversed(range(max(4, len(table) - 6), len(table))):
-        sums, counts, nonzero = (
-            whole - part[first:].sum(axis=0) for whole, part in zip(wholes, parts, strict=True)
-        )
-        varied = nonzero > 3
-        for row in range(first, len(table)):
-            cells = [column[row].as_py() for column in columns if pa.types.is_string(column.type)]
-            labels = {folded(cell).rstrip(":") for cell in cells if cell}
-            filled = values[row] != 0
-            kind, found = "totals", varied & filled & np.isclose(values[row], sums, rtol=1e-5, atol=0)
-            labelled = not labels.isdisjoint(_TOTALS)
-            if not found.any() and (labelled := not labels.isdisjoint(_MEANS)):
-                # A designed experiment has true rows at the mean, so only a label makes a row of means.
-                means = sums / np.maximum(counts, 1)
-                kind, found = (
-                    "means",
-                    varied & known[row] & np.isclose(values[row], means, rtol=0.01, atol=0.005),
-                )
-                labelled = 2 * found.sum() > filled.sum() and not _recurs(columns, cells, first)
-            if found.any() and (
-                labelled or (kind == "totals" and found.sum() > max(1, (filled & ~found).sum()))
-            ):
-                place = "The last row" if row == len(table) - 1 else f"Data row {row + 1}"
-                raise InputError(
-                    f"{place} holds the {kind} of {listing([names[j] for j in np.flatnonzero(found)], 4)}, "
-                    f"not data. Delete everything below data row {first}."
-                )
-
-
-def _recurs(columns: list[pa.ChunkedArray], cells: list[str], rows: int) -> bool:
-    """Whether "average" is one of the categories in the rows above."""
-    texts = [column[:rows].unique().to_pylist() for column in columns if pa.types.is_string(column.type)]
-    return any(cell and cell in labels for cell, labels in zip(cells, texts, strict=True))
 
 
 def rows_without_values(table: pa.Table) -> np.ndarray:
