@@ -11,7 +11,7 @@ from shrinkage.errors import InputError
 from shrinkage.penalties import ElasticNet, Lasso, Penalty, Ridge
 from shrinkage.solvers.inner.ridge import RidgeSolver
 from shrinkage.solvers.path.driver import PathSolver
-from shrinkage.solvers.path.row_space import RowSpace, suits_row_space
+from shrinkage.solvers.path.row_space import suits_row_space
 from shrinkage.solvers.solution import Solution
 
 if TYPE_CHECKING:
@@ -57,8 +57,7 @@ def _freedom(solver: PathSolver) -> Measure:
     if terms.bounded:
         raise InputError("`df` is not defined for a fit with bounds. Give a lambda.")
     if suits_row_space(objective, terms):
-        space = RowSpace(objective, terms)
-        reduced = PathSolver(space.objective, space.terms, 0.0, solver.settings)
+        reduced = solver.row_space[1]
         inner = _freedom(reduced)
         return lambda fit: inner(fit if objective.family.quadratic else reduced.solve(fit.lambdas))
     coordinates = np.flatnonzero(terms.movable)

@@ -90,9 +90,7 @@ class Path(Result):
             kkt=solution.kkt,
             converged=(solution.kkt <= problem.settings.tol) & solution.finite,
             finite=solution.finite,
-            iterations=np.ones(len(solution.kkt), int)
-            if solution.rounds is None
-            else solution.rounds.astype(int),
+            iterations=solution.iterations.astype(int),
             deviance=2 * (solution.losses - solver.saturated_loss),
             null_deviance=2 * float(solver.null.solution.losses[0] - solver.saturated_loss),
             stop_reason=solution.stop_reason,

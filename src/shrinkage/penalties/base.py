@@ -166,9 +166,6 @@ class Penalty:
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-Columns = TrainingColumns
-
-
 def require_share(value: Any, name: str) -> None:
     """Check a number that must lie between 0 and 1."""
     if not (isinstance(value, Real) and 0 <= float(value) <= 1):

@@ -22,10 +22,6 @@ class GroupTerms(Terms):
     within: float
     taper: Taper | None
 
-    @staticmethod
-    def of(terms: Terms) -> "GroupTerms":
-        return (Terms(*terms.arrays) if "subsets" in terms.offers else terms).as_groups()
-
     def as_groups(self) -> "GroupTerms":
         return self
 

@@ -8,9 +8,15 @@ from shrinkage._support.arrays import Array
 from shrinkage.solvers.inner.ridge import eigen
 from shrinkage.solvers.objective import Objective
 
+# The divisor of `kkt` is at least this share of the null gradient, so that lambda 0 can be certified.
+_LEAST_SCALE = 1e-4
+# For `diverges`: the share of the largest curvature below which the data do not determine a direction; the share
+# of its null curvature at which a direction has none left; the step, in rows' worth, that has vanished; the steps.
+_UNDETERMINED, _FLAT, _VANISHED, _MOST_STEPS = 1e-11, 1e-12, 1e-3, 8
+
 
 @dataclass(frozen=True)
-class Yardstick:
+class KktScale:
     """What a violation of the optimality conditions is divided by."""
 
     null_gradient: float
@@ -20,7 +26,9 @@ class Yardstick:
 
     def scale(self, lambdas: Array) -> Array:
         """The divisor of `kkt`: the L1 threshold, clipped."""
-        return np.minimum(np.maximum(lambdas * self.l1_ratio, 1e-4 * self.null_gradient), self.null_gradient)
+        return np.minimum(
+            np.maximum(lambdas * self.l1_ratio, _LEAST_SCALE * self.null_gradient), self.null_gradient
+        )
 
     def targets(self, lambdas: Array, tol: float) -> Array:
         """The violation that the solver works to, which is never above `tol * scale`."""
@@ -31,30 +39,30 @@ def diverges(objective: Objective, coefs: Array, nuisance: float, free: Array, n
     """Whether the loss keeps falling as the `free` coordinates go to infinity from the near-optimum `coefs`.
 
     Near a finite optimum Newton's steps vanish quadratically. Under separation each one moves some linear
-    predictors by about 1 for ever, and the curvature along it dies. Steps are measured by the curvature at
+    predictors by about 1 for ever, and the curvature along it tends to 0. Steps are measured by the curvature at
     `null_coefs`, which leaves out the directions that the data do not determine.
     """
     if objective.family.quadratic or not free.any():
         return False
     block = np.ix_(free, free)
     values, vectors = eigen(objective.hessian(null_coefs, nuisance)[block])
-    kept = values > 1e-11 * values.max()
+    kept = values > _UNDETERMINED * values.max()
     if not kept.any():
         return False
     basis = vectors[:, kept] / np.sqrt(values[kept])
     # A step of 1 in the linear predictor of one row in n has about this length.
     one_row = np.sqrt(values.max() / len(values) / objective.moments.count)
     coefs, nuisances = coefs.copy(), np.array([nuisance])
-    for _ in range(8):
+    for _ in range(_MOST_STEPS):
         hessian = objective.hessian(coefs, nuisance)[block]
         if not np.isfinite(hessian).all():
             return True
         curvatures, axes = np.linalg.eigh(basis.T @ hessian @ basis)
-        if curvatures[0] < 1e-12:
+        if curvatures[0] < _FLAT:
             return True
         gradient = objective.evaluate(coefs[None], nuisances).gradients[0, free]
         step = axes @ (axes.T @ (basis.T @ gradient) / curvatures)
-        if np.linalg.norm(step) < 1e-3 * one_row:
+        if np.linalg.norm(step) < _VANISHED * one_row:
             return False
         coefs[free] -= basis @ step
     return True

@@ -57,7 +57,7 @@ _RENEWAL_MARGIN, _RENEWAL_FACTOR = 5, 1.5
 _CRUDE_HESSIANS, _LAMBDAS_PER_CRUDE_HESSIAN = 3, 4
 # Rounds after which "cd", "fista" and "admm" give way to "auto": on separating or ill-conditioned data they took
 # minutes to end in a warning.
-CRAWLING_ROUNDS = 20
+SLOW_ROUNDS = 20
 
 # Descent on the columns. Below the first order there is always a Hessian, and above the second never.
 _SMALL_HESSIAN, _LARGEST_HESSIAN = 600, 10_000

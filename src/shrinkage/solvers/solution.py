@@ -22,6 +22,11 @@ class Solution:
     stop_reason: str | None = None
     rounds: Array | None = None  # of the solver, at each lambda
 
+    @property
+    def iterations(self) -> Array:
+        """The `rounds`, or 1 for fits that took no iteration."""
+        return np.ones(len(self.kkt)) if self.rounds is None else self.rounds
+
     def rows(self, rows: Array | slice | list[int]) -> "Solution":
         """The fits at some of the lambdas."""
         return Solution(
@@ -31,11 +36,8 @@ class Solution:
 
     def repeated(self, lambdas: Array) -> "Solution":
         """This one fit, as the solution at each of `lambdas`."""
-        fits = (
-            values.repeat(len(lambdas), axis=0)
-            for values in (self.coefs, self.nuisance, self.losses, self.kkt, self.finite)
-        )
-        return Solution(lambdas, self.coordinates, *fits)
+        fits = self.coefs, self.nuisance, self.losses, self.kkt, self.finite
+        return Solution(lambdas, self.coordinates, *(values.repeat(len(lambdas), axis=0) for values in fits))
 
     def on(self, coordinates: Array) -> Array:
         """The coefficients at `coordinates`."""
@@ -55,33 +57,15 @@ def move_columns(values: Array, old: Array, new: Array) -> Array:
 
 def join(parts: Sequence[Solution], stop_reason: str | None = None) -> Solution:
     """One solution from consecutive parts, on the sorted coordinates that are ever non-zero."""
-    first = parts[0]
-    if (
-        len(parts) == 1
-        and first.coefs[-1:].all()
-        and len(first.coefs)
-        and (first.coordinates[1:] > first.coordinates[:-1]).all()
-    ):
+    first, order = parts[0], parts[0].coordinates
+    if len(parts) == 1 and len(first.coefs) and first.coefs[-1].all() and (order[1:] > order[:-1]).all():
         return first if stop_reason is None else replace(first, stop_reason=stop_reason)
     used = [part.coefs.any(axis=0) for part in parts]
     own = [part.coordinates[mask] for part, mask in zip(parts, used, strict=True)]
     coordinates = np.bincount(np.concatenate(own)).nonzero()[0]
     # One concatenation for all that is a number per lambda.
-    numbers = np.concatenate(
-        [
-            (
-                p.lambdas,
-                p.nuisance,
-                p.losses,
-                p.kkt,
-                p.finite,
-                np.ones(len(p.kkt)) if p.rounds is None else p.rounds,
-            )
-            for p in parts
-        ],
-        axis=1,
-    )
-    lambdas, nuisance, losses, kkt, finite, rounds = numbers
+    numbers = [(p.lambdas, p.nuisance, p.losses, p.kkt, p.finite, p.iterations) for p in parts]
+    lambdas, nuisance, losses, kkt, finite, rounds = np.concatenate(numbers, axis=1)
     coefs, row = np.zeros((len(lambdas), len(coordinates))), 0
     for part, mask, present in zip(parts, used, own, strict=True):
         rows, row = slice(row, row + len(part.lambdas)), row + len(part.lambdas)

@@ -46,11 +46,8 @@ class ActiveSet(InnerSolver):
         if len(hessian) > len(self.order):
             # An odd stride keeps the rows out of each other's cache sets.
             capacity = (len(hessian) * (3 if size else 2) // 2) | 1
-            factor, order, ridge = (
-                np.empty((capacity, capacity)),
-                np.empty(capacity, np.int64),
-                np.empty(capacity),
-            )
+            factor = np.empty((capacity, capacity))
+            order, ridge = np.empty(capacity, np.int64), np.empty(capacity)
             factor[:size, :size], order[:size] = self.factor[:size, :size], self.order[:size]
             ridge[:size] = self.ridge[:size]
             self.factor, self.order, self.ridge = factor, order, ridge
@@ -64,16 +61,10 @@ class ActiveSet(InnerSolver):
         ranking = (-np.abs(coefs[0])).argsort()
         # Begin at the end of the batch where the factor is.
         backwards = not chain and 2 * self.size > np.count_nonzero(coefs[0]) + np.count_nonzero(coefs[-1])
-        scratch = (
-            np.empty((_ROWS + _FEW, count)),
-            np.empty((3, count), np.int64),
-            np.empty(8, np.int32),
-            np.empty(2),
-        )
-        system, penalty = (
-            (self.hessian, self.factor, self.order, self.ridge),
-            (terms.l1, terms.l2, terms.lower, terms.upper),
-        )
+        work, integers = np.empty((_ROWS + _FEW, count)), np.empty((3, count), dtype=np.int64)
+        scratch = work, integers, np.empty(8, dtype=np.int32), np.empty(2)
+        system = self.hessian, self.factor, self.order, self.ridge
+        penalty = terms.l1, terms.l2, terms.lower, terms.upper
         problems = coefs, gradients, lambdas, tolerances
         step = max(1, int(_WORK_PER_CALL / (count * count + 1)))
         for start in range(0, len(lambdas), step):
@@ -138,12 +129,8 @@ def _add_rows(hessian: Array, count: int, weights: Array, rows: Array, total: Ar
     for i in range(0, used, 4):
         a, b = uint64(rows[i]), uint64(rows[min(i + 1, used - 1)])
         c, d = uint64(rows[min(i + 2, used - 1)]), uint64(rows[min(i + 3, used - 1)])
-        w, x, y, z = (
-            weights[a],
-            weights[b] * (i + 1 < used),
-            weights[c] * (i + 2 < used),
-            weights[d] * (i + 3 < used),
-        )
+        w, x = weights[a], weights[b] * (i + 1 < used)
+        y, z = weights[c] * (i + 2 < used), weights[d] * (i + 3 < used)
         for k in range(uint64(count)):
             total[k] += w * hessian[a, k] + x * hessian[b, k] + y * hessian[c, k] + z * hessian[d, k]
 
@@ -336,7 +323,7 @@ def _solve(
         stale = False
         for i in range(end):
             member[order[i]], stale = 1, stale or l2[order[i]] > 0
-            # Under half the true ridge, steps could overshoot for ever.
+            # Under half the true ridge, steps can overshoot and never converge.
             if lambda_ * l2[order[i]] > 1.8 * ridge[i]:
                 size = 0
         stale = stale and size > 0

@@ -26,10 +26,8 @@ class Admm(InnerSolver):
         self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool
     ) -> None:
         proximal, rows = proximal_map(terms), np.arange(len(lambdas))
-        values, typical = (
-            np.repeat(self.values, coefs.shape[1] // len(self.values)),
-            self.values.mean() or 1.0,
-        )
+        values = np.repeat(self.values, coefs.shape[1] // len(self.values))
+        typical = self.values.mean() or 1.0
         rho, dual = np.full((len(lambdas), 1), 0.3 * typical), -gradients
         for done in range(0, self.most, STRIDE):
             check_cancelled()

@@ -1,7 +1,5 @@
 """The quadratic model of the loss as columns and row weights, for working sets whose Hessian would cost too much."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import scipy.sparse
 
@@ -45,48 +43,34 @@ class ColumnModel:
         return self.eta(self.point)
 
     @lazy
-    def outputs(self) -> list["Output"]:
-        """The quadratic of each output alone, for solvers that do their own sweeps."""
-        objective, outputs = self.objective, []
+    def root(self) -> tuple[Array, Array]:
+        """A sparse B and signs s with `H = B' diag(s) B`, leaving out any coupling between outputs.
+
+        For an output's scaled columns V and weights w that sum to t, H is `t (V' diag(w / t) V - m m' + d d')`.
+        There m is the weighted mean of V, and d is m less the centres, with 1 for the intercept.
+        """
+        objective, blocks, signs, coordinates = self.objective, [], [], []
         for output, weights in enumerate(self.row_weights(self.shared_eta)[0]):
             slopes, intercept = self.members(output)
             places, total = objective.places[slopes], max(weights.sum(), 1e-300)
             x, scales = self.x if objective.n_outputs == 1 else self.x[:, places], objective.inverse[places]
-            means = (
-                (x.T @ weights) * scales / total * (len(intercept) > 0 or not objective.family.has_intercept)
+            centered = len(intercept) > 0 or not objective.family.has_intercept
+            means = (x.T @ weights) * scales / total * centered
+            border = scipy.sparse.coo_array(np.stack([means, means - self.centers[places]]))
+            block = scipy.sparse.vstack(
+                [x.multiply(np.sqrt(weights / total)[:, None]).multiply(scales), border]
             )
-            outputs.append(
-                Output(
-                    x, scales, weights / total, total, means, means - self.centers[places], slopes, intercept
+            if len(intercept):
+                block = scipy.sparse.hstack(
+                    [block, scipy.sparse.coo_array(([1.0], ([len(weights) + 1], [0])))]
                 )
-            )
-        return outputs
+            blocks.append(block * np.sqrt(total))
+            signs += [np.ones(len(weights)), np.array([-1.0, 1.0])]
+            coordinates += [slopes, intercept]
+        order = np.argsort(np.concatenate(coordinates))
+        return scipy.sparse.block_diag(blocks, format="csc")[:, order], np.concatenate(signs)
 
     def multiply(self, vectors: Array) -> Array:
-        """The quadratics of the `outputs` times each row of `vectors`."""
-        products = np.empty_like(vectors)
-        for output in self.outputs:
-            own = vectors[:, output.slopes]
-            image = matrices.combine_columns(output.x, own * output.scales) - (own @ output.means)[:, None]
-            level = (vectors[:, output.intercept].sum(axis=1) + own @ output.tilt)[:, None]
-            centered = matrices.combine_rows(output.x, image * output.weights) * output.scales
-            products[:, output.slopes] = output.total * (centered + level * output.tilt)
-            products[:, output.intercept] = output.total * level
-        return products
-
-
-@dataclass(frozen=True, eq=False)
-class Output:
-    """With V = x * scales, the Hessian is `total (V' diag(weights) V - means means' + tilt tilt')`.
-
-    The intercept's entry in `tilt` is 1.
-    """
-
-    x: Array
-    scales: Array
-    weights: Array
-    total: float
-    means: Array
-    tilt: Array
-    slopes: Array
-    intercept: Array
+        """That H times each row of `vectors`."""
+        root, signs = self.root
+        return matrices.combine_rows(root, matrices.combine_columns(root, vectors) * signs)

@@ -30,25 +30,16 @@ class ColumnDescent(InnerSolver):
         places = self.objective.places[own]
         starts, rows, values = Compressed.of(x if self.objective.n_outputs == 1 else x[:, places])
         scales = np.repeat(np.append(self.objective.inverse, 1)[places], np.diff(starts).astype(np.intp))
-        return SparseColumns(
-            starts,
-            rows,
-            (values * scales).astype(np.float32),
-            outputs.astype(np.uint64),
-            own,
-            centers,
-            centered,
-        )
+        values = (values * scales).astype(np.float32)
+        return SparseColumns(starts, rows, values, outputs.astype(np.uint64), own, centers, centered)
 
     @lazy
     def _parts(self) -> list[tuple[SparseColumns, Array]]:
         """The independent problems, each with its intercepts: one per response, or one for all classes."""
         objective, parts = self.objective, []
         if self.classes:  # the intercepts are not eliminated, but are columns of ones
-            x, own = (
-                scipy.sparse.hstack([self.model.x, np.ones((self.model.x.shape[0], 1))], "csc"),
-                np.arange(len(objective.places)),
-            )
+            x = scipy.sparse.hstack([self.model.x, np.ones((self.model.x.shape[0], 1))], "csc")
+            own = np.arange(len(objective.places))
             columns = self._columns(x, own, objective.outputs, np.zeros(len(own)), False)
             return [(columns, np.flatnonzero(objective.places == self.model.x.shape[1]))]
         for slopes, intercept in map(self.model.members, range(objective.n_outputs)):
@@ -61,42 +52,36 @@ class ColumnDescent(InnerSolver):
         self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool
     ) -> None:
         def descend(rows: slice) -> None:
-            eta = (
-                self.model.shared_eta
-                if chain or self.objective.family.quadratic
-                else self.model.eta(coefs[rows])
-            )
+            shared = chain or self.objective.family.quadratic
+            eta = self.model.shared_eta if shared else self.model.eta(coefs[rows])
             solve = self._solve_classes if self.classes else self._solve_apart
-            solve(eta, terms, coefs[rows], gradients[rows], lambdas[rows], tolerances[rows])
+            solve(
+                eta, terms, coefs[rows], gradients[rows], (lambdas[rows], tolerances[rows], self.max_sweeps)
+            )
 
         # The smallest lambdas take longest, so they go first.
         blocks = [slice(max(0, stop - LANES), stop) for stop in range(len(lambdas), 0, -LANES)]
         parallel_map(descend, blocks, self.objective.design.threads)
         self.true_newton &= self.settled
 
-    def _solve_apart(self, eta: Array, terms: Terms, coefs: Array, gradients: Array, *goals: Array) -> None:
+    def _solve_apart(self, eta: Array, terms: Terms, coefs: Array, gradients: Array, goals: tuple) -> None:
         weights = self.model.row_weights(eta)[:, :1]
         for columns, intercept in self._parts:
             pulls = gradients[:, intercept].sum(axis=1)
-            shifts, settled = sweep(
-                columns, weights, None, terms, coefs, gradients, pulls, goals[0], goals[1], self.max_sweeps
-            )
+            shifts, settled = sweep(columns, weights, None, terms, coefs, gradients, pulls, *goals)
             coefs[:, intercept] += shifts[:, None]
             gradients[:, intercept] = 0
             self.settled &= settled
 
-    def _solve_classes(self, eta: Array, terms: Terms, coefs: Array, gradients: Array, *goals: Array) -> None:
+    def _solve_classes(self, eta: Array, terms: Terms, coefs: Array, gradients: Array, goals: tuple) -> None:
         objective, ((columns, intercepts),) = self.objective, self._parts
         shares = objective.family.mean(eta)
         weights = shares * (self.model.block.response.weights / objective.moments.weight)
         # Solve in the uncentred columns, which are sparse; the intercepts make up the difference.
-        centers = (objective.outputs[intercepts, None] == objective.outputs) * np.append(
-            self.model.centers, 0
-        )[objective.places]
+        own = objective.outputs[intercepts, None] == objective.outputs
+        centers = own * np.append(self.model.centers, 0)[objective.places]
         before, pulls = coefs @ centers.T, np.zeros(len(coefs))
         gradients += gradients[:, intercepts] @ centers
-        self.settled &= sweep(
-            columns, weights, shares, terms, coefs, gradients, pulls, goals[0], goals[1], self.max_sweeps
-        )[1]
+        self.settled &= sweep(columns, weights, shares, terms, coefs, gradients, pulls, *goals)[1]
         gradients -= gradients[:, intercepts] @ centers
         coefs[:, intercepts] += coefs @ centers.T - before

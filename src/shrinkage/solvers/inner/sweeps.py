@@ -63,10 +63,8 @@ def sweep(
     _measure(*matrix, curvature, mixing, columns.centered, state, depth, shared)
 
     # In these units every lane's tolerance is 1.
-    units, penalty = (
-        tolerances / totals,
-        np.stack([terms.l1[own], terms.l2[own], terms.lower[own], terms.upper[own]]),
-    )
+    units = tolerances / totals
+    penalty = np.stack([terms.l1[own], terms.l2[own], terms.lower[own], terms.upper[own]])
     problem = coefs, gradients, own, columns.centers, plain(pulls), penalty, tolerances, units, state
     _prepare(*problem, lambdas, shared)
     largest = max(penalty[1].max(initial=0), 1e-300)

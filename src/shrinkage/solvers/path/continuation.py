@@ -59,14 +59,9 @@ def in_small_steps(tracer: Tracer, lambdas: Array) -> Iterator[Solution]:
     edges = np.concatenate([np.minimum(tracer.last.lambdas, 1e6 * lambdas[0]), lambdas])
     gaps = np.log(edges[:-1] / edges[1:])
     steps = np.clip(np.ceil(gaps / _STEP - 1e-6), 1, _MOST_STEPS).astype(int)
-    fine = np.concatenate(
-        [
-            end * np.exp(gap * np.arange(count)[::-1] / count)
-            for end, gap, count in zip(lambdas, gaps, steps, strict=True)
-        ]
-    )
-    wanted, done = np.zeros(len(fine), dtype=bool), 0
-    wanted[steps.cumsum() - 1] = True
+    left = steps.cumsum().repeat(steps) - 1 - np.arange(steps.sum())  # steps to the next of `lambdas`
+    fine = lambdas.repeat(steps) * np.exp(gaps.repeat(steps) * left / steps.repeat(steps))
+    wanted, done = left == 0, 0
     for part in tracer.run(fine):
         rows = wanted[done : done + len(part.lambdas)]
         done += len(rows)

@@ -1,7 +1,8 @@
 """From a problem in the solver's coordinates to its solutions: the grid, and the route for each lambda."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -53,7 +54,8 @@ class PathSolver:
     def grid(self, count: int) -> Array:
         """The automatic grid: log-spaced, from the null model down."""
         objective, top = self.objective, self.null.lambda_max
-        wide = objective.moments.count < np.count_nonzero(objective.scaling.inverse)
+        rows = objective.moments.count
+        wide = rows < objective.n_columns and rows < np.count_nonzero(objective.scaling.inverse)
         depth = _WIDE_DEPTH if wide else _TALL_DEPTH
         if self.null.solution.lambdas[0] == np.inf:
             top, bottom = self._ridge_range()
@@ -117,21 +119,18 @@ class PathSolver:
             trivial = 0
         if trivial:
             yield null.repeated(lambdas[:trivial])
-        for part in self._parts(lambdas[trivial:], start or null):
+        rest, start = lambdas[trivial:], start or null
+        positive = rest[rest > 0]
+        parts: Iterable[Solution] = ()
+        if len(positive):
+            parts = self.trace(positive, start) if self.terms.convex else local_optima(self, positive, start)
+        if len(positive) < len(rest):
+            parts = chain(parts, self._trace_unpenalized(rest[len(positive) :]))
+        for part in parts:
             part = self._cut(part) if stop_early else part
             yield part
             if stop_early and part.stop_reason:
                 return
-
-    def _parts(self, lambdas: Array, start: Solution) -> Iterator[Solution]:
-        positive = lambdas[lambdas > 0]
-        if len(positive):
-            yield from (
-                self.trace(positive, start) if self.terms.convex else local_optima(self, positive, start)
-            )
-        if len(positive) < len(lambdas):
-            for part in self._trace_unpenalized(lambdas[len(positive) :]):
-                yield stopping.mark_finite(self, part)
 
     def trace(self, lambdas: Array, start: Solution) -> Iterator[Solution]:
         """The fits at positive `lambdas` that follow `start`, unchecked for separation."""
@@ -151,8 +150,12 @@ class PathSolver:
         settings = replace(self.settings, tol=min(self.settings.tol, _UNPENALIZED_TOL), solver="auto")
         terms, null = self.terms.without_penalty(), self.null
         if suits_row_space(objective, terms):
-            return self._through_row_space(self.unpenalized(objective, settings), zeros)
-        return Tracer(objective, terms, settings, null.yardstick, null.solution, null.gradient).run(zeros)
+            parts = self._through_row_space(self.unpenalized(objective, settings), zeros)
+        else:
+            parts = Tracer(objective, terms, settings, null.yardstick, null.solution, null.gradient).run(
+                zeros
+            )
+        yield from (stopping.mark_finite(self, part) for part in parts)
 
     def _through_row_space(self, ridge: "PathSolver", lambdas: Array) -> Iterator[Solution]:
         """Solve `ridge` in its row space, and certify the result on the columns."""

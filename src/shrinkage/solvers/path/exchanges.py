@@ -67,11 +67,8 @@ class Exchanges:
         across = blocks[drops[:, None], adds]
         ratios = _product(across.swapaxes(-1, -2), _inverse(blocks[drops, drops])[:, None])
         pivots = blocks[adds, adds] - _product(ratios, across)
-        return (
-            drops,
-            adds,
-            self._changes(pivots, self.side[adds] - _product(ratios, self.side[drops, None]), adds),
-        )
+        sides = self.side[adds] - _product(ratios, self.side[drops, None])
+        return drops, adds, self._changes(pivots, sides, adds)
 
     def toggle(self, block: int) -> None:
         """Add the block, or drop it if it is chosen."""

@@ -142,10 +142,8 @@ def _remove(rows: Array, size: int, order: Array, state: Array, position: int, f
         top, bottom = rows[i], rows[i + 1]
         for j in range(uint64(i), uint64(len(order))):
             top[j], bottom[j] = cosine * top[j] + sine * bottom[j], cosine * bottom[j] - sine * top[j]
-        forward[i], forward[i + 1] = (
-            cosine * forward[i] + sine * forward[i + 1],
-            cosine * forward[i + 1] - sine * forward[i],
-        )
+        upper, lower = forward[i], forward[i + 1]
+        forward[i], forward[i + 1] = cosine * upper + sine * lower, cosine * lower - sine * upper
 
 
 @kernel

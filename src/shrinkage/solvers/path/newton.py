@@ -45,22 +45,10 @@ class Batch:
     rounds: Array
     violations: Array = None
 
-    @classmethod
-    def at(
-        cls, lambdas: Array, targets: Array, coefs: Array, nuisance: Array, found: Evaluation, rounds: int = 0
-    ) -> "Batch":
-        """Begin at `coefs`, which were evaluated as `found`."""
-        return cls(lambdas, targets, coefs, nuisance, *found, np.zeros(len(lambdas)) + rounds)
-
     def solution(self, coordinates: Array, scale: Array) -> Solution:
         """The iterates as they stand, with each violation divided by its `scale`."""
-        fits = (
-            self.coefs,
-            self.nuisance,
-            self.losses,
-            self.violations / scale,
-            np.ones(len(scale), dtype=bool),
-        )
+        kkt, finite = self.violations / scale, np.ones(len(scale), dtype=bool)
+        fits = self.coefs, self.nuisance, self.losses, kkt, finite
         return Solution(self.lambdas, coordinates, *fits, rounds=self.rounds)
 
     def keep(self, count: int) -> None:
@@ -81,9 +69,8 @@ def inner_tolerances(working: WorkingSet, targets: Array, distances: Array | flo
     """How well to solve the quadratic model, for iterates that are `distances` targets from the optimum."""
     assert working.solver is not None
     if not working.objective.family.quadratic:
-        return targets * np.maximum(
-            _FINEST_SHARE, (_EXACT_SHARE if working.solver.exact else _ROUGH_SHARE) * distances
-        )
+        share = _EXACT_SHARE if working.solver.exact else _ROUGH_SHARE
+        return targets * np.maximum(_FINEST_SHARE, share * distances)
     return targets * (min(0.5, _EXACT_KKT / working.settings.tol) if working.solver.exact else 0.5)
 
 
@@ -135,14 +122,11 @@ class _Search:
     def renew_model(self, rows: Array, distances: Array) -> None:
         """Form a new Hessian if, at the present rate, that saves more rounds than it costs."""
         working, batch = self.working, self.batch
-        working.give_up_crawling(self.steps)
+        working.replace_slow_solver(self.steps)
         rates, self.distances[rows] = distances / self.distances[rows], distances
         if working.solver is not None:
-            waits = (
-                working.true_newton
-                if batch.nuisance_sums is None
-                else self.steps < self.refreshed_at + _NUISANCE_ROUNDS
-            )
+            recent = self.steps < self.refreshed_at + _NUISANCE_ROUNDS
+            waits = working.true_newton if batch.nuisance_sums is None else recent
             rate = sorted(rates.tolist())[len(rates) // 2]
             if waits or not costs.renews_within_block(working.model_cost(len(rows)), distances.max(), rate):
                 return
@@ -161,9 +145,8 @@ class _Search:
         assert working.solver is not None
         starts, gradients, lambdas = batch.coefs[rows], batch.gradients[rows], batch.lambdas[rows]
         trial, slopes = starts.copy(), gradients.copy()
-        working.solver.solve(
-            terms, trial, slopes, lambdas, inner_tolerances(working, batch.targets[rows], distances), False
-        )
+        tolerances = inner_tolerances(working, batch.targets[rows], distances)
+        working.solver.solve(terms, trial, slopes, lambdas, tolerances, False)
         if not terms.convex and working.hessian is not None:
             # A step to a distant minimum of the model can begin uphill, so that no shorter one helps. The
             # tangent is convex, so a step to its minimum begins downhill.
@@ -208,7 +191,7 @@ class _Search:
         if sums is None:
             self.anderson.mix(rows, starts, trial, images)
             return trial, nuisance
-        # The nuisance parameter and the coefficients pull on each other, so they are mixed as one vector.
+        # The nuisance parameter and the coefficients each move the other's optimum, so they are mixed as one vector.
         moving = nuisance != present
         image = -sums[rows, 0] * moving / self.working.objective.moments.weight
         plain = np.column_stack([trial, nuisance])
@@ -219,13 +202,11 @@ class _Search:
         # extrapolated at intervals instead.
         back = (joint[:, -1] - present) * (nuisance - present) < 0
         joint[back] = plain[back]
-        if self.steps % _LEAP_PERIOD == 0:
+        if leaps := self.steps % _LEAP_PERIOD == 0:
             if self.steps > _LEAP_PERIOD:
                 terms, leap = self.working.terms, plain + _LEAP * (plain - self.milestones[rows])
                 joint[:, :-1] = np.clip(leap[:, :-1] * (leap[:, :-1] * trial > 0), terms.lower, terms.upper)
                 joint[:, -1] = np.maximum(leap[:, -1], nuisance / _BACKTRACK)
                 self.anderson.forget(rows)
             self.milestones[rows] = plain
-        return joint[:, :-1].copy(), np.where(
-            moving | (self.steps % _LEAP_PERIOD == 0), joint[:, -1], present
-        )
+        return joint[:, :-1].copy(), np.where(moving | leaps, joint[:, -1], present)

@@ -7,7 +7,7 @@ import numpy as np
 from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.penalties.terms import Terms
-from shrinkage.solvers.certificate import Yardstick, diverges
+from shrinkage.solvers.certificate import KktScale, diverges
 from shrinkage.solvers.inner.base import Settings
 from shrinkage.solvers.objective import Objective
 from shrinkage.solvers.path.newton import Batch, converge
@@ -26,7 +26,7 @@ class Null:
     gradient: Array
     start: Solution  # the intercept alone, from the family's guess
     lambda_max: float  # below which the first coordinate with a threshold enters
-    yardstick: Yardstick
+    yardstick: KktScale
 
 
 def fit_null(objective: Objective, terms: Terms, l1_ratio: float) -> Null:
@@ -49,7 +49,8 @@ def fit_null(objective: Objective, terms: Terms, l1_ratio: float) -> Null:
         working = WorkingSet(
             restricted, terms.without_penalty(), Settings(tol=1e-8), coordinates, precise=True
         )
-        batch = Batch.at(zero, np.array([target or 1.0]), coefs, nuisance, found._replace(gradients=own))
+        targets = np.array([target or 1.0])
+        batch = Batch(zero, targets, coefs, nuisance, found.losses, own, found.nuisance_sums, np.zeros(1))
         converge(working, batch)
         found, violation = restricted.evaluate(coefs, nuisance, full=True), batch.violations
         if has_slopes:
@@ -64,11 +65,11 @@ def fit_null(objective: Objective, terms: Terms, l1_ratio: float) -> Null:
     factors = terms.l1[terms.l1 > 0]
     factors.sort()
     typical = min(1.0, factors[len(factors) // 2] / l1_ratio) if len(factors) else 1.0
-    yardstick = Yardstick(largest, l1_ratio, typical)
+    yardstick = KktScale(largest, l1_ratio, typical)
     top = np.array([np.inf if largest and (penalized & terms.smooth).any() else lambda_max])
     kkt = violation / (largest or objective.residual_size or 1.0)
     solution = Solution(top, coordinates, coefs, nuisance, found.losses, kkt, finite)
-    if not terms.offers & {"as_groups", "subsets"}:
+    if "as_groups" not in terms.offers and "subsets" not in terms.offers:
         _check_terms(terms, solution, gradient, largest)
     return Null(solution, gradient, start, lambda_max, yardstick)
 

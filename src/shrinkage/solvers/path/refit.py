@@ -35,7 +35,7 @@ class Refitter:
         if not found.losses[0] <= null.losses[0]:
             coefs, nuisance = null.on(coordinates), null.nuisance.copy()
             found = working.objective.evaluate(coefs, nuisance)
-        batch = Batch.at(zero, yardstick.targets(zero, self.settings.tol), coefs, nuisance, found)
+        batch = Batch(zero, yardstick.targets(zero, self.settings.tol), coefs, nuisance, *found, np.zeros(1))
         converge(working, batch)
         return replace(batch.solution(coordinates, yardstick.scale(zero)), rounds=None)
 

@@ -75,13 +75,8 @@ class RowSpace:
         # The components are scaled to unit size, which keeps their Hessian well conditioned.
         self.sizes = np.concatenate([lengths / np.sqrt(len(x)), np.ones(len(self.apart))])
         zeros = np.zeros(len(self.sizes))
-        self.objective = _Reduced(
-            reduced,
-            objective.family,
-            moments,
-            Scaling(zeros, self.sizes, 1 / self.sizes, 0.0),
-            objective.intercept,
-        )
+        own = Scaling(zeros, self.sizes, 1 / self.sizes, 0.0)
+        self.objective = _Reduced(reduced, objective.family, moments, own, objective.intercept)
         l2 = np.repeat(np.concatenate([self.sizes[: len(lengths)] ** -2, l2[self.apart], [0.0]]), outputs)
         upper = np.concatenate([np.full(len(self.sizes) * outputs, np.inf), terms.upper[-outputs:]])
         self.terms = Terms(np.zeros_like(l2), l2, -upper, upper, l2)

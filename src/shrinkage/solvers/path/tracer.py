@@ -12,7 +12,7 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.threads import check_cancelled
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers import costs
-from shrinkage.solvers.certificate import Yardstick
+from shrinkage.solvers.certificate import KktScale
 from shrinkage.solvers.inner.base import Settings
 from shrinkage.solvers.inner.sweeps import LANES
 from shrinkage.solvers.objective import Objective
@@ -29,7 +29,7 @@ class Tracer:
     """Follows the path down from a known solution."""
 
     def __init__(
-        self, objective: Objective, terms: Terms, settings: Settings, yardstick: Yardstick,
+        self, objective: Objective, terms: Terms, settings: Settings, yardstick: KktScale,
         start: Solution, gradient: Array,
     ) -> None:  # fmt: skip
         self.terms, self.yardstick, self.quadratic = terms, yardstick, objective.family.quadratic
@@ -123,9 +123,8 @@ class Tracer:
             (part.rows(slice(back, back + 1)), gradients[back]) if count > 1 else (self.last, self.gradient)
         )
         self.last, self.gradient = part.rows(slice(count - 1, count)), gradients[count - 1]
-        assert part.rounds is not None
-        self.rounds = part.rounds.mean()
-        length = costs.next_block(working.objective, self.length, part.rounds.max(), not working.complete)
+        self.rounds, most = part.iterations.mean(), part.iterations.max()
+        length = costs.next_block(working.objective, self.length, most, not working.complete)
         self.length = LANES if working.descending else length
 
     def _reach(self, lambda_: float) -> float:
@@ -180,7 +179,7 @@ class Tracer:
             tolerances = inner_tolerances(working, targets, _FIRST_DISTANCE)
             working.solver.solve(working.terms, coefs, slopes, lambdas, tolerances, True)
         found = working.objective.evaluate(coefs, nuisance, full)
-        batch = Batch.at(lambdas, targets, coefs, nuisance, found, rounds=1)
+        batch = Batch(lambdas, targets, coefs, nuisance, *found, np.ones(count))
         if full:
             batch.gradients = found.gradients.take(coordinates, axis=1)
         if not self.quadratic:

@@ -82,10 +82,10 @@ class WorkingSet:
         one_pass = self.hessian is None or self.objective.design.streamed
         return 1.0 if one_pass else costs.hessian_rounds(self.objective, lambdas)
 
-    def give_up_crawling(self, rounds: int) -> None:
+    def replace_slow_solver(self, rounds: int) -> None:
         """Hand over to the default methods if a simpler one runs out of iterations that nobody capped."""
-        crawls = self.solver is not None and (not self.solver.settled or rounds > costs.CRAWLING_ROUNDS)
-        if crawls and self.settings.solver != "auto" and self.settings.max_iter is None:
+        slow = self.solver is not None and (not self.solver.settled or rounds > costs.SLOW_ROUNDS)
+        if slow and self.settings.solver != "auto" and self.settings.max_iter is None:
             self.settings, self.hessian, self.solver = replace(self.settings, solver="auto"), None, None
 
     def _solver(self) -> InnerSolver:

@@ -8,3 +8,6 @@ several outputs share, coordinate `k * m + j` is row j in output k.
 A tapered penalty is always replaced by its tangent at the present size, which lies above it. So every step
 goes downhill and is well defined whatever the curvature, even where that is below the penalty's concavity.
 """
+
+# The rows of `Groups.penalty`. Kernels freeze them; naming `_support.compiled` keys their cache on this file.
+SINGLE, RIDGE, LOWER, UPPER, UNITS, WEIGHT, CURVATURE = range(7)

@@ -4,15 +4,8 @@ from numpy import uint64
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.decorators import callee
-from shrinkage.solvers.inner.blocks.penalty import (
-    LOWER,
-    SINGLE,
-    UNITS,
-    UPPER,
-    WEIGHT,
-    Groups,
-    gain,
-)
+from shrinkage.solvers.inner.blocks import LOWER, SINGLE, UNITS, UPPER, WEIGHT
+from shrinkage.solvers.inner.blocks.penalty import Groups, gain
 from shrinkage.solvers.inner.blocks.quadratic import Quadratic, copy_point, flush, push
 
 

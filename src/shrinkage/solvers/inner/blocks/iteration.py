@@ -5,20 +5,10 @@ from numpy import uint64
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.decorators import callee, kernel
+from shrinkage.solvers.inner.blocks import CURVATURE, LOWER, RIDGE, SINGLE, UNITS, UPPER, WEIGHT
 from shrinkage.solvers.inner.blocks.extrapolation import anderson, attempt, extrapolate, record
 from shrinkage.solvers.inner.blocks.newton import Scratch, factorise, newton_step
-from shrinkage.solvers.inner.blocks.penalty import (
-    CURVATURE,
-    LOWER,
-    RIDGE,
-    SINGLE,
-    UNITS,
-    UPPER,
-    WEIGHT,
-    Groups,
-    group_slope,
-    shrink_group,
-)
+from shrinkage.solvers.inner.blocks.penalty import Groups, group_slope, shrink_group
 from shrinkage.solvers.inner.blocks.quadratic import Quadratic, copy_point, flush, pending, push
 
 # What a solver remembers between calls: the size of its factor and whether that still serves, the length of
@@ -75,13 +65,8 @@ def _examine(groups: Groups, shape: tuple, point: Array, scratch: Scratch) -> tu
     Returns their count and the largest violations among them and among the others.
     """
     penalty, members, starts = groups
-    slopes, free, owners, sizes, visit = (
-        scratch.slopes,
-        scratch.free,
-        scratch.owners,
-        scratch.sizes,
-        scratch.visit,
-    )
+    slopes, free, owners = scratch.slopes, scratch.free, scratch.owners
+    sizes, visit = scratch.sizes, scratch.visit
     lambda_, count, inside, outside = shape[0], 0, 0.0, 0.0
     for group in range(len(starts) - 1):
         first, last, size = starts[group], starts[group + 1], 0.0
@@ -133,13 +118,8 @@ def descend(
     """
     penalty, members, _ = groups
     (points, lambdas, tolerances), (most, largest) = problems, limits
-    memory, history, trial, free, factored = (
-        scratch.memory,
-        scratch.history,
-        scratch.trial,
-        scratch.free,
-        scratch.factored,
-    )
+    memory, history, trial = scratch.memory, scratch.history, scratch.trial
+    free, factored = scratch.free, scratch.factored
     total, rows, depth, done = len(members), len(model.hessian), len(history) - 1, 0.0
     for index in range(first, len(lambdas)):
         point, tolerance = points[index], tolerances[index]
@@ -157,7 +137,7 @@ def descend(
         # The sweeps' cost since then, and whether the last iteration was one.
         spent, patience, linked = 0.0, 1.0, False
         best, idle = np.inf, 0
-        # With no penalty far out, the model of a flattening loss may fall for ever: hand it back in time.
+        # With no penalty far out, the model can be unbounded below, so the solver returns beyond this radius.
         radius = 30 * _extent(penalty, point, np.bool_(True)) if taper[2] else np.inf
         memory[EAGER] = max(memory[EAGER] - 1, 0)
         memory[STORED] *= chain

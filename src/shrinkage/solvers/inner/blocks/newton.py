@@ -7,17 +7,8 @@ from numpy import uint64
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.decorators import callee, fortran
-from shrinkage.solvers.inner.blocks.penalty import (
-    LOWER,
-    RIDGE,
-    SINGLE,
-    UNITS,
-    UPPER,
-    WEIGHT,
-    Groups,
-    gain,
-    group_slope,
-)
+from shrinkage.solvers.inner.blocks import LOWER, RIDGE, SINGLE, UNITS, UPPER, WEIGHT
+from shrinkage.solvers.inner.blocks.penalty import Groups, gain, group_slope
 from shrinkage.solvers.inner.blocks.quadratic import Quadratic, copy_point, flush, push
 
 _potrf = fortran("lapack", "dpotrf", 5)

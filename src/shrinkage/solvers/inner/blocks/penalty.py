@@ -7,12 +7,11 @@ import numpy as np
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.decorators import callee, kernel
 from shrinkage.penalties.groups import GroupTerms
-
-SINGLE, RIDGE, LOWER, UPPER, UNITS, WEIGHT, CURVATURE = range(7)
+from shrinkage.solvers.inner.blocks import CURVATURE, LOWER, RIDGE, SINGLE, UNITS, UPPER, WEIGHT
 
 
 class Groups(NamedTuple):
-    """The rows named above, the coordinates in order of group, and where each group starts among them."""
+    """The penalty's rows, the coordinates in order of group, and where each group starts among them."""
 
     penalty: Array
     members: Array
@@ -21,16 +20,8 @@ class Groups(NamedTuple):
     @classmethod
     def of(cls, terms: GroupTerms, curvature: Array) -> "Groups":
         """The terms, with a diagonal that lies above each group's block of H."""
-        rows = (
-            terms.within * terms.l1,
-            terms.l2,
-            terms.lower,
-            terms.upper,
-            terms.units,
-            terms.weights,
-            curvature,
-        )
-        return cls(np.stack(rows), *(values.astype(np.uint64) for values in terms.layout))
+        rows = terms.within * terms.l1, terms.l2, terms.lower, terms.upper, terms.units, terms.weights
+        return cls(np.stack([*rows, curvature]), *(values.astype(np.uint64) for values in terms.layout))
 
 
 @callee
@@ -111,17 +102,11 @@ def gain(groups: Groups, shape: tuple, point: Array, trial: Array) -> float:
             a, b, square = point[0, j], trial[0, j], penalty[UNITS, j] ** 2
             total += 0.5 * (b - a) * (point[1, j] + trial[1, j] + lambda_ * penalty[RIDGE, j] * (a + b))
             total += lambda_ * penalty[SINGLE, j] * (abs(b) - abs(a))
-            old, new, difference = (
-                old + square * a * a,
-                new + square * b * b,
-                difference + square * (b - a) * (a + b),
-            )
+            old, new = old + square * a * a, new + square * b * b
+            difference += square * (b - a) * (a + b)
         if difference != 0:
-            old, new, threshold = (
-                np.sqrt(old),
-                np.sqrt(new),
-                lambda_ * penalty[WEIGHT, members[starts[group]]],
-            )
+            old, new = np.sqrt(old), np.sqrt(new)
+            threshold = lambda_ * penalty[WEIGHT, members[starts[group]]]
             if shape[3] == 0:
                 total += threshold * difference / (old + new)
             else:

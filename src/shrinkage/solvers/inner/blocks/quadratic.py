@@ -25,12 +25,8 @@ class Quadratic(NamedTuple):
 @callee
 def _add_four(model: Quadratic, output: int, gradient: Array) -> None:
     """Add the rows of H that wait for one output to its gradient. Four at once spare loads and stores."""
-    hessian, waiting, amounts, rows = (
-        model.hessian,
-        model.waiting[output],
-        model.amounts[output],
-        uint64(len(model.hessian)),
-    )
+    hessian, rows = model.hessian, uint64(len(model.hessian))
+    waiting, amounts = model.waiting[output], model.amounts[output]
     a, b, c, d = hessian[waiting[0]], hessian[waiting[1]], hessian[waiting[2]], hessian[waiting[3]]
     p, q, r, s = amounts[0], amounts[1], amounts[2], amounts[3]
     for k in range(rows):

@@ -1,7 +1,6 @@
 """The inner solver for groups, SCAD and MCP: block descent on the Hessian, finished by Newton's method."""
 
 import numpy as np
-import scipy.sparse
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.threads import check_cancelled
@@ -82,19 +81,9 @@ def _from_hessian(hessian: Array, terms: GroupTerms) -> tuple[Quadratic, Array]:
 
 
 def _from_columns(model: ColumnModel, terms: GroupTerms) -> tuple[Quadratic, Array]:
-    """The same from the weighted columns V of each output: `H = V'V - means means' + tilt tilt'`."""
-    blocks, signs, coordinates = [], [], []
-    for output in model.outputs:
-        weighted = output.x.multiply(np.sqrt(output.weights)[:, None]).multiply(output.scales)
-        block = scipy.sparse.vstack([weighted, scipy.sparse.coo_array(np.stack([output.means, output.tilt]))])
-        if len(output.intercept):
-            level = scipy.sparse.coo_array(([1.0], ([block.shape[0] - 1], [0])))
-            block = scipy.sparse.hstack([block, level])
-        blocks.append(block * np.sqrt(output.total))
-        signs += [np.ones(len(output.weights)), np.array([-1.0, 1.0])]
-        coordinates += [output.slopes, output.intercept]
-    matrix = scipy.sparse.block_diag(blocks, format="csc")[:, np.argsort(np.concatenate(coordinates))]
-    sign, sizes = np.concatenate(signs)[matrix.indices], np.abs(matrix.data)
+    """The same from the model's sparse root."""
+    matrix, signs = model.root
+    sign, sizes = signs[matrix.indices], np.abs(matrix.data)
     owners = np.repeat(np.arange(matrix.shape[1]), np.diff(matrix.indptr))
     cells = np.unique(terms.group_of[owners] * matrix.shape[0] + matrix.indices, return_inverse=True)[1]
     # The means lower H, but can be counted only where they couple a coordinate to no other of its group.
