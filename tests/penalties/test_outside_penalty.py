@@ -61,7 +61,7 @@ def optimum(X, y, family, lambda_, penalty, positive=False):
     b, scales = cp.Variable(X.shape[1], nonneg=positive), X.std(axis=0)
     eta = cp.Variable() + (X / scales) @ b
     loss = cp.sum_squares(y - eta) / 2 if family == "gaussian" else cp.sum(cp.logistic(eta)) - y @ eta
-    gaps = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10}
+    gaps = {"tol_gap_abs": 1e-9, "tol_gap_rel": 1e-9}
     cp.Problem(cp.Minimize(loss / len(y) + lambda_ * penalty(b))).solve(solver="CLARABEL", **gaps)
     return b.value / scales
 
