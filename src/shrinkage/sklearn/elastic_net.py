@@ -114,7 +114,7 @@ def _duality_gap(path: Path, index: int) -> float:
     problem, alpha = path.require_problem("The duality gap"), path.lambdas[index]
     l1, l2 = alpha * path.penalty.mixing, alpha * (1 - path.penalty.mixing)
     # No column's optimality condition is violated by more than this, in its own units.
-    slack = path.kkt[index] * problem.solver.null.yardstick.scale(alpha) * problem.scaling.deviations
+    slack = path.kkt[index] * problem.solver.null.kkt_scale.divisor(alpha) * problem.scaling.deviations
     if l2 > 0:
         return float(slack @ slack / (2 * l2))
     # The residuals, shrunk by this share, are feasible for the dual.

@@ -24,7 +24,7 @@ class KktScale:
     # Below 1 where the thresholds are far below lambda, as for large columns that are not standardised.
     typical_factor: float
 
-    def scale(self, lambdas: Array) -> Array:
+    def divisor(self, lambdas: Array) -> Array:
         """The divisor of `kkt`: the L1 threshold, clipped."""
         return np.minimum(
             np.maximum(lambdas * self.l1_ratio, _LEAST_SCALE * self.null_gradient), self.null_gradient
@@ -32,7 +32,7 @@ class KktScale:
 
     def targets(self, lambdas: Array, tol: float) -> Array:
         """The violation that the solver works to, which is never above `tol * scale`."""
-        return 0.99 * tol * self.scale(lambdas * self.typical_factor)
+        return 0.99 * tol * self.divisor(lambdas * self.typical_factor)
 
 
 def diverges(objective: Objective, coefs: Array, nuisance: float, free: Array, null_coefs: Array) -> bool:

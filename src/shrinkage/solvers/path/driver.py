@@ -142,7 +142,7 @@ class PathSolver:
             gradient = (
                 objective.restrict(start.coordinates).evaluate(start.coefs, start.nuisance, True).gradients[0]
             )
-        tracer = Tracer(objective, self.terms, self.settings, null.yardstick, start, gradient)
+        tracer = Tracer(objective, self.terms, self.settings, null.kkt_scale, start, gradient)
         return tracer.run(lambdas) if self.terms.convex else in_small_steps(tracer, lambdas)
 
     def _trace_unpenalized(self, zeros: Array) -> Iterator[Solution]:
@@ -152,7 +152,7 @@ class PathSolver:
         if suits_row_space(objective, terms):
             parts = self._through_row_space(self.unpenalized(objective, settings), zeros)
         else:
-            parts = Tracer(objective, terms, settings, null.yardstick, null.solution, null.gradient).run(
+            parts = Tracer(objective, terms, settings, null.kkt_scale, null.solution, null.gradient).run(
                 zeros
             )
         yield from (stopping.mark_finite(self, part) for part in parts)
@@ -161,7 +161,7 @@ class PathSolver:
         """Solve `ridge` in its row space, and certify the result on the columns."""
         (space, reduced), null = ridge.row_space, self.null
         tracer = Tracer(
-            ridge.objective, ridge.terms, ridge.settings, null.yardstick, null.solution, null.gradient
+            ridge.objective, ridge.terms, ridge.settings, null.kkt_scale, null.solution, null.gradient
         )
         return tracer.run(lambdas, space.expand(reduced.solve(lambdas)))
 

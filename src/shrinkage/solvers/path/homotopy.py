@@ -72,7 +72,7 @@ def knots(solver: PathSolver) -> Iterator[Solution]:
             violation = terms.take(coordinates).violation(coefs[:count], own, lambdas[:count])
             part = Solution(
                 lambdas[:count], coordinates, coefs[:count], np.zeros(count), found.losses[:count],
-                violation / null.yardstick.scale(lambdas[:count]), np.ones(count, dtype=bool),
+                violation / null.kkt_scale.divisor(lambdas[:count]), np.ones(count, dtype=bool),
             )  # fmt: skip
             last, gradient = part.rows([count - 1]), found.gradients[count - 1]
             yield part

@@ -26,7 +26,7 @@ class Null:
     gradient: Array
     start: Solution  # the intercept alone, from the family's guess
     lambda_max: float  # below which the first coordinate with a threshold enters
-    yardstick: KktScale
+    kkt_scale: KktScale
 
 
 def fit_null(objective: Objective, terms: Terms, l1_ratio: float) -> Null:
@@ -65,13 +65,13 @@ def fit_null(objective: Objective, terms: Terms, l1_ratio: float) -> Null:
     factors = terms.l1[terms.l1 > 0]
     factors.sort()
     typical = min(1.0, factors[len(factors) // 2] / l1_ratio) if len(factors) else 1.0
-    yardstick = KktScale(largest, l1_ratio, typical)
+    kkt_scale = KktScale(largest, l1_ratio, typical)
     top = np.array([np.inf if largest and (penalized & terms.smooth).any() else lambda_max])
     kkt = violation / (largest or objective.residual_size or 1.0)
     solution = Solution(top, coordinates, coefs, nuisance, found.losses, kkt, finite)
     if "as_groups" not in terms.offers and "subsets" not in terms.offers:
         _check_terms(terms, solution, gradient, largest)
-    return Null(solution, gradient, start, lambda_max, yardstick)
+    return Null(solution, gradient, start, lambda_max, kkt_scale)
 
 
 def _check_terms(terms: Terms, null: Solution, gradient: Array, largest: float) -> None:

@@ -23,8 +23,8 @@ class Refitter:
     def fit(self, support: Array, start: Solution) -> Solution:
         """The certified fit at lambda 0 on `support` and the null model's coordinates, begun at `start`."""
         solver, zero = self.solver, np.zeros(1)
-        coordinates, yardstick = np.union1d(support, self.always), solver.null.yardstick
-        if not yardstick.null_gradient or len(coordinates) == len(self.always):
+        coordinates, kkt_scale = np.union1d(support, self.always), solver.null.kkt_scale
+        if not kkt_scale.null_gradient or len(coordinates) == len(self.always):
             return replace(solver.null.solution, lambdas=zero)
         if suits_row_space(solver.objective, self.terms.take(coordinates)):
             return self._fit_wide(coordinates)
@@ -35,9 +35,9 @@ class Refitter:
         if not found.losses[0] <= null.losses[0]:
             coefs, nuisance = null.on(coordinates), null.nuisance.copy()
             found = working.objective.evaluate(coefs, nuisance)
-        batch = Batch(zero, yardstick.targets(zero, self.settings.tol), coefs, nuisance, *found, np.zeros(1))
+        batch = Batch(zero, kkt_scale.targets(zero, self.settings.tol), coefs, nuisance, *found, np.zeros(1))
         converge(working, batch)
-        return replace(batch.solution(coordinates, yardstick.scale(zero)), rounds=None)
+        return replace(batch.solution(coordinates, kkt_scale.divisor(zero)), rounds=None)
 
     def _fit_wide(self, coordinates: Array) -> Solution:
         """With more columns than rows: the whole problem at lambda 0, the others pinned."""

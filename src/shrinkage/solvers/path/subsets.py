@@ -59,7 +59,7 @@ class _Search:
     def __init__(self, solver: PathSolver, start: Solution) -> None:
         self.objective, self.terms = solver.objective, solver.terms
         self.width = int(np.count_nonzero(self.terms.blocks == 0))
-        self.refitter, self.scale = Refitter(solver), solver.null.yardstick.scale
+        self.refitter, self.scale = Refitter(solver), solver.null.kkt_scale.divisor
         self.factors = (self.terms.l1 * self.terms.movable)[:: self.width]
         self.always = np.flatnonzero(self.terms.unpenalized[:: self.width])
         self.exact = self.objective.family.quadratic and not self.terms.bounded

@@ -29,10 +29,10 @@ class Tracer:
     """Follows the path down from a known solution."""
 
     def __init__(
-        self, objective: Objective, terms: Terms, settings: Settings, yardstick: KktScale,
+        self, objective: Objective, terms: Terms, settings: Settings, kkt_scale: KktScale,
         start: Solution, gradient: Array,
     ) -> None:  # fmt: skip
-        self.terms, self.yardstick, self.quadratic = terms, yardstick, objective.family.quadratic
+        self.terms, self.kkt_scale, self.quadratic = terms, kkt_scale, objective.family.quadratic
         self.last, self.gradient = start, gradient
         # The solution before `last` and its gradient, for extrapolation.
         self.before: tuple[Solution, Array] | None = None
@@ -113,7 +113,7 @@ class Tracer:
         return spread
 
     def _solution(self, batch: Batch) -> Solution:
-        return batch.solution(self.working.coordinates, self.yardstick.scale(batch.lambdas))
+        return batch.solution(self.working.coordinates, self.kkt_scale.divisor(batch.lambdas))
 
     def _advance(self, part: Solution, gradients: Array) -> None:
         """Move on to the end of `part`, and size the next block by how this one went."""
@@ -149,7 +149,7 @@ class Tracer:
             elif self.before is not None:
                 predicted = predicted + self._reach(lambda_) * (predicted - self.before[1])
             scores = self.terms.entry(predicted[None])[0]
-            scores /= max(lambda_, 1e-30 * self.yardstick.null_gradient)
+            scores /= max(lambda_, 1e-30 * self.kkt_scale.null_gradient)
             if screen(self.working, nonzero, scores, insist=len(lambdas) <= costs.UNSPLIT_BLOCK):
                 return lambdas
             lambdas = lambdas[: len(lambdas) * 2 // 3]
@@ -162,7 +162,7 @@ class Tracer:
         working, count = self.working, len(lambdas)
         coordinates = working.coordinates
         here, gradient = self.last.on(coordinates), self.gradient[coordinates]
-        targets = self.yardstick.targets(lambdas, working.settings.tol)
+        targets = self.kkt_scale.targets(lambdas, working.settings.tol)
         nuisance = self.last.nuisance.repeat(count)
         if guesses is not None:
             coefs, nuisance = guesses.on(coordinates), guesses.nuisance.copy()
