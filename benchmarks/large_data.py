@@ -159,22 +159,41 @@ def cluster(options):
 
 
 def gpu(options):
+    """The median of three runs, after one that compiles. The referee checks ten lambdas of the first path."""
     import cupy
 
     chunks = list(chunks_of(options.rows, options.columns))
-    X, y = np.concatenate([x for x, _ in chunks]), np.concatenate([own["binomial"] for _, own in chunks])
+    X = np.concatenate([x for x, _ in chunks])
+    y, latent = (np.concatenate([own[name] for _, own in chunks]) for name in ("binomial", "gaussian"))
     del chunks
-    on_card = cupy.asarray(X)
-    sh.fit(on_card, y, "binomial")  # compiles CuPy's kernels
-    sh.fit(X[:5000], y[:5000], "binomial")
+    on_card, pool = cupy.asarray(X), cupy.get_default_memory_pool()
     print(f"{cupy.cuda.runtime.getDeviceProperties(0)['name'].decode()}, {os.cpu_count()} cores, X {X.shape}")
-    for name, x, device in (
-        ("on the card", on_card, None),
-        ("with the upload", X, "cuda"),
-        ("on the CPU", X, "cpu"),
-    ):
-        path, seconds = timed(sh.fit, x, y, "binomial", device=device)
-        print(f"Logistic path {name}: {seconds:.2f} s, kkt {path.kkt.max():.1e}")
+    path = sh.fit(on_card, y, "binomial")
+    print(f"Referee: kkt {Referee(X, y, 'binomial').kkt(path.lambdas[9::10], path.coefs[9::10]).max():.1e}")
+
+    def report(name, function, *arguments, runs=3, **settings):
+        pool.free_all_blocks()
+        before = pool.total_bytes()
+        results = [timed(function, *arguments, **settings) for _ in range(runs + 1)][1:]
+        print(
+            f"{name}: {np.median([seconds for _, seconds in results]):.3f} s, "
+            f"{(pool.total_bytes() - before) / 1e9:.1f} GB more on the card, "
+            f"{'certified' if results[0][0].converged.all() else 'NOT certified'}",
+            flush=True,
+        )
+
+    jobs = {
+        "Logistic path": (sh.fit, y, "binomial"),
+        "Logistic, 10 folds": (sh.cross_validate, y, "binomial"),
+        "Gaussian, 10 folds": (sh.cross_validate, latent, "gaussian"),
+        "Three classes, path": (sh.fit, np.digitize(latent, [-1, 1]), "multinomial"),
+    }
+    for name, (function, response, family) in jobs.items():
+        report(f"{name}, on the card", function, on_card, response, family=family)
+    report("Logistic path, float32 on the card", sh.fit, on_card.astype(np.float32), y, "binomial")
+    report("Logistic path, with the upload", sh.fit, X, y, "binomial", device="cuda")
+    for threads in options.threads:
+        report(f"Logistic path, {threads} CPU threads", sh.fit, X, y, "binomial", threads=threads, runs=1)
 
 
 def main():
@@ -200,7 +219,8 @@ def main():
     add("--partitions", type=int, default=4, help="of the rows")
     add("--sample", type=int, default=3, help="how many of the lambdas dask-glm fits")
     add("--solvers", nargs="*", default=["proximal_grad", "lbfgs"], help="of dask-glm; also admm")
-    command(gpu, 500, default=1_000_000)
+    add = command(gpu, 500, default=1_000_000)
+    add("--threads", type=int, nargs="*", default=[16], help="with which to time the CPU too")
     options = parser.parse_args()
     options.run(options)
 

@@ -129,7 +129,7 @@ class Referee:
         column whose factor is 0 or infinite belongs to no group.
     groups, within
         One group label per column, and the share of the threshold that goes to a plain L1 term
-        (the sparse group lasso). A group's size is its number of columns.
+        (the sparse group lasso). A group's size is its number of varying columns.
     grouped
         Whether a column's K coefficients enter together. True by default for a multi-response fit.
     theta
@@ -163,7 +163,9 @@ class Referee:
         self.dead |= left_out
         self.factors[left_out] = 0
         labels = np.arange(p) if groups is None else np.unique(groups, return_inverse=True)[1]
-        labels = np.unique(np.where(self.factors > 0, labels, p + np.arange(p)), return_inverse=True)[1]
+        labels = np.unique(
+            np.where((self.factors > 0) & ~self.dead, labels, p + np.arange(p)), return_inverse=True
+        )[1]
         self.labels, self.members = labels, sparse.csr_array((np.ones(p), (labels, np.arange(p))))
         self.group_factors = (np.bincount(labels, self.factors) / np.sqrt(np.bincount(labels)))[labels]
         self.c = 1.0

@@ -10,23 +10,48 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 FUNCTIONS = {
-    "ascontiguousarray", "bincount", "clip", "column_stack", "concatenate", "count_nonzero", "einsum",
-    "empty_like", "flatnonzero", "ones_like", "stack", "unique", "where", "zeros_like",
+    "ascontiguousarray", "bincount", "clip", "column_stack", "concatenate", "count_nonzero",
+    "einsum", "empty_like", "flatnonzero", "ones_like", "stack", "unique", "where", "zeros_like",
 }  # fmt: skip
-CREATORS = {"arange", "asarray", "empty", "ones", "zeros"}
+# The arguments that CuPy's own take; NumPy passes `device=` to some.
+CREATORS = {
+    "arange": lambda start, stop=None, step=1, dtype=None: np.arange(start, stop, step, dtype),
+    "empty": lambda shape, dtype=float, order="C": np.full(shape, 77, dtype, order),
+    "ones": lambda shape, dtype=float, order="C": np.ones(shape, dtype, order),
+    "zeros": lambda shape, dtype=float, order="C": np.zeros(shape, dtype, order),
+}
 METHODS = {
     "all", "any", "argmax", "argmin", "astype", "clip", "copy", "max", "min", "ravel", "reshape", "sum",
     "take", "transpose",
 }  # fmt: skip
 UFUNC_OPTIONS = {"out", "dtype", "casting"}
 
-cuda = SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=lambda: 1))
+
+class Device:
+    """A card. New arrays are made on the one that was entered last, and only its own may be computed with."""
+
+    entered = [0]  # noqa: RUF012
+    mem_info = (10**9, 10**9)
+
+    def __init__(self, device=None):
+        self.id = self.entered[-1] if device is None else device
+
+    def __enter__(self):
+        self.entered.append(self.id)
+
+    def __exit__(self, *failure):
+        self.entered.pop()
+
+
+cuda = SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=lambda: 2), Device=Device)
 # The shape of every array that has come back to the host.
 downloads = []
 
 
 def _inside(value, host_allowed=False):
     if isinstance(value, ndarray):
+        if value.device.id != Device().id:
+            raise ValueError("The device where the array resides is different from the current device.")
         return value._values
     if isinstance(value, list | tuple):
         return type(value)(_inside(item, host_allowed) for item in value)
@@ -44,6 +69,10 @@ def _call(function, arguments, options, host_allowed=False):
     return _outside(function(*_inside(arguments, host_allowed), **options))
 
 
+def empty(shape, dtype=float, order="C"):
+    return _outside(CREATORS["empty"](shape, dtype, order))
+
+
 def asarray(values, dtype=None):
     return _outside(
         np.array(values, dtype) if not isinstance(values, ndarray) else np.asarray(values._values, dtype)
@@ -52,7 +81,7 @@ def asarray(values, dtype=None):
 
 class ndarray(NDArrayOperatorsMixin):
     def __init__(self, values):
-        self._values = values
+        self._values, self.device = values, Device()
         self.shape, self.ndim, self.size, self.dtype = values.shape, values.ndim, values.size, values.dtype
         self.nbytes = values.nbytes
         self.flags = SimpleNamespace(
@@ -71,6 +100,10 @@ class ndarray(NDArrayOperatorsMixin):
         downloads.append(self.shape)
         return self._values.copy()
 
+    def set(self, values):
+        assert self._values.flags.forc and (values.shape, values.dtype) == (self.shape, self.dtype)
+        self._values[...] = values
+
     def __array__(self, *arguments, **options):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
 
@@ -82,9 +115,9 @@ class ndarray(NDArrayOperatorsMixin):
     def __array_function__(self, function, types, arguments, options):
         if function.__name__ == "asarray":
             return asarray(*arguments, **options)
-        if function.__name__ not in FUNCTIONS | CREATORS:
+        if function.__name__ not in {*FUNCTIONS, *CREATORS}:
             return NotImplemented
-        return _call(function, arguments, options)
+        return _call(CREATORS.get(function.__name__, function), arguments, options)
 
     def __getattr__(self, name):
         if name not in METHODS:

@@ -51,11 +51,72 @@ def test_what_the_card_cannot_do_is_refused(card):
     card(X, y=y)
     for arguments in (
         {"X": scipy.sparse.csr_array(X)},
-        {"missing": "impute"},
         {"y": sh.Survival(y, y > 1), "family": "cox"},
     ):
         with pytest.raises(sh.InputError, match="cannot be fitted on the GPU"):
             sh.fit(**{"X": X, "y": y} | arguments, device="cuda")
+
+
+def test_missing_cells_are_imputed_on_the_card(card):
+    X, y = sample("binomial")
+    X = np.where(np.random.default_rng(0).random(X.shape) < 0.05, np.nan, X)
+    options = {"family": "binomial", "missing": "impute", "folds": 3, **QUICK}
+    assert_same_validation(sh.cross_validate(**card(X, y=y), **options), sh.cross_validate(X, y, **options))
+
+
+@pytest.mark.parametrize("kind", ["<f4", ">f8", "i1"])
+@pytest.mark.parametrize("arrange", [np.asarray, np.asfortranarray, lambda x: x[::-1, ::2]])
+def test_any_layout_is_uploaded_in_slabs(card, monkeypatch, kind, arrange):
+    monkeypatch.setattr(gpu, "_SLAB_CELLS", 1000)
+    X, y = sample()
+    card(X, y=y)
+    X = arrange((10 * X / X.std(axis=0)).clip(-100, 100).astype(kind))
+    np.testing.assert_array_equal(gpu.upload(X).values.get(), X)
+    assert_same_path(sh.fit(X, y, device="cuda", **QUICK), sh.fit(X, y, **QUICK))
+
+
+def test_y_on_the_card_beside_x_on_the_host(card):
+    X, y = sample()
+    on_card = card(y[:, None], y=y)["X"][:, 0]
+    np.testing.assert_array_equal(sh.fit(X, on_card, **QUICK).coefs, sh.fit(X, y, **QUICK).coefs)
+
+
+def test_pytorch_tensors():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("no GPU")
+    X, y = sample()
+    tensors = [torch.tensor(values, device="cuda", requires_grad=True) for values in (X, y)]
+    expected = sh.fit(X, y, **QUICK)
+    for device in (None, "cpu"):
+        assert_same_path(path := sh.fit(*tensors, device=device, **QUICK), expected)
+    np.testing.assert_allclose(path[-1].predict(tensors[0]), path[-1].predict(X))
+
+
+def test_an_array_on_a_second_card_is_fitted_there(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", mock_cupy)
+    X, y = sample("multinomial")
+    with mock_cupy.Device(1):
+        second = mock_cupy.asarray(X)
+    options = {"family": "multinomial", "folds": 3, **QUICK}
+    assert_same_validation(sh.cross_validate(second, y, **options), sh.cross_validate(X, y, **options))
+
+
+@pytest.mark.parametrize(
+    ("failure", "message"),
+    [
+        (ImportError("libcublas.so.13: cannot open shared object file"), r"libcublas.*shrinkage\[gpu\]"),
+        (MemoryError(), "does not fit in the free memory of the GPU"),
+    ],
+)
+def test_a_missing_library_or_a_full_card_is_a_clear_error(failure, message, monkeypatch):
+    def fail(*arguments):
+        raise failure
+
+    monkeypatch.setitem(sys.modules, "cupy", mock_cupy)
+    monkeypatch.setattr(mock_cupy.ndarray, "__matmul__", fail)
+    with pytest.raises(sh.InputError, match=message):
+        sh.fit(*sample(), device="cuda")
 
 
 def no_driver():
@@ -65,7 +126,7 @@ def no_driver():
 @pytest.mark.parametrize(
     ("cupy", "message"),
     [
-        (None, r"needs CuPy and an NVIDIA GPU\. Install shrinkage\[gpu\]"),
+        (None, r"needs CuPy and an NVIDIA card\. Install shrinkage\[gpu\]"),
         (
             SimpleNamespace(cuda=SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=no_driver))),
             "no usable GPU",

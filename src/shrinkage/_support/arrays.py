@@ -77,10 +77,17 @@ def plain(values: Array) -> Array:
     return values if values.flags.carray else np.array(values, order="C")
 
 
-def to_host(values: Array) -> Array:
-    """Bring a result back from the GPU; anything else is returned as it is."""
-    return (
-        values.get()
-        if type(values) is not np.ndarray and hasattr(values, "__cuda_array_interface__")
-        else values
+def on_device(values: Any) -> bool:
+    """Whether `values` lies on a GPU. A PyTorch tensor that needs gradients has no CUDA array interface."""
+    return type(values) is not np.ndarray and (
+        getattr(values, "is_cuda", None) is True or hasattr(values, "__cuda_array_interface__")
     )
+
+
+def to_host(values: Any) -> Any:
+    """Bring an array back from the GPU; anything else is returned as it is."""
+    if not on_device(values):
+        return values
+    if hasattr(values, "detach"):  # PyTorch
+        return values.detach().cpu().numpy()
+    return values.get() if hasattr(values, "get") else np.asarray(values)

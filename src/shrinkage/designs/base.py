@@ -1,23 +1,66 @@
-"""The interface between the solver and the rows: apply a function to each block of rows, and add up."""
+"""The interface between the solver and the rows: apply a pass to each block of rows, and add up."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.threads import Item, Result, parallel_map
+from shrinkage.errors import InputError
 from shrinkage.families.base import Response
+from shrinkage.matrices.base import Cell, Matrix
+
+if TYPE_CHECKING:
+    from shrinkage.designs.in_memory import MemoryDesign
+    from shrinkage.designs.passes import Predictor
+    from shrinkage.designs.transforms import Transform
 
 Sums = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
 class Block:
-    """Some rows: `x` is dense or CSC, in float64. `narrow` is a compact copy of the working set's columns."""
+    """Some rows, in float64. `narrow` is a compact copy of the working set's columns."""
 
-    x: Array
+    x: Matrix
     response: Response
-    narrow: Array | None = None
+    narrow: Matrix | None = None
+
+
+class Pass:
+    """What one reading of the rows computes: sums for each block, which add up to those of all rows."""
+
+    # It evaluates the family's loss, so that a family whose rows are coupled needs them all in one block.
+    uses_loss = True
+
+    def __call__(self, block: Block) -> Sums:
+        raise NotImplementedError
+
+    @property
+    def width(self) -> int:
+        """About how many numbers it makes for each row."""
+        return 1
+
+    @property
+    def full(self) -> bool:
+        """Whether it reads columns beyond `Block.narrow`."""
+        return False
+
+    def size(self, columns: int) -> int:
+        """About how many numbers it returns, for an X of so many `columns`."""
+        return self.width * columns
+
+    @property
+    def n_lambdas(self) -> int:
+        """How many fits it serves. Above 1, each of its sums that is an array has a row or rows for each."""
+        return 1
+
+    def for_lambdas(self, lambdas: slice) -> "Pass":
+        """The same pass for some of its fits."""
+        return self
 
 
 class Design:
@@ -25,18 +68,18 @@ class Design:
 
     n_rows: int
     n_columns: int
-    # Of all rows; streamed rows have it only for a Cox model.
-    response: Response
     threads: int = 1
+    sparse: bool = False
     # A pass costs much more than its arithmetic, so that the solver should take few and large steps.
     streamed: bool = False
-    sparse: bool = False
+    # Any cell can be read at once, through `loaded`.
+    in_memory: bool = False
+    # This process has the `response` of all rows, and a view's rows are given as a mask.
+    holds_response: bool = True
+    response: Response
 
-    def reduce(self, task: Callable[[Block], Sums], width: int = 1, full: bool = False) -> Sums:
-        """The sum over all blocks of `task(block)`, from one pass.
-
-        To size the blocks: `task` makes `width` numbers per row, and reads beyond `narrow` if `full`.
-        """
+    def reduce(self, task: Pass) -> Sums:
+        """The sum over all blocks of `task(block)`."""
         raise NotImplementedError
 
     def head(self) -> Block:
@@ -51,13 +94,29 @@ class Design:
         """A design of `rows` alone, for a pass or two."""
         raise NotImplementedError
 
-    def with_response(self, response: Response) -> "Design":
-        """The same X with another response. Only a design that can hold a Cox model has this and `eta`."""
+    def transformed(self, transform: "Transform") -> "Design":
+        """The same rows with a transform that has been learned."""
         raise NotImplementedError
 
-    def eta(self, predictor: Any) -> Array:
-        """A `Predictor`'s linear predictors of all rows, as (lambdas, outputs, rows)."""
+    def find_nonfinite(self) -> Cell | None:
+        """The first cell that is missing or infinite."""
         raise NotImplementedError
+
+    def with_response(self, response: Response) -> "Design":
+        """The same X with another response. Only a design that can couple its rows has this and `whole`."""
+        raise NotImplementedError
+
+    def whole(self) -> Block:
+        """All rows as one block."""
+        raise NotImplementedError
+
+    def eta(self, predictor: "Predictor") -> Array:
+        """The linear predictors of all rows, as (lambdas, outputs, rows)."""
+        return predictor.eta(self.whole())
+
+    def loaded(self, purpose: str) -> "MemoryDesign":
+        """The design itself if it is `in_memory`; otherwise `purpose` is refused."""
+        raise InputError(f"{purpose} needs all rows in memory. Load the data, or a sample of its rows.")
 
     def narrowed(self, columns: Array) -> "Design":
         """A view that may keep a compact copy of `columns` in its blocks."""
@@ -73,13 +132,14 @@ class Design:
         """A sample of the data, which shows if it was overwritten; empty where that is not cheap to take."""
         return b""
 
-    def find_nonfinite(self) -> tuple[int, int, float] | None:
-        """The row, column and value of the first cell that is missing or infinite."""
-        raise NotImplementedError
+
+def add_up(blocks: Iterable[Sums]) -> Sums:
+    """The total of the sums of several blocks, in the memory of the first."""
+    return reduce(add_sums, blocks)
 
 
 def add_sums(first: Sums | None, second: Sums) -> Sums:
-    """Add the results of two blocks, reusing the memory of the first."""
+    """Add the sums of two blocks, reusing the memory of the first."""
     if first is None:
         return second
     total = list(first)
@@ -87,3 +147,11 @@ def add_sums(first: Sums | None, second: Sums) -> Sums:
         if value is not None:
             total[position] += value
     return tuple(total)
+
+
+def in_lots(task: Pass, block: Block, count: int, threads: int) -> Sums:
+    """`task(block)`, computed for `count` lots of its lambdas apart."""
+    edges = [task.n_lambdas * lot // count for lot in range(count + 1)]
+    lots = [task.for_lambdas(lambdas) for lambdas in map(slice, edges, edges[1:])]
+    parts = parallel_map(lambda lot: lot(block), lots, threads)
+    return tuple(np.concatenate(own) if np.ndim(own[0]) else own[0] for own in zip(*parts, strict=True))

@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from shrinkage._support.arrays import Array, to_host
 from shrinkage._support.lazy import lazy
-from shrinkage.designs import matrices
-from shrinkage.designs.base import Block, Design, Sums
+from shrinkage.designs.base import Block, Design, Pass, Sums
 from shrinkage.errors import InputError
 from shrinkage.families.base import Family
 
 # A variance below this share of the squares that it came from has lost too many digits.
 _CANCELLED = 1e-3
+# Under this many cells, shifting every column is cheaper than choosing which.
+_ALWAYS_SHIFTED = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,10 +104,7 @@ def remaining(total: Moments, removed: Moments, rest: Design, family: Family) ->
 
 def sum_moments(design: Design, family: Family, shift: Array, products: bool) -> Moments:
     """One pass of sums about a given shift."""
-    task = partial(_block_moments, family=family, shift=shift, products=products)
-    weight, count, sums, squares, cross, border = design.reduce(
-        task, design.n_columns // 16 + 1 if products else 1
-    )
+    weight, count, sums, squares, cross, border = design.reduce(_MomentSums(family, shift, products))
     if products:
         columns = design.n_columns
         cross, inner = np.empty((len(shift), len(shift))), cross
@@ -115,43 +112,48 @@ def sum_moments(design: Design, family: Family, shift: Array, products: bool) ->
     return Moments(shift, float(weight), int(count), sums, squares, cross)
 
 
-def _block_moments(block: Block, family: Family, shift: Array, products: bool) -> Sums:
-    response, columns = block.response, block.x.shape[1]
-    weights = response.weights if response.weighted else None
-    with np.errstate(all="ignore"):  # non-finite input is reported afterwards
-        x = matrices.shifted(block.x, shift[:columns] if shift[:columns].any() else None)
-        targets = family.targets(response) - np.asarray(shift[columns:, None], like=response.y)
+@dataclass(frozen=True, eq=False)
+class _MomentSums(Pass):
+    family: Family
+    shift: Array
+    products: bool
+
+    uses_loss = False
+
+    @property
+    def width(self) -> int:
+        return len(self.shift) // 16 + 1 if self.products else 1
+
+    def size(self, columns: int) -> int:
+        return columns**2 if self.products else columns
+
+    @np.errstate(all="ignore")  # non-finite input is reported afterwards
+    def __call__(self, block: Block) -> Sums:
+        response, columns, shift = block.response, block.x.shape[1], self.shift
+        weights = response.weights if response.weighted else None
+        x = block.x.shifted(shift[:columns] if shift[:columns].any() else None)
+        targets = self.family.targets(response) - np.asarray(shift[columns:, None], like=response.y)
         weighted = targets * response.weights
         cross = border = None
-        if products:
-            cross = to_host(matrices.gram(x, weights))
-            along = matrices.combine_rows(x, np.concatenate([response.weights[None], weighted]))
-            border = to_host(np.concatenate([along[1:], weighted @ targets.T], axis=1))
+        if self.products:
+            cross, along = x.gram(weights), x.backward(np.concatenate([response.weights[None], weighted]))
+            border = np.concatenate([along[1:], to_host(weighted @ targets.T)], axis=1)
             squares = cross.diagonal()
         else:
-            along = matrices.combine_rows(x, response.weights[None])
-            squares = to_host(matrices.square_sums(x, weights))
-        sums = to_host(np.concatenate([along[0], weighted.sum(axis=1)]))
+            along, squares = x.backward(response.weights[None]), x.square_sums(weights)
+        sums = np.concatenate([along[0], to_host(weighted.sum(axis=1))])
         squares = np.concatenate([squares, to_host((weighted * targets).sum(axis=1))])
-    return (
-        float(response.weights.sum()),
-        int(np.count_nonzero(response.weights)),
-        sums,
-        squares,
-        cross,
-        border,
-    )
+        weight, count = float(response.weights.sum()), int(np.count_nonzero(response.weights))
+        return weight, count, sums, squares, cross, border
 
 
 def _guess_shift(design: Design, family: Family) -> Array:
     """A value of each column whose mean looks large beside its spread, and 0 for the others."""
     head = design.head()
-    if (
-        not design.sparse and design.n_rows * design.n_columns < 20_000
-    ):  # shifting all is cheaper than choosing
-        return np.concatenate([to_host(head.x[0]), to_host(family.targets(head.response)[:, 0])])
-    x = np.zeros((1, design.n_columns)) if design.sparse else to_host(head.x)
-    targets = to_host(family.targets(head.response))
+    x = np.zeros((1, design.n_columns)) if design.sparse else head.x.to_array()
+    targets = family.targets(head.response)
+    if not design.sparse and design.n_rows * design.n_columns < _ALWAYS_SHIFTED:
+        return np.concatenate([x[0], targets[:, 0]])
     low = np.concatenate([x.min(axis=0), targets.min(axis=1)])
     high = np.concatenate([x.max(axis=0), targets.max(axis=1)])
     return np.where(np.abs(low) > 2 * (high - low), low, 0.0)

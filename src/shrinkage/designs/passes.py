@@ -1,14 +1,14 @@
 """The solver's passes over the data, each written once, for one block of rows of any storage."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from shrinkage._support.arrays import Array, to_host
-from shrinkage.designs import matrices
-from shrinkage.designs.base import Block, Sums
+from shrinkage.designs.base import Block, Pass, Sums
 from shrinkage.families.base import Family
+from shrinkage.matrices.base import Matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +27,12 @@ class Predictor:
             self.columns, self.slopes[rows], self.intercepts[rows], self.nuisance[rows], self.shift
         )
 
-    def own_columns(self, block: Block) -> Array:
+    def own_columns(self, block: Block) -> Matrix:
         """The shifted `columns` of a block."""
         if self.columns is None:
-            return matrices.shifted(block.x, self.shift)
-        x = matrices.take_columns(block.x, self.columns) if block.narrow is None else block.narrow
-        return matrices.shifted(x, None if self.shift is None else self.shift[self.columns])
+            return block.x.shifted(self.shift)
+        x = block.x.take_columns(self.columns) if block.narrow is None else block.narrow
+        return x.shifted(None if self.shift is None else self.shift[self.columns])
 
     def widened(self, count: int) -> "Predictor":
         """The same predictors with a slope for each of all `count` columns."""
@@ -40,65 +40,130 @@ class Predictor:
         slopes[:, :, self.columns] = self.slopes
         return Predictor(None, slopes, self.intercepts, self.nuisance, self.shift)
 
-    def eta(self, block: Block, x: Array | None = None) -> Array:
+    def eta(self, block: Block, x: Matrix | None = None) -> Array:
         """(lambdas, outputs, rows), with the offset. `x` is `own_columns`, if that is at hand."""
         x = self.own_columns(block) if x is None else x
         lambdas, outputs, count = self.slopes.shape
-        eta = matrices.combine_columns(x, self.slopes.reshape(lambdas * outputs, count)).reshape(
-            lambdas, outputs, -1
-        )
+        eta = x.forward(self.slopes.reshape(lambdas * outputs, count)).reshape(lambdas, outputs, -1)
         eta += np.asarray(self.intercepts[:, :, None], like=eta)
         if block.response.offset is not None:
             eta += block.response.offset
         return eta
 
 
-def gradient_sums(block: Block, family: Family, predictor: Predictor, full: bool) -> Sums:
+@dataclass(frozen=True, eq=False)
+class PredictorPass(Pass):
+    """A pass that evaluates a family at the linear predictors of several lambdas."""
+
+    family: Family
+    predictor: Predictor
+
+    @property
+    def n_lambdas(self) -> int:
+        return len(self.predictor.slopes)
+
+    @property
+    def width(self) -> int:
+        return self.n_lambdas * self.family.n_outputs
+
+    def for_lambdas(self, lambdas: slice) -> Self:
+        return replace(self, predictor=self.predictor.rows(lambdas))
+
+
+@dataclass(frozen=True, eq=False)
+class Gradient(PredictorPass):
     """The loss, the residuals' sum, their products with the predictor's columns (or all), and nuisance sums."""
-    columns = predictor.columns
-    # Without a compact copy, multiplying by zeros is cheaper than collecting most of the columns.
-    wide = columns is not None and block.narrow is None and (full or 8 * len(columns) > block.x.shape[1])
-    predictor = predictor.widened(block.x.shape[1]) if wide else predictor
-    x = predictor.own_columns(block)
-    with np.errstate(all="ignore"):  # a wild trial step gives a non-finite loss, which is rejected
-        loss, residual, nuisance = family.evaluate(
-            predictor.eta(block, x), block.response, predictor.nuisance
-        )
-        residual = residual.reshape(-1, residual.shape[-1])
-        if full and predictor.columns is not None:
-            x = matrices.shifted(block.x, predictor.shift)
-        products = to_host(matrices.combine_rows(x, residual))
-        totals = to_host(residual.sum(axis=1))
-    return to_host(loss), totals, products[:, columns] if wide and not full else products, nuisance
+
+    full: bool = False
+
+    def __call__(self, block: Block) -> Sums:
+        predictor, columns, count = self.predictor, self.predictor.columns, block.x.shape[1]
+        # Without a compact copy, multiplying by zeros is cheaper than collecting most of the columns.
+        wide = columns is not None and block.narrow is None and (self.full or 8 * len(columns) > count)
+        predictor = predictor.widened(count) if wide else predictor
+        x = predictor.own_columns(block)
+        with np.errstate(all="ignore"):  # a wild trial step gives a non-finite loss, which is rejected
+            loss, residual, nuisance = self.family.evaluate(
+                predictor.eta(block, x), block.response, predictor.nuisance
+            )
+            residual = residual.reshape(-1, residual.shape[-1])
+            if self.full and predictor.columns is not None:
+                x = block.x.shifted(predictor.shift)
+            products, totals = x.backward(residual), to_host(residual.sum(axis=1))
+        return to_host(loss), totals, products[:, columns] if wide and not self.full else products, nuisance
 
 
-def curvature_sums(block: Block, family: Family, predictor: Predictor, first: int, dtype: Any) -> Sums:
-    """The curvature's sum, its products with the columns, and rows `first` onwards of their weighted Gram."""
-    x, response = predictor.own_columns(block), block.response
-    if family.quadratic:
-        weights = response.weights
-    else:
-        weights = family.curvature(predictor.eta(block, x)[0], response, predictor.nuisance[0])[0]
-    gram = matrices.gram(x, None if family.quadratic and not response.weighted else weights, first, dtype)
-    along = matrices.combine_rows(x, weights[None])[0]
-    return float(weights.sum()), to_host(along), to_host(gram).astype(np.float64, copy=False)
+@dataclass(frozen=True, eq=False)
+class _Curvature(PredictorPass):
+    """A second derivative at one lambda, of which `order` rows are wanted."""
+
+    order: int
+    dtype: Any
+
+    @property
+    def width(self) -> int:
+        return self.order // 16 + 1
+
+    def size(self, columns: int) -> int:
+        return self.order * max(self.order, self.predictor.slopes.shape[2])
 
 
-def coupled_hessian(
-    block: Block, family: Family, predictor: Predictor, center: Array, scale: Array, layout: Any, dtype: Any
-) -> Sums:
-    """A family's own Hessian for `(columns - center) * scale` and a column of ones."""
-    x = predictor.own_columns(block)
-    eta = predictor.eta(block, x)[0]
-    x = matrices.as_dense(x)
-    # Cox walks through the rows; the multinomial picks columns for each class.
-    vectors = np.ones((x.shape[1] + 1, x.shape[0]), dtype=dtype, order="C" if family.rowwise else "F", like=x)
-    np.multiply(
-        x - np.asarray(center, like=x), np.asarray(scale, like=x), out=vectors[:-1].T, casting="same_kind"
-    )
-    return (to_host(family.hessian(eta, block.response, vectors, *layout)).astype(np.float64, copy=False),)
+@dataclass(frozen=True, eq=False)
+class WeightedGram(_Curvature):
+    """The curvature's sum, its products with the columns, and the last `order` rows of their weighted Gram."""
+
+    def __call__(self, block: Block) -> Sums:
+        family, predictor, response = self.family, self.predictor, block.response
+        x, weights = predictor.own_columns(block), response.weights
+        if not family.quadratic:
+            weights = family.curvature(predictor.eta(block, x)[0], response, predictor.nuisance[0])[0]
+        equal = family.quadratic and not response.weighted
+        gram = x.gram(None if equal else weights, x.shape[1] - self.order, self.dtype)
+        return float(weights.sum()), x.backward(weights[None])[0], gram
 
 
-def saturated_loss(block: Block, family: Family) -> Sums:
+@dataclass(frozen=True, eq=False)
+class CoupledHessian(_Curvature):
+    """A family's own Hessian for the vectors `(columns - centers) * scales` and a last one of ones.
+
+    Coordinate i is vector `places[i]` in output `outputs[i]`.
+    """
+
+    centers: Array
+    scales: Array
+    places: Array
+    outputs: Array
+
+    def __call__(self, block: Block) -> Sums:
+        x = self.predictor.own_columns(block)
+        eta = self.predictor.eta(block, x)[0]
+        if x.most_vectors is not None:
+            return (self._by_products(x, eta, block, x.most_vectors),)
+        # Cox walks through the rows; the multinomial picks columns for each class.
+        order: Any = "C" if self.family.rowwise else "F"
+        vectors = np.empty((x.shape[1] + 1, x.shape[0]), dtype=self.dtype, order=order, like=eta)
+        centers, scales = np.asarray(self.centers, like=eta), np.asarray(self.scales, like=eta)
+        np.multiply(x.to_array() - centers, scales, out=vectors[:-1].T, casting="same_kind")
+        vectors[-1] = 1
+        hessian = self.family.hessian(eta, block.response, vectors, self.places, self.outputs)
+        return (to_host(hessian).astype(np.float64, copy=False),)
+
+    def _by_products(self, x: Matrix, eta: Array, block: Block, step: int) -> Array:
+        """For one output and no intercept, where the vectors cannot all be held: `step` of them at a time."""
+        information, rows = self.family.information(eta, block.response, self.predictor.nuisance[0]), []
+        for start in range(0, x.shape[1], step):
+            slopes = np.diag(self.scales)[start : start + step]
+            images = information.times(x.forward(slopes) - (slopes @ self.centers)[:, None])
+            rows.append((x.backward(images) - images.sum(axis=1)[:, None] * self.centers) * self.scales)
+        hessian = np.concatenate(rows)
+        return ((hessian + hessian.T) / 2)[np.ix_(self.places, self.places)]
+
+
+@dataclass(frozen=True, eq=False)
+class SaturatedLoss(Pass):
     """The loss of a perfect fit."""
-    return (float(family.saturated_loss(block.response)),)
+
+    family: Family
+
+    def __call__(self, block: Block) -> Sums:
+        return (float(self.family.saturated_loss(block.response)),)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from shrinkage._support.arrays import Array, as_numbers, as_vector, require
-from shrinkage.designs.matrices import is_sparse
 from shrinkage.errors import InputError
 from shrinkage.families.base import Family, Response
 from shrinkage.families.cox import Survival
+from shrinkage.matrices import Matrix
 
 SURVIVAL_ROLES = ("time", "event", "start", "strata")
 
@@ -96,10 +96,9 @@ def total_offset(family: Family, rows: int, offset: Any, exposure: Any) -> Array
     return total
 
 
-def complete_rows(x: Array, roles: Mapping[str, Any]) -> Array:
+def complete_rows(x: Matrix, roles: Mapping[str, Any]) -> Array:
     """Which rows have no missing cell, in X or in any role."""
-    kept = np.ones(x.shape[0], dtype=bool)
-    kept[x.indices[np.isnan(x.data)] if is_sparse(x) else np.isnan(x).any(axis=1)] = False
+    kept = x.gaps().forward(np.ones((1, x.shape[1])))[0] == 0
     for absent in missing_rows(roles, len(kept)).values():
         kept &= ~absent
     return kept

@@ -4,6 +4,7 @@ A linear predictor `eta` has shape (lambdas, outputs, rows). Families use only N
 dispatch on their arguments, so the same code runs on a GPU's arrays.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -31,9 +32,29 @@ class Response:
         offset = None if self.offset is None else self.offset[:, rows]
         return Response(self.y[:, rows], self.weights[rows], offset, self.weighted)
 
+    def mapped(self, function: Callable[[Array], Array]) -> "Response":
+        """The response with `function` applied to each of its arrays, as to move it to a GPU."""
+        offset = None if self.offset is None else function(self.offset)
+        return Response(function(self.y), function(self.weights), offset, self.weighted)
+
     def reweighted(self, factors: Array) -> "Response":
         """The same rows with their weights multiplied."""
         return Response(self.y, self.weights * factors, self.offset)
+
+
+@dataclass(frozen=True, eq=False)
+class Information:
+    """The expected Hessian of the weighted loss in one linear predictor: diagonal, unless rows are coupled."""
+
+    diagonal: Array
+
+    def times(self, vectors: Array) -> Array:
+        """The matrix times each row of `vectors`."""
+        return vectors * self.diagonal
+
+    def scores(self, vectors: Array, residuals: Array) -> Array:
+        """Each row's share of `vectors @ residuals`, such that independent rows have independent shares."""
+        return vectors * residuals
 
 
 @dataclass(frozen=True)
@@ -124,6 +145,10 @@ class Family:
     def curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
         """The weighted second derivative (outputs, rows) at one `eta`; if `coupled`, its main part."""
         raise NotImplementedError
+
+    def information(self, eta: Array, response: Response, nuisance: float) -> Information:
+        """The variance of the loss's derivative at one `eta` (1, rows), if the model holds with dispersion 1."""
+        return Information(self.curvature(eta, Response(self.mean(eta), response.weights), nuisance)[0])
 
     def stand_in(self, eta: Array, response: Response, nuisance: float) -> Array:
         """The diagonal curvature that best imitates the true one."""

@@ -7,7 +7,14 @@ import numpy as np
 
 from shrinkage._support.arrays import Array, as_labels, as_vector, require
 from shrinkage.errors import InputError
-from shrinkage.families.base import LARGEST_EXPONENT, Family, Response, bounded_exp, weighted_gram
+from shrinkage.families.base import (
+    LARGEST_EXPONENT,
+    Family,
+    Information,
+    Response,
+    bounded_exp,
+    weighted_gram,
+)
 from shrinkage.families.risk_sets import RiskSets, find_risk_sets
 
 # Times closer than this, relative to their size, differ only by rounding. It is the tolerance of R's `coxph`.
@@ -164,33 +171,22 @@ class Cox(Family):
         tied = np.bincount(sets.moment, sets.weight)[sets.moment]
         return sets.weight @ np.log(tied * (1 - sets.fraction))
 
-    def _expected(self, risks: Array, denominators: Array, response: Response) -> Array:
-        """Each row's weighted expected number of events."""
-        sets = self.risk_sets(response)
-        hazards = sets.over_events(sets.weight[:, None] / denominators)
-        return np.maximum(risks * hazards, 0)[:, 0] * response.weights
+    def information(self, eta: Array, response: Response, nuisance: float) -> "RiskInformation":
+        sets, (_, risks, totals) = self.risk_sets(response), self.risks(eta, response)
+        hazards, risks = sets.weight[:, None] / totals, risks[:, 0] * response.weights
+        expected = np.maximum(risks * sets.over_events(hazards)[:, 0], 0)
+        return RiskInformation(expected, sets, risks, totals, response.weights)
 
     def curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
-        return self._expected(*self.risks(eta, response)[1:], response)[None]
+        return self.information(eta, response, nuisance).diagonal[None]
 
     def stand_in(self, eta: Array, response: Response, nuisance: float) -> Array:
-        # The true diagonal, which is far below the expected events for a row that dominates its risk sets.
-        sets, (_, risks, denominators) = self.risk_sets(response), self.risks(eta, response)
-        expected = self._expected(risks, denominators, response)
-        squares = sets.over_events(sets.weight[:, None] / np.maximum(denominators, 1e-140) ** 2)[:, 0]
-        return np.maximum(expected - squares * (risks[:, 0] * response.weights) ** 2, 1e-3 * expected)[None]
+        return self.information(eta, response, nuisance).true_diagonal()[None]
 
     def hessian(
         self, eta: Array, response: Response, vectors: Array, columns: Array, outputs: Array
     ) -> Array:
-        # The sum over events of the covariance of the columns in the risk set: E zz' - (E z)(E z)'.
-        sets = self.risk_sets(response)
-        _, risks, denominators = self.risks(eta, response)
-        means = sets.over_rows(vectors.T, risks[:, 0] * response.weights)
-        means *= np.sqrt(sets.weight)[:, None] / denominators
-        means = means.astype(vectors.dtype, copy=False)
-        hessian = weighted_gram(vectors, self._expected(risks, denominators, response)) - means.T @ means
-        return hessian[np.ix_(columns, columns)]
+        return self.information(eta, response, 0.0).gram(vectors)[np.ix_(columns, columns)]
 
     def baseline(self, eta: Array, response: Response) -> Baseline:
         """The baseline hazard for the linear predictor `eta` (rows,), with the family's rule for ties."""
@@ -221,6 +217,52 @@ def _tied(*vectors: Array) -> tuple[Array, ...]:
         return vectors
     earliest = np.concatenate([[-np.inf, times[0]], times[1:][apart]])
     return tuple(earliest[np.searchsorted(earliest, vector, side="right") - 1] for vector in vectors)
+
+
+@dataclass(frozen=True, eq=False)
+class RiskInformation(Information):
+    """The Hessian in eta: the sum over events of the covariance in the risk set, E uv - (E u)(E v).
+
+    The first term is `diagonal`, each row's weighted expected number of events.
+    """
+
+    sets: RiskSets
+    risks: Array  # each row's, times its weight
+    totals: Array  # (events, 1): the sum of those over each risk set
+    weights: Array
+
+    def _means(self, vectors: Array) -> Array:
+        """E v in each event's risk set, as (events, vectors)."""
+        means = self.sets.over_rows(vectors.T, self.risks)
+        means /= self.totals
+        return means
+
+    def _shared_out(self, values: Array) -> Array:
+        """For each row, the sum over events of `values` times the row's chance of being that event."""
+        return self.sets.over_events(values * (self.sets.weight[:, None] / self.totals)).T * self.risks
+
+    def times(self, vectors: Array) -> Array:
+        return vectors * self.diagonal - self._shared_out(self._means(vectors))
+
+    def gram(self, vectors: Array) -> Array:
+        """`vectors @ times(vectors).T` in their own precision, from two symmetric products."""
+        return weighted_gram(vectors, self.diagonal) - weighted_gram(
+            self._means(vectors).astype(vectors.dtype, copy=False).T, self.sets.weight
+        )
+
+    def true_diagonal(self) -> Array:
+        """Far below `diagonal` for a row that dominates its risk sets, but kept above a thousandth of it."""
+        squares = self.sets.over_events(self.sets.weight[:, None] / np.maximum(self.totals, 1e-140) ** 2)
+        return np.maximum(self.diagonal - squares[:, 0] * self.risks**2, 1e-3 * self.diagonal)
+
+    def scores(self, vectors: Array, residuals: Array) -> Array:
+        """The score residuals of Lin and Wei (1989)."""
+        sets, means = self.sets, self._means(vectors)
+        firsts = np.flatnonzero(np.diff(sets.moment, prepend=-1))
+        at_moments = np.add.reduceat(means, firsts) / np.bincount(sets.moment)[:, None]
+        shares = vectors * residuals + self._shared_out(means)
+        shares[:, sets.died] -= at_moments[sets.last[sets.died]].T * self.weights[sets.died]
+        return shares
 
 
 def _uneven(sets: RiskSets, risks: Array) -> bool:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from shrinkage._support.arrays import Array
-from shrinkage.designs import matrices
 from shrinkage.problem.problem import Problem
 from shrinkage.tuning.folds import in_memory
 
@@ -16,7 +15,7 @@ def correlations(problem: Problem, columns: Array) -> Array:
     design = in_memory(problem, "Finding correlated columns")
     rows = np.flatnonzero(design.response.weights)
     rows = rows[:: -(-len(rows) // _MOST_ROWS)]
-    x = matrices.as_dense(design.x[:, columns][rows]) if design.sparse else design.x[np.ix_(rows, columns)]
+    x = design.stored.take_rows(rows).take_columns(columns).to_array()
     shares = design.response.weights[rows] / design.response.weights[rows].sum()
     x = x - x[0]  # a constant column becomes exactly 0
     x = (x - shares @ x) * np.sqrt(shares)[:, None]

@@ -17,13 +17,13 @@ from shrinkage._support.memory import require_memory
 from shrinkage._support.progress import Progress
 from shrinkage._support.threads import check_cancelled
 from shrinkage.designs.in_memory import MemoryDesign
-from shrinkage.designs.matrices import as_dense
 from shrinkage.errors import InputError
 from shrinkage.families import Multinomial
 from shrinkage.families.base import Response
 from shrinkage.inference.outcome import Outcome
 from shrinkage.inference.pilot import count_events
 from shrinkage.inference.posterior import Posterior, cluster_moves, linear_draw
+from shrinkage.matrices import Dense
 from shrinkage.models.observations import Observations
 from shrinkage.problem.problem import Problem
 from shrinkage.tables.names import quoted
@@ -62,10 +62,10 @@ class Imputations:
 
     def __getitem__(self, index: int) -> Problem:
         old, (columns, rows) = self.design, self.gaps.nonzero()
-        x = np.array(as_dense(old.x))
+        x = np.array(old.x.to_array())
         x[self.rows[rows], columns] = self.cells[index]
-        design = MemoryDesign(x, old.response, old.threads, old.rowwise)
-        return replace(self.problem, design=design, incomplete=None, fills=None, known_moments=None)
+        design = MemoryDesign(Dense(x), old.response, old.threads, old.rowwise)
+        return replace(self.problem, design=design, incomplete=None, imputation=None, known_moments=None)
 
 
 def _require_support(problem: Problem, seen: Observations) -> None:
@@ -132,7 +132,7 @@ class _Sampler:
         random: np.random.Generator,
     ) -> None:  # fmt: skip
         response = in_memory(problem, "Imputation").response.take(rows)
-        x = as_dense(problem.incomplete)[rows].T
+        x = (problem.incomplete or problem.design).loaded("Imputation").x.to_array()[rows].T
         self.gaps, self.random, self.clusters = np.isnan(x), random, clusters
         self.atoms, self.pairs, own = _atoms(problem, x)
         self.variables, leading = [], np.zeros(len(self.atoms), dtype=bool)

@@ -3,9 +3,6 @@
 import numpy as np
 
 from shrinkage._support.arrays import Array
-from shrinkage.designs import matrices
-from shrinkage.families import Cox
-from shrinkage.models.criteria import information
 from shrinkage.models.path import Path
 from shrinkage.tuning.folds import in_memory
 
@@ -35,15 +32,10 @@ class Linearization:
         self.response, self.intercept = design.response.take(self.rows), problem.intercept
         eta = path.predictor().eta(design.whole())[:, :, self.rows]
         self.residuals = -self.family.evaluate(eta, self.response, path.nuisance)[1][0, 0]
-        if isinstance(self.family, Cox):
-            self.sets = self.family.risk_sets(self.response)
-            _, risks, self.denominators = self.family.risks(eta[0], self.response)
-            self.risks = risks[:, 0] * self.response.weights
-            self.information = self.family.curvature(eta[0], self.response, 0.0)[0]
-        else:
-            self.information = information(self.family, eta[0], self.response, path.nuisance[0])
+        self.matrix = self.family.information(eta[0], self.response, path.nuisance[0])
+        self.information = self.matrix.diagonal
 
-        x = matrices.as_dense(matrices.take_columns(design.x, self.columns))
+        x = design.x.take_columns(self.columns).to_array()
         self.vectors = np.subtract(
             (x if len(x) == len(self.rows) else x[self.rows]).T,
             problem.scaling.centers[self.columns, None],
@@ -67,32 +59,14 @@ class Linearization:
     @property
     def pearson(self) -> float:
         """The sum of squared Pearson residuals; NaN for Cox."""
-        if isinstance(self.family, Cox):
+        if not self.family.rowwise:
             return np.nan
         return float((self.residuals**2 / np.maximum(self.information, 1e-300)).sum())
 
     def apply(self, vectors: Array) -> Array:
         """M times each row of `vectors`."""
-        product = vectors * self.information
-        if isinstance(self.family, Cox):
-            product -= self._expected_means(self._risk_means(vectors))
-        return product
+        return self.matrix.times(vectors)
 
     def scores(self, vectors: Array) -> Array:
-        """Each row's share of `vectors @ residuals`; for Cox, the score residuals of Lin and Wei (1989)."""
-        shares = vectors * self.residuals
-        if isinstance(self.family, Cox):
-            sets, means = self.sets, self._risk_means(vectors)
-            firsts = np.flatnonzero(np.diff(sets.moment, prepend=-1))
-            at_moments = np.add.reduceat(means, firsts) / np.bincount(sets.moment)[:, None]
-            shares += self._expected_means(means)
-            shares[:, sets.died] -= at_moments[sets.last[sets.died]].T * self.response.weights[sets.died]
-        return shares
-
-    def _risk_means(self, vectors: Array) -> Array:
-        """The mean of each vector over each event's risk set, as (events, vectors)."""
-        return self.sets.over_rows(vectors.T, self.risks) / self.denominators
-
-    def _expected_means(self, means: Array) -> Array:
-        """For each row, the sum over events of `means` times the row's chance of being the event."""
-        return self.sets.over_events(means * (self.sets.weight[:, None] / self.denominators)).T * self.risks
+        """Each row's share of `vectors @ residuals`."""
+        return self.matrix.scores(vectors, self.residuals)

@@ -9,7 +9,6 @@ from shrinkage._support.arrays import Array
 from shrinkage.families import Family, Poisson
 from shrinkage.families.base import Response
 from shrinkage.inference.posterior import Posterior, cluster_moves
-from shrinkage.models.criteria import information
 from shrinkage.models.observations import Observations
 from shrinkage.problem.problem import Problem
 
@@ -71,7 +70,7 @@ class Outcome:
         self.rows = Response(y, 1 / variances)
         if self.clusters is not None:
             scores = self.row_family.evaluate(eta[None], self.rows, posterior.nuisance)[1][0, 0]
-            sizes = information(self.row_family, eta, self.rows, posterior.nuisance[0])
+            sizes = self.row_family.information(eta, self.rows, posterior.nuisance[0]).diagonal
             limit = np.inf if family.quadratic else 1.0
             moves = cluster_moves(self.effects[0], scores, sizes, self.clusters, random, limit)
             self.effects, eta = self.effects + moves, eta + moves
@@ -83,7 +82,7 @@ class Outcome:
 
         plain = Response(self.response.y, np.ones(eta.shape[1]))
         scores = self.family.evaluate(eta[None], plain, np.zeros(1))[1][0, 0]
-        squares = scores**2 / np.maximum(information(self.family, eta, plain, 0.0), 1e-300) + 1e-300
+        squares = scores**2 / np.maximum(self.family.information(eta, plain, 0.0).diagonal, 1e-300) + 1e-300
         forms, fitted = np.column_stack([plain.weights, 1 / self.response.weights]), plain.weights
         for _ in range(3 if np.ptp(self.response.weights) else 0):
             fitted = forms @ nnls(forms / fitted[:, None], squares / squares.mean() / fitted)[0]

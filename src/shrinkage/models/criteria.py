@@ -1,6 +1,5 @@
 """Choosing lambda without folds: information criteria, GCV and leave-one-out."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,9 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.memory import require_memory
 from shrinkage._support.threads import single_threaded_blas
 from shrinkage.designs.base import Block, Sums
-from shrinkage.designs.passes import Predictor
+from shrinkage.designs.passes import PredictorPass
 from shrinkage.errors import InputError
-from shrinkage.families import Cox, Family, NegativeBinomial, Tweedie
-from shrinkage.families.base import Response
+from shrinkage.families import Cox, NegativeBinomial, Tweedie
 from shrinkage.models.fitting import fit_path
 from shrinkage.models.leave_one_out import leave_one_out
 from shrinkage.models.leverage import Leverage
@@ -176,19 +174,17 @@ def noise_variance(problem: Problem, rows: float) -> float:
     best = int(aicc.argmin())
     pearson = path.deviance[best]
     if not family.quadratic:
-        task = partial(_pearson_sum, family=family, predictor=path.predictor([best]))
-        pearson = problem.design.reduce(task)[0] / problem.moments.weight
+        pearson = problem.design.reduce(_Pearson(family, path.predictor([best])))[0] / problem.moments.weight
     estimate = pearson * rows / max(rows - freedom[best], 1) / family.n_outputs
     # A perfect fit must not divide by zero.
     return float(max(estimate, 1e-14 * path.null_deviance, 1e-300))
 
 
-def information(family: Family, eta: Array, response: Response, nuisance: float) -> Array:
-    """Each row's weighted expected curvature at `eta` (1, rows): its score's variance at dispersion 1."""
-    return family.curvature(eta, Response(family.mean(eta), response.weights), nuisance)[0]
+class _Pearson(PredictorPass):
+    """The weighted sum of squared Pearson residuals at one lambda."""
 
-
-def _pearson_sum(block: Block, family: Family, predictor: Predictor) -> Sums:
-    eta, response = predictor.eta(block), block.response
-    scores = family.evaluate(eta, response, predictor.nuisance)[1][0, 0]
-    return (float((scores**2 / np.maximum(information(family, eta[0], response, 0.0), 1e-300)).sum()),)
+    def __call__(self, block: Block) -> Sums:
+        eta, response, family = self.predictor.eta(block), block.response, self.family
+        scores = family.evaluate(eta, response, self.predictor.nuisance)[1][0, 0]
+        variances = family.information(eta[0], response, self.predictor.nuisance[0]).diagonal
+        return (float((scores**2 / np.maximum(variances, 1e-300)).sum()),)

@@ -14,8 +14,6 @@ import scipy.linalg
 from shrinkage._support.arrays import Array
 from shrinkage._support.lazy import lazy
 from shrinkage._support.threads import parallel_map
-from shrinkage.designs import matrices
-from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.families.base import Response
 from shrinkage.models.path import Path
 from shrinkage.solvers.inner.ridge import RidgeSolver
@@ -54,15 +52,18 @@ def _over_chunks(task: Callable[..., Any], objective: Objective, width: int) -> 
 
     z holds the working set's columns in the solver's scale, and a last one for the intercept.
     """
-    design, columns = objective.design, objective.columns
-    assert isinstance(design, MemoryDesign)
+    design, columns = objective.design.loaded("Leave-one-out"), objective.columns
     size = max(256, _CELLS // (len(columns) + 1 + width * objective.n_outputs))
 
     def run(start: int) -> Any:
         rows = slice(start, start + size)
-        x = matrices.take_columns(design.x[rows], columns) if design.narrow is None else design.narrow[rows]
+        x = (
+            design.x.take_rows(rows).take_columns(columns)
+            if design.narrow is None
+            else design.narrow.take_rows(rows)
+        )
         z = np.ones((x.shape[0], len(columns) + 1))
-        np.subtract(matrices.as_dense(x), objective.scaling.centers[columns], out=z[:, :-1])
+        np.subtract(x.to_array(), objective.scaling.centers[columns], out=z[:, :-1])
         z[:, :-1] *= objective.inverse
         return task(rows, z, design.response.take(rows))
 

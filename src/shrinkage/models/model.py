@@ -8,7 +8,6 @@ import numpy as np
 
 from shrinkage._support.arguments import require_choice
 from shrinkage._support.arrays import Array, as_labels, as_vector
-from shrinkage.designs.imputation import filled
 from shrinkage.designs.responses import row_weights, total_offset
 from shrinkage.errors import InputError
 from shrinkage.families import Family
@@ -224,11 +223,11 @@ class Model(Result):
         """The linear predictor, as (outputs, rows)."""
         training, x = self.training, self.training.matrix(X, unseen)
         if training.fills is not None:
-            x = filled(x, training.fills)
+            x = x.filled(training.fills)
         with np.errstate(invalid="ignore"):
-            eta = np.atleast_2d((x @ self.coef + (self.intercept - self.center)).T)
-        # A missing cell spoils its row's product even where the coefficient is 0.
-        if not np.isfinite(eta).all():
+            eta = x.forward(np.atleast_2d(self.coef.T)) + np.reshape(self.intercept - self.center, (-1, 1))
+        # A missing cell of a dense row spoils its product even where the coefficient is 0.
+        if x.sparse or not np.isfinite(eta).all():
             training.refuse_nonfinite(x)
         offset = role_values(training, X, "offset", offset, training.has_offset, x.shape[0])
         exposure = role_values(training, X, "exposure", exposure, training.has_exposure, x.shape[0])

@@ -1,12 +1,12 @@
 """What a row and its weight stand for, which decides how much the data say."""
 
-from functools import partial
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from shrinkage._support.arrays import Array
-from shrinkage.designs.base import Block, Sums
+from shrinkage.designs.base import Block, Pass, Sums
 from shrinkage.errors import InputError
 from shrinkage.families import Binomial, Gamma, Gaussian, Poisson, Tweedie
 from shrinkage.problem.problem import Problem
@@ -55,9 +55,7 @@ def observations(problem: Problem, frequency_weights: bool = False) -> Observati
         )
     counting, fractional, totals = isinstance(family, COUNTING), False, False
     if counting:
-        fractions, broken_counts, broken_trials = problem.design.reduce(
-            partial(_fractions, unit=problem.weight_unit)
-        )
+        fractions, broken_counts, broken_trials = problem.design.reduce(_Fractions(problem.weight_unit))
         # A proportion may have been rounded, so whole trials are enough.
         whole = not broken_counts or (family.separable and not broken_trials)
         fractional, totals = bool(fractions), bool(fractions and (whole or frequency_weights))
@@ -68,14 +66,18 @@ def observations(problem: Problem, frequency_weights: bool = False) -> Observati
     return Observations(isinstance(family, DISPERSED), free, fractional, totals, repeated, unit, rows)
 
 
-def _fractions(block: Block, unit: float) -> Sums:
+@dataclass(frozen=True)
+class _Fractions(Pass):
     """The rows whose y is not whole, whose weight times y is not, and whose weight cannot be their trials."""
 
-    def broken(values: Array, slack: Array | float) -> Array:
-        return (np.abs(values - np.rint(values)) > slack) & (weights > 0)
+    unit: float
 
-    y, weights = block.response.y[0], block.response.weights * unit
-    fractions, counts = broken(y, 0.0), weights * y
-    trials = broken(weights, 1e-6 * weights) | (fractions & (weights < 1.5))
-    found = fractions, broken(counts, np.minimum(1e-3 * counts, 0.05)), trials
-    return tuple(float(rows.sum()) for rows in found)
+    def __call__(self, block: Block) -> Sums:
+        def broken(values: Array, slack: Array | float) -> Array:
+            return (np.abs(values - np.rint(values)) > slack) & (weights > 0)
+
+        y, weights = block.response.y[0], block.response.weights * self.unit
+        fractions, counts = broken(y, 0.0), weights * y
+        trials = broken(weights, 1e-6 * weights) | (fractions & (weights < 1.5))
+        found = fractions, broken(counts, np.minimum(1e-3 * counts, 0.05)), trials
+        return tuple(float(rows.sum()) for rows in found)

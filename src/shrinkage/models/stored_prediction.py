@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shrinkage._support.arrays import Array, to_host
+from shrinkage._support.arrays import Array, on_device, to_host
 from shrinkage._support.threads import default_threads, single_threaded_blas
 from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.streaming.sources import Piece, starts_of
@@ -26,7 +26,7 @@ def predict_stored(model: "Model", X: Any, offset: Any, kind: str, exposure: Any
     vectors = {
         role: to_host(value) for role, value in given.items() if not (value is None or np.isscalar(value))
     }
-    source = storage.open_source(X, vectors, None, 1 if storage.on_device(X) else default_threads())
+    source = storage.open_source(X, vectors, None, 1 if on_device(X) else default_threads())
     source.make_room(len(model.coef))
     like = np.array(model.classes)[:0] if kind == "class" else np.empty((0, *model.coef.shape[1:]))
     options = {"kind": kind, "unseen": unseen} | {role: given[role] for role in given.keys() - vectors.keys()}

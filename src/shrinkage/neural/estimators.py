@@ -197,7 +197,7 @@ class _HeldOut:
 
     def __init__(self, problem: Problem, split: Split) -> None:
         design, rows = in_memory(problem, "A network"), np.flatnonzero(split.test)
-        self.x = given_rows(problem)[rows]
+        self.x = given_rows(problem).take_rows(rows)
         self.family, self.response = problem.family, design.response.take(rows)
         self.weight = float(self.response.weights.sum())
 

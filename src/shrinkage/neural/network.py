@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import expit
 
 from shrinkage._support.arrays import Array
-from shrinkage.designs.matrices import as_dense, is_sparse
 from shrinkage.errors import InputError
 from shrinkage.families import Family
+from shrinkage.matrices import Matrix
 from shrinkage.models.results import Result, data_frame, text_table
 from shrinkage.penalties import Penalty
 from shrinkage.problem.description import Training
@@ -36,11 +36,12 @@ class Layers:
     biases: tuple[Array, ...]
     activation: str
 
-    def eta(self, x: Array) -> Array:
+    def eta(self, x: Matrix) -> Array:
         """The last layer's output, as (outputs, rows). A missing cell stands at its column's mean."""
         step = max(1, _CELLS // max(max(weight.shape) for weight in self.weights))
         parts = [
-            self._forward(as_dense(x[start : start + step])) for start in range(0, x.shape[0] or 1, step)
+            self._forward(x.take_rows(slice(start, start + step)).to_array())
+            for start in range(0, x.shape[0] or 1, step)
         ]
         return np.concatenate(parts).T
 
@@ -91,7 +92,7 @@ class Network(Result):
         x = self.training.matrix(X, unseen)
         if self.training.fills is None:
             self.training.refuse_nonfinite(x)
-        return self.layers.eta(x.tocsr() if is_sparse(x) else x).T
+        return self.layers.eta(x).T
 
     def to_frame(self) -> Any:
         """One row per input: the length of its weights, and whether it is used."""

@@ -17,13 +17,12 @@ from torch.nn import functional
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.memory import require_memory
-from shrinkage.designs.matrices import as_dense
 from shrinkage.errors import InputError
+from shrinkage.matrices import Matrix
 from shrinkage.neural.network import Layers
 from shrinkage.neural.proximal import Proximal
 from shrinkage.penalties import Penalty
 from shrinkage.problem.problem import Problem
-from shrinkage.tuning.folds import in_memory
 
 # Multiplications in a forward pass below which threads mostly wait for each other.
 _LEAST_PARALLEL_WORK = 3e7
@@ -44,9 +43,9 @@ class Recipe:
     device: Any
 
 
-def given_rows(problem: Problem) -> Array:
+def given_rows(problem: Problem) -> Matrix:
     """X with any gaps that it had: each network fills them from its own rows."""
-    return in_memory(problem, "A network").x if problem.incomplete is None else problem.incomplete
+    return (problem.incomplete or problem.design).loaded("A network").x
 
 
 @contextmanager
@@ -101,7 +100,7 @@ class Stack:
         require_memory(2 * x.shape[0] * x.shape[1], "A dense copy of X", "Use fewer rows or categories.")
         centers, deviations = whole.scaling.centers, whole.scaling.deviations
         self.x, self.has_gaps = (
-            self._tensor((as_dense(x) - centers) / deviations),
+            self._tensor((x.to_array() - centers) / deviations),
             whole.incomplete is not None,
         )
         scalings = [problem.scaling for problem in self.problems]

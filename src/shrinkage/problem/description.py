@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.lazy import lazy
-from shrinkage.designs.matrices import as_matrix, first_nonfinite
 from shrinkage.errors import InputError
+from shrinkage.matrices import Matrix, as_matrix
 
 if TYPE_CHECKING:
     from shrinkage.problem.fields import Grid
@@ -83,7 +83,7 @@ class Training:
 
         return read_table(X, categorical=() if self.schema is None else self.schema.levels, new_rows=True)
 
-    def matrix(self, X: Any, unseen: str) -> Array:
+    def matrix(self, X: Any, unseen: str) -> Matrix:
         """New rows with the training columns, matched by name if both have names. Gaps are not filled."""
         from shrinkage.problem.inputs import is_table
 
@@ -96,14 +96,14 @@ class Training:
                 "X must be a table or have two dimensions. For one row use X[None], or table.iloc[[row]]; "
                 "for one column, X[:, None]."
             )
-        x = as_matrix(X)
+        x = as_matrix(X).in_float64()
         if x.shape[1] != len(self.deviations):
             raise InputError(f"The model has {len(self.deviations)} columns, but X has {x.shape[1]}.")
         return x
 
-    def refuse_nonfinite(self, x: Array) -> None:
+    def refuse_nonfinite(self, x: Matrix) -> None:
         """Name the first missing or infinite cell of `matrix`'s result, if there is one."""
-        if found := first_nonfinite(x):
+        if found := x.first_nonfinite():
             row, column, value = found
             name = self.feature_names[column]
             raise InputError(f"Column {name!r} of X is {value} in row {row} (counting from 0). Replace it.")

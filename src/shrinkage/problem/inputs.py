@@ -10,12 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shrinkage._support.arguments import require_choice, whole_number
-from shrinkage._support.arrays import Array, to_host
+from shrinkage._support.arrays import Array, on_device, to_host
 from shrinkage._support.threads import default_threads
 from shrinkage.designs.gpu import DeviceDesign, upload
-from shrinkage.designs.imputation import filled, observed_means
 from shrinkage.designs.in_memory import MemoryDesign
-from shrinkage.designs.matrices import as_matrix, first_nonfinite, is_sparse
 from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.responses import (
     SURVIVAL_ROLES,
@@ -26,9 +24,11 @@ from shrinkage.designs.responses import (
     target_of,
 )
 from shrinkage.designs.responses import total_offset as total_offset
+from shrinkage.designs.transforms import Imputation
 from shrinkage.errors import InputError
 from shrinkage.families import Cox, Family, as_family
 from shrinkage.families.cox import Survival
+from shrinkage.matrices import as_matrix
 from shrinkage.penalties import Penalty, as_penalty
 from shrinkage.problem import storage
 from shrinkage.problem.alignment import refuse_misaligned
@@ -134,24 +134,26 @@ def build_problem(
     named = any(isinstance(value, str) for value in roles.values())
     if (named or len(drop) or len(categorical) or interactions) and not is_table(X):
         raise InputError("Column names, `drop`, `categorical` and `interactions` need X to be a table.")
-    kind: type[Problem] = Problem
-    if device == "cuda" or (not ordinary and storage.on_device(X)):
+    if device == "cuda" or (not ordinary and on_device(X)):
         if storage.is_lazy(X) or (is_table(X) and not ordinary):
             raise InputError("`device='cuda'` takes an array, a memory map or a loaded table. Load X first.")
         roles = {role: to_host(value) for role, value in roles.items()}
         fields, roles = _loaded_fields(X, y, roles, family, threads, encoding, on_card=True)
     elif ordinary or storage.in_memory(X, memory):
-        roles = roles if ordinary else {role: to_host(value) for role, value in roles.items()}
+        roles = {role: to_host(value) for role, value in roles.items()}
         fields, roles = _loaded_fields(X, y, roles, family, threads, encoding, on_card=False)
     else:
-        from shrinkage.problem.streamed import StreamedProblem, streamed_fields
+        from shrinkage.problem.streamed import streamed_fields
 
-        kind = StreamedProblem
         fields, roles = streamed_fields(X, y, roles, family, threads, encoding, memory)
     if fields["schema"] is not None:
         refuse_response_as_predictor(X, y, fields["schema"].variables)
         penalty = _by_name(penalty, fields["schema"])
-    problem = kind(
+    if missing == "impute":
+        fields["imputation"] = learned = Imputation().learn(fields["design"])
+        if learned.n_gaps:
+            fields |= {"incomplete": fields["design"], "design": fields["design"].transformed(learned)}
+    problem = Problem(
         penalty=penalty,
         settings=settings,
         standardize=bool(standardize),
@@ -269,11 +271,17 @@ def _loaded_fields(
         X, schema, kept = table.matrix, table.schema, table.kept
         declared = table.classes if declared is None else declared
     elif missing == "drop":
-        X = as_matrix(to_host(X))
+        X = as_matrix(to_host(X)).in_float64()
         kept = complete_rows(X, roles)
-        X, roles = X[kept], {role: _kept(value, kept, role) for role, value in roles.items()}
+        X, roles = (
+            X.take_rows(kept.nonzero()[0]),
+            {role: _kept(value, kept, role) for role, value in roles.items()},
+        )
     family = family_for(family, roles.get("target"), declared)
-    x = _uploaded(X, family, missing) if on_card else as_matrix(X, keep_type=missing != "impute")
+    x = upload(X) if on_device(X) else as_matrix(X)
+    if on_card and (x.sparse or not family.rowwise):
+        what = "A sparse X" if x.sparse else "A Cox model"
+        raise InputError(f"{what} cannot be fitted on the GPU. Set `device='cpu'`.")
     if 0 in x.shape:
         raise InputError(f"X needs at least one row and one column, but has shape {x.shape}.")
 
@@ -282,16 +290,13 @@ def _loaded_fields(
         if encoded.shape[1] != x.shape[0]:
             raise InputError(f"X has {x.shape[0]} rows, but y has {encoded.shape[1]}.")
         response, weight_unit = build_response(family, encoded, roles)
-        if kept is not None and schema is None and (found := first_nonfinite(x)):
+        if kept is not None and schema is None and (found := x.first_nonfinite()):
             row, column, value = found
             raise InputError(
                 f"Column {column} of X is {value} in row {row} (counting from 0). Remove or replace it."
             )
-    fills = observed_means(x, response.weights) if missing == "impute" else None
-    incomplete = x if fills is not None and np.isnan(x.data if is_sparse(x) else x).any() else None
-    x = x if incomplete is None else filled(x, fills)
     fields = {
-        "design": DeviceDesign(x, response)
+        "design": DeviceDesign(upload(x), response)
         if on_card
         else MemoryDesign(x, response, threads, family.rowwise),
         "family": family,
@@ -299,18 +304,8 @@ def _loaded_fields(
         "n_dropped": 0 if kept is None else int((~kept).sum()),
         "weight_unit": weight_unit,
         "per_exposure": per_exposure(family, roles, x.shape[0]),
-        "incomplete": incomplete,
-        "fills": fills,
     }
     return fields, roles
-
-
-def _uploaded(X: Any, family: Family, missing: str) -> Array:
-    if not family.rowwise or is_sparse(X) or missing == "impute":
-        what = "A sparse X" if is_sparse(X) else "`missing='impute'`" if family.rowwise else "A Cox model"
-        raise InputError(f"{what} cannot be fitted on the GPU. Set `device='cpu'`.")
-    plain = storage.on_device(X) or (type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "biuf")
-    return upload(X if plain else as_matrix(X))
 
 
 def is_table(X: Any) -> bool:

@@ -8,9 +8,8 @@ import numpy as np
 from shrinkage._support.arrays import Array
 from shrinkage._support.lazy import lazy
 from shrinkage.designs.base import Design
-from shrinkage.designs.imputation import filled, observed_means
-from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.designs.moments import Moments, measure, remaining
+from shrinkage.designs.transforms import Imputation
 from shrinkage.families.base import Family
 from shrinkage.penalties.base import Penalty, TrainingColumns
 from shrinkage.problem.description import Training
@@ -47,8 +46,8 @@ class Problem:
     # The user's weights are those of the design times this.
     weight_unit: float = 1.0
     # With imputation: X with its gaps, and what fills them in the design.
-    incomplete: Array | None = None
-    fills: Array | None = None
+    incomplete: Design | None = None
+    imputation: Imputation | None = None
     # One Gram matrix of all columns pays for a path, but not for one lambda with a small working set.
     few_lambdas: bool = False
     known_moments: Moments | None = None
@@ -129,7 +128,16 @@ class Problem:
         flags, schema = (self.has_offset, self.has_exposure), self.schema
         shares = schema.shares(self.moments.means) if schema is not None and schema.levels else None
         counts = self.moments.count, self.n_dropped
-        return Training(*counts, deviations, self.fills, *flags, schema, self.grid, self.has_weights, shares)
+        return Training(
+            *counts,
+            deviations,
+            self.imputation and self.imputation.fills,
+            *flags,
+            schema,
+            self.grid,
+            self.has_weights,
+            shares,
+        )
 
     def changed(self, **changes: Any) -> "Problem":
         """The same rows with another penalty or other options; the columns are not measured again."""
@@ -137,22 +145,25 @@ class Problem:
 
     def on_rows(self, rows: Any, threads: int = 1, removed: Moments | None = None) -> "Problem":
         """The problem that learns from `rows` alone. `removed`, the sums over all others, saves a pass."""
-        design = self.design.training(rows, threads)
         if self.incomplete is not None:
-            assert isinstance(design, MemoryDesign)
-            fills = observed_means(self.incomplete, design.response.weights)
-            design = MemoryDesign(filled(self.incomplete, fills), design.response, threads, design.rowwise)
-            return replace(self, design=design, fills=fills, known_moments=None)
+            design = self.incomplete.training(rows, threads)
+            learned = Imputation().learn(design)
+            return replace(
+                self,
+                design=design.transformed(learned),
+                incomplete=design,
+                imputation=learned,
+                known_moments=None,
+            )
+        design = self.design.training(rows, threads)
         moments = None if removed is None else remaining(self.moments, removed, design, self.family)
         return replace(self, design=design, known_moments=moments)
 
     def rows_for(self, fold: "Problem", rows: Any) -> Design:
         """The design of `rows` with this problem's weights, imputed as `fold` learned to."""
-        design = self.design
-        if self.incomplete is not None:
-            assert isinstance(design, MemoryDesign) and isinstance(fold.design, MemoryDesign)
-            design = MemoryDesign(fold.design.x, design.response, 1, design.rowwise)
-        return design.held_out(rows)
+        if self.incomplete is None or fold.imputation is None:
+            return self.design.held_out(rows)
+        return self.incomplete.held_out(rows).transformed(fold.imputation)
 
     def in_user_units(self, solution: Solution) -> tuple[Array, Array, Array]:
         """The columns ever used, their slopes (lambdas, columns, outputs), and the intercepts."""

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shrinkage._support.arrays import Array
+from shrinkage._support.arrays import Array, on_device
 from shrinkage._support.machine import free_memory
+from shrinkage.designs.gpu import upload
 from shrinkage.designs.streaming.mapping import mapped_root
 from shrinkage.errors import InputError
 
@@ -99,11 +100,6 @@ def is_lazy(X: Any) -> bool:
     return hasattr(type(X), "__dask_graph__") and (not is_field(X) or X.chunks is not None)
 
 
-def on_device(X: Any) -> bool:
-    """Whether `X` lies on a GPU."""
-    return hasattr(X, "__cuda_array_interface__")
-
-
 def in_memory(X: Any, memory: Any = None) -> bool:
     """Whether `X` is an ordinary array or table, or a file to be loaded as one."""
     if isinstance(X, np.ndarray):
@@ -128,4 +124,4 @@ def open_source(X: Any, vectors: Mapping[str, Any], memory: Any, threads: int) -
         return ParquetSource(X, *arguments)
     from shrinkage.designs.streaming.sources import MatrixSource
 
-    return MatrixSource(X, *arguments)
+    return MatrixSource(upload(X).values if on_device(X) else X, *arguments)

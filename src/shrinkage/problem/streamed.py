@@ -1,12 +1,9 @@
 """A problem whose rows are read again at each pass."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from shrinkage.designs.base import Design
-from shrinkage.designs.moments import Moments
 from shrinkage.designs.responses import build_response, target_of
 from shrinkage.designs.streaming.design import Stream, StreamedDesign
 from shrinkage.designs.streaming.reading import Layout, Rows
@@ -14,26 +11,8 @@ from shrinkage.designs.streaming.sources import Piece, Source
 from shrinkage.designs.streaming.survey import survey
 from shrinkage.designs.streaming.survival import SurvivalDesign, gather_roles
 from shrinkage.families import Family
-from shrinkage.problem.problem import Problem
 from shrinkage.problem.response import declared_classes, family_for
 from shrinkage.problem.storage import as_budget, open_source
-
-
-class StreamedProblem(Problem):
-    """Its missing cells are filled as they are read, so `incomplete` is the design without its fills."""
-
-    design: StreamedDesign
-
-    def on_rows(self, rows: Any, threads: int = 1, removed: Moments | None = None) -> Problem:
-        if self.incomplete is None:
-            return super().on_rows(rows, threads, removed)
-        design = self.design.training(rows, threads)
-        fills, _ = design.observed_means()
-        return replace(self, design=design.filled_with(fills), fills=fills, known_moments=None)
-
-    def rows_for(self, fold: Problem, rows: Any) -> Design:
-        held_out = self.design.held_out(rows)
-        return held_out if self.incomplete is None else held_out.filled_with(fold.fills)
 
 
 def streamed_fields(
@@ -45,10 +24,10 @@ def streamed_fields(
     encoding: dict[str, Any],
     memory: Any,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The fields of a `StreamedProblem` that come from its rows, and the roles or stand-ins for them."""
+    """The fields of a `Problem` that come from its rows, and the roles or stand-ins for them."""
     named = {role: value for role, value in roles.items() if isinstance(value, str)}
     source = open_source(X, {role: roles[role] for role in roles if role not in named}, memory, threads)
-    missing, layout = encoding["missing"], Layout(drops_rows=encoding["missing"] == "drop")
+    layout = Layout(drops_rows=encoding["missing"] == "drop")
     if hasattr(source.template, "columns"):
         from shrinkage.designs.streaming.tabular import find_layout
 
@@ -70,15 +49,12 @@ def streamed_fields(
         family, encoded = family.encode(target_of(y, roles))
         response, _ = build_response(family, encoded, roles)
         design = SurvivalDesign(stream, threads, response, budget)
-    fills, gaps = design.observed_means() if missing == "impute" else (None, False)
     fields = {
-        "design": design.filled_with(fills) if gaps else design,
+        "design": design,
         "family": family,
         "schema": reader.schema,
         "n_dropped": int((census.stored - census.kept).sum()),
         "weight_unit": reader.weight_unit,
-        "incomplete": design if gaps else None,
-        "fills": fills,
     }
     return fields, roles
 

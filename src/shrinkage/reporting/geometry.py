@@ -7,7 +7,6 @@ import numpy as np
 from shrinkage._support.arrays import Array
 from shrinkage.api import fit
 from shrinkage.designs.in_memory import MemoryDesign
-from shrinkage.designs.matrices import as_dense, take_columns
 from shrinkage.models.path import Path
 from shrinkage.penalties import ElasticNet, Ridge
 from shrinkage.reporting.traces import Traces
@@ -59,7 +58,7 @@ def geometry_of(path: Path, pair: Array | None) -> Geometry | None:
 
 
 def _standardized(design: MemoryDesign, columns: Array) -> tuple[Array | None, Array]:
-    x = as_dense(take_columns(design.stored, columns))
+    x = design.stored.take_columns(columns).to_array()
     weights = design.response.weights / design.response.weights.sum()
     if (np.ptp(x[weights > 0], axis=0) == 0).any():
         return None, weights

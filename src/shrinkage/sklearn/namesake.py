@@ -14,8 +14,8 @@ from sklearn.utils.metadata_routing import process_routing
 
 from shrinkage import penalties
 from shrinkage._support.arrays import Array
-from shrinkage.designs.matrices import as_matrix, first_nonfinite
 from shrinkage.errors import InputError
+from shrinkage.matrices import as_matrix
 from shrinkage.penalties.base import TrainingColumns
 from shrinkage.penalties.terms import Terms
 from shrinkage.problem.alignment import refuse_misaligned
@@ -73,7 +73,7 @@ def training_data(
     try:
         yield X, y, checked_weights(sample_weight, X.shape[0])
     except InputError:
-        if found := first_nonfinite(as_matrix(X)):
+        if found := as_matrix(X).first_nonfinite():
             row, column, value = found
             raise InputError(
                 f"X contains NaN or infinity: column {column} is {value} in row {row} (counting from 0). "

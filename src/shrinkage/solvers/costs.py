@@ -6,7 +6,6 @@ Where a number comes with a reason and no measurement, none is on record.
 
 import math
 
-from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.solvers.objective import GramObjective, Objective
 
 # Blocks of lambdas. A long one needs few passes, but a large working set and a Hessian that fits less well.
@@ -153,10 +152,10 @@ def descent_has_failed(objective: Objective, models: int) -> bool:
 def descends(objective: Objective, only_if_forced: bool) -> bool:
     """Whether sweeps over the columns are cheaper than a Hessian and its factor."""
     design, count = objective.design, objective.hessian_rows
-    if count < _SMALL_HESSIAN or isinstance(objective, GramObjective) or not isinstance(design, MemoryDesign):
+    if count < _SMALL_HESSIAN or isinstance(objective, GramObjective) or not design.in_memory:
         return False
     if count > _LARGEST_HESSIAN or only_if_forced:
         return count > _LARGEST_HESSIAN
-    if design.sparse and design.narrow is not None:
-        return count**2 > _ENTRIES_PER_NONZERO * design.narrow.nnz
+    if design.sparse and (narrow := design.whole().narrow) is not None:
+        return count**2 > _ENTRIES_PER_NONZERO * narrow.entries
     return count > _MANY_DENSE and count > _DENSE_PER_ROW * design.n_rows

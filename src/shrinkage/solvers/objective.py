@@ -1,16 +1,13 @@
 """The smooth part of the objective, in the solver's coordinates (see `penalties.terms`)."""
 
-from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from shrinkage._support.arrays import Array, plain
 from shrinkage._support.memory import require_memory
-from shrinkage._support.threads import parallel_map
 from shrinkage.designs import passes
 from shrinkage.designs.base import Design
-from shrinkage.designs.in_memory import LEAST_PARALLEL_WORK, MemoryDesign
 from shrinkage.designs.moments import Moments
 from shrinkage.families.base import Family
 from shrinkage.solvers.scaling import Scaling, raw_coefficients, standard_gradients, standard_hessian
@@ -106,25 +103,9 @@ class Objective:
 
     def evaluate(self, coefs: Array, nuisance: Array, full: bool = False) -> Evaluation:
         """Evaluate each row of `coefs`; the gradient covers the working set, or all coordinates if `full`."""
-        design = self.design
-        if isinstance(design, MemoryDesign) and not design.divisible and design.threads > 1:
-            # The rows cannot be shared out, so the lambdas are.
-            columns = self.n_columns if full else len(self.columns)
-            cells = 8 * design.x.nnz * columns / self.n_columns if design.sparse else design.n_rows * columns
-            work = len(coefs) * (cells + 200 * design.n_rows)
-            count = int(min(design.threads, len(coefs) // 4, 1 + work // LEAST_PARALLEL_WORK))
-            if count > 1:
-                shares = list(zip(np.array_split(coefs, count), np.array_split(nuisance, count), strict=True))
-                parts = parallel_map(lambda share: self._evaluate(share[0], share[1], full), shares, count)
-                joined = [np.concatenate(part) for part in zip(*parts, strict=True) if part[0] is not None]
-                return Evaluation(*joined)
-        return self._evaluate(coefs, nuisance, full)
-
-    def _evaluate(self, coefs: Array, nuisance: Array, full: bool) -> Evaluation:
-        predictor = self.predictor(coefs, nuisance, self.shift)
-        task = partial(passes.gradient_sums, family=self.family, predictor=predictor, full=full)
+        task = passes.Gradient(self.family, self.predictor(coefs, nuisance, self.shift), full)
         count, weight = len(coefs), self.moments.weight
-        losses, totals, products, nuisance_sums = self.design.reduce(task, count * self.n_outputs, full)
+        losses, totals, products, nuisance_sums = self.design.reduce(task)
         gradients = np.empty((count, self.size if full else len(self.coordinates)))
         if full:
             layout = _NONE, _NONE, self.centers(self.shift, slice(None)), self.scaling.inverse
@@ -155,16 +136,9 @@ class Objective:
         predictor = self.predictor(coefs[None], np.array([nuisance]), shift)
         centers = self.centers(shift, self.columns)
         if self.family.coupled:
-            task = partial(
-                passes.coupled_hessian,
-                family=self.family,
-                predictor=predictor,
-                center=centers,
-                scale=self.inverse,
-                layout=(self.places, self.outputs),
-                dtype=dtype,
-            )
-            hessian = self.design.reduce(task, count // 16 + 1)[0] / self.moments.weight
+            vectors = centers, self.inverse, self.places, self.outputs
+            task = passes.CoupledHessian(self.family, predictor, count, dtype, *vectors)
+            hessian = self.design.reduce(task)[0] / self.moments.weight
         else:
             hessian = self._weighted_gram(predictor, centers, dtype, known)
         if single:  # rounding must not make it indefinite
@@ -177,10 +151,9 @@ class Objective:
         places, count = self.places[:: self.n_outputs], len(self.columns)
         old = 0 if known is None or self.n_outputs > 1 else len(known)
         first = int((places[:old] < count).sum())
-        task = partial(
-            passes.curvature_sums, family=self.family, predictor=predictor, first=first, dtype=dtype
+        total, along, gram = self.design.reduce(
+            passes.WeightedGram(self.family, predictor, count - first, dtype)
         )
-        total, along, gram = self.design.reduce(task, (count - first) // 16 + 1)
         hessian = np.empty((len(places), len(places)))
         if old:
             hessian[:old, :old] = known
@@ -193,8 +166,7 @@ class Objective:
         """The mean loss of a perfect fit."""
         if self.family.quadratic:
             return 0.0
-        task = partial(passes.saturated_loss, family=self.family)
-        return self.design.reduce(task)[0] / self.moments.weight
+        return self.design.reduce(passes.SaturatedLoss(self.family))[0] / self.moments.weight
 
 
 class GramObjective(Objective):

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from shrinkage._support.memory import require_memory
+from shrinkage.matrices import Codes, Dense, Matrix, SideBySide, Sparse
 
 if TYPE_CHECKING:
     from shrinkage.tables.schema import Schema
@@ -15,6 +17,8 @@ MISSING, UNSEEN = -1, -2  # codes of cells that are none of a variable's levels
 # Below these, dense products beat sparse ones and the zeros cost little.
 _SPARSE_FROM_COLUMNS = 200
 _SPARSE_FROM_COLUMNS_PER_SOURCE = 10
+# Beside sparse columns, a source this narrow is still stored as dense ones.
+_MOST_DENSE_LEVELS = 2
 _NUMBERS_PER_ENTRY = 8  # while a sparse matrix is assembled
 
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, columns, values
@@ -28,27 +32,39 @@ def expand(schema: "Schema", columns: Mapping[str, np.ndarray], n_rows: int, sha
     """
     width = len(schema.feature_names)
     sparse = width >= max(_SPARSE_FROM_COLUMNS, _SPARSE_FROM_COLUMNS_PER_SOURCE * len(schema.terms))
-    _check_memory(
-        n_rows * len(schema.terms) * _NUMBERS_PER_ENTRY if sparse else n_rows * width, n_rows, width
-    )
-    matrix = np.zeros((n_rows, 0 if sparse else width), order="F")
-    parts = []
-    for source, (term, start) in enumerate(zip(schema.terms, schema.starts, strict=False)):
-        if not sparse and not any(name in schema.levels for name in term):
-            matrix[:, start] = columns[term[0]] * columns[term[1]] if len(term) == 2 else columns[term[0]]
+    widths = np.diff(schema.starts)
+    narrow = widths <= (_MOST_DENSE_LEVELS if sparse else width)
+    is_dense, wide = np.repeat(narrow, widths), np.flatnonzero(~narrow)
+    _check_memory(n_rows * (int(is_dense.sum()) + len(wide) * _NUMBERS_PER_ENTRY), n_rows, width)
+    # Each source's first column among the dense ones, or among the others.
+    starts = np.where(narrow, (widths * narrow).cumsum(), (widths * ~narrow).cumsum()) - widths
+    dense, parts = np.zeros((n_rows, is_dense.sum()), order="F"), []
+    for source, (term, start) in enumerate(zip(schema.terms, starts, strict=True)):
+        if not any(name in schema.levels for name in term):
+            dense[:, start] = columns[term[0]] * columns[term[1]] if len(term) == 2 else columns[term[0]]
             continue
         rows, offsets, values = _entries(schema, source, columns, n_rows, shares)
-        if sparse:
-            parts.append((rows, start + offsets, values))
+        if narrow[source]:
+            dense[rows, start + offsets] = values
         else:
-            matrix[rows, start + offsets] = values
-    if not sparse:
-        return matrix
-    from scipy.sparse import csc_array
+            parts.append((rows, start + offsets, values))
+    if not parts:
+        return dense
+    return SideBySide(Dense(dense), _compact(parts, n_rows, width - dense.shape[1]), is_dense)
 
+
+def _compact(parts: list[Entries], n_rows: int, width: int) -> Matrix:
+    """Codes if each source has at most a single 1 in each row, and otherwise a sparse matrix."""
+    if all((values == 1).all() for _, _, values in parts):
+        codes = np.full((n_rows, len(parts)), width, dtype=np.uint32)
+        for source, (rows, positions, _) in enumerate(parts):
+            codes[rows, source] = positions
+        return Codes(codes, width)
     rows, positions, values = map(np.concatenate, zip(*parts, strict=True))
     index_type = np.int32 if max(len(values), n_rows, width) < 2**31 else np.int64
-    return csc_array((values, (rows.astype(index_type), positions.astype(index_type))), shape=(n_rows, width))
+    return Sparse(
+        csc_array((values, (rows.astype(index_type), positions.astype(index_type))), (n_rows, width))
+    )
 
 
 def _entries(

@@ -9,9 +9,8 @@ import numpy as np
 
 from shrinkage._support.arrays import Array, to_host
 from shrinkage.designs.base import Block, Design, Sums
-from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.designs.moments import Moments
-from shrinkage.designs.passes import Predictor
+from shrinkage.designs.passes import PredictorPass
 from shrinkage.errors import InputError
 from shrinkage.families import Binomial, Cox, Family, Gaussian, Multinomial
 from shrinkage.families.base import Response
@@ -114,23 +113,26 @@ def as_metric(metric: Any, family: Family, maximize: bool = False) -> Metric:
 
 def score_rows(metric: Metric, path: Path, rows: Design) -> tuple[Array, float]:
     """The weighted sum of the metric over `rows` at each lambda, and their total weight."""
-    task = partial(_score_block, metric=metric, family=path.family, predictor=path.predictor())
+    task = _Score(path.family, path.predictor(), metric)
     if metric.additive:
-        total, weight = rows.reduce(task, len(path) * path.family.n_outputs)
+        total, weight = rows.reduce(task)
         return total, weight
-    assert isinstance(rows, MemoryDesign)  # `validate` refuses this metric for other rows
     value, weight = task(rows.whole())
     return value * weight, weight
 
 
-def _score_block(block: Block, metric: Metric, family: Family, predictor: Predictor) -> Sums:
-    x, scores = predictor.own_columns(block), []
-    step = max(1, _CELLS // (x.shape[0] * family.n_outputs + 1))
-    with np.errstate(over="ignore"):
-        for start in range(0, len(predictor.slopes), step):
-            part = predictor.rows(slice(start, start + step))
-            scores.append(to_host(metric.score(family, part.eta(block, x), block.response, part.nuisance)))
-    return np.concatenate(scores), float(block.response.weights.sum())
+@dataclass(frozen=True, eq=False)
+class _Score(PredictorPass):
+    metric: Metric
+
+    @np.errstate(over="ignore")
+    def __call__(self, block: Block) -> Sums:
+        x, scores, score = self.predictor.own_columns(block), [], self.metric.score
+        step = max(1, _CELLS // (x.shape[0] * self.family.n_outputs + 1))
+        for start in range(0, self.n_lambdas, step):
+            part = self.predictor.rows(slice(start, start + step))
+            scores.append(to_host(score(self.family, part.eta(block, x), block.response, part.nuisance)))
+        return np.concatenate(scores), float(block.response.weights.sum())
 
 
 def squared_error_from(moments: Moments, path: Path) -> Array | None:

@@ -33,7 +33,7 @@ def streamed_splits(problem: Problem, plan: FoldPlan) -> list[Split]:
             raise InputError(
                 "Row numbers in `folds` are ambiguous once rows are dropped; give labels instead."
             )
-        response = design.host_response if isinstance(design, DeviceDesign) else design.response
+        response = design.response
         return plan.splits(response.weights > 0, problem.family.strata(response.y))
     assert isinstance(design, StreamedDesign)
     if plan.kind in ("splitter", "pairs"):

@@ -17,7 +17,6 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.threads import single_threaded_blas
-from shrinkage.designs.matrices import is_sparse
 from shrinkage.designs.streaming.sources import Merge, Piece, Source, Value, Visit, require_length
 
 _FAN_IN = 8
@@ -31,7 +30,7 @@ class DaskSource(Source):
             template = x._meta
         else:
             x = _as_array(x)
-            empty = scipy.sparse.csr_array if is_sparse(x._meta) else np.empty
+            empty = scipy.sparse.csr_array if scipy.sparse.issparse(x._meta) else np.empty
             template, self.sizes = empty((0, x.shape[1])), np.array(x.chunks[0])
         super().__init__(template, budget, threads)
         # Persisted data lives only as long as its collection.
@@ -111,7 +110,7 @@ class _Request:
 
     def _pieces(self, x: Any, vectors: Sequence[Array]) -> Iterator[Piece]:
         total, step = (vectors[0] if x is None else x).shape[0], self.step
-        if is_sparse(x):
+        if scipy.sparse.issparse(x):
             x, step = x.tocsr(), max(step, step * total * x.shape[1] // (4 * x.nnz + 16 * x.shape[1]))
         for start in range(0, total, step):
             rows = slice(start, min(start + step, total))

@@ -11,29 +11,32 @@ import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.threads import Item, Result
-from shrinkage.designs.base import Block, Design, Sums, add_sums
-from shrinkage.designs.imputation import filled, observed_means
+from shrinkage.designs.base import Block, Design, Pass, Sums, add_sums
 from shrinkage.designs.in_memory import MemoryDesign
-from shrinkage.designs.matrices import combine_rows, first_nonfinite
 from shrinkage.designs.streaming.reading import Reader, Rows
 from shrinkage.designs.streaming.selectors import Selector
 from shrinkage.designs.streaming.sharing import SharedPasses
 from shrinkage.designs.streaming.sources import Merge, Piece, Source, Value, Visit, starts_of
 from shrinkage.designs.streaming.survey import Census
+from shrinkage.designs.transforms import Transform
 from shrinkage.families.base import Response
+from shrinkage.matrices.base import Cell, Matrix
 
 Scan = Callable[[int, Iterator[Rows], Reader], Value]
 
 
 @dataclass(frozen=True, eq=False)
 class _View:
-    """Which rows have weight, which are present at all, and what fills the missing cells."""
+    """Which rows have weight, which are present at all, and how X is transformed."""
 
     weighted: Selector | None = None
     present: Selector | None = None
-    fills: Array | None = None
+    transform: Transform | None = None
     # A response that this process holds, in the place of the stored one.
     given: Response | None = None
+
+    def transformed(self, x: Matrix) -> Matrix:
+        return x if self.transform is None else self.transform.apply(x)
 
     def part(self, rows: slice) -> "_View":
         return self if self.given is None else replace(self, given=self.given.take(rows))
@@ -42,9 +45,7 @@ class _View:
 @dataclass(frozen=True, eq=False)
 class _Job:
     view: _View
-    task: Callable[[Block], Sums]
-    width: int
-    full: bool
+    task: Pass
 
 
 class Stream:
@@ -78,10 +79,7 @@ class Stream:
             for partition, rows in enumerate(map(slice, stops - self.census.kept, stops)):
                 own = [replace(job, view=job.view.part(rows)) for job in jobs]
                 visits[partition] = self._visit(partial(_work, jobs=own))
-        # A gradient has `width` numbers for each column; a Gram matrix has about 16 * `width` columns.
-        size = sum(
-            8 * max(job.width * self.n_columns, min(16 * job.width, self.n_columns) ** 2) for job in jobs
-        )
+        size = 8 * sum(job.task.size(self.n_columns) for job in jobs)
         self.passes += 1
         return self.source.fold(visits, _add_all, self.reader.layout.columns(predictors=True), size)
 
@@ -97,6 +95,7 @@ class StreamedDesign(Design):
     """Rows that do not stay in memory. A view picks rows by a `Selector`, and keeps the whole's `n_rows`."""
 
     streamed = True
+    holds_response = False
 
     def __init__(self, stream: Stream, threads: int) -> None:
         self.stream, self.threads, self.view = stream, threads, _View()
@@ -108,8 +107,8 @@ class StreamedDesign(Design):
         design.view = replace(self.view, **changes)
         return design
 
-    def reduce(self, task: Callable[[Block], Sums], width: int = 1, full: bool = False) -> Sums:
-        return self.stream.shared.submit(_Job(self.view, task, width, full))
+    def reduce(self, task: Pass) -> Sums:
+        return self.stream.shared.submit(_Job(self.view, task))
 
     def map_folds(
         self, function: Callable[[Item], Result], folds: Sequence[Item], threads: int
@@ -117,8 +116,8 @@ class StreamedDesign(Design):
         return self.stream.shared.map(function, folds, self.threads)
 
     def head(self) -> Block:
-        head, fills = self.stream.head(), self.view.fills
-        return head if fills is None else Block(filled(head.x, fills), head.response)
+        head = self.stream.head()
+        return Block(self.view.transformed(head.x), head.response)
 
     def training(self, rows: Selector, threads: int) -> "StreamedDesign":
         return self._with(weighted=rows)
@@ -126,20 +125,12 @@ class StreamedDesign(Design):
     def held_out(self, rows: Selector) -> "StreamedDesign":
         return self._with(present=rows)
 
-    def filled_with(self, fills: Array | None) -> Self:
-        """A view with `fills[j]` in the missing cells of column j."""
-        return self._with(fills=fills)
+    def transformed(self, transform: Transform) -> Self:
+        return self._with(transform=transform)
 
-    def observed_means(self) -> tuple[Array, bool]:
-        """From one pass, the weighted mean of each column's observed cells, and whether any is missing."""
-        found, gaps = self.filled_with(None).reduce(_observe)
-        return found.means, gaps > 0
-
-    def find_nonfinite(self) -> tuple[int, int, float] | None:
-        found = self.stream.scan(
-            partial(_find_nonfinite, fills=self.view.fills), operator.add, predictors=True
-        )
-        return min(found, default=None)
+    def find_nonfinite(self) -> Cell | None:
+        search = partial(_find_nonfinite, view=_View(transform=self.view.transform))
+        return min(self.stream.scan(search, operator.add, predictors=True), default=None)
 
 
 def _visit(partition: int, pieces: Iterator[Piece], function: Any, reader: Reader, starts: Array) -> Any:
@@ -158,11 +149,11 @@ def _work(partition: int, pieces: Iterator[Rows], reader: Reader, jobs: list[_Jo
         for position, job in enumerate(jobs):
             design = _in_view(x, response, job.view.part(span), labels)
             if design is not None:
-                totals[position] = add_sums(totals[position], design.reduce(job.task, job.width, job.full))
+                totals[position] = add_sums(totals[position], design.reduce(job.task))
     return totals
 
 
-def _in_view(x: Array, response: Response, view: _View, labels: dict[Any, Array]) -> MemoryDesign | None:
+def _in_view(x: Matrix, response: Response, view: _View, labels: dict[Any, Array]) -> MemoryDesign | None:
     """A piece as a view sees it; None if it has none of the view's rows."""
     design = MemoryDesign(x, view.given or response)
     if view.weighted is not None:
@@ -172,7 +163,7 @@ def _in_view(x: Array, response: Response, view: _View, labels: dict[Any, Array]
         if not present.any():
             return None
         design = design.held_out(present)
-    return design if view.fills is None else MemoryDesign(filled(design.x, view.fills), design.response)
+    return design if view.transform is None else design.transformed(view.transform)
 
 
 def _add_all(first: list[Sums | None], second: list[Sums | None]) -> list[Sums | None]:
@@ -188,36 +179,11 @@ def _add_all(first: list[Sums | None], second: list[Sums | None]) -> list[Sums |
 def _sample(partition: int, pieces: Iterator[Rows], reader: Reader) -> Block:
     rows = next(pieces)
     chosen = np.arange(0, rows.n_rows, max(1, rows.n_rows // 16))
-    return Block(reader.matrix(rows)[chosen], reader.response(rows).take(chosen))
+    return Block(reader.matrix(rows).take_rows(chosen), reader.response(rows).take(chosen))
 
 
-def _find_nonfinite(
-    partition: int, pieces: Iterator[Rows], reader: Reader, fills: Array | None
-) -> list[tuple[int, int, float]]:
+def _find_nonfinite(partition: int, pieces: Iterator[Rows], reader: Reader, view: _View) -> list[Cell]:
     for rows in pieces:
-        x = reader.matrix(rows)
-        if found := first_nonfinite(x if fills is None else filled(x, fills)):
+        if found := view.transformed(reader.matrix(rows)).first_nonfinite():
             return [(rows.place(found[0]), *found[1:])]
     return []
-
-
-@dataclass(frozen=True)
-class _Means:
-    """Means that add up as their rows do. A constant column's mean stays exact."""
-
-    means: Array
-    weights: Array
-
-    def __add__(self, other: "_Means") -> "_Means":
-        weights = self.weights + other.weights
-        share = other.weights / np.where(weights > 0, weights, 1.0)
-        return _Means(self.means + share * (other.means - self.means), weights)
-
-
-def _observe(block: Block) -> Sums:
-    x, weights = block.x, block.response.weights
-    gaps, total = (x != x).astype(np.float64), weights.sum()
-    observed = total - combine_rows(gaps, weights[None])[0]
-    observed[observed < 1e-12 * total] = 0
-    means = observed_means(x, weights) if total else np.zeros(x.shape[1])
-    return _Means(means * (observed > 0), observed), float(gaps.sum())

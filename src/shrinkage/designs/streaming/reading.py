@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shrinkage._support.arrays import Array
-from shrinkage.designs.matrices import as_matrix
 from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.responses import build_response, complete_rows, target_of
 from shrinkage.designs.streaming.sources import Piece
 from shrinkage.errors import InputError
 from shrinkage.families.base import Family, Response
+from shrinkage.matrices import Matrix, as_matrix
 
 if TYPE_CHECKING:
     from shrinkage.tables.schema import Schema
@@ -69,12 +69,12 @@ class Layout:
             with renumbered(lambda row: start + row):
                 roles, complete = tabular.read_roles(stored, self, roles)
         elif self.drops_rows:
-            stored = as_matrix(stored)
+            stored = as_matrix(stored).in_float64()
             complete = complete_rows(stored, roles)
         if complete is None or complete.all():
             return Rows(stored, roles, piece.n_rows, start)
         kept = np.flatnonzero(complete)
-        stored = stored.take(kept) if self.variables else stored[kept]
+        stored = stored.take(kept) if self.variables else stored.take_rows(kept)
         return Rows(stored, {role: values[kept] for role, values in roles.items()}, len(kept), start, kept)
 
 
@@ -90,11 +90,11 @@ class Reader:
     labels: Array
     encodings: Array
 
-    def matrix(self, rows: Rows) -> Array:
+    def matrix(self, rows: Rows) -> Matrix:
         """X in float64. Missing cells are left for the first pass to report, or to be imputed."""
         with renumbered(rows.place):
             if self.schema is None:
-                return as_matrix(rows.stored)
+                return as_matrix(rows.stored).in_float64()
             return as_matrix(self.schema.transform(rows.stored, allow_missing=True))
 
     def response(self, rows: Rows) -> Response:

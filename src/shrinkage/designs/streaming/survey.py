@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from shrinkage._support.arrays import Array, as_labels
-from shrinkage.designs.matrices import is_sparse
 from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.responses import require_weight, row_weights
 from shrinkage.designs.streaming.reading import Layout, Reader, Rows
@@ -70,7 +70,7 @@ def survey(source: Source, layout: Layout, family: Family, **options: Any) -> tu
         raise InputError("No row is complete." if stored.any() else "X needs at least one row.")
     require_weight(used.any())
 
-    schema, sparse = None, is_sparse(source.template)
+    schema, sparse = None, issparse(source.template)
     if layout.variables:
         schema, sparse = tabular.find_schema(layout, labelled, found.cells, int(kept.sum()), **options)
     labels = encodings = found.labels

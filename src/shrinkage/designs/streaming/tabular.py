@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from shrinkage._support.arrays import Array
-from shrinkage.designs.matrices import is_sparse
 from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.responses import complete_rows
 from shrinkage.designs.streaming.reading import Layout
 from shrinkage.errors import InputError
+from shrinkage.matrices import Dense, as_matrix
 from shrinkage.tables import columns
 from shrinkage.tables.encoding import encode
 from shrinkage.tables.frame import Frame
@@ -45,7 +45,9 @@ def read_roles(
     if not layout.drops_rows:
         return roles, None
     numbers = frame.number_names
-    complete = complete_rows(frame.block([name for name in layout.variables if name in numbers]), vectors)
+    complete = complete_rows(
+        Dense(frame.block([name for name in layout.variables if name in numbers])), vectors
+    )
     for name in layout.variables:
         if name not in numbers:
             gaps[name] = columns.read_categories(frame, name).codes < 0
@@ -114,4 +116,4 @@ def find_schema(
                 declared.add(name)
         options |= {"categorical": declared & set(sample), "as_given": True}
         encoded = encode(pa.table(sample), roles={}, **options)
-    return replace(encoded.schema, roles=layout.named), is_sparse(encoded.matrix)
+    return replace(encoded.schema, roles=layout.named), as_matrix(encoded.matrix).sparse

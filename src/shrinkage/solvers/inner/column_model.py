@@ -5,8 +5,7 @@ import scipy.sparse
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.lazy import lazy
-from shrinkage.designs import matrices
-from shrinkage.designs.in_memory import MemoryDesign
+from shrinkage.matrices import Sparse
 from shrinkage.solvers.objective import Objective
 
 
@@ -14,12 +13,11 @@ class ColumnModel:
     """The model about `coefs`. Cox's coupling between rows is left out, which the Newton loop corrects."""
 
     def __init__(self, objective: Objective, coefs: Array, nuisance: float) -> None:
-        assert isinstance(objective.design, MemoryDesign)
         self.objective, self.point, self.nuisance = objective, coefs[None].copy(), nuisance
         self.block = objective.design.whole()
         self.shift = objective.scaling.shift(4)
         self.own = objective.predictor(self.point, np.zeros(1), self.shift).own_columns(self.block)
-        self.x = self.own if matrices.is_sparse(self.own) else scipy.sparse.csc_array(self.own)
+        self.x = self.own.to_sparse()
         self.centers = objective.centers(self.shift, objective.columns) * objective.inverse
 
     def eta(self, coefs: Array) -> Array:
@@ -73,4 +71,4 @@ class ColumnModel:
     def multiply(self, vectors: Array) -> Array:
         """That H times each row of `vectors`."""
         root, signs = self.root
-        return matrices.combine_rows(root, matrices.combine_columns(root, vectors) * signs)
+        return Sparse(root).backward(Sparse(root).forward(vectors) * signs)

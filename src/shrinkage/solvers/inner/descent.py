@@ -6,7 +6,7 @@ import scipy.sparse
 from shrinkage._support.arrays import Array
 from shrinkage._support.lazy import lazy
 from shrinkage._support.threads import parallel_map
-from shrinkage.designs.matrices.sparse_products import Compressed
+from shrinkage.matrices.sparse_kernels import Compressed
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.inner.base import InnerSolver
 from shrinkage.solvers.inner.column_model import ColumnModel

@@ -8,9 +8,9 @@ import scipy.linalg
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.threads import parallel_map
-from shrinkage.designs import matrices
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.designs.moments import measure
+from shrinkage.matrices import Dense, Matrix
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.inner.ridge import UNEVEN
 from shrinkage.solvers.objective import Objective
@@ -28,7 +28,7 @@ class _Reduced(Objective):
 def suits_row_space(objective: Objective, terms: Terms) -> bool:
     """Whether this is a ridge problem in memory with fewer rows than penalised columns."""
     design = objective.design
-    if not (terms.is_ridge and isinstance(design, MemoryDesign)) or isinstance(objective, _Reduced):
+    if not (terms.is_ridge and design.in_memory) or isinstance(objective, _Reduced):
         return False
     penalized = np.count_nonzero(terms.movable & ~terms.unpenalized) // objective.n_outputs
     return objective.moments.count < min(int(penalized), _MOST_ROWS)
@@ -41,8 +41,11 @@ class RowSpace:
     """
 
     def __init__(self, objective: Objective, terms: Terms) -> None:
-        design, scaling, outputs = objective.design, objective.scaling, objective.n_outputs
-        assert isinstance(design, MemoryDesign)
+        design, scaling, outputs = (
+            objective.design.loaded("Wide ridge"),
+            objective.scaling,
+            objective.n_outputs,
+        )
         self.design, self.outputs = design, outputs
         self.rows = np.flatnonzero(design.response.weights)
         l2 = (terms.l2 * terms.movable)[:-outputs:outputs]
@@ -68,9 +71,9 @@ class RowSpace:
         self.triangle, lengths = factor[:rank], np.linalg.norm(factor, axis=0)
         factor = factor[order.argsort()]
 
-        apart = matrices.as_dense(matrices.take_columns(design.x, self.apart))[self.rows]
+        apart = design.x.take_columns(self.apart).to_array()[self.rows]
         x = np.hstack([factor, (apart - scaling.centers[self.apart]) * scaling.inverse[self.apart]])
-        reduced = MemoryDesign(x, design.response.take(self.rows), design.threads, design.rowwise)
+        reduced = MemoryDesign(Dense(x), design.response.take(self.rows), design.threads, design.rowwise)
         moments = measure(reduced, objective.family, products=False)
         # The components are scaled to unit size, which keeps their Hessian well conditioned.
         self.sizes = np.concatenate([lengths / np.sqrt(len(x)), np.ones(len(self.apart))])
@@ -81,21 +84,22 @@ class RowSpace:
         upper = np.concatenate([np.full(len(self.sizes) * outputs, np.inf), terms.upper[-outputs:]])
         self.terms = Terms(np.zeros_like(l2), l2, -upper, upper, l2)
 
-    def _columns(self, chunk: slice) -> Array:
-        return matrices.shifted(self.design.x[:, chunk], None if self.shift is None else self.shift[chunk])
+    def _columns(self, chunk: slice) -> Matrix:
+        return self.design.x.take_columns(chunk).shifted(None if self.shift is None else self.shift[chunk])
 
     def _row_products(self, chunks: list[slice]) -> Array:
         products = np.zeros((self.design.n_rows, self.design.n_rows))
         along, constant = np.zeros(self.design.n_rows), 0.0
         for chunk in chunks:
-            scaled, centers = self._columns(chunk) * self.scales[chunk], (self.centers * self.scales)[chunk]
-            products += matrices.as_dense(scaled @ scaled.T)
-            along += scaled @ centers
+            x, scales = self._columns(chunk), self.scales[chunk]
+            centers = self.centers[chunk] * scales
+            products += x.row_gram(scales)
+            along += x.forward((centers * scales)[None])[0]
             constant += centers @ centers
         return products - along - along[:, None] + constant
 
     def _slopes(self, chunk: slice, duals: Array, slopes: Array) -> None:
-        products = matrices.combine_rows(self._columns(chunk), duals)
+        products = self._columns(chunk).backward(duals)
         products -= duals.sum(axis=1)[:, None] * self.centers[chunk]
         products *= self.scales[chunk] * self.roots[chunk]
         slopes[:, :-1][:, chunk] = products.reshape(len(slopes), self.outputs, -1).transpose(0, 2, 1)

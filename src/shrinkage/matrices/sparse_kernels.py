@@ -1,6 +1,6 @@
-"""Products with a CSC matrix. Those with several vectors take 8 at a time, one in each SIMD lane."""
+"""Products with a compressed matrix. Those with several vectors take 8 at a time, one in each SIMD lane."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint64
@@ -11,49 +11,41 @@ from shrinkage._support.compiled.lanes import aligned_zeros, load, store
 
 
 class Compressed(NamedTuple):
-    """A compressed matrix's arrays, in the one type that the kernels are compiled for."""
+    """The lines (columns of CSC, rows of CSR) of a matrix, in the one type that the kernels are compiled for."""
 
     starts: Array
     indices: Array
     values: Array
 
     @classmethod
-    def of(cls, x: Array) -> "Compressed":
+    def of(cls, x: Any) -> "Compressed":
         """The arrays of a CSC or CSR matrix. Unsigned indices spare Numba's checks for negative ones."""
         indices = plain(x.indices.astype(np.int32, copy=False)).view(np.uint32)
         return cls(x.indptr.astype(np.uint64), indices, plain(x.data))
 
+    def scatter(self, factors: Array, length: int) -> Array:
+        """For each row of `factors`, the sum of the lines times their factors. A line has `length` cells."""
+        result = np.empty((len(factors), length))
+        _scatter(*self, plain(factors), aligned_zeros(length + 1, float), result)
+        return result
 
-def combine_columns(x: Array, coefs: Array) -> Array:
-    """`coefs @ x.T`."""
-    if len(coefs) == 1:
-        return (x @ coefs[0])[None]
-    result = np.empty((len(coefs), x.shape[0]))
-    _combine_columns(*Compressed.of(x), plain(coefs), aligned_zeros(x.shape[0] + 1, float), result)
-    return result
+    def gather(self, vectors: Array) -> Array:
+        """The inner product of each of `vectors` with each line."""
+        result = np.empty((len(vectors), len(self.starts) - 1))
+        _gather(*self, plain(vectors), aligned_zeros(vectors.shape[1] + 1, float), result)
+        return result
 
-
-def combine_rows(x: Array, vectors: Array) -> Array:
-    """`vectors @ x`."""
-    if len(vectors) == 1:
-        return (x.T @ vectors[0])[None]
-    result = np.empty((len(vectors), x.shape[1]))
-    _combine_rows(*Compressed.of(x), plain(vectors), aligned_zeros(x.shape[0] + 2, float), result)
-    return result
-
-
-def gram(x: Array, weights: Array | None, first: int) -> Array:
-    """Rows `first` onwards of `x' diag(weights) x`."""
-    result = np.zeros((x.shape[1] - first, x.shape[1]))
-    weights = np.ones(x.shape[0]) if weights is None else plain(weights)
-    _add_row_products(*Compressed.of(x.tocsr()), weights, result)
-    return result
+    def outer_products(self, weights: Array | None, first: int, length: int) -> Array:
+        """Rows `first` onwards of the weighted sum of each line's outer product with itself."""
+        result = np.zeros((length - first, length))
+        _add_outer_products(
+            *self, np.ones(len(self.starts) - 1) if weights is None else plain(weights), result
+        )
+        return result
 
 
 @kernel
-def _combine_columns(
-    starts: Array, rows: Array, values: Array, coefs: Array, sums: Array, result: Array
-) -> None:
+def _scatter(starts: Array, rows: Array, values: Array, coefs: Array, sums: Array, result: Array) -> None:
     spare = uint64(result.shape[1])
     for first in range(0, len(coefs), 8):
         count = uint64(min(8, len(coefs) - first))
@@ -72,9 +64,7 @@ def _combine_columns(
 
 
 @kernel
-def _combine_rows(
-    starts: Array, rows: Array, values: Array, vectors: Array, panel: Array, result: Array
-) -> None:
+def _gather(starts: Array, rows: Array, values: Array, vectors: Array, panel: Array, result: Array) -> None:
     spare = uint64(vectors.shape[1])
     zero = load(panel, spare)
     for first in range(0, len(vectors), 8):
@@ -92,7 +82,7 @@ def _combine_rows(
 
 
 @kernel
-def _add_row_products(starts: Array, columns: Array, values: Array, weights: Array, result: Array) -> None:
+def _add_outer_products(starts: Array, columns: Array, values: Array, weights: Array, result: Array) -> None:
     first = result.shape[1] - result.shape[0]
     for row in range(len(weights)):
         if weights[row] != 0:

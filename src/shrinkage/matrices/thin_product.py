@@ -25,13 +25,7 @@ _AVAILABLE = numba.config.CPU_NAME is None and bool(llvmlite.binding.get_host_cp
 
 def suits(matrix: Array, count: int) -> bool:
     """Whether `thin_product` beats BLAS for `count` vectors."""
-    return (
-        _AVAILABLE
-        and 1 < count <= 48
-        and type(matrix) is np.ndarray
-        and matrix.size > 50_000
-        and len(matrix) >= 8
-    )
+    return _AVAILABLE and 1 < count <= 48 and matrix.size > 50_000 and len(matrix) >= 8
 
 
 def thin_product(vectors: Array, matrix: Array) -> Array:

@@ -1,0 +1,45 @@
+"""X as a few products, over dense, sparse, category-code and side-by-side storage."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from shrinkage.errors import InputError
+from shrinkage.matrices.base import Matrix
+from shrinkage.matrices.codes import Codes
+from shrinkage.matrices.dense import Dense
+from shrinkage.matrices.side_by_side import SideBySide
+from shrinkage.matrices.sparse import Sparse
+
+__all__ = ["Codes", "Dense", "Matrix", "SideBySide", "Sparse", "as_matrix"]
+
+
+def as_matrix(x: Any) -> Matrix:
+    """Check a user's X. A contiguous array of numbers, or a canonical CSC matrix, is not copied."""
+    if isinstance(x, Matrix):
+        return x
+    sparse = type(x) is not np.ndarray and scipy.sparse.issparse(x)
+    if not sparse:
+        try:
+            x = np.ma.filled(x.astype(np.float64), np.nan) if np.ma.isMaskedArray(x) else np.asarray(x)
+        except ValueError as error:
+            raise InputError(f"X must be a matrix of numbers: {error}") from None
+    if x.ndim != 2:
+        raise InputError(
+            f"X must have rows and columns, but has shape {x.shape}. For one column use X[:, None]."
+        )
+    if x.dtype.kind not in "biufO":
+        raise InputError(f"X must hold real numbers, not {x.dtype}. Pass a table to have text encoded.")
+    if sparse:
+        x = scipy.sparse.csc_array(x, dtype=np.float64)
+        if not x.has_canonical_format:
+            x = x.copy()
+            x.sum_duplicates()
+        return Sparse(x)
+    try:
+        return Dense(x) if x.flags.forc and x.dtype.kind != "O" else Dense(x).copied()
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(f"X must hold real numbers: {error}. Pass a table to have text encoded.") from None

@@ -1,0 +1,100 @@
+"""The operations that every form of X supplies."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csc_array
+
+from shrinkage._support.arrays import Array
+
+# Some rows or columns: a range of them, or their positions.
+Index = slice | Array
+# The row, column and value of a cell.
+Cell = tuple[int, int, float]
+
+
+class Matrix:
+    """An immutable matrix. Vectors over its rows live where it does; sums over its rows are NumPy arrays.
+
+    A form must define `forward`, `backward`, `gram`, `take_rows`, `take_columns` and `to_sparse`.
+    All else follows from `to_sparse`, unless the form has a faster way.
+    """
+
+    shape: tuple[int, int]
+    # The numbers that a product reads.
+    entries: int
+    # Most cells are zero, and cost nothing.
+    sparse: bool = True
+    # A range of rows can be taken without a copy.
+    divisible: bool = True
+    # Where each product is a pass over stored rows: how many vectors it may take at once.
+    most_vectors: int | None = None
+
+    def forward(self, coefs: Array) -> Array:
+        """`coefs @ X.T`, in C order."""
+        raise NotImplementedError
+
+    def backward(self, vectors: Array) -> Array:
+        """`vectors @ X`."""
+        raise NotImplementedError
+
+    def gram(self, weights: Array | None, first: int = 0, dtype: Any = np.float64) -> Array:
+        """Rows `first` onwards of `X' diag(weights) X`. Dense products may be made in `dtype`."""
+        raise NotImplementedError
+
+    def take_rows(self, rows: Index) -> "Matrix":
+        """Some rows."""
+        raise NotImplementedError
+
+    def take_columns(self, columns: Index) -> "Matrix":
+        """Some columns, each at most once."""
+        raise NotImplementedError
+
+    def to_sparse(self) -> csc_array:
+        """The matrix as CSC."""
+        raise NotImplementedError
+
+    def to_array(self) -> Array:
+        """The matrix as a float64 array, which must not be changed."""
+        return self.to_sparse().toarray()
+
+    def in_float64(self) -> "Matrix":
+        """The matrix in the type that products need."""
+        return self
+
+    def square_sums(self, weights: Array | None) -> Array:
+        """The weighted sum of squares of each column."""
+        return self._as_sparse().square_sums(weights)
+
+    def row_gram(self, scales: Array) -> Array:
+        """`X diag(scales)^2 X'`."""
+        return self._as_sparse().row_gram(scales)
+
+    def shifted(self, shift: Array | None) -> "Matrix":
+        """`X - shift`. In a sparse matrix only columns that are nearly full should have a shift."""
+        return self if shift is None or not shift.any() else self._as_sparse().shifted(shift)
+
+    def gaps(self) -> "Matrix":
+        """1 where a cell is missing, and 0 elsewhere."""
+        return self._as_sparse().gaps()
+
+    def filled(self, fills: Array) -> "Matrix":
+        """The matrix with `fills[j]` in the missing cells of column j."""
+        return self._as_sparse().filled(fills)
+
+    def first_nonfinite(self) -> Cell | None:
+        """The first cell that is missing or infinite."""
+        return self._as_sparse().first_nonfinite()
+
+    def user_cells(self) -> Array:
+        """A flat view of the memory that may be shared with the user's own array."""
+        return np.empty(0)
+
+    def narrowed(self, columns: Array, known: "tuple[Array, Matrix] | None") -> "Matrix | None":
+        """A copy of `columns` for many passes, if that pays. `known` is an earlier copy, with its columns."""
+        return self.take_columns(columns)
+
+    def _as_sparse(self) -> "Matrix":
+        from shrinkage.matrices.sparse import Sparse
+
+        return Sparse(self.to_sparse())

@@ -1,0 +1,86 @@
+"""Dense columns beside sparse ones, as in a table of numbers and categories."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from shrinkage._support.arrays import Array
+from shrinkage.matrices.base import Cell, Index, Matrix
+
+
+class SideBySide(Matrix):
+    """The columns marked in `is_dense` are those of `dense`, in order, and the rest are those of `other`."""
+
+    def __init__(self, dense: Matrix, other: Matrix, is_dense: Array) -> None:
+        self.dense, self.other, self.is_dense = dense, other, is_dense
+        self.shape, self.entries = (dense.shape[0], len(is_dense)), dense.entries + other.entries
+        self.divisible = other.divisible
+
+    def _each(self, change: Callable[[Matrix, Array], Matrix]) -> "SideBySide":
+        """Apply `change(part, which columns it holds)` to both parts."""
+        return SideBySide(
+            change(self.dense, self.is_dense), change(self.other, ~self.is_dense), self.is_dense
+        )
+
+    def _joined(self, dense: Array, other: Array) -> Array:
+        """Values for all columns, along the last axis, from those for each part."""
+        joined = np.empty((*dense.shape[:-1], self.shape[1]))
+        joined[..., self.is_dense], joined[..., ~self.is_dense] = dense, other
+        return joined
+
+    def _places(self) -> Array:
+        """Each column's position in its own part."""
+        return np.where(self.is_dense, self.is_dense.cumsum(), (~self.is_dense).cumsum()) - 1
+
+    def forward(self, coefs: Array) -> Array:
+        result = self.other.forward(coefs[:, ~self.is_dense])
+        result += self.dense.forward(coefs[:, self.is_dense])
+        return result
+
+    def backward(self, vectors: Array) -> Array:
+        return self._joined(self.dense.backward(vectors), self.other.backward(vectors))
+
+    def gram(self, weights: Array | None, first: int = 0, dtype: Any = np.float64) -> Array:
+        vectors, skipped = self.dense.to_array().T, int(self.is_dense[:first].sum())
+        cross = self.other.backward(vectors if weights is None else vectors * weights)
+        gram, dense_rows = np.empty((self.shape[1] - first, self.shape[1])), self.is_dense[first:]
+        gram[dense_rows] = self._joined(self.dense.gram(weights, skipped), cross[skipped:])
+        gram[~dense_rows] = self._joined(
+            cross.T[first - skipped :], self.other.gram(weights, first - skipped)
+        )
+        return gram
+
+    def take_rows(self, rows: Index) -> "SideBySide":
+        return self._each(lambda part, _: part.take_rows(rows))
+
+    def take_columns(self, columns: Index) -> "SideBySide":
+        is_dense, places = self.is_dense[columns], self._places()[columns]
+        return SideBySide(
+            self.dense.take_columns(places[is_dense]), self.other.take_columns(places[~is_dense]), is_dense
+        )
+
+    def to_sparse(self) -> scipy.sparse.csc_array:
+        stacked = scipy.sparse.hstack([self.dense.to_sparse(), self.other.to_sparse()], "csc")
+        return stacked[:, self._places() + self.dense.shape[1] * ~self.is_dense]
+
+    def square_sums(self, weights: Array | None) -> Array:
+        return self._joined(self.dense.square_sums(weights), self.other.square_sums(weights))
+
+    def shifted(self, shift: Array | None) -> "SideBySide":
+        return self if shift is None else self._each(lambda part, own: part.shifted(shift[own]))
+
+    def gaps(self) -> "SideBySide":
+        return self._each(lambda part, _: part.gaps())
+
+    def filled(self, fills: Array) -> "SideBySide":
+        return self._each(lambda part, own: part.filled(fills[own]))
+
+    def first_nonfinite(self) -> Cell | None:
+        cells = [
+            (found[0], int(np.flatnonzero(own)[found[1]]), found[2])
+            for part, own in ((self.dense, self.is_dense), (self.other, ~self.is_dense))
+            if (found := part.first_nonfinite())
+        ]
+        return min(cells, default=None)
