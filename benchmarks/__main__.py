@@ -5,10 +5,11 @@ import fnmatch
 import json
 import sys
 import tempfile
+from itertools import groupby
 from pathlib import Path
 
 from benchmarks.race import table
-from benchmarks.race.cases import REAL_DATA, SUITES
+from benchmarks.race.cases import DEFAULTS, REAL_DATA, SUITES
 from benchmarks.race.driver import OURS, PEERS, Task, Worker, can_solve, time_certified, time_once
 
 LEAD = 1.25  # a peer within this factor of the fastest is still a contender
@@ -27,6 +28,7 @@ def parse_arguments():
         "certified, giving up at RATIO times our time")  # fmt: skip
     add("--limit", type=float, default=60, help="the most seconds for one call (default: %(default)s)")
     add("--results", type=Path, help="a JSON-lines file to append to, so that a run can go in pieces")
+    add("--tuning", action="store_true", help="give the users' workloads other sizes and seeds")
     add("--table", action="store_true", help="print the table of the results file, and run nothing")
     add("--list", action="store_true", help="list the cases")
     add("--verbose", action="store_true", help="show the peers' error output")
@@ -77,10 +79,10 @@ class Race:
         able = [p for p in self.options.peers.split(",") if can_solve(p, case, mode)]
         if self.options.only_ours:
             return []
-        earlier, paths = self.results[case.name, mode], self.results[case.name, "path"]
+        earlier, paths = self.results[case.name, mode], self.results[case.name, mode.replace("cv", "path")]
         if self.options.leaders and table.ranking(earlier):
             able = [p for p in able if p in contenders(earlier)]
-        elif mode == "cv" and table.ranking(paths):
+        elif mode.endswith("cv") and table.ranking(paths):
             # CV is eleven paths. glmnet always runs: it alone of the path solvers uses one core for a
             # path and two for the folds.
             able = [p for p in able if p in contenders(paths) or p == "glmnet"]
@@ -88,7 +90,8 @@ class Race:
         return sorted(able, key=lambda p: p not in first)
 
     def run(self, case, modes):
-        task, miniature = Task(case, self.folder / "task"), Task(case.miniature(), self.folder / "miniature")
+        task = Task(case, self.folder / "task", raw=modes[0] in DEFAULTS)
+        miniature = Task(case.miniature(), self.folder / "miniature")
         for mode in modes:
             task.set_mode(mode)
             miniature.set_mode(mode, points=5)
@@ -127,8 +130,9 @@ def main():
         race = Race(options, Path(folder))
         try:
             for case in [] if options.table else cases:
-                if modes := [mode for mode in case.modes if mode in options.modes.split(",")]:
-                    race.run(case, modes)
+                wanted = [mode for mode in case.modes if mode in options.modes.split(",")]
+                for _, modes in groupby(wanted, DEFAULTS.__contains__):
+                    race.run(case.for_tuning() if options.tuning else case, list(modes))
         finally:
             for worker in race.workers.values():
                 worker.close()

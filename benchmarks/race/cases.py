@@ -1,7 +1,7 @@
 """The workloads, and their data.
 
-Columns have unit variance and a Gaussian y has too, so that every package's conventions for
-standardising, ridge and the elastic net describe the same problem.
+On a shared grid, columns have unit variance and a Gaussian y has too, so that every package's conventions for
+standardising, ridge and the elastic net describe the same problem. Default calls get the raw columns.
 """
 
 from dataclasses import dataclass, replace
@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from scipy import signal, sparse, special
 
+from benchmarks.race import workloads
 from benchmarks.referee import Referee
 
 REAL_DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
@@ -17,11 +18,12 @@ THETA = 2.0
 GROUP_SIZE = 5
 L1_RATIOS = {"ridge": 0.0, "elastic_net": 0.5}
 BOTH = ("path", "cv")
+DEFAULTS = ("default-path", "default-cv")
 
 
 @dataclass(frozen=True)
 class Case:
-    """One workload. Its modes are among "path", "cv", "one" (a single lambda) and "predict"."""
+    """One workload. Its modes are `DEFAULTS`, or on a shared grid "path", "cv", "one" (lambda) and "predict"."""
 
     name: str
     n: int = 0
@@ -39,11 +41,19 @@ class Case:
     file: str = ""
     target: str = "y"
     drop: tuple = ()
+    workload: str = ""  # a generator in workloads.py
+    seed: int = 0
 
     def miniature(self):
         """The same kind of problem, small enough to warm a contestant up."""
         columns = "sparse" if self.columns == "one-hot" else self.columns
-        return replace(self, n=300, p=20, rho=0.2, density=0.1, signals=5, file="", columns=columns)
+        return replace(
+            self, n=300, p=20, rho=0.2, density=0.1, signals=5, file="", columns=columns, workload=""
+        )
+
+    def for_tuning(self):
+        """Another size and seed, so that the reported figures come from data that nothing was tuned to."""
+        return replace(self, n=self.n * 4 // 5, p=self.p * 6 // 7, seed=1) if self.workload else self
 
 
 MAIN = [
@@ -106,7 +116,37 @@ REAL = [
     Case("datacar", family="poisson", file="datacar.csv.gz", target="numclaims", drop=("clm", "claimcst0")),
     Case("we8there", columns="sparse", file="we8there_counts.csv.gz", target="Overall"),
 ]
-SUITES = {"main": MAIN, "families": FAMILIES, "sweep": SWEEP, "real": REAL}
+USERS = [
+    Case(
+        name.replace("_", "-"),
+        n,
+        p,
+        family=family,
+        modes=(*DEFAULTS, *BOTH),
+        workload=name,
+        seed=2027,
+        **more,
+    )
+    for name, n, p, family, more in [
+        ("genotypes", 2_500, 20_000, "gaussian", {}),
+        ("cases_and_controls", 2_000, 12_000, "binomial", {}),
+        ("methylation", 650, 25_000, "gaussian", {"penalty": "elastic_net"}),
+        ("ocean", 140, 9_000, "gaussian", {}),
+        ("words", 12_000, 19_000, "binomial", {"columns": "sparse"}),
+        ("topics", 3_000, 7_000, "multinomial", {"columns": "sparse", "responses": 6}),
+        ("policies", 200_000, 1_081, "poisson", {"columns": "sparse"}),
+        ("cell_types", 3_000, 300, "multinomial", {"responses": 10}),
+        ("expression", 450, 12_000, "cox", {"penalty": "elastic_net"}),
+        ("registry", 80_000, 60, "cox", {}),
+        ("fraud", 150_000, 60, "binomial", {}),
+        ("clinical", 400, 25, "binomial", {}),
+        ("biomarkers", 120, 6_000, "binomial", {"penalty": "elastic_net"}),
+        ("embeddings", 6_000, 768, "binomial", {"penalty": "ridge"}),
+    ]
+]
+# Where the peers have no tuned code, a case stays out of the headline.
+REAL = [case if case.family == "gamma" else replace(case, modes=(*DEFAULTS, *case.modes)) for case in REAL]
+SUITES = {"users": USERS, "main": MAIN, "families": FAMILIES, "sweep": SWEEP, "real": REAL}
 
 
 def simulate_columns(case, rng):
@@ -181,21 +221,26 @@ def read_real(case):
     table = pd.read_csv(REAL_DATA / case.file)
     if case.columns == "sparse":
         X = sparse.csc_matrix((table["count"].astype(float), (table["row"], table["col"])))
-        return standardise(X), pd.read_csv(REAL_DATA / "we8there_ratings.csv")[case.target].to_numpy()
+        return X, pd.read_csv(REAL_DATA / "we8there_ratings.csv")[case.target].to_numpy()
     y = table[case.target].to_numpy()
     if case.family == "cox":
         y = np.c_[y, table["event"]]
     elif case.family in ("binomial", "multinomial"):
         y = np.unique(y, return_inverse=True)[1]
     X = pd.get_dummies(table.drop(columns=[case.target, *case.drop]), drop_first=True)
-    return standardise(X.to_numpy(float)), y
+    return X.to_numpy(float), y
 
 
-def build(case):
+def build(case, raw=False):
     """X, y, the referee and the 100-lambda grid of a case."""
-    X, y = read_real(case) if case.file else simulate(case)
+    if case.workload:
+        X, y = getattr(workloads, case.workload)(case.n, case.p, np.random.default_rng(case.seed))
+    else:
+        X, y = read_real(case) if case.file else simulate(case)
+    if not raw and (case.workload or case.file):
+        X = standardise(X.astype(float))
     X, y = X.astype(case.dtype, copy=False), y.astype(float)
-    if case.family == "gaussian":
+    if case.family == "gaussian" and not raw:
         y /= y.std(axis=0)
     ratio = L1_RATIOS.get(case.penalty, 1.0)
     referee = Referee(

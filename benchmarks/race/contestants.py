@@ -3,6 +3,7 @@
 A contestant takes a task (see `worker.read_task`) and returns two functions: the call to time, and
 one that turns its result into coefficients (L, p[, K]) and intercepts, or None. `task.tighten`
 multiplies the package's default tolerance. Each peer gets X in the layout that it prefers.
+With `task.default` each package makes its own grid and folds, stops by its own rule, and standardises X itself.
 """
 
 import copy
@@ -24,8 +25,12 @@ def shrinkage(task):
         options["penalty"] = sh.penalties.GroupLasso(np.arange(X.shape[1]) // task.group_size)
 
     def read(path):
-        return path.coefs, path.intercepts
+        return (path.coefs, path.intercepts, path.lambdas)[: 3 if task.default else 2]
 
+    if task.default:
+        del options["lambdas"], options["threads"]
+        if task.mode == "cv":
+            return lambda: sh.cross_validate(X, y, **options).path, read
     if task.mode == "predict":
         model = sh.fit(X, y, **options)[0]
         return lambda: model.predict(X), None
@@ -51,6 +56,16 @@ def adelie(task):
         if task.family == "cox":
             return ad.glm.cox(np.zeros(n), y[:, 0].copy(), y[:, 1].copy())
         return ad.glm.multigaussian(y) if K > 1 else getattr(ad.glm, task.family)(y)
+
+    def default_call():
+        x, ratio = ad.matrix.standardize(X, n_threads=2), 1e-4 if n >= p else 1e-2
+        settings = options | {"early_exit": True, "min_ratio": ratio}
+        if task.mode == "cv":
+            ad.cv_grpnet(x, family(), n_folds=10, seed=0, **settings | {"early_exit": False})
+        return ad.grpnet(x, family(), **settings)
+
+    if task.default:
+        return default_call, None
 
     def call():
         if task.mode == "cv":  # draws its own ten folds, and leaves out the fit to all rows
@@ -116,11 +131,30 @@ def fold_loop(contestant, task):
     return call, None
 
 
+def _default_sklearn(task):
+    """Its logistic regression has no path function, so it is given glmnet's range of lambdas."""
+    from sklearn import linear_model as lm
+    from sklearn.preprocessing import scale
+
+    def call():
+        own = copy.copy(task)
+        own.X, own.default = scale(task.X, with_mean=not sparse.issparse(task.X)), False
+        if task.family != "gaussian":
+            return sklearn(own)[0]()
+        if task.mode == "cv":
+            return lm.ElasticNetCV(l1_ratio=task.l1_ratio, cv=10, n_jobs=2).fit(own.X, task.y)
+        return lm.enet_path(own.X, task.y - task.y.mean(), l1_ratio=task.l1_ratio)
+
+    return call
+
+
 def sklearn(task):
     from sklearn import linear_model as lm
 
     X, y, lambdas, n = task.X, task.y, task.lambdas, task.X.shape[0]
     tol = 1e-4 * task.tighten
+    if task.default:
+        return _default_sklearn(task), None
     if task.mode == "predict":
         X = np.ascontiguousarray(X)
         model = lm.Lasso(lambdas[0], precompute=True).fit(X, y)
@@ -163,6 +197,10 @@ def glum(task):
 
     names = {"tweedie": "tweedie (1.5)", "negative_binomial": f"negative.binomial ({1 / task.theta})"}
     options = {"family": names.get(task.family, task.family), "l1_ratio": task.l1_ratio}
+    if task.default:
+        kind = glum.GeneralizedLinearRegressorCV if task.mode == "cv" else glum.GeneralizedLinearRegressor
+        options |= {"cv": 10, "n_jobs": 2} if task.mode == "cv" else {"alpha_search": True}
+        return lambda: kind(scale_predictors=True, **options).fit(task.X, task.y), None
     options["gradient_tol"] = 1e-4 * task.tighten
     if task.mode == "cv":
         model = glum.GeneralizedLinearRegressorCV(alphas=task.lambdas, cv=splits(task), n_jobs=2, **options)

@@ -29,6 +29,8 @@ def can_solve(peer, case, mode):
     plain = case.penalty in ("lasso", "elastic_net", "ridge")
     if mode == "predict":
         return peer in ("glmnet", "sklearn")
+    if mode in cases.DEFAULTS and peer not in ("glmnet", "adelie", "glum", "sklearn"):
+        return False
     if peer == "grpreg":
         return case.penalty in ("mcp", "scad") or case.columns == "orthonormal"
     if peer == "glmnet":
@@ -106,10 +108,10 @@ class Worker:
 class Task:
     """A case's data, written where every contestant can read it."""
 
-    def __init__(self, case, folder):
+    def __init__(self, case, folder, raw=False):
         self.case, self.folder = case, Path(folder)
         self.folder.mkdir(exist_ok=True)
-        X, y, self.referee, self.grid = cases.build(case)
+        X, y, self.referee, self.grid = cases.build(case, raw)
         self.shape, self.sparse = X.shape, sparse.issparse(X)
         (X.data if self.sparse else X.ravel("F")).astype(float, copy=False).tofile(self.folder / "X")
         if self.sparse:
@@ -121,7 +123,8 @@ class Task:
     def set_mode(self, mode, points=100):
         self.lambdas = self.grid[50:51] if mode in ("one", "predict") else self.grid[:points]
         settings = asdict(self.case) | {
-            "mode": mode,
+            "mode": mode.removeprefix("default-"),
+            "default": mode in cases.DEFAULTS,
             "n": self.shape[0],
             "p": self.shape[1],
             "sparse": self.sparse,
@@ -140,6 +143,10 @@ class Task:
         coefs = np.fromfile(answer).reshape(-1, self.shape[1], self.referee.K)
         answer.unlink()
         intercepts = None if self.case.family == "cox" else np.fromfile(self.folder / "intercepts")
+        if (own := self.folder / "lambdas").exists():  # a default call's own grid
+            lambdas = np.fromfile(own)
+            own.unlink()
+            return {"kkt": float(self.referee.kkt(lambdas, coefs, intercepts).max()), "lambdas": len(lambdas)}
         with np.errstate(all="ignore"):
             worst = self.referee.kkt(self.lambdas[: len(coefs)], coefs, intercepts).max()
         return {"kkt": float(worst), "unsolved": len(self.lambdas) - len(coefs)}

@@ -7,7 +7,14 @@ from statistics import geometric_mean
 from benchmarks.race.cases import SUITES
 from benchmarks.race.driver import OURS, TOLERANCE
 
-TITLES = {"path": "Paths", "cv": "Ten-fold cross-validation", "one": "One lambda", "predict": "Prediction"}
+TITLES = {
+    "default-path": "Paths, by default calls",
+    "default-cv": "Cross-validation, by default calls",
+    "path": "Paths on a shared grid",
+    "cv": "Cross-validation on a shared grid",
+    "one": "One lambda",
+    "predict": "Prediction",
+}
 
 
 def read_results(file):
@@ -66,6 +73,7 @@ def section(results, mode, names):
             "Case": name,
             "n x p": "{:,} x {:,}".format(*next(iter(records.values()))["shape"]),
             "Ours, s": seconds(ours),
+            "Lambdas": number(ours, "lambdas", "d"),
             "kkt": number(ours, "kkt", ".0e") + " NOT CERTIFIED" * (not ours.get("kkt", 0) <= TOLERANCE),
             "MB": number(ours, "megabytes", ".0f"),
             "Fastest peer, s": f"{peer.get('name', '')} {seconds(peer)}".strip(),

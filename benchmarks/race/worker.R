@@ -2,10 +2,7 @@
 
 name <- commandArgs(TRUE)[1]
 suppressMessages(library(name, character.only = TRUE))
-if (name == "glmnet") {
-  doParallel::registerDoParallel(cores = 2)
-  glmnet.control(fdev = 0, devmax = 1)
-}
+if (name == "glmnet") doParallel::registerDoParallel(cores = 2)
 options(warn = -1)
 
 reply <- function(...) {
@@ -43,7 +40,12 @@ contestants <- list(
     family <- switch(task$family, gamma = Gamma("log"), tweedie = tweedie(),
                      negative_binomial = MASS::negative.binomial(task$theta),
                      gaussian = if (task$responses > 1) "mgaussian" else "gaussian", task$family)
-    glmnet.control(thresh = 1e-7 * task$tighten, epsnr = 1e-6 * task$tighten, maxit = 1e8)
+    glmnet.control(factory = TRUE)
+    if (task$default) {
+      fit <- function(f, ...) f(X, y, family = family, alpha = task$l1_ratio, cox.ties = "efron", ...)
+      return(list(call = function() if (task$mode == "cv") fit(cv.glmnet, parallel = TRUE) else fit(glmnet)))
+    }
+    glmnet.control(fdev = 0, devmax = 1, thresh = 1e-7 * task$tighten, epsnr = 1e-6 * task$tighten, maxit = 1e8)
     fit <- function(f, ...) {
       f(X, y, family = family, alpha = task$l1_ratio, lambda = task$lambdas, cox.ties = "efron", ...)
     }

@@ -98,9 +98,8 @@ def run(contestant, job):
         result = call()
         times.append(time.perf_counter() - start)
     if read:
-        coefs, intercepts = read(result)
-        np.asarray(coefs, float).tofile(Path(job["folder"], "coefs"))
-        np.asarray(intercepts, float).tofile(Path(job["folder"], "intercepts"))
+        for name, values in zip(("coefs", "intercepts", "lambdas"), read(result), strict=False):
+            np.asarray(values, float).tofile(Path(job["folder"], name))
     reply(seconds=min(times), megabytes=megabytes)
 
 
