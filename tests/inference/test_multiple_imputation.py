@@ -51,7 +51,7 @@ def test_gaps_that_depend_on_the_response_bias_no_coefficient(case):
 def test_draws_follow_the_normal_distribution_given_the_other_column_and_the_response():
     X, y = gappy(3000)
     gaps = np.isnan(X[:, 0])
-    draws = np.array([problem.design.x[gaps, 0] for problem in completed(X, y)])
+    draws = np.array([problem.design.x.to_array()[gaps, 0] for problem in completed(X, y)])
     # a | b has mean 0.8 b and variance 0.36, and y adds 1 to its precision.
     variance = 1 / (1 / 0.36 + 1)
     errors = draws - variance * (0.8 * X[gaps, 1] / 0.36 + y[gaps])
@@ -61,7 +61,7 @@ def test_draws_follow_the_normal_distribution_given_the_other_column_and_the_res
 
 def test_results_are_pooled_by_rubins_rules():
     X, y = gappy(60)
-    fits = [sm.OLS(y, sm.add_constant(problem.design.x)).fit() for problem in completed(X, y)]
+    fits = [sm.OLS(y, sm.add_constant(problem.design.x.to_array())).fit() for problem in completed(X, y)]
     m, estimates = len(fits), np.array([fit.params[1:] for fit in fits])
     within, between = np.mean([fit.bse[1:] ** 2 for fit in fits], axis=0), estimates.var(axis=0, ddof=1)
     rise = (1 + 1 / m) * between / within
@@ -78,7 +78,7 @@ def test_a_completed_table_has_real_levels_and_their_products(identified):
     table, y, *_ = draw("gaussian", np.random.default_rng(0))
     table["flag"] = (table.b.shift() > 0).astype(float).mask(table.index % 7 == 0)
     problem = completed(table, y, interactions=["a:kind", "kind:flag"], identified=identified)[0]
-    x = pd.DataFrame(problem.design.x, columns=problem.schema.feature_names)
+    x = pd.DataFrame(problem.design.x.to_array(), columns=problem.schema.feature_names)
     filled = x[["a", "b", "flag"]].assign(
         kind=np.array(list("pqr"))[(x["kind=q"] + 2 * x["kind=r"]).astype(int)]
     )

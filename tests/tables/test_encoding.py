@@ -8,7 +8,6 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
-from scipy import sparse
 
 from shrinkage.errors import InputError
 from shrinkage.tables.encoding import encode
@@ -129,9 +128,11 @@ def test_many_levels_stay_sparse():
     codes = np.arange(3000) % 500
     table = pd.DataFrame({"y": 1.0, "x": codes / 7, "site": codes})
     encoded = encode(table, roles=TARGET, categorical=["site"])
-    assert sparse.issparse(encoded.matrix)
-    assert_array_equal(encoded.matrix.toarray(), np.column_stack([codes / 7, np.eye(500)[codes]]))
-    assert (encoded.schema.transform(table.astype(float)[:3]) != encoded.matrix[:3]).nnz == 0
+    assert encoded.matrix.entries == 2 * 3000
+    assert_array_equal(encoded.matrix.to_array(), np.column_stack([codes / 7, np.eye(500)[codes]]))
+    assert_array_equal(
+        encoded.schema.transform(table.astype(float)[:3]).to_array(), encoded.matrix.to_array()[:3]
+    )
 
 
 def test_unseen_categories():
