@@ -2,13 +2,14 @@
 
 from shrinkage.errors import InputError
 from shrinkage.families.base import Family
-from shrinkage.families.classes import Binomial, Multinomial
+from shrinkage.families.classes import Binary, Binomial, Multinomial
 from shrinkage.families.cox import Cox
 from shrinkage.families.gaussian import Gaussian
 from shrinkage.families.negative_binomial import NegativeBinomial
 from shrinkage.families.positive import Gamma, Poisson, Tweedie
 
 __all__ = [
+    "Binary",
     "Binomial",
     "Cox",
     "Family",

@@ -5,12 +5,15 @@ dispatch on their arguments, so the same code runs on a GPU's arrays.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from shrinkage._support.arrays import Array
+
+if TYPE_CHECKING:
+    from shrinkage.families.cox import Baseline
 
 # exp() of this and its square are finite, so a row of weight zero cannot turn a sum into NaN.
 LARGEST_EXPONENT = 300.0
@@ -61,10 +64,27 @@ class Information:
 class Family:
     """Base class of the response distributions.
 
-    A family whose loss is a sum over rows defines `encode`, `rows`, `curvature`, `link` and `mean`.
+    A family whose loss is a sum over rows defines `encode`, `rows`, `curvature`, `link` and `mean`. The rest
+    of the package asks only what is declared here, never which class a family is.
     """
 
     name: ClassVar[str]
+    # What y holds. Encoded, "binary" is the share of the second class, "classes" an indicator per class, and
+    # "survival" the four rows time, event, start and stratum.
+    kind: ClassVar[Literal["amount", "binary", "classes", "survival"]] = "amount"
+    # The scores of held-out rows that apply, and the one that tunes by default.
+    metrics: ClassVar[tuple[str, ...]] = ("deviance", "mse", "mae")
+    default_metric: ClassVar[str] = "deviance"
+    # What the metric "deviance" is in words, where the loss is not a sum of the rows' deviances.
+    deviance_substitute: ClassVar[str | None] = None
+    # The variance has a scale that the mean does not determine.
+    dispersed: ClassVar[bool] = False
+    # y counts events, so the mean determines the variance, and weights may be trials or exposures.
+    counts_events: ClassVar[bool] = False
+    # y has a density, and `link(y)` is always finite.
+    continuous: ClassVar[bool] = False
+    never_negative: ClassVar[bool] = False
+    takes_several_responses: ClassVar[bool] = False
     # What exp(coefficient) is called, where it has a meaning.
     ratio_name: ClassVar[str | None] = None
     # The Hessian does not depend on the coefficients.
@@ -79,6 +99,43 @@ class Family:
     takes_exposure: ClassVar[bool] = False
     # With an exposure, y is divided by it and weighted by it; otherwise its logarithm is an offset.
     fits_rates: ClassVar[bool] = False
+    # The labels that `encode` found. A family that has any makes them a field.
+    classes = tuple[Any, ...]()
+    strata_labels = tuple[Any, ...]()
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether y holds labels, even if `encode` has not yet seen them."""
+        return self.kind in ("binary", "classes")
+
+    @property
+    def is_survival(self) -> bool:
+        """Whether y is a `Survival`, and a model has a `baseline`."""
+        return self.kind == "survival"
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The family's own numbers or vectors by name; None for those that each fit estimates."""
+        return {}
+
+    @property
+    def estimated(self) -> list[str]:
+        """The names of the `parameters` that each fit estimates."""
+        return [name for name, value in self.parameters.items() if value is None]
+
+    @property
+    def n_estimated(self) -> int:
+        """How many numbers those are."""
+        return len(self.estimated)
+
+    @property
+    def title(self) -> str:
+        """The words before "regression" in a report."""
+        return self.name.replace("_", " ")
+
+    def details(self, y: Array) -> list[str]:
+        """The link and the settings in words, for a report on the encoded rows `y`."""
+        return []
 
     @property
     def n_outputs(self) -> int:
@@ -93,6 +150,34 @@ class Family:
     def encode(self, y: Any) -> tuple[Self, Array]:
         """Check the user's response. Return the family bound to its classes, and y with rows last."""
         raise NotImplementedError
+
+    def decode(self, y: Array) -> Any:
+        """Encoded rows as a user's metric receives them, with rows first."""
+        return y[0] if len(y) == 1 else y.T
+
+    def with_classes(self, order: tuple[Any, ...]) -> Self:
+        """The family whose classes, if it has any, follow `order`."""
+        return replace(self, classes=order) if self.has_classes else self  # type: ignore[call-arg]
+
+    def classify(self, eta: Array) -> Array:
+        """If it `has_classes`: the position of the likeliest one. `eta` loses its axis of outputs."""
+        raise NotImplementedError
+
+    def class_errors(self, eta: Array, y: Array) -> Array:
+        """The share of each row that `classify` gets wrong, as (lambdas, rows)."""
+        return self.classify(eta) != self.strata(y)
+
+    def log_probabilities(self, eta: Array) -> Array:
+        """If it `has_classes`: the logarithm of each one's probability at one `eta`, as (classes, rows)."""
+        raise NotImplementedError
+
+    def baseline(self, eta: Array, response: Response) -> "Baseline":
+        """If it `is_survival`: the baseline hazard for the linear predictor `eta` (rows,)."""
+        raise NotImplementedError
+
+    def events(self, y: Array, trials: Array | float, repeats: Array) -> float:
+        """How many observations carry information, if each row holds `trials` and occurs `repeats` times."""
+        return float(repeats @ (y[0] > 0) if self.never_negative else repeats.sum())
 
     def strata(self, y: Array) -> Array | None:
         """Integer labels that folds should balance, if any."""
@@ -131,6 +216,10 @@ class Family:
         """Each row's loss at a perfect fit."""
         return np.zeros_like(y[0])
 
+    def deviances(self, eta: Array, y: Array) -> Array:
+        """Each row's deviance at one `eta` of a `fitted` family."""
+        return 2 * np.maximum(self.rows(eta[None], y)[0][0] - self.saturated(y), 0)
+
     def evaluate(self, eta: Array, response: Response, nuisance: Array) -> tuple[Array, Array, Array | None]:
         """The weighted loss per lambda, its derivative in `eta`, and any sums for `update_nuisance`."""
         loss, residual = self.rows(eta, response.y)
@@ -150,8 +239,8 @@ class Family:
         """The variance of the loss's derivative at one `eta` (1, rows), if the model holds with dispersion 1."""
         return Information(self.curvature(eta, Response(self.mean(eta), response.weights), nuisance)[0])
 
-    def stand_in(self, eta: Array, response: Response, nuisance: float) -> Array:
-        """The diagonal curvature that best imitates the true one."""
+    def diagonal_curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
+        """The diagonal that best imitates the whole Hessian, for solvers that take one coefficient at a time."""
         return self.curvature(eta, response, nuisance)
 
     def hessian(

@@ -10,6 +10,7 @@ from shrinkage.errors import InputError
 from shrinkage.families.base import LARGEST_EXPONENT, Family, Response, bounded_exp, weighted_gram, x_log_x
 
 MOST_CLASSES = 1000
+_CLASS_METRICS = (*Family.metrics, "brier", "misclassification")
 
 
 def _require_every_class(shares: Array, classes: tuple[Any, ...]) -> None:
@@ -31,27 +32,22 @@ def _in_order(labels: Array, codes: Array, order: tuple[Any, ...]) -> tuple[Arra
 
 
 @dataclass(frozen=True)
-class Binomial(Family):
-    """Logistic regression on two labels, booleans, or proportions with the trials as weights.
+class Binary(Family):
+    """Base class for two labels, booleans or proportions. A subclass defines `link`, `mean`, `rows`, `curvature`.
 
-    Parameters
-    ----------
-    positive : optional
-        The class whose probability is modelled. By default the second of y's declared categories, or else
-        the second label in sorted order.
-
-    Attributes
-    ----------
-    classes : tuple
-        The negative and the positive class. Taken from y when fitting.
+    The encoded y is the share of the positive class; see `Binomial` for the parameters.
     """
 
     classes: tuple[Any, ...] = (0, 1)
     positive: Any = field(default=None, kw_only=True)
 
-    name = "binomial"
-    ratio_name = "odds ratio"
+    kind = "binary"
+    metrics = (*_CLASS_METRICS, "auc")
+    counts_events = True
     separable = True
+
+    def details(self, y: Array) -> list[str]:
+        return [f"positive class {self.classes[1]}"]
 
     def encode(self, y: Any) -> tuple[Self, Array]:
         labels, codes = as_labels(y, "y")
@@ -68,7 +64,7 @@ class Binomial(Family):
             shown = ", ".join(map(repr, labels[:5].tolist()))
             remedy = 'use family "multinomial"' if len(labels) > 2 else "both classes must occur"
             raise InputError(
-                f"The binomial family needs 2 classes, but y has {len(labels)} ({shown}): {remedy}."
+                f"The {self.name} family needs 2 classes, but y has {len(labels)} ({shown}): {remedy}."
             )
         order, found = self.classes, labels.tolist()
         if self.positive is not None:
@@ -83,8 +79,47 @@ class Binomial(Family):
     def strata(self, y: Array) -> Array:
         return (y[0] > 0.5).astype(np.intp)
 
+    def start(self, means: Array) -> Array:
+        _require_every_class(np.array([1 - means[0], means[0]]), self.classes)
+        return super().start(means)
+
+    def saturated(self, y: Array) -> Array:
+        return -x_log_x(y[0]) - x_log_x(1 - y[0])
+
+    def classify(self, eta: Array) -> Array:
+        return (eta[..., 0, :] > float(self.link(np.array([0.5]))[0])).astype(np.intp)
+
+    def class_errors(self, eta: Array, y: Array) -> Array:
+        return np.abs(self.classify(eta) - y)
+
+    def log_probabilities(self, eta: Array) -> Array:
+        return -np.concatenate([self.rows(eta[None], np.full_like(eta, y))[0] for y in (0.0, 1.0)])
+
+    def events(self, y: Array, trials: Array | float, repeats: Array) -> float:
+        return float(min(repeats @ (trials * y[0]), repeats @ (trials * (1 - y[0]))))
+
+
+@dataclass(frozen=True)
+class Binomial(Binary):
+    """Logistic regression on two labels, booleans, or proportions with the trials as weights.
+
+    Parameters
+    ----------
+    positive : optional
+        The class whose probability is modelled. By default the second of y's declared categories, or else
+        the second label in sorted order.
+
+    Attributes
+    ----------
+    classes : tuple
+        The negative and the positive class. Taken from y when fitting.
+    """
+
+    name = "binomial"
+    title = "logistic"
+    ratio_name = "odds ratio"
+
     def link(self, mean: Array) -> Array:
-        _require_every_class(np.array([1 - mean[0], mean[0]]), self.classes)
         return np.log(mean / (1 - mean))
 
     def mean(self, eta: Array) -> Array:
@@ -101,8 +136,8 @@ class Binomial(Family):
         loss -= eta * y
         return loss[:, 0], residual
 
-    def saturated(self, y: Array) -> Array:
-        return -x_log_x(y[0]) - x_log_x(1 - y[0])
+    def log_probabilities(self, eta: Array) -> Array:
+        return -np.logaddexp(0, np.concatenate([eta, -eta]))  # unlike the loss, exact next to 0
 
     def curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
         odds = np.exp(-np.minimum(np.abs(eta), LARGEST_EXPONENT))
@@ -128,6 +163,9 @@ class Multinomial(Family):
     classes: tuple[Any, ...] = ()
 
     name = "multinomial"
+    title = "multinomial logistic"
+    kind = "classes"
+    metrics = _CLASS_METRICS
     coupled = True
     separable = True
 
@@ -138,6 +176,10 @@ class Multinomial(Family):
     @property
     def shares_selection(self) -> bool:
         return self.grouped
+
+    def details(self, y: Array) -> list[str]:
+        selection = "for all classes together" if self.grouped else "for each class apart"
+        return [f"{self.n_outputs} classes", f"penalised {selection}"]
 
     def encode(self, y: Any) -> tuple[Self, Array]:
         labels, codes = as_labels(y, "y")
@@ -152,6 +194,12 @@ class Multinomial(Family):
 
     def strata(self, y: Array) -> Array:
         return y.argmax(axis=0)
+
+    def classify(self, eta: Array) -> Array:
+        return eta.argmax(axis=-2)
+
+    def log_probabilities(self, eta: Array) -> Array:
+        return eta - np.logaddexp.reduce(eta, axis=0)
 
     def link(self, mean: Array) -> Array:
         _require_every_class(mean, self.classes)
@@ -174,7 +222,7 @@ class Multinomial(Family):
         shares = self.mean(eta)
         return shares * (1 - shares) * response.weights
 
-    def stand_in(self, eta: Array, response: Response, nuisance: float) -> Array:
+    def diagonal_curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
         # With equal shares, the Hessian along any contrast of the classes is its diagonal times K / (K - 1).
         return self.curvature(eta, response, nuisance) * (self.n_outputs / (self.n_outputs - 1))
 

@@ -95,6 +95,10 @@ class Cox(Family):
     strata_labels: tuple[Any, ...] = ()
 
     name = "cox"
+    title = "Cox proportional hazards"
+    kind = "survival"
+    metrics = ("deviance", "concordance")
+    deviance_substitute = "partial-likelihood deviance that the held-out rows add"
     ratio_name = "hazard ratio"
     rowwise = False
     coupled = True
@@ -124,6 +128,18 @@ class Cox(Family):
             labels, codes = as_labels(y.strata, "strata")
         encoded = np.stack([time, event, start, as_vector(codes, "strata", len(time))])
         return replace(self, strata_labels=tuple(labels.tolist())), encoded
+
+    def decode(self, y: Array) -> Survival:
+        return Survival(*y)
+
+    def details(self, y: Array) -> list[str]:
+        details = [f"{self.ties.capitalize()}'s method for ties"]
+        if len(self.strata_labels) > 1:
+            details.append(f"{len(self.strata_labels)} strata")
+        return [*details, "start-stop intervals"] if np.isfinite(y[2]).any() else details
+
+    def events(self, y: Array, trials: Array | float, repeats: Array) -> float:
+        return float(repeats @ y[1])
 
     def strata(self, y: Array) -> Array:
         return y[1].astype(np.intp)
@@ -180,7 +196,7 @@ class Cox(Family):
     def curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
         return self.information(eta, response, nuisance).diagonal[None]
 
-    def stand_in(self, eta: Array, response: Response, nuisance: float) -> Array:
+    def diagonal_curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
         return self.information(eta, response, nuisance).true_diagonal()[None]
 
     def hessian(

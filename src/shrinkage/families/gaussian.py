@@ -23,7 +23,12 @@ class Gaussian(Family):
     n_responses: int = 1
 
     name = "gaussian"
+    title = "linear"
+    default_metric = "mse"
     quadratic = True
+    dispersed = True
+    continuous = True
+    takes_several_responses = True
 
     @property
     def n_outputs(self) -> int:
@@ -32,6 +37,9 @@ class Gaussian(Family):
     @property
     def shares_selection(self) -> bool:
         return self.n_responses > 1
+
+    def details(self, y: Array) -> list[str]:
+        return [f"{self.n_responses} responses with shared selection"] if self.n_responses > 1 else []
 
     def encode(self, y: Any) -> tuple[Self, Array]:
         try:

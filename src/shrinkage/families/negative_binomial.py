@@ -1,13 +1,13 @@
 """Overdispersed counts. The nuisance parameter is the dispersion 1 / theta, which is 0 for Poisson."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from shrinkage._support.arrays import Array, to_host
 from shrinkage.errors import InputError
-from shrinkage.families.base import LARGEST_EXPONENT, Response, bounded_exp
+from shrinkage.families.base import LARGEST_EXPONENT, Response, bounded_exp, x_log_x
 from shrinkage.families.positive import LogLinkFamily
 
 # The Poisson limit: the variance exceeds the mean by this share.
@@ -31,10 +31,20 @@ class NegativeBinomial(LogLinkFamily):
     theta: float | None = None
 
     name = "negative_binomial"
+    deviance_substitute = "mean of twice the negative log-likelihood"
 
     def __post_init__(self) -> None:
         if self.theta is not None and not 0 < self.theta < np.inf:
             raise InputError(f"theta must be positive and finite, or None to estimate it, not {self.theta}.")
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {"theta": self.theta}
+
+    def deviances(self, eta: Array, y: Array) -> Array:
+        mean = self.mean(eta)
+        half = x_log_x(y) - y * eta - (y + self.theta) * np.log1p((y - mean) / (mean + self.theta))
+        return 2 * np.maximum(half[0], 0)
 
     def start_nuisance(self, means: Array, deviations: Array) -> float:
         if self.theta is not None:

@@ -9,13 +9,20 @@ from shrinkage._support.arrays import Array, as_vector, require
 from shrinkage.errors import InputError
 from shrinkage.families.base import Family, Response, bounded_exp, x_log_x
 
+# A large count stands for several events, but a few such rows must not stand for all.
+_EVENTS_PER_COUNT = 5
+
 
 @dataclass(frozen=True)
 class LogLinkFamily(Family):
     """A response that is never negative, with mean exp(eta)."""
 
     ratio_name = "rate ratio"
+    never_negative = True
     takes_exposure = True
+
+    def details(self, y: Array) -> list[str]:
+        return ["log link"]
 
     def encode(self, y: Any) -> tuple[Self, Array]:
         values = as_vector(y, "y")
@@ -36,6 +43,11 @@ class Poisson(LogLinkFamily):
     """Counts with variance equal to the mean."""
 
     name = "poisson"
+    title = "Poisson"
+    counts_events = True
+
+    def events(self, y: Array, trials: Array | float, repeats: Array) -> float:
+        return float(repeats @ np.clip(trials * y[0], y[0] > 0, _EVENTS_PER_COUNT))
 
     def residual_size(self, means: Array, deviations: Array) -> float:
         return float(means[0])
@@ -59,6 +71,8 @@ class Gamma(LogLinkFamily):
     """Positive amounts with variance proportional to the squared mean."""
 
     name = "gamma"
+    dispersed = True
+    continuous = True
     ratio_name = "mean ratio"
     fits_rates = True
 
@@ -92,6 +106,8 @@ class Tweedie(LogLinkFamily):
     power: float = 1.5
 
     name = "tweedie"
+    title = "Tweedie"
+    dispersed = True
     ratio_name = "mean ratio"
     fits_rates = True
 
@@ -100,6 +116,9 @@ class Tweedie(LogLinkFamily):
             raise InputError(
                 f'Tweedie power must lie strictly between 1 ("poisson") and 2 ("gamma"), not {self.power}.'
             )
+
+    def details(self, y: Array) -> list[str]:
+        return [*super().details(y), f"variance power {self.power:g}"]
 
     def residual_size(self, means: Array, deviations: Array) -> float:
         return float(means[0] ** (2 - self.power))

@@ -27,7 +27,7 @@ class ColumnModel:
     def row_weights(self, eta: Array) -> Array:
         """Each row's curvature at `eta`."""
         objective, response = self.objective, self.block.response
-        weights = np.array([objective.family.stand_in(row, response, self.nuisance) for row in eta])
+        weights = np.array([objective.family.diagonal_curvature(row, response, self.nuisance) for row in eta])
         return np.broadcast_to(weights / objective.moments.weight, eta.shape)
 
     def members(self, output: int) -> tuple[Array, Array]:
