@@ -76,7 +76,7 @@ class Model(Result):
     @property
     def classes(self) -> tuple[Any, ...] | None:
         """The class labels, in the order of the probabilities. A binomial model predicts the second."""
-        return getattr(self.family, "classes", None)
+        return self.family.classes or None
 
     @property
     def positive_class(self) -> Any:

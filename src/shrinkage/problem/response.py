@@ -30,7 +30,7 @@ def family_for(family: Family | None, y: Any, declared: tuple[Any, ...] | None) 
     """
     if family is None:
         family = Classes() if declared is not None or _holds_labels(y) else Gaussian()
-    if declared and hasattr(family, "classes"):
+    if declared and family.has_classes:
         return replace(family, classes=declared)  # type: ignore[call-arg]
     return family
 

@@ -32,7 +32,7 @@ def streamed_fields(
         from shrinkage.designs.streaming.tabular import find_layout
 
         layout = find_layout(source.template, named, encoding)
-    if family is None or hasattr(family, "classes"):
+    if family is None or family.has_classes:
         family = family_for(family, *_first_responses(source, layout, roles.get("target")))
     options = {name: value for name, value in encoding.items() if name not in ("missing", "drop")}
     reader, census = survey(source, layout, family, **options)

@@ -105,7 +105,7 @@ class Reader:
         with renumbered(rows.place):
             if len(self.labels):
                 y = self.encodings.take(positions(self.labels, rows.y, "y"), axis=1)
-            elif hasattr(self.family, "classes"):  # proportions, which the first look has checked
+            elif self.family.has_classes:  # proportions, which the first look has checked
                 y = np.asarray(rows.y, dtype=np.float64).reshape(1, count)
             else:
                 y = self.family.encode(rows.y)[1]

@@ -54,9 +54,7 @@ def survey(source: Source, layout: Layout, family: Family, **options: Any) -> tu
 
     def look(sizes: Array) -> _Look:
         visit = partial(_look, layout=layout, family=family, labelled=labelled, starts=starts_of(sizes))
-        return source.fold(
-            source.everywhere(visit), partial(_merge, classes=hasattr(family, "classes")), columns
-        )
+        return source.fold(source.everywhere(visit), partial(_merge, classes=family.has_classes), columns)
 
     try:
         found = look(np.zeros(source.n_partitions, np.intp) if source.sizes is None else source.sizes)
@@ -77,7 +75,7 @@ def survey(source: Source, layout: Layout, family: Family, **options: Any) -> tu
     if family.rowwise:
         with renumbered(None):
             family, encodings = family.encode(labels)
-    if not hasattr(family, "classes") or len(labels) > MOST_CLASSES:
+    if not family.has_classes or len(labels) > MOST_CLASSES:
         labels = labels[:0]
     # A sparse cell is built from a row, a column and a value, each copied once.
     width = (
@@ -107,7 +105,7 @@ def _look(
             counts[0] += piece.n_rows
             yield piece
 
-    total, classes = _Look({partition: counts}), hasattr(family, "classes")
+    total, classes = _Look({partition: counts}), family.has_classes
     for rows in layout.rows(counted(), starts[partition]):
         with renumbered(rows.place):
             weights = row_weights(family, rows.roles, rows.n_rows)
@@ -121,7 +119,7 @@ def _look(
 def _labels(rows: Rows, family: Family) -> Array:
     if not family.rowwise:  # such a response is gathered, and checked whole
         return np.empty(0)
-    if not hasattr(family, "classes"):
+    if not family.has_classes:
         family.encode(rows.y)
         return np.array(rows.y[:1])
     labels = as_labels(rows.y, "y")[0]
