@@ -1,5 +1,6 @@
 """`fit`: from the user's arguments to a certified path."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
@@ -13,9 +14,11 @@ from shrinkage.models.fitting import as_lambdas, fit_path
 from shrinkage.models.path import Path
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.penalties import Penalty
-from shrinkage.problem.inputs import build_problem
+from shrinkage.problem.inputs import build_problem, is_tiny
+from shrinkage.problem.options import Options, entry_point
 
 
+@entry_point
 def fit(
     X: Any,
     y: Any,
@@ -34,7 +37,13 @@ def fit(
     threads: int | None = None,
     *,
     relax: bool | float = False,
-    **options: Any,
+    exposure: Any = None,
+    missing: str = "error",
+    drop: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    interactions: Any = False,
+    memory: int | str | None = None,
+    device: str | None = None,
 ) -> Path:
     """Fit a penalised regression at each lambda of a grid, and certify each fit.
 
@@ -106,34 +115,23 @@ def fit(
     ConvergenceWarning
         If any fit is not certified. `Path.converged` marks which.
     """
-    grid = None if lambdas is None else as_lambdas(lambdas)
-    # A tiny matrix needs no threads, and managing them would take a tenth of the fit's time.
-    tiny = type(X) is np.ndarray and X.size <= 2000
+    return fit_with(X, y, Options.among(locals()))
+
+
+def fit_with(X: Any, y: Any, options: Options, **extras: Any) -> Path:
+    """`fit`, given its options as an object. `extras` name columns that are no predictors, such as groups."""
+    grid = None if options.lambdas is None else as_lambdas(options.lambdas)
+    if grid is not None and not grid.any():
+        options = replace(options, identified=True)
     with (
-        nullcontext() if tiny else single_threaded_blas(),
-        Progress("Fitting", n_lambdas if grid is None else len(grid)) as progress,
+        nullcontext() if is_tiny(X) else single_threaded_blas(),
+        Progress("Fitting", options.n_lambdas if grid is None else len(grid)) as progress,
     ):
-        problem, _ = build_problem(
-            X,
-            y,
-            family=family,
-            penalty=penalty,
-            weights=weights,
-            offset=offset,
-            standardize=standardize,
-            intercept=intercept,
-            unpenalized=unpenalized,
-            tol=tol,
-            max_iter=max_iter,
-            solver=solver,
-            threads=1 if tiny and threads is None else threads,
-            identified=grid is not None and not grid.any(),
-            **options,
-        )
+        problem, _ = build_problem(X, y, options, **extras)
         if grid is not None and len(grid) < 5 and grid[-1] > 0:
             problem = replace(problem, few_lambdas=True)
-        path = fit_path(problem, grid, n_lambdas, progress.advance)
-        if relax is not False:
-            path = path.relaxed(0.0 if relax is True else relax)
+        path = fit_path(problem, grid, options.n_lambdas, progress.advance)
+        if options.relax is not False:
+            path = path.relaxed(0.0 if options.relax is True else options.relax)
     warn_uncertified(path.lambdas, path.converged, path.finite)
     return path

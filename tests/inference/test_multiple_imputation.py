@@ -12,6 +12,7 @@ from benchmarks.imputation import draw
 from shrinkage.inference.imputation import Imputations
 from shrinkage.models.observations import observations
 from shrinkage.problem.inputs import build_problem
+from shrinkage.problem.options import Options
 
 
 def gappy(rows, seed=0):
@@ -24,7 +25,7 @@ def gappy(rows, seed=0):
 
 
 def completed(X, y, **options):
-    problem, _ = build_problem(X, y, missing="impute", **options)
+    problem, _ = build_problem(X, y, Options(missing="impute", **options))
     return Imputations(problem, observations(problem), None, 0)
 
 

@@ -58,7 +58,7 @@ def test_a_renamed_response_may_come_from_a_predictor():
     [
         (sh.fit, "lamdas", "Did you mean `lambdas`"),
         (sh.cross_validate, "standardise", "Did you mean `standardize`"),
-        (sh.fit, "folds", "`cross_validate` takes it"),
+        (sh.fit, "folds", "takes no `folds`; `cross_validate` does"),
         (sh.fit, "xyz", r"There is no option `xyz`\.$"),
     ],
 )

@@ -47,12 +47,13 @@ class Job:
     def training(self, held: dict[str, Any]) -> Any:
         """How the library will see the data, given the options `held`, which may name folds and groups."""
         from shrinkage.problem.inputs import build_problem
+        from shrinkage.problem.options import Options
         from shrinkage.tuning.folds import ORDERED
 
         named = {role: held.get(role) for role in ("folds", "groups")}
         extras = {role: name for role, name in named.items() if isinstance(name, str) and name not in ORDERED}
         options: dict[str, Any] = self.options | {"identified": not any(held.get("lambdas", [1]))}
-        return build_problem(self.X, self.y, extras=extras, **options)[0].training
+        return build_problem(self.X, self.y, Options(**options), **extras)[0].training
 
     def note_dropped_rows(self, held: dict[str, Any]) -> None:
         """Say how many rows --missing drop leaves out."""

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from shrinkage.models.path import Path
 from shrinkage.models.results import Result, class_line, data_frame, text_table
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.penalties import ElasticNet, Lasso, Penalty, Ridge, as_penalty
+from shrinkage.problem.options import ModelKeywords, Options, TuningOptions, entry_point
 from shrinkage.problem.problem import Problem
 from shrinkage.tuning.api import planned_problem
 from shrinkage.tuning.curve import RULES, Curve
@@ -182,6 +183,7 @@ class Comparison(Result):
         )
 
 
+@entry_point
 def compare(
     X: Any,
     y: Any,
@@ -198,7 +200,7 @@ def compare(
     gap: int = 0,
     maximize: bool = False,
     n_lambdas: int = 50,
-    **options: Any,
+    **options: Unpack[ModelKeywords],
 ) -> Comparison:
     """Compare the null model, the unpenalised fit, ridge, the lasso and the elastic net on the same folds.
 
@@ -224,12 +226,11 @@ def compare(
     """
     require_choice(rule, RULES, "rule")
     whole_number(inner_folds, "inner_folds", 2)
-    if "lambdas" in options:
-        raise InputError("Each method has its own grid, so `compare` takes `n_lambdas` but no `lambdas`.")
+    tuning = TuningOptions.among(locals())
     extra = [penalties] if isinstance(penalties, str | Penalty) else list(penalties)
     named = _named(extra + ([options.pop("penalty")] if "penalty" in options else []))
     with single_threaded_blas():
-        problem, plan = planned_problem(X, y, options, folds, groups, n_folds, gap, repeats, seed)
+        problem, plan = planned_problem(X, y, Options(**options), tuning)
         design, strata = in_memory(problem, "`compare`"), strata_of(problem)
         metric, splits = as_metric(metric, problem.family, maximize), make_splits(problem, plan)
         workers = fold_workers(design, len(splits))
@@ -254,8 +255,8 @@ def compare(
             outcomes = parallel_map(run, splits, workers)
         if final[1].path is not None and problem.schema is not None and problem.schema.levels:
             # The same predictions, from coefficients that are identified: contrasts with a first level.
-            options |= {"identified": True, "unpenalized": ()}
-            contrasts, _ = planned_problem(X, y, options, folds, groups, n_folds, gap, repeats, seed)
+            options["unpenalized"] = ()
+            contrasts, _ = planned_problem(X, y, Options(**options, identified=True), tuning)
             final[1] = _certified(fit_path(contrasts, np.zeros(1)), 0)
         collinear = collinear_share(problem, COLLINEAR)
 

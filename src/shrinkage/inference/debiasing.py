@@ -7,7 +7,7 @@ Zhang 2014; van de Geer, Bühlmann, Ritov and Dezeure 2014).
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from scipy.special import chdtrc, stdtr, stdtrit
@@ -28,6 +28,7 @@ from shrinkage.inference.sandwich import Sandwich
 from shrinkage.models.observations import Observations, observations
 from shrinkage.models.results import Result, class_line, data_frame, positive_class, text_table
 from shrinkage.problem.inputs import build_problem, column_mask
+from shrinkage.problem.options import ModelKeywords, Options, entry_point
 from shrinkage.problem.problem import Problem
 from shrinkage.tuning.folds import FoldPlan, in_memory, units_of
 from shrinkage.tuning.result import dropped_note
@@ -182,6 +183,7 @@ class Debiased(Result):
         return "\n".join([*lines, *self.notes, *dropped_note(self.n_dropped)])
 
 
+@entry_point
 def debias(
     X: Any,
     y: Any,
@@ -194,7 +196,7 @@ def debias(
     method: str = "auto",
     frequency_weights: bool = False,
     seed: int = 0,
-    **options: Any,
+    **options: Unpack[ModelKeywords],
 ) -> Debiased:
     """Estimate each coefficient without shrinkage, with a standard error, an interval and a p-value.
 
@@ -233,8 +235,8 @@ def debias(
     """
     _check(level, adjust, errors or ("model" if groups is None else "cluster"), groups, method)
     with single_threaded_blas():
-        options |= {"standardize": True, "identified": True}
-        problem, extras = build_problem(X, y, extras={"groups": groups}, **options)
+        options["standardize"] = True
+        problem, extras = build_problem(X, y, Options(**options, identified=True), groups=groups)
         design, penalty = in_memory(problem, "De-biasing"), problem.penalty
         if problem.family.n_outputs > 1:
             raise InputError("`debias` takes one response with at most two classes; fit each one apart.")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from shrinkage.models.path import Path
 from shrinkage.models.results import Result, class_line, data_frame, text_table
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.problem.inputs import build_problem
+from shrinkage.problem.options import ModelKeywords, Options, entry_point
 from shrinkage.problem.problem import Problem
 from shrinkage.tables.names import listing
 from shrinkage.tuning.folds import deal_units, in_memory, strata_of, units_of
@@ -117,6 +118,7 @@ class Stability(Result):
         return "\n".join(lines + dropped_note(self.n_dropped))
 
 
+@entry_point
 def stability_selection(
     X: Any,
     y: Any,
@@ -129,7 +131,7 @@ def stability_selection(
     block: int | None = None,
     correlation: float = 0.7,
     seed: int = 0,
-    **options: Any,
+    **options: Unpack[ModelKeywords],
 ) -> Stability:
     """Find the columns that are selected whichever half of the rows is used.
 
@@ -166,7 +168,7 @@ def stability_selection(
     if not (_is_number(correlation) and 0 < correlation <= 1):
         raise InputError(f"`correlation` must be above 0 and at most 1, not {correlation!r}.")
     with single_threaded_blas():
-        problem, extras = build_problem(X, y, extras={"groups": groups}, **options)
+        problem, extras = build_problem(X, y, Options(**options), groups=groups)
         design = in_memory(problem, "Stability selection")
         if problem.penalty.mixing == 0:
             raise InputError("Ridge keeps every column; stability selection needs a `penalty` that selects.")

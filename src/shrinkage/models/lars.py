@@ -1,7 +1,7 @@
 """`lars`: the exact, piecewise-linear lasso path."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from shrinkage.models.path import Path
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.penalties import Lasso
 from shrinkage.problem.inputs import build_problem
+from shrinkage.problem.options import DataKeywords, Options, entry_point
 from shrinkage.solvers.path.homotopy import knots
 from shrinkage.solvers.solution import join
 
@@ -49,7 +50,10 @@ class LarsPath(Path):
         return super()._table() | {"enters": named(self.entering), "leaves": named(self.leaving)}
 
 
-def lars(X: Any, y: Any, *, factors: Any = None, max_knots: int | None = None, **options: Any) -> LarsPath:
+@entry_point
+def lars(
+    X: Any, y: Any, *, factors: Any = None, max_knots: int | None = None, **options: Unpack[DataKeywords]
+) -> LarsPath:
     """The least-squares lasso at every lambda where a column enters or leaves (Efron et al. 2004).
 
     Parameters
@@ -67,13 +71,9 @@ def lars(X: Any, y: Any, *, factors: Any = None, max_knots: int | None = None, *
     LarsPath
         A certified `Path`, with the columns `entering` and `leaving` at each knot.
     """
-    if fixed := {"family", "penalty", "lambdas", "n_lambdas", "solver", "relax"} & set(options):
-        raise InputError(
-            f"`lars` finds the knots of the Gaussian lasso and takes no `{fixed.pop()}`. Use `fit`."
-        )
     most = np.inf if max_knots is None else whole_number(max_knots, "max_knots")
     with single_threaded_blas():
-        problem, _ = build_problem(X, y, family="gaussian", penalty=Lasso(factors=factors), **options)
+        problem, _ = build_problem(X, y, Options("gaussian", Lasso(factors=factors), **options))
         if problem.family.n_outputs > 1:
             raise InputError(
                 "`lars` takes one response: with several the path is not piecewise linear. Use `fit`."

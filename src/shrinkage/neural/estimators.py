@@ -20,6 +20,7 @@ from shrinkage.neural.training import Recipe, Stack, given_rows
 from shrinkage.penalties import Penalty, as_penalty
 from shrinkage.penalties.base import require_above
 from shrinkage.problem.alignment import refuse_misaligned
+from shrinkage.problem.options import Options, TuningOptions
 from shrinkage.problem.problem import Problem
 from shrinkage.sklearn.conventions import (
     AlignedScore,
@@ -99,16 +100,12 @@ class _MLP(BaseEstimator):
         if self.rule is not None:
             require_choice(self.rule, RULES, "rule")
         weights = sample_weight if isinstance(sample_weight, str) else checked_weights(sample_weight)
-        options = {
-            "family": family,
-            "weights": weights,
-            "categorical": self.categorical,
-            "missing": self.missing,
-            "as_given": True,
-        }
+        options = Options(
+            family, weights=weights, categorical=self.categorical, missing=self.missing, as_given=True
+        )
         if self.alpha is None and self.penalty is not None:
             require_rows_to_split(X)
-        problem, plan = planned_problem(X, y, options, self.cv, groups, None, 0, 1, seed)
+        problem, plan = planned_problem(X, y, options, TuningOptions(self.cv, groups, seed=seed))
         penalty = None if self.penalty is None else as_penalty(self.penalty)
         recipe, metric = self._recipe(problem, penalty, seed), as_metric(self.metric, problem.family)
         lambdas, splits = self._grid(problem, penalty), []

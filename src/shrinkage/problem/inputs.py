@@ -32,162 +32,104 @@ from shrinkage.matrices import as_matrix
 from shrinkage.penalties import Penalty, as_penalty
 from shrinkage.problem import storage
 from shrinkage.problem.alignment import refuse_misaligned
+from shrinkage.problem.options import Options
 from shrinkage.problem.problem import Problem
 from shrinkage.problem.response import declared_classes, family_for, with_named_bands
 from shrinkage.solvers.inner.base import Settings
 from shrinkage.solvers.inner.choice import SOLVERS
-from shrinkage.tables.names import as_names, closest
+from shrinkage.tables.names import as_names
 
 if TYPE_CHECKING:
     from shrinkage.problem.fields import Grid
     from shrinkage.tables.encoding import Encoded
     from shrinkage.tables.schema import Schema
 
-# What `fit` and `cross_validate` take for themselves, to suggest for a misspelt option.
-_CALLERS_OPTIONS = (
-    "lambdas",
-    "n_lambdas",
-    "folds",
-    "n_folds",
-    "groups",
-    "repeats",
-    "metric",
-    "seed",
-    "relax",
-)
 
-
-def build_problem(
-    X: Any,
-    y: Any,
-    *,
-    family: str | Family | None = None,
-    penalty: str | Penalty = "lasso",
-    weights: Any = None,
-    offset: Any = None,
-    exposure: Any = None,
-    standardize: bool = True,
-    intercept: bool = True,
-    unpenalized: Any = (),
-    drop: Sequence[str] = (),
-    categorical: Sequence[str] = (),
-    interactions: Any = False,
-    missing: str = "error",
-    tol: float = 1e-4,
-    max_iter: int | None = None,
-    solver: str = "auto",
-    threads: int | None = None,
-    memory: int | str | None = None,
-    device: str | None = None,
-    identified: bool = False,
-    as_given: bool = False,
-    extras: dict[str, Any] | None = None,
-    **unknown: Any,
-) -> tuple[Problem, dict[str, Array]]:
+def build_problem(X: Any, y: Any, options: Options, **extras: Any) -> tuple[Problem, dict[str, Array]]:
     """Check the arguments of `fit` and build the problem.
 
-    `identified` and `as_given` are those of a table's `encode`. `extras` are further vectors or column
-    names, such as groups; they come back as vectors that match the problem's rows. Streamed rows
-    keep them, and a stand-in comes back.
+    `extras` are further vectors or column names, such as groups; they come back as vectors that match the
+    problem's rows. Streamed rows keep them, and a stand-in comes back.
     """
-    if unknown:
-        raise _unknown_option(next(iter(unknown)))
-    for name, flag in (("standardize", standardize), ("intercept", intercept)):
+    for name, flag in (("standardize", options.standardize), ("intercept", options.intercept)):
         if not isinstance(flag, bool | np.bool_):
             raise InputError(f"`{name}` must be True or False, not {flag!r}.")
-    family = Cox() if family is None and isinstance(y, Survival) else family
-    family, penalty = None if family is None else as_family(family), as_penalty(penalty)
-    settings, threads = _settings(tol, max_iter, solver), _threads(threads)
-    require_choice(missing, ("error", "drop", "impute"), "missing")
+    family = Cox() if options.family is None and isinstance(y, Survival) else options.family
+    family, penalty = None if family is None else as_family(family), as_penalty(options.penalty)
+    settings, threads = _settings(options.tol, options.max_iter, options.solver), _threads(X, options.threads)
+    require_choice(options.missing, ("error", "drop", "impute"), "missing")
     if family is not None and isinstance(y, Survival) and family.name != "cox":
         raise InputError(f'A Survival response needs family="cox", not "{family.name}".')
-    if device not in (None, "cpu", "cuda"):
-        raise InputError(f"`device` must be 'cpu' or 'cuda', not {device!r}.")
-    if memory is not None:
-        storage.as_budget(memory)
+    if options.device not in (None, "cpu", "cuda"):
+        raise InputError(f"`device` must be 'cpu' or 'cuda', not {options.device!r}.")
+    if options.memory is not None:
+        storage.as_budget(options.memory)
+    unpenalized = options.unpenalized
     unpenalized = [unpenalized] if isinstance(unpenalized, str | Integral) else list(unpenalized)
     roles = {
-        "weights": weights,
-        "offset": offset,
-        "exposure": exposure,
-        **(extras or {}),
+        "weights": options.weights,
+        "offset": options.offset,
+        "exposure": options.exposure,
+        **extras,
         **_target_roles(X, y),
     }
     roles = {
         role: with_named_bands(storage.mapped(value)) for role, value in roles.items() if value is not None
     }
-    refuse_misaligned(X, y=y, weights=weights, offset=offset, exposure=exposure, **(extras or {}))
+    refuse_misaligned(
+        X, y=y, weights=options.weights, offset=options.offset, exposure=options.exposure, **extras
+    )
     encoding = {
-        "drop": drop,
-        "categorical": categorical,
-        "interactions": interactions,
-        "missing": missing,
+        "drop": options.drop,
+        "categorical": options.categorical,
+        "interactions": options.interactions,
+        "missing": options.missing,
         "unpenalized": [name for name in unpenalized if isinstance(name, str)],
-        "identified": identified,
-        "intercept": intercept or not (family is None or family.has_intercept),
-        "as_given": as_given,
+        "identified": options.identified,
+        "intercept": options.intercept or not (family is None or family.has_intercept),
+        "as_given": options.as_given,
     }
 
-    grid, ordinary = None, storage.in_memory(X, memory)
+    grid, ordinary = None, storage.in_memory(X, options.memory)
     if not ordinary:
-        X, roles, grid = _opened(X, roles, device)
+        X, roles, grid = _opened(X, roles, options.device)
     named = any(isinstance(value, str) for value in roles.values())
-    if (named or len(drop) or len(categorical) or interactions) and not is_table(X):
+    if (named or len(options.drop) or len(options.categorical) or options.interactions) and not is_table(X):
         raise InputError("Column names, `drop`, `categorical` and `interactions` need X to be a table.")
-    if device == "cuda" or (not ordinary and on_device(X)):
+    if options.device == "cuda" or (not ordinary and on_device(X)):
         if storage.is_lazy(X) or (is_table(X) and not ordinary):
             raise InputError("`device='cuda'` takes an array, a memory map or a loaded table. Load X first.")
         roles = {role: to_host(value) for role, value in roles.items()}
         fields, roles = _loaded_fields(X, y, roles, family, threads, encoding, on_card=True)
-    elif ordinary or storage.in_memory(X, memory):
+    elif ordinary or storage.in_memory(X, options.memory):
         roles = {role: to_host(value) for role, value in roles.items()}
         fields, roles = _loaded_fields(X, y, roles, family, threads, encoding, on_card=False)
     else:
         from shrinkage.problem.streamed import streamed_fields
 
-        fields, roles = streamed_fields(X, y, roles, family, threads, encoding, memory)
+        fields, roles = streamed_fields(X, y, roles, family, threads, encoding, options.memory)
     if fields["schema"] is not None:
         refuse_response_as_predictor(X, y, fields["schema"].variables)
         penalty = _by_name(penalty, fields["schema"])
-    if missing == "impute":
+    if options.missing == "impute":
         fields["imputation"] = learned = Imputation().learn(fields["design"])
         if learned.n_gaps:
             fields |= {"incomplete": fields["design"], "design": fields["design"].transformed(learned)}
     problem = Problem(
         penalty=penalty,
         settings=settings,
-        standardize=bool(standardize),
-        intercept=bool(intercept) and fields["family"].has_intercept,
+        standardize=bool(options.standardize),
+        intercept=bool(options.intercept) and fields["family"].has_intercept,
         unpenalized=column_mask(
-            unpenalized, fields["design"].n_columns, fields["schema"], "unpenalized", drop
+            unpenalized, fields["design"].n_columns, fields["schema"], "unpenalized", options.drop
         ),
-        has_offset=offset is not None,
-        has_exposure=exposure is not None,
-        has_weights=weights is not None,
+        has_offset=options.offset is not None,
+        has_exposure=options.exposure is not None,
+        has_weights=options.weights is not None,
         grid=grid,
         **fields,
     )
-    return problem, {role: roles[role] for role in extras or () if role in roles}
-
-
-def _unknown_option(name: str) -> InputError:
-    known = {*(build_problem.__kwdefaults__ or ()), *_CALLERS_OPTIONS} - {
-        "identified",
-        "as_given",
-        "extras",
-        name,
-    }
-    if name in ("alpha", "l1_ratio"):
-        return InputError(
-            f"There is no option `{name}`. The strength of the penalty is `lambdas`, and the share of the "
-            "lasso is `penalty=ElasticNet(l1_ratio)`."
-        )
-    if name == "positive":
-        return InputError("The positive class is a setting of the family: `family=Binomial(positive=...)`.")
-    if name in _CALLERS_OPTIONS:
-        return InputError(f"`{name}` is not an option of this function; `cross_validate` takes it.")
-    nearest = closest(name, sorted(known))
-    return InputError(f"There is no option `{name}`." + (f" Did you mean `{nearest}`?" if nearest else ""))
+    return problem, {role: roles[role] for role in extras if role in roles}
 
 
 def _by_name(penalty: Penalty, schema: "Schema") -> Penalty:
@@ -353,8 +295,15 @@ def _settings(tol: Any, max_iter: Any, solver: str) -> Settings:
     return Settings(float(tol), None if max_iter is None else whole_number(max_iter, "max_iter"), solver)
 
 
-def _threads(threads: Any) -> int:
-    return default_threads() if threads is None else whole_number(threads, "threads")
+def is_tiny(X: Any) -> bool:
+    """Whether X needs no threads, the managing of which would take a tenth of the fit's time."""
+    return type(X) is np.ndarray and X.size <= 2000
+
+
+def _threads(X: Any, threads: Any) -> int:
+    if threads is None:
+        return 1 if is_tiny(X) else default_threads()
+    return whole_number(threads, "threads")
 
 
 def _target_roles(X: Any, y: Any) -> dict[str, Any]:

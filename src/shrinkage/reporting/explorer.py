@@ -4,7 +4,7 @@ import tempfile
 import webbrowser
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.errors import InputError
 from shrinkage.models.results import positive_class
 from shrinkage.penalties import ElasticNet, Lasso, Penalty, Ridge
+from shrinkage.problem.options import TuningKeywords, entry_point
 from shrinkage.problem.problem import Problem
 from shrinkage.reporting import lesson
 from shrinkage.reporting.geometry import geometry_of, leading_pair
@@ -33,6 +34,7 @@ MOST_RESAMPLES = 100
 _SWITCH = (Lasso, Ridge, ElasticNet)
 
 
+@entry_point
 def explore(
     X: Any = None,
     y: Any = None,
@@ -41,7 +43,7 @@ def explore(
     show: bool = True,
     resamples: int = 20,
     title: str | None = None,
-    **options: Any,
+    **options: Unpack[TuningKeywords],
 ) -> Path:
     """Write a page on which to move lambda, switch the penalty and re-sample, and open it in the browser.
 
@@ -84,7 +86,7 @@ def explore(
 
 
 def _explored(
-    X: Any, y: Any, resamples: int, options: dict[str, Any]
+    X: Any, y: Any, resamples: int, options: TuningKeywords
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     asked = cross_validate(X, y, **options)
     problem, splits = asked.path.require_problem("The explorer"), asked.splits or ()

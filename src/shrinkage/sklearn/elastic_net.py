@@ -16,6 +16,7 @@ from shrinkage.errors import InputError
 from shrinkage.models.fitting import as_lambdas
 from shrinkage.models.path import Path
 from shrinkage.problem.inputs import build_problem
+from shrinkage.problem.options import Options
 from shrinkage.problem.problem import Problem
 from shrinkage.sklearn.conventions import AlignedScore
 from shrinkage.sklearn.namesake import (
@@ -57,7 +58,7 @@ class _CrossValidatedFit(AlignedScore):
         ratios = np.atleast_1d(getattr(self, "l1_ratio", 1.0))
         with training_data(self, X, y, sample_weight, False) as (X, y, weights), single_threaded_blas():
             pairs = index_pairs(self, X, y, routed(self, weights, params)[0])
-            problem, _ = build_problem(X, y, weights=weights, **options_of(self))
+            problem, _ = build_problem(X, y, Options(weights=weights, **options_of(self)))
             splits, metric = make_splits(problem, pairs, 0), as_metric("mse", problem.family)
             results = []
             for ratio in ratios:

@@ -11,13 +11,14 @@ from sklearn.metrics import d2_tweedie_score, r2_score
 from sklearn.utils import Tags
 
 from shrinkage._support.arrays import Array
-from shrinkage.api import fit
+from shrinkage.api import fit_with
 from shrinkage.errors import InputError
 from shrinkage.families import Binomial, Cox, Family, Gamma, Gaussian, Multinomial, as_family
 from shrinkage.families.cox import Survival
 from shrinkage.families.positive import LogLinkFamily
 from shrinkage.penalties import Penalty
 from shrinkage.problem.alignment import refuse_misaligned
+from shrinkage.problem.options import Options, TuningOptions
 from shrinkage.problem.response import declared_classes, family_for, with_named_bands
 from shrinkage.sklearn.conventions import (
     AlignedScore,
@@ -28,7 +29,7 @@ from shrinkage.sklearn.conventions import (
     checked_weights,
     require_rows_to_split,
 )
-from shrinkage.tuning.api import cross_validate
+from shrinkage.tuning.api import cross_validate_with
 from shrinkage.tuning.ranking import concordance
 
 _PARAMETERS = """
@@ -140,19 +141,20 @@ class _Penalized(BaseEstimator):
             "intercept": self.fit_intercept,
             "threads": None if self.n_jobs is None else effective_n_jobs(self.n_jobs),
             "as_given": True,
+            "n_lambdas": self.n_lambdas,
             **roles,
         }
         if self.alpha is None:
             require_rows_to_split(X)
-            scheme = self.cv, groups, self.repeats, self.metric, as_seed(self.random_state)
-            curve = cross_validate(X, y, *scheme, n_lambdas=self.n_lambdas, **options)
+            tuning = TuningOptions(self.cv, groups, self.repeats, self.metric, as_seed(self.random_state))
+            curve = cross_validate_with(X, y, Options(**options), tuning)
             path, index = curve.path, curve.index(self.rule)
         elif not isinstance(self.alpha, Real):
             raise InputError(f"`alpha` must be one number, or None to cross-validate, not {self.alpha!r}.")
         else:
             # A column that names the groups has that role, whether or not there are folds.
-            extras = {"groups": groups} if isinstance(groups, str) else None
-            curve, path, index = None, fit(X, y, lambdas=self.alpha, extras=extras, **options), 0
+            named = groups if isinstance(groups, str) else None
+            curve, path, index = None, fit_with(X, y, Options(lambdas=self.alpha, **options), groups=named), 0
         self.model_, self.cv_ = path[index], curve
         self.alpha_, self.n_iter_ = self.model_.lambda_, int(path.iterations[index])
         self.coef_, self.intercept_ = self.model_.coef.T.copy(), self.model_.intercept

@@ -19,6 +19,7 @@ from shrinkage.models.leverage import Leverage
 from shrinkage.models.path import Path
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.problem.inputs import build_problem
+from shrinkage.problem.options import Options
 from shrinkage.problem.problem import Problem
 from shrinkage.sklearn.conventions import AlignedScore
 from shrinkage.sklearn.namesake import (
@@ -75,7 +76,7 @@ class RidgeCV(AlignedScore, linear_model.RidgeCV):
         with training_data(self, X, y, sample_weight) as (X, y, weights), single_threaded_blas():
             alphas = _as_alphas(self.alphas, "alphas")
             for_splitter, for_scorer = routed(self, weights, params)
-            problem, _ = build_problem(X, y, penalty="ridge", weights=weights, **options_of(self))
+            problem, _ = build_problem(X, y, Options(penalty="ridge", weights=weights, **options_of(self)))
             if self.cv is None:
                 require(alphas > 0, alphas, "alphas", "leave-one-out needs values above 0")
                 path, places = _solve(problem, alphas)

@@ -1,5 +1,6 @@
 """`cross_validate`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +9,12 @@ import numpy as np
 from shrinkage._support.arrays import as_vector
 from shrinkage._support.threads import single_threaded_blas
 from shrinkage.errors import InputError
+from shrinkage.families import Family
 from shrinkage.models.fitting import as_lambdas
 from shrinkage.models.relaxing import BLENDS
+from shrinkage.penalties import Penalty
 from shrinkage.problem.inputs import build_problem, is_table
+from shrinkage.problem.options import Options, TuningOptions, entry_point
 from shrinkage.problem.problem import Problem
 from shrinkage.problem.storage import is_npy
 from shrinkage.tuning.folds import FoldPlan, fold_kind, make_splits
@@ -21,6 +25,7 @@ from shrinkage.tuning.validation import validate
 MOST_SETTINGS = 100
 
 
+@entry_point
 def cross_validate(
     X: Any,
     y: Any,
@@ -37,7 +42,24 @@ def cross_validate(
     relax: Any = False,
     lambdas: Any = None,
     n_lambdas: int = 100,
-    **options: Any,
+    family: str | Family | None = None,
+    penalty: str | Penalty = "lasso",
+    weights: Any = None,
+    offset: Any = None,
+    standardize: bool = True,
+    intercept: bool = True,
+    unpenalized: Any = (),
+    tol: float = 1e-4,
+    max_iter: int | None = None,
+    solver: str = "auto",
+    threads: int | None = None,
+    exposure: Any = None,
+    missing: str = "error",
+    drop: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    interactions: Any = False,
+    memory: int | str | None = None,
+    device: str | None = None,
 ) -> CrossValidation:
     """Fit a path and estimate its error on held-out rows.
 
@@ -46,8 +68,8 @@ def cross_validate(
 
     Parameters
     ----------
-    X, y, lambdas, n_lambdas, **options
-        As for `fit`.
+    X, y
+        As for `fit`, like `lambdas` and every option after it.
     folds : int, array-like, str or splitter
         A number of random folds, balanced over classes or events; one label per row, or the name of a column
         of them; "blocked" for contiguous blocks of rows; "forward" to predict each block from earlier rows
@@ -76,32 +98,37 @@ def cross_validate(
     -------
     CrossValidation
     """
-    grid = None if lambdas is None else as_lambdas(lambdas)
+    arguments = locals()
+    return cross_validate_with(X, y, Options.among(arguments), TuningOptions.among(arguments))
+
+
+def cross_validate_with(X: Any, y: Any, options: Options, tuning: TuningOptions) -> CrossValidation:
+    """`cross_validate`, given its options as objects."""
+    grid, relax = None if options.lambdas is None else as_lambdas(options.lambdas), options.relax
     switch = relax is None or isinstance(relax, bool | np.bool_)
     blends = (BLENDS if relax else [None]) if switch else _shares(relax, "relax")
-    options["identified"] = grid is not None and not grid.any()
+    if grid is not None and not grid.any():
+        options = replace(options, identified=True)
     with single_threaded_blas():
-        problem, plan = planned_problem(X, y, options, folds, groups, n_folds, gap, repeats, seed)
-        ratios = [] if l1_ratio is None else _shares(l1_ratio, "l1_ratio")
+        problem, plan = planned_problem(X, y, options, tuning)
+        ratios = [] if tuning.l1_ratio is None else _shares(tuning.l1_ratio, "l1_ratio")
         penalties = [problem.penalty.with_l1_ratio(ratio) for ratio in ratios]
         if penalties:
             problem = replace(problem, penalty=penalties[0])
-        metric = as_metric(metric, problem.family, maximize)
+        metric = as_metric(tuning.metric, problem.family, tuning.maximize)
         splits = make_splits(problem, plan)
-        return validate(
-            problem, splits, metric, grid, n_lambdas, penalties, blends, plan.record(splits, problem.family)
-        )
+        folding = plan.record(splits, problem.family)
+        return validate(problem, splits, metric, grid, options.n_lambdas, penalties, blends, folding)
 
 
-def planned_problem(
-    X: Any, y: Any, options: dict[str, Any], folds: Any, groups: Any, *scheme: Any
-) -> tuple[Problem, FoldPlan]:
-    """Build the problem and its `FoldPlan`, whose further fields are `scheme`. Labels may be column names."""
+def planned_problem(X: Any, y: Any, options: Options, tuning: TuningOptions) -> tuple[Problem, FoldPlan]:
+    """Build the problem and its `FoldPlan`. The labels of folds and groups may be column names."""
+    folds = tuning.folds
     labelled = fold_kind(folds) == "labels" and (isinstance(folds, str) or not np.isscalar(folds))
     if labelled and isinstance(folds, str) and not is_table(X) and not is_npy(folds):
         FoldPlan(folds)  # an array has no such column: say what `folds` may be
-    extras = {"folds": folds if labelled else None, "groups": groups}
-    problem, found = build_problem(X, y, extras=extras, **options)
+    problem, found = build_problem(X, y, options, folds=folds if labelled else None, groups=tuning.groups)
+    scheme = tuning.n_folds, tuning.gap, tuning.repeats, tuning.seed
     return problem, FoldPlan(found.get("folds", folds), found.get("groups"), *scheme)
 
 
