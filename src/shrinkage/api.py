@@ -5,8 +5,6 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from shrinkage._support.progress import Progress
 from shrinkage._support.threads import single_threaded_blas
 from shrinkage.families import Family
