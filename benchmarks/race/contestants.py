@@ -58,7 +58,12 @@ def adelie(task):
         return ad.glm.multigaussian(y) if K > 1 else getattr(ad.glm, task.family)(y)
 
     def default_call():
-        x, ratio = ad.matrix.standardize(X, n_threads=2), 1e-4 if n >= p else 1e-2
+        if sparse.issparse(task.X):
+            x = ad.matrix.standardize(X, n_threads=2)
+        else:  # its own function fails on an array
+            x = X - X.mean(axis=0)
+            x /= np.sqrt(np.einsum("ij,ij->j", x, x) / n)
+        ratio = 1e-4 if n >= p else 1e-2
         settings = options | {"early_exit": True, "min_ratio": ratio}
         if task.mode == "cv":
             ad.cv_grpnet(x, family(), n_folds=10, seed=0, **settings | {"early_exit": False})

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.sparse import csc_array
+from scipy.sparse import csc_array, csr_array
 
+from shrinkage._support.compiled.panels import from_panel, to_panel
 from shrinkage.matrices import Dense, Sparse
-from shrinkage.matrices.codes import Codes
+from shrinkage.matrices.by_rows import Codes, SparseRows
 from shrinkage.matrices.side_by_side import SideBySide
-from shrinkage.matrices.thin_product import thin_product
 
 ROWS = 40
 
@@ -42,6 +42,7 @@ WITH_GAPS = {
     "C order": numbers(Dense),
     "Fortran order": numbers(lambda cells: Dense(np.asfortranarray(cells))),
     "sparse": numbers(lambda cells: Sparse(csc_array(cells))),
+    "sparse rows": numbers(lambda cells: SparseRows.of(csr_array(cells))),
     "beside codes": side_by_side(coded),
     "beside sparse": side_by_side(numbers(lambda cells: Sparse(csc_array(cells)), 22)),
 }
@@ -59,6 +60,7 @@ def test_products(form, count):
         (whole, all_cells),
         (whole.take_rows(slice(3, 30)).take_columns(columns), all_cells[3:30, columns]),
         (whole.take_rows(columns).take_columns(slice(1, 21)), all_cells[columns, 1:21]),
+        (whole.take(columns, columns), all_cells[np.ix_(columns, columns)]),
         (whole.shifted(shift), all_cells - shift),
     ]
     for x, cells in views:
@@ -100,4 +102,20 @@ def test_thin_product_in_every_layout(count, shape):
     vectors, large = random.normal(size=(count, shape[1])), random.normal(size=(2 * shape[0], 2 * shape[1]))
     strided = large[::2, ::2]
     for matrix in (strided.copy(), np.asfortranarray(strided), strided, strided[::-1]):
-        assert_allclose(thin_product(vectors, matrix), vectors @ matrix.T, atol=1e-11)
+        assert_allclose(
+            from_panel(Dense(matrix).times(to_panel(vectors)), count), vectors @ matrix.T, atol=1e-11
+        )
+
+
+@pytest.mark.parametrize("count", [1, 9, 70])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("kind", ["i1", "f4", "?", ">f8"])
+def test_other_types_are_converted_tile_by_tile(kind, order, count):
+    random = np.random.default_rng(0)
+    stored = np.asarray(random.integers(0, 3, (610, 1100)), kind, order=order)
+    shift, coefs, vectors = random.random(1100), random.random((count, 1100)), random.random((count, 610))
+    x, cells = Dense(stored).shifted(shift), stored - shift
+    assert x.values is stored
+    assert_allclose(x.forward(coefs), coefs @ cells.T, atol=1e-10)
+    assert_allclose(x.backward(vectors), vectors @ cells, atol=1e-10)
+    assert_allclose(x.square_sums(vectors[0]), vectors[0] @ cells**2)

@@ -23,7 +23,7 @@ Sums = tuple[Any, ...]
 
 @dataclass(frozen=True)
 class Block:
-    """Some rows, in float64. `narrow` is a compact copy of the working set's columns."""
+    """Some rows. `narrow` is a compact copy of the working set's columns."""
 
     x: Matrix
     response: Response
@@ -70,6 +70,8 @@ class Design:
     n_columns: int
     threads: int = 1
     sparse: bool = False
+    # The memory that X takes in this process.
+    nbytes: int = 0
     # A pass costs much more than its arithmetic, so that the solver should take few and large steps.
     streamed: bool = False
     # Any cell can be read at once, through `loaded`.

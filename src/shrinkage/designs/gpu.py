@@ -72,6 +72,8 @@ def _slices(count: int, step: int) -> list[slice]:
 class DeviceMatrix(Dense):
     """`values` is a CuPy array."""
 
+    takes_panels = False
+
     def forward(self, coefs: Array) -> Array:
         return np.asarray(coefs, like=self.values) @ self.values.T
 
@@ -87,8 +89,12 @@ class DeviceMatrix(Dense):
         slabs = _slices(self.shape[0], _SLAB_CELLS // self.shape[1])
         return to_host(sum(weights[rows] @ np.square(self.values[rows]) for rows in slabs))
 
-    def copied(self) -> "DeviceMatrix":
-        return DeviceMatrix(self.values.astype(np.float64))
+    def shifted(self, shift: Array | None) -> "DeviceMatrix":
+        return self if shift is None else DeviceMatrix(self.values - np.asarray(shift, like=self.values))
+
+    def in_float64(self) -> "DeviceMatrix":
+        """The matrix in the type that its products need."""
+        return DeviceMatrix(self.values.astype(np.float64, copy=False))
 
 
 class DeviceDesign(Design):

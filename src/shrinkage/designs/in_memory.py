@@ -6,7 +6,6 @@ from itertools import pairwise
 import numpy as np
 
 from shrinkage._support.arrays import Array
-from shrinkage._support.lazy import lazy
 from shrinkage._support.threads import parallel_map
 from shrinkage.designs.base import Block, Design, Pass, Sums, add_up, in_lots
 from shrinkage.designs.transforms import Transform
@@ -30,23 +29,17 @@ np.empty(4_000_000)
 
 
 class MemoryDesign(Design):
-    """X is never changed, nor copied if it is float64. Unless `rowwise`, the loss needs all rows at once."""
+    """X is never changed. Unless `rowwise`, the loss needs all rows at once."""
 
     in_memory = True
 
     def __init__(self, x: Matrix, response: Response, threads: int = 1, rowwise: bool = True) -> None:
-        self.stored, self.response, self.threads, self.rowwise = x, response, threads, rowwise
-        (self.n_rows, self.n_columns), self.sparse = x.shape, x.sparse
+        self.x, self.response, self.threads, self.rowwise = x, response, threads, rowwise
+        (self.n_rows, self.n_columns), self.sparse, self.nbytes = x.shape, x.sparse, x.nbytes
         self.narrow: Matrix | None = None
         self._narrow_columns = np.empty(0, dtype=np.intp)
         # Kept from pass to pass, with what the family has derived from them.
         self._responses: dict[tuple[int, int], Response] = {}
-
-    @lazy
-    def x(self) -> Matrix:
-        """X in float64. Until this is needed, as for a single pass, other types are converted chunk by chunk."""
-        self.stored = self.stored.in_float64()
-        return self.stored
 
     def whole(self) -> Block:
         return Block(self.x, self.response, self.narrow)
@@ -55,7 +48,7 @@ class MemoryDesign(Design):
         return self
 
     def reduce(self, task: Pass) -> Sums:
-        read = self.stored if task.full or self.narrow is None else self.narrow
+        read = self.x if task.full or self.narrow is None else self.narrow
         if not (self.rowwise and read.divisible):
             # The rows cannot be shared out, so the lambdas are.
             products = read.entries * (_SPARSE_ENTRY_WORK if self.sparse else 1)
@@ -88,18 +81,18 @@ class MemoryDesign(Design):
         if (start, stop) not in self._responses:
             self._responses[start, stop] = self.response.take(rows)
         narrow = None if self.narrow is None else self.narrow.take_rows(rows)
-        return Block(self.stored.take_rows(rows).in_float64(), self._responses[start, stop], narrow)
+        return Block(self.x.take_rows(rows), self._responses[start, stop], narrow)
 
     def head(self) -> Block:
         rows = slice(0, None, max(1, self.n_rows // 16))
-        return Block(self.stored.take_rows(rows).in_float64(), self.response.take(rows))
+        return Block(self.x.take_rows(rows), self.response.take(rows))
 
     def training(self, rows: Array, threads: int) -> "MemoryDesign":
-        return MemoryDesign(self.stored, self.response.reweighted(rows), threads, self.rowwise)
+        return MemoryDesign(self.x, self.response.reweighted(rows), threads, self.rowwise)
 
     def held_out(self, rows: Array) -> "MemoryDesign":
         index = np.flatnonzero(rows)
-        return MemoryDesign(self.stored.take_rows(index), self.response.take(index), 1, self.rowwise)
+        return MemoryDesign(self.x.take_rows(index), self.response.take(index), 1, self.rowwise)
 
     def transformed(self, transform: Transform) -> "MemoryDesign":
         return MemoryDesign(transform.apply(self.x), self.response, self.threads, self.rowwise)
@@ -114,7 +107,7 @@ class MemoryDesign(Design):
         return view
 
     def fingerprint(self) -> bytes:
-        parts = self.stored.user_cells(), self.response.y[0]
+        parts = self.x.user_cells(), self.response.y[0]
         return np.concatenate(
             [values[:: len(values) // 101 + 1] for values in parts], dtype=np.float64
         ).tobytes()

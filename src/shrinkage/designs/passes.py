@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from shrinkage._support.arrays import Array, to_host
+from shrinkage._support.compiled.panels import from_panel, to_panel
 from shrinkage.designs.base import Block, Pass, Sums
 from shrinkage.families.base import Family
 from shrinkage.matrices.base import Matrix
@@ -32,7 +33,8 @@ class Predictor:
         if self.columns is None:
             return block.x.shifted(self.shift)
         x = block.x.take_columns(self.columns) if block.narrow is None else block.narrow
-        return x.shifted(None if self.shift is None else self.shift[self.columns])
+        shift = None if self.shift is None else self.shift[self.columns]
+        return x.shifted(shift if shift is not None and shift.any() else None)
 
     def widened(self, count: int) -> "Predictor":
         """The same predictors with a slope for each of all `count` columns."""
@@ -75,6 +77,9 @@ class Gradient(PredictorPass):
     """The loss, the residuals' sum, their products with the predictor's columns (or all), and nuisance sums."""
 
     full: bool = False
+    # A product with all columns can do without the shift, which is then taken off its result. That loses as
+    # many digits as the shift is deviations from 0, and spares converting X.
+    shifts_afterwards: bool = False
 
     def __call__(self, block: Block) -> Sums:
         predictor, columns, count = self.predictor, self.predictor.columns, block.x.shape[1]
@@ -82,15 +87,26 @@ class Gradient(PredictorPass):
         wide = columns is not None and block.narrow is None and (self.full or 8 * len(columns) > count)
         predictor = predictor.widened(count) if wide else predictor
         x = predictor.own_columns(block)
-        with np.errstate(all="ignore"):  # a wild trial step gives a non-finite loss, which is rejected
-            loss, residual, nuisance = self.family.evaluate(
-                predictor.eta(block, x), block.response, predictor.nuisance
+        read, owed = x, None
+        if self.full and predictor.columns is not None:
+            read, owed = (
+                (block.x, predictor.shift)
+                if self.shifts_afterwards
+                else (block.x.shifted(predictor.shift), None)
             )
-            residual = residual.reshape(-1, residual.shape[-1])
-            if self.full and predictor.columns is not None:
-                x = block.x.shifted(predictor.shift)
-            products, totals = x.backward(residual), to_host(residual.sum(axis=1))
-        return to_host(loss), totals, products[:, columns] if wide and not self.full else products, nuisance
+        if x.takes_panels and self.family.takes_panels and self.n_lambdas > 1:
+            panel, nuisance = x.times(to_panel(predictor.slopes[:, 0])), None
+            loss, totals = self.family.evaluate_panel(panel, predictor.intercepts[:, 0], block.response)
+            products = from_panel(read.transposed_times(panel), self.n_lambdas)
+        else:
+            with np.errstate(all="ignore"):  # a wild trial step gives a non-finite loss, which is rejected
+                eta = predictor.eta(block, x)
+                loss, residual, nuisance = self.family.evaluate(eta, block.response, predictor.nuisance)
+                residual = residual.reshape(-1, residual.shape[-1])
+                loss, totals, products = to_host(loss), to_host(residual.sum(axis=1)), read.backward(residual)
+        if owed is not None:
+            products -= totals[:, None] * owed
+        return loss, totals, products[:, columns] if wide and not self.full else products, nuisance
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 
 from shrinkage._support.arrays import Array
+from shrinkage.families.formulas import RowFormula
 
 if TYPE_CHECKING:
     from shrinkage.families.cox import Baseline
@@ -226,6 +227,25 @@ class Family:
         if response.weighted:
             residual *= response.weights
         return loss @ response.weights, residual, None
+
+    @property
+    def setting(self) -> float:
+        """The last argument of a `RowFormula`."""
+        return 0.0
+
+    @property
+    def takes_panels(self) -> bool:
+        """Whether `evaluate_panel` stands for `evaluate`; not so in a subclass that has changed the loss."""
+        kind = type(self)
+        return isinstance(kind.rows, RowFormula) and kind.evaluate is Family.evaluate
+
+    def evaluate_panel(self, panel: Array, intercepts: Array, response: Response) -> tuple[Array, Array]:
+        """Overwrite a panel of linear predictors, less intercepts and offset, with the loss's derivatives.
+
+        Returns the weighted loss and the sum of the derivatives for each of `intercepts`.
+        """
+        formula: Any = type(self).rows
+        return formula.on_panel(panel, intercepts, response, self.setting)
 
     def saturated_loss(self, response: Response) -> Array:
         """The weighted loss of a perfect fit."""

@@ -8,6 +8,7 @@ import numpy as np
 from shrinkage._support.arrays import Array, as_labels, require
 from shrinkage.errors import InputError
 from shrinkage.families.base import LARGEST_EXPONENT, Family, Response, bounded_exp, weighted_gram, x_log_x
+from shrinkage.families.formulas import RowFormula
 
 MOST_CLASSES = 1000
 _CLASS_METRICS = (*Family.metrics, "brier", "misclassification")
@@ -126,15 +127,13 @@ class Binomial(Binary):
         odds = bounded_exp(eta)
         return odds / (1 + odds)
 
-    def rows(self, eta: Array, y: Array) -> tuple[Array, Array]:
-        residual = bounded_exp(eta)
-        loss = residual + 1
-        residual /= loss
-        residual -= y
-        np.log(loss, out=loss)
-        np.maximum(loss, eta, out=loss)  # log(1 + e^eta) is eta where the exponent was bounded
-        loss -= eta * y
-        return loss[:, 0], residual
+    @RowFormula
+    @staticmethod
+    def rows(eta: Array, y: Array, setting: float) -> tuple[Array, Array]:
+        odds = bounded_exp(eta)
+        total = 1 + odds
+        # log(1 + e^eta) is eta where the exponent was bounded.
+        return np.maximum(np.log(total), eta) - eta * y, odds / total - y
 
     def log_probabilities(self, eta: Array) -> Array:
         return -np.logaddexp(0, np.concatenate([eta, -eta]))  # unlike the loss, exact next to 0

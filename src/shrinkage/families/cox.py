@@ -6,15 +6,16 @@ from typing import Any, Self
 import numpy as np
 
 from shrinkage._support.arrays import Array, as_labels, as_vector, require
+from shrinkage._support.compiled.panels import from_panel, to_panel
 from shrinkage.errors import InputError
 from shrinkage.families.base import (
-    LARGEST_EXPONENT,
     Family,
     Information,
     Response,
     bounded_exp,
     weighted_gram,
 )
+from shrinkage.families.partial_likelihood import Risks
 from shrinkage.families.risk_sets import RiskSets, find_risk_sets
 
 # Times closer than this, relative to their size, differ only by rounding. It is the tolerance of R's `coxph`.
@@ -161,26 +162,23 @@ class Cox(Family):
             response.derived[self.ties] = find_risk_sets(response.y, response.weights, self.ties == "efron")
         return response.derived[self.ties]
 
-    def risks(self, eta: Array, response: Response) -> tuple[Array, Array, Array]:
-        """For `eta` (lambdas, rows): its top, exp(eta - top) as (rows, lambdas), and each event's total."""
-        sets = self.risk_sets(response)
-        top = (eta + np.where(response.weights > 0, 0.0, -np.inf) if response.weighted else eta).max(axis=1)
-        risks = np.subtract(eta.T, top, order="C")
-        np.exp(np.clip(risks, -2 * LARGEST_EXPONENT, 0, out=risks), out=risks)
-        return top, risks, np.maximum(sets.over_rows(risks, response.weights, _uneven(sets, risks)), 1e-290)
+    def _risks(self, eta: Array, response: Response) -> tuple[float, Array, Array]:
+        """For one `eta` (1, rows): its top, exp(eta - top), and each event's total as a column."""
+        risks = Risks(to_panel(eta), self.risk_sets(response), replace(response, offset=None))
+        return float(risks.top[0]), risks.risks[:, 0], risks.totals()[:, :1]
+
+    @property
+    def takes_panels(self) -> bool:
+        return type(self).evaluate is Cox.evaluate
+
+    def evaluate_panel(self, panel: Array, intercepts: Array, response: Response) -> tuple[Array, Array]:
+        losses, totals = Risks(panel, self.risk_sets(response), response).to_residuals()
+        return losses[: len(intercepts)], totals[: len(intercepts)]
 
     def evaluate(self, eta: Array, response: Response, nuisance: Array) -> tuple[Array, Array, None]:
-        sets = self.risk_sets(response)
-        top, risks, denominators = self.risks(eta[:, 0], response)
-        events = response.weights * sets.died
-        loss = sets.weight @ np.log(denominators) + top * events.sum() - eta[:, 0] @ events
-        # Beyond the range of exp() the sums above are wrong; an infinite loss turns the solver back.
-        loss[denominators.min(axis=0, initial=1) < 1e-240] = np.inf
-        risks *= sets.over_events(sets.weight[:, None] / denominators, _uneven(sets, risks))
-        residual = risks.T - sets.died
-        if response.weighted:
-            residual *= response.weights
-        return loss, residual[:, None], None
+        panel = to_panel(eta[:, 0])
+        losses, _ = self.evaluate_panel(panel, np.zeros(len(eta)), replace(response, offset=None))
+        return losses, from_panel(panel, len(eta))[:, None], None
 
     def saturated_loss(self, response: Response) -> Array:
         sets = self.risk_sets(response)
@@ -188,8 +186,8 @@ class Cox(Family):
         return sets.weight @ np.log(tied * (1 - sets.fraction))
 
     def information(self, eta: Array, response: Response, nuisance: float) -> "RiskInformation":
-        sets, (_, risks, totals) = self.risk_sets(response), self.risks(eta, response)
-        hazards, risks = sets.weight[:, None] / totals, risks[:, 0] * response.weights
+        sets, (_, risks, totals) = self.risk_sets(response), self._risks(eta, response)
+        hazards, risks = sets.weight[:, None] / totals, risks * response.weights
         expected = np.maximum(risks * sets.over_events(hazards)[:, 0], 0)
         return RiskInformation(expected, sets, risks, totals, response.weights)
 
@@ -207,14 +205,14 @@ class Cox(Family):
     def baseline(self, eta: Array, response: Response) -> Baseline:
         """The baseline hazard for the linear predictor `eta` (rows,), with the family's rule for ties."""
         sets = self.risk_sets(response)
-        top, _, denominators = self.risks(eta[None], response)
+        top, _, denominators = self._risks(eta[None], response)
         steps = np.bincount(sets.moment, sets.weight / denominators[:, 0])
         parts = np.split(steps, np.flatnonzero(np.diff(sets.stratum)) + 1)
         hazards = np.concatenate([part.cumsum() for part in parts])
         time, _, _, stratum = response.y[:, response.weights > 0]
         follow_up = np.full(max(len(self.strata_labels), 1), -np.inf)
         np.maximum.at(follow_up, stratum.astype(np.intp), time)
-        return Baseline(sets.stratum, sets.time, hazards, float(top[0]), follow_up)
+        return Baseline(sets.stratum, sets.time, hazards, top, follow_up)
 
 
 def _tied(*vectors: Array) -> tuple[Array, ...]:
@@ -279,11 +277,6 @@ class RiskInformation(Information):
         shares = vectors * residuals + self._shared_out(means)
         shares[:, sets.died] -= at_moments[sets.last[sets.died]].T * self.weights[sets.died]
         return shares
-
-
-def _uneven(sets: RiskSets, risks: Array) -> bool:
-    """Whether taking late entrants out of a running sum could lose more than five digits."""
-    return sets.late_entry and bool(risks.min() < 1e-5)
 
 
 def _events(y: Survival) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from shrinkage._support.arrays import Array, as_vector, require
 from shrinkage.errors import InputError
 from shrinkage.families.base import Family, Response, bounded_exp, x_log_x
+from shrinkage.families.formulas import RowFormula
 
 # A large count stands for several events, but a few such rows must not stand for all.
 _EVENTS_PER_COUNT = 5
@@ -52,12 +53,11 @@ class Poisson(LogLinkFamily):
     def residual_size(self, means: Array, deviations: Array) -> float:
         return float(means[0])
 
-    def rows(self, eta: Array, y: Array) -> tuple[Array, Array]:
+    @RowFormula
+    @staticmethod
+    def rows(eta: Array, y: Array, setting: float) -> tuple[Array, Array]:
         mean = bounded_exp(eta)
-        loss = eta * y
-        np.subtract(mean, loss, out=loss)
-        mean -= y
-        return loss[:, 0], mean
+        return mean - eta * y, mean - y
 
     def saturated(self, y: Array) -> Array:
         return y[0] - x_log_x(y[0])
@@ -81,10 +81,11 @@ class Gamma(LogLinkFamily):
         require(values > 0, values, "y", 'the gamma family needs positive values; with zeros use "tweedie"')
         return self, values[None]
 
-    def rows(self, eta: Array, y: Array) -> tuple[Array, Array]:
-        ratio = bounded_exp(-eta)
-        ratio *= y
-        return (ratio + eta)[:, 0], np.subtract(1, ratio, out=ratio)
+    @RowFormula
+    @staticmethod
+    def rows(eta: Array, y: Array, setting: float) -> tuple[Array, Array]:
+        ratio = y * bounded_exp(-eta)
+        return ratio + eta, 1 - ratio
 
     def saturated(self, y: Array) -> Array:
         return 1 + np.log(y[0])
@@ -123,19 +124,24 @@ class Tweedie(LogLinkFamily):
     def residual_size(self, means: Array, deviations: Array) -> float:
         return float(means[0] ** (2 - self.power))
 
-    def _parts(self, eta: Array, y: Array) -> tuple[Array, Array]:
-        """mean^(2 - power) and y mean^(1 - power), whose difference is the residual."""
-        return bounded_exp((2 - self.power) * eta), y * bounded_exp((1 - self.power) * eta)
+    @property
+    def setting(self) -> float:
+        return self.power
 
-    def rows(self, eta: Array, y: Array) -> tuple[Array, Array]:
-        rising, falling = self._parts(eta, y)
-        loss = rising * (1 / (2 - self.power)) + falling * (1 / (self.power - 1))
-        rising -= falling
-        return loss[:, 0], rising
+    @RowFormula
+    @staticmethod
+    def rows(eta: Array, y: Array, power: float) -> tuple[Array, Array]:
+        rising, falling = _tweedie_parts(eta, y, power)
+        return rising * (1 / (2 - power)) + falling * (1 / (power - 1)), rising - falling
 
     def saturated(self, y: Array) -> Array:
         return y[0] ** (2 - self.power) / ((2 - self.power) * (self.power - 1))
 
     def curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
-        rising, falling = self._parts(eta, response.y)
+        rising, falling = _tweedie_parts(eta, response.y, self.power)
         return ((2 - self.power) * rising + (self.power - 1) * falling) * response.weights
+
+
+def _tweedie_parts(eta: Array, y: Array, power: float) -> tuple[Array, Array]:
+    """mean^(2 - power) and y mean^(1 - power), whose difference is the residual."""
+    return bounded_exp((2 - power) * eta), y * bounded_exp((1 - power) * eta)

@@ -15,7 +15,7 @@ def correlations(problem: Problem, columns: Array) -> Array:
     design = in_memory(problem, "Finding correlated columns")
     rows = np.flatnonzero(design.response.weights)
     rows = rows[:: -(-len(rows) // _MOST_ROWS)]
-    x = design.stored.take_rows(rows).take_columns(columns).to_array()
+    x = design.x.take_rows(rows).take_columns(columns).to_array()
     shares = design.response.weights[rows] / design.response.weights[rows].sum()
     x = x - x[0]  # a constant column becomes exactly 0
     x = (x - shares @ x) * np.sqrt(shares)[:, None]

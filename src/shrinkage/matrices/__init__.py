@@ -7,16 +7,19 @@ import scipy.sparse
 
 from shrinkage.errors import InputError
 from shrinkage.matrices.base import Matrix
-from shrinkage.matrices.codes import Codes
+from shrinkage.matrices.by_rows import Codes, SparseRows
 from shrinkage.matrices.dense import Dense
 from shrinkage.matrices.side_by_side import SideBySide
 from shrinkage.matrices.sparse import Sparse
 
 __all__ = ["Codes", "Dense", "Matrix", "SideBySide", "Sparse", "as_matrix"]
 
+# Stored by columns, so many rows overflow the cache, and with this many for each column they can be shared out.
+_TALL_ROWS, _TALL_RATIO = 20_000, 20
+
 
 def as_matrix(x: Any) -> Matrix:
-    """Check a user's X. A contiguous array of numbers, or a canonical CSC matrix, is not copied."""
+    """Check a user's X. A contiguous array of numbers is not copied."""
     if isinstance(x, Matrix):
         return x
     sparse = type(x) is not np.ndarray and scipy.sparse.issparse(x)
@@ -32,13 +35,14 @@ def as_matrix(x: Any) -> Matrix:
     if x.dtype.kind not in "biufO":
         raise InputError(f"X must hold real numbers, not {x.dtype}. Pass a table to have text encoded.")
     if sparse:
-        x = scipy.sparse.csc_array(x, dtype=np.float64)
+        tall = x.shape[0] >= max(_TALL_ROWS, _TALL_RATIO * x.shape[1])
+        x = (scipy.sparse.csr_array if tall else scipy.sparse.csc_array)(x, dtype=np.float64)
         if not x.has_canonical_format:
             x = x.copy()
             x.sum_duplicates()
-        return Sparse(x)
+        return SparseRows.of(x) if tall else Sparse(x)
     try:
-        return Dense(x) if x.flags.forc and x.dtype.kind != "O" else Dense(x).copied()
+        return Dense(x) if x.flags.forc and x.dtype.kind != "O" else Dense(Dense(x).to_array(copy=True))
     except InputError:
         raise
     except (TypeError, ValueError) as error:

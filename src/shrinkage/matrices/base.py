@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.compiled.panels import from_panel, to_panel
 
 # Some rows or columns: a range of them, or their positions.
 Index = slice | Array
@@ -16,7 +17,7 @@ Cell = tuple[int, int, float]
 class Matrix:
     """An immutable matrix. Vectors over its rows live where it does; sums over its rows are NumPy arrays.
 
-    A form must define `forward`, `backward`, `gram`, `take_rows`, `take_columns` and `to_sparse`.
+    A form must define `times`, `transposed_times`, `gram`, `take_rows`, `take_columns` and `to_sparse`.
     All else follows from `to_sparse`, unless the form has a faster way.
     """
 
@@ -27,16 +28,26 @@ class Matrix:
     sparse: bool = True
     # A range of rows can be taken without a copy.
     divisible: bool = True
+    # False where it lives elsewhere, and has only `forward` and `backward`.
+    takes_panels: bool = True
     # Where each product is a pass over stored rows: how many vectors it may take at once.
     most_vectors: int | None = None
 
+    def times(self, panel: Array) -> Array:
+        """`X @ panel`, as a panel."""
+        raise NotImplementedError
+
+    def transposed_times(self, panel: Array) -> Array:
+        """`X.T @ panel`, as a panel."""
+        raise NotImplementedError
+
     def forward(self, coefs: Array) -> Array:
         """`coefs @ X.T`, in C order."""
-        raise NotImplementedError
+        return from_panel(self.times(to_panel(coefs)), len(coefs))
 
     def backward(self, vectors: Array) -> Array:
         """`vectors @ X`."""
-        raise NotImplementedError
+        return from_panel(self.transposed_times(to_panel(vectors)), len(vectors))
 
     def gram(self, weights: Array | None, first: int = 0, dtype: Any = np.float64) -> Array:
         """Rows `first` onwards of `X' diag(weights) X`. Dense products may be made in `dtype`."""
@@ -50,6 +61,15 @@ class Matrix:
         """Some columns, each at most once."""
         raise NotImplementedError
 
+    def take(self, rows: Array, columns: Array) -> "Matrix":
+        """Some columns of some rows."""
+        return self.take_columns(columns).take_rows(rows)
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory it takes: for each sparse entry, a number and an index."""
+        return 12 * self.entries
+
     def to_sparse(self) -> csc_array:
         """The matrix as CSC."""
         raise NotImplementedError
@@ -57,10 +77,6 @@ class Matrix:
     def to_array(self) -> Array:
         """The matrix as a float64 array, which must not be changed."""
         return self.to_sparse().toarray()
-
-    def in_float64(self) -> "Matrix":
-        """The matrix in the type that products need."""
-        return self
 
     def square_sums(self, weights: Array | None) -> Array:
         """The weighted sum of squares of each column."""
@@ -92,7 +108,7 @@ class Matrix:
 
     def narrowed(self, columns: Array, known: "tuple[Array, Matrix] | None") -> "Matrix | None":
         """A copy of `columns` for many passes, if that pays. `known` is an earlier copy, with its columns."""
-        return self.take_columns(columns)
+        return None if len(columns) == self.shape[1] else self.take_columns(columns)
 
     def _as_sparse(self) -> "Matrix":
         from shrinkage.matrices.sparse import Sparse

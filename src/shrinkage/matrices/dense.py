@@ -1,36 +1,85 @@
 """A NumPy array, in C or Fortran order."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csc_array
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.compiled.panels import new_panel
 from shrinkage._support.memory import require_memory
 from shrinkage.matrices.base import Cell, Index, Matrix
-from shrinkage.matrices.thin_product import suits, thin_product
+from shrinkage.matrices.thin_product import add_product
 
-# A matrix of more cells than this is large enough for copies of its columns to matter.
-_LARGE_CELLS = 1 << 22
+# Up to this many cells are converted to float64 whole: a chunk of a pass, which then serves two products.
+_CONVERTED_CELLS = 600_000
+# Larger matrices are converted in tiles that stay in cache: so many cells, and at most so many in a line.
+_TILE_CELLS, _TILE_LINE = 1 << 16, 1 << 10
+# From this many cells, and for so many vectors, our own product beats BLAS even with the panels to be made.
+_THIN_CELLS, _THIN_VECTORS = 50_000, range(4, 65)
+# A matrix of more bytes than this is large enough for copies of its columns to matter.
+_LARGE_BYTES = 1 << 25
 
 
 class Dense(Matrix):
-    """`values` may hold any real numbers, but products need them `in_float64`."""
+    """`values - shift`. The values may be of any real type: they are never widened or shifted whole."""
 
     sparse = False
 
-    def __init__(self, values: Array) -> None:
-        self.values, self.entries = values, values.size
+    def __init__(self, values: Array, shift: Array | None = None) -> None:
+        self.values, self.shift, self.entries = values, shift, values.size
         self.shape = values.shape  # type: ignore[assignment, unused-ignore]
+        self._ready = shift is None and values.dtype == np.float64
+
+    def _tiles(self, whole_if_ready: bool = True) -> Iterator[tuple[slice, slice, Array]]:
+        """The rows and columns of each tile, and its cells in float64."""
+        if self._ready and whole_if_ready:
+            yield slice(None), slice(None), self.values
+            return
+        (rows, columns), by_rows = self.shape, abs(self.values.strides[1]) <= abs(self.values.strides[0])
+        line = max(1, min(_TILE_LINE, columns if by_rows else rows))
+        height, width = (_TILE_CELLS // line, line) if by_rows else (line, _TILE_CELLS // line)
+        for top in range(0, rows, height):
+            for left in range(0, columns, width):
+                down, across = slice(top, top + height), slice(left, left + width)
+                shift = None if self.shift is None else self.shift[across]
+                yield down, across, _converted(self.values[down, across], shift)
+
+    def times(self, panel: Array, sums: Array | None = None) -> Array:
+        sums = new_panel(self.shape[0], panel.shape[1]) if sums is None else sums
+        for rows, columns, tile in self._tiles():
+            add_product(tile, panel[columns], sums[rows])
+        return sums
+
+    def transposed_times(self, panel: Array) -> Array:
+        sums = new_panel(self.shape[1], panel.shape[1])
+        for rows, columns, tile in self._tiles():
+            add_product(tile.T, panel[rows], sums[columns])
+        return sums
 
     def forward(self, coefs: Array) -> Array:
-        return _times_transposed(coefs, self.values)
+        if self.entries > _THIN_CELLS and len(coefs) in _THIN_VECTORS:
+            return super().forward(coefs)
+        if self._ready:
+            return coefs @ self.values.T
+        result = np.zeros((len(coefs), self.shape[0]))
+        for rows, columns, tile in self._tiles():
+            result[:, rows] += coefs[:, columns] @ tile.T
+        return result
 
     def backward(self, vectors: Array) -> Array:
-        return _times_transposed(vectors, self.values.T)
+        if self.entries > _THIN_CELLS and len(vectors) in _THIN_VECTORS:
+            return super().backward(vectors)
+        if self._ready:
+            return vectors @ self.values
+        result = np.zeros((len(vectors), self.shape[1]))
+        for rows, columns, tile in self._tiles():
+            result[:, columns] += vectors[:, rows] @ tile
+        return result
 
     def gram(self, weights: Array | None, first: int = 0, dtype: Any = np.float64) -> Array:
-        x = self.values
+        x = self.to_array()
         if first:
             return (x[:, first:].T if weights is None else x[:, first:].T * weights) @ x
         # A product of a matrix with its own transpose takes half the work.
@@ -40,44 +89,57 @@ class Dense(Matrix):
         return (scaled.T @ scaled).astype(np.float64, copy=False)
 
     def take_rows(self, rows: Index) -> Self:
-        x = self.values
+        x: Any = self.values
         along = x.flags.f_contiguous and not isinstance(rows, slice)
-        return type(self)(x.T.take(rows, axis=1).T if along else x[rows])  # type: ignore[arg-type, unused-ignore]
+        return type(self)(x.T.take(rows, axis=1).T if along else x[rows], self.shift)
 
     def take_columns(self, columns: Index) -> Self:
-        x = self.values
+        x: Any = self.values
         along = x.flags.c_contiguous and not isinstance(columns, slice)
-        return type(self)(x.take(columns, axis=1) if along else x[:, columns])  # type: ignore[arg-type, unused-ignore]
+        shift = None if self.shift is None else self.shift[columns]
+        return type(self)(x.take(columns, axis=1) if along else x[:, columns], shift)
+
+    def take(self, rows: Array, columns: Array) -> Self:
+        return type(self)(
+            self.values[np.ix_(rows, columns)], None if self.shift is None else self.shift[columns]
+        )
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes
 
     def to_sparse(self) -> csc_array:
         return csc_array(self.to_array())
 
-    def to_array(self) -> Array:
-        return self.in_float64().values
-
-    def in_float64(self) -> Self:
-        return self if self.values.dtype == np.float64 else self.copied()
-
-    def copied(self) -> Self:
-        """A contiguous float64 copy."""
+    def to_array(self, copy: bool = False) -> Array:
+        if self._ready and not copy:
+            return self.values
         require_memory(
             self.entries, "A float64 copy of X", "Save X with numpy.save and pass it as a memory map."
         )
-        return type(self)(self.values.astype(np.float64, order="K"))
+        return self.values.astype(np.float64) if self._ready else _converted(self.values, self.shift)
 
     def square_sums(self, weights: Array | None) -> Array:
-        x = self.values
-        return np.einsum("ij,ij->j", x, x) if weights is None else np.einsum("ij,ij,i->j", x, x, weights)
+        sums, weights = np.zeros(self.shape[1]), np.ones(self.shape[0]) if weights is None else weights
+        for rows, columns, tile in self._tiles(whole_if_ready=False):
+            sums[columns] += weights[rows] @ np.square(tile)
+        return sums
 
     def row_gram(self, scales: Array) -> Array:
-        scaled = self.values * scales
+        scaled = self.to_array() * scales
         return scaled @ scaled.T
 
     def shifted(self, shift: Array | None) -> Self:
-        return self if shift is None else type(self)(self.values - np.asarray(shift, like=self.values))
+        if shift is None and self._ready:
+            return self
+        assert shift is None or self.shift is None
+        shift = self.shift if shift is None else shift
+        if self.entries > _CONVERTED_CELLS:
+            return type(self)(self.values, shift)
+        return type(self)(_converted(self.values, shift))
 
     def gaps(self) -> Self:
-        return type(self)(np.isnan(self.values).astype(np.float64))
+        return type(self)(np.isnan(self.values))
 
     def filled(self, fills: Array) -> Self:
         return type(self)(np.where(np.isnan(self.values), np.asarray(fills, like=self.values), self.values))
@@ -93,9 +155,9 @@ class Dense(Matrix):
     def user_cells(self) -> Array:
         return self.values.ravel("K")
 
-    def narrowed(self, columns: Array, known: tuple[Array, Matrix] | None) -> Matrix | None:
+    def narrowed(self, columns: Array, known: tuple[Array, Any] | None) -> Matrix | None:
         # Each fold in progress holds a copy, and two while it changes, so a large one is not made.
-        if (2 if self.entries < _LARGE_CELLS else 4) * len(columns) > self.shape[1]:
+        if (2 if self.nbytes < _LARGE_BYTES else 4) * len(columns) > self.shape[1]:
             return None
         if known is None or not len(known[0]):
             return self.take_columns(columns)
@@ -103,10 +165,15 @@ class Dense(Matrix):
         slots = np.full(self.shape[1], -1)
         slots[known[0]] = np.arange(len(known[0]))
         slots = slots[columns]
-        vectors = known[1].to_array().T[slots]
+        vectors = known[1].values.T[slots]
         vectors[slots < 0] = self.take_columns(columns[slots < 0]).values.T
         return Dense(vectors.T)
 
 
-def _times_transposed(vectors: Array, matrix: Array) -> Array:
-    return thin_product(vectors, matrix) if suits(matrix, len(vectors)) else vectors @ matrix.T
+def _converted(values: Array, shift: Array | None) -> Array:
+    if values.dtype == np.float64:
+        return values if shift is None else values - np.asarray(shift, like=values)
+    cells = values.astype(np.float64)
+    if shift is not None:
+        cells -= np.asarray(shift, like=values)
+    return cells

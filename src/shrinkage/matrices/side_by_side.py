@@ -8,17 +8,18 @@ import scipy.sparse
 
 from shrinkage._support.arrays import Array
 from shrinkage.matrices.base import Cell, Index, Matrix
+from shrinkage.matrices.dense import Dense
 
 
 class SideBySide(Matrix):
     """The columns marked in `is_dense` are those of `dense`, in order, and the rest are those of `other`."""
 
-    def __init__(self, dense: Matrix, other: Matrix, is_dense: Array) -> None:
+    def __init__(self, dense: Dense, other: Matrix, is_dense: Array) -> None:
         self.dense, self.other, self.is_dense = dense, other, is_dense
         self.shape, self.entries = (dense.shape[0], len(is_dense)), dense.entries + other.entries
         self.divisible = other.divisible
 
-    def _each(self, change: Callable[[Matrix, Array], Matrix]) -> "SideBySide":
+    def _each(self, change: Callable[[Any, Array], Any]) -> "SideBySide":
         """Apply `change(part, which columns it holds)` to both parts."""
         return SideBySide(
             change(self.dense, self.is_dense), change(self.other, ~self.is_dense), self.is_dense
@@ -34,13 +35,16 @@ class SideBySide(Matrix):
         """Each column's position in its own part."""
         return np.where(self.is_dense, self.is_dense.cumsum(), (~self.is_dense).cumsum()) - 1
 
-    def forward(self, coefs: Array) -> Array:
-        result = self.other.forward(coefs[:, ~self.is_dense])
-        result += self.dense.forward(coefs[:, self.is_dense])
-        return result
+    def times(self, panel: Array) -> Array:
+        sums = self.other.times(panel[~self.is_dense])
+        return self.dense.times(panel[self.is_dense], sums)
 
-    def backward(self, vectors: Array) -> Array:
-        return self._joined(self.dense.backward(vectors), self.other.backward(vectors))
+    def transposed_times(self, panel: Array) -> Array:
+        sums = np.empty((self.shape[1], panel.shape[1]))
+        sums[self.is_dense], sums[~self.is_dense] = (
+            own.transposed_times(panel) for own in (self.dense, self.other)
+        )
+        return sums
 
     def gram(self, weights: Array | None, first: int = 0, dtype: Any = np.float64) -> Array:
         vectors, skipped = self.dense.to_array().T, int(self.is_dense[:first].sum())

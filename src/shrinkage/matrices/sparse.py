@@ -18,15 +18,17 @@ class Sparse(Matrix):
     def __init__(self, values: csc_array) -> None:
         self.values, self.shape, self.entries = values, values.shape, values.nnz
 
+    def times(self, panel: Array) -> Array:
+        return Compressed.of(self.values).scatter(panel, self.shape[0])
+
+    def transposed_times(self, panel: Array) -> Array:
+        return Compressed.of(self.values).gather(panel)
+
     def forward(self, coefs: Array) -> Array:
-        if len(coefs) == 1:
-            return (self.values @ coefs[0])[None]
-        return Compressed.of(self.values).scatter(coefs, self.shape[0])
+        return (self.values @ coefs[0])[None] if len(coefs) == 1 else super().forward(coefs)
 
     def backward(self, vectors: Array) -> Array:
-        if len(vectors) == 1:
-            return (self.values.T @ vectors[0])[None]
-        return Compressed.of(self.values).gather(vectors)
+        return (self.values.T @ vectors[0])[None] if len(vectors) == 1 else super().backward(vectors)
 
     def gram(self, weights: Array | None, first: int = 0, dtype: Any = np.float64) -> Array:
         return Compressed.of(self.values.tocsr()).outer_products(weights, first, self.shape[1])

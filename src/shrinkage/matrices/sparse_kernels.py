@@ -1,4 +1,4 @@
-"""Products with a compressed matrix. Those with several vectors take 8 at a time, one in each SIMD lane."""
+"""Products with a compressed matrix. Finding an entry costs more than using it, so each serves 8 vectors."""
 
 from typing import Any, NamedTuple
 
@@ -7,7 +7,8 @@ from numpy import uint64
 
 from shrinkage._support.arrays import Array, plain
 from shrinkage._support.compiled.decorators import kernel
-from shrinkage._support.compiled.lanes import aligned_zeros, load, store
+from shrinkage._support.compiled.lanes import load, store
+from shrinkage._support.compiled.panels import LANES, new_panel
 
 
 class Compressed(NamedTuple):
@@ -23,17 +24,17 @@ class Compressed(NamedTuple):
         indices = plain(x.indices.astype(np.int32, copy=False)).view(np.uint32)
         return cls(x.indptr.astype(np.uint64), indices, plain(x.data))
 
-    def scatter(self, factors: Array, length: int) -> Array:
-        """For each row of `factors`, the sum of the lines times their factors. A line has `length` cells."""
-        result = np.empty((len(factors), length))
-        _scatter(*self, plain(factors), aligned_zeros(length + 1, float), result)
-        return result
+    def scatter(self, panel: Array, length: int) -> Array:
+        """The sum of the lines, of `length` cells, each times its row of `panel`."""
+        sums = new_panel(length, panel.shape[1])
+        _scatter(*self, panel, sums)
+        return sums
 
-    def gather(self, vectors: Array) -> Array:
-        """The inner product of each of `vectors` with each line."""
-        result = np.empty((len(vectors), len(self.starts) - 1))
-        _gather(*self, plain(vectors), aligned_zeros(vectors.shape[1] + 1, float), result)
-        return result
+    def gather(self, panel: Array) -> Array:
+        """The inner products of each line with the vectors of `panel`."""
+        sums = new_panel(len(self.starts) - 1, panel.shape[1])
+        _gather(*self, panel, sums)
+        return sums
 
     def outer_products(self, weights: Array | None, first: int, length: int) -> Array:
         """Rows `first` onwards of the weighted sum of each line's outer product with itself."""
@@ -41,53 +42,45 @@ class Compressed(NamedTuple):
         _add_outer_products(
             *self, np.ones(len(self.starts) - 1) if weights is None else plain(weights), result
         )
+        corner = result[:, first:]
+        corner += corner.T
+        corner.flat[:: len(corner) + 1] /= 2
         return result
 
 
 @kernel
-def _scatter(starts: Array, rows: Array, values: Array, coefs: Array, sums: Array, result: Array) -> None:
-    spare = uint64(result.shape[1])
-    for first in range(0, len(coefs), 8):
-        count = uint64(min(8, len(coefs) - first))
-        for j in range(uint64(coefs.shape[1])):
-            used = False
-            for lane in range(count):
-                sums[spare, lane] = coefs[uint64(first) + lane, j]
-                used |= sums[spare, lane] != 0
-            if used:
-                factors = load(sums, spare)
-                for i in range(starts[j], starts[j + uint64(1)]):
-                    store(sums, rows[i], load(sums, rows[i]) + factors * values[i])
-        for row in range(spare):
-            for lane in range(count):
-                result[uint64(first) + lane, row], sums[row, lane] = sums[row, lane], 0.0
+def _scatter(starts: Array, indices: Array, values: Array, panel: Array, sums: Array) -> None:
+    step = uint64(panel.shape[1] // LANES)
+    for line in range(uint64(len(panel))):
+        for part in range(step):
+            factors = load(panel, line * step + part)
+            for i in range(starts[line], starts[line + uint64(1)]):
+                place = indices[i] * step + part
+                store(sums, place, load(sums, place) + factors * values[i])
 
 
 @kernel
-def _gather(starts: Array, rows: Array, values: Array, vectors: Array, panel: Array, result: Array) -> None:
-    spare = uint64(vectors.shape[1])
-    zero = load(panel, spare)
-    for first in range(0, len(vectors), 8):
-        count = uint64(min(8, len(vectors) - first))
-        for row in range(spare):
-            for lane in range(count):
-                panel[row, lane] = vectors[uint64(first) + lane, row]
-        for j in range(uint64(result.shape[1])):
-            total = zero
-            for i in range(starts[j], starts[j + uint64(1)]):
-                total = total + load(panel, rows[i]) * values[i]
-            store(panel, spare, total)
-            for lane in range(count):
-                result[uint64(first) + lane, j] = panel[spare, lane]
+def _gather(starts: Array, indices: Array, values: Array, panel: Array, sums: Array) -> None:
+    step = uint64(panel.shape[1] // LANES)
+    for line in range(uint64(len(sums))):
+        for part in range(step):
+            total = load(sums, line * step + part)
+            for i in range(starts[line], starts[line + uint64(1)]):
+                total = total + load(panel, indices[i] * step + part) * values[i]
+            store(sums, line * step + part, total)
 
 
 @kernel
-def _add_outer_products(starts: Array, columns: Array, values: Array, weights: Array, result: Array) -> None:
-    first = result.shape[1] - result.shape[0]
-    for row in range(len(weights)):
-        if weights[row] != 0:
-            for left in range(starts[row], starts[row + 1]):
-                if columns[left] >= first:
-                    scaled, target = weights[row] * values[left], uint64(columns[left] - first)
-                    for right in range(starts[row], starts[row + 1]):
-                        result[target, columns[right]] += scaled * values[right]
+def _add_outer_products(starts: Array, indices: Array, values: Array, weights: Array, result: Array) -> None:
+    """Each pair of a line's entries is added once, in the row of either, if the result has that row."""
+    first = uint64(result.shape[1] - result.shape[0])
+    for line in range(len(weights)):
+        start, stop = starts[line], starts[line + 1] if weights[line] != 0 else starts[line]
+        for left in range(start, stop):
+            if indices[left] >= first:
+                scaled, row = weights[line] * values[left], indices[left] - first
+                for right in range(start, left + uint64(1)):
+                    result[row, indices[right]] += scaled * values[right]
+                for right in range(left + uint64(1), stop if first else left):
+                    if indices[right] < first:
+                        result[row, indices[right]] += scaled * values[right]

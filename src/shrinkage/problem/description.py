@@ -96,7 +96,7 @@ class Training:
                 "X must be a table or have two dimensions. For one row use X[None], or table.iloc[[row]]; "
                 "for one column, X[:, None]."
             )
-        x = as_matrix(X).in_float64()
+        x = as_matrix(X)
         if x.shape[1] != len(self.deviations):
             raise InputError(f"The model has {len(self.deviations)} columns, but X has {x.shape[1]}.")
         return x

@@ -213,7 +213,7 @@ def _loaded_fields(
         X, schema, kept = table.matrix, table.schema, table.kept
         declared = table.classes if declared is None else declared
     elif missing == "drop":
-        X = as_matrix(to_host(X)).in_float64()
+        X = as_matrix(to_host(X))
         kept = complete_rows(X, roles)
         X, roles = (
             X.take_rows(kept.nonzero()[0]),

@@ -58,7 +58,7 @@ def geometry_of(path: Path, pair: Array | None) -> Geometry | None:
 
 
 def _standardized(design: MemoryDesign, columns: Array) -> tuple[Array | None, Array]:
-    x = design.stored.take_columns(columns).to_array()
+    x = design.x.take_columns(columns).to_array()
     weights = design.response.weights / design.response.weights.sum()
     if (np.ptp(x[weights > 0], axis=0) == 0).any():
         return None, weights

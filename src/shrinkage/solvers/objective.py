@@ -14,6 +14,8 @@ from shrinkage.solvers.scaling import Scaling, raw_coefficients, standard_gradie
 
 # Multiplications above which a Hessian, which only preconditions, is formed in float32.
 _SINGLE_PRECISION_WORK = 5e6
+# Deviations from 0 up to which a column needs no shift in the check of all columns, which keeps 10 digits.
+_UNSHIFTED_CHECK = 1e6
 _NONE = np.empty(0, dtype=np.intp)
 
 
@@ -103,7 +105,8 @@ class Objective:
 
     def evaluate(self, coefs: Array, nuisance: Array, full: bool = False) -> Evaluation:
         """Evaluate each row of `coefs`; the gradient covers the working set, or all coordinates if `full`."""
-        task = passes.Gradient(self.family, self.predictor(coefs, nuisance, self.shift), full)
+        predictor = self.predictor(coefs, nuisance, self.shift)
+        task = passes.Gradient(self.family, predictor, full, self.scaling.farthest < _UNSHIFTED_CHECK)
         count, weight = len(coefs), self.moments.weight
         losses, totals, products, nuisance_sums = self.design.reduce(task)
         gradients = np.empty((count, self.size if full else len(self.coordinates)))

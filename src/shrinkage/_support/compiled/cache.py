@@ -9,15 +9,16 @@ from typing import Any
 from numba.core.caching import FunctionCache
 
 _HERE = Path(__file__).parent
+_FORMULAS = _HERE.parents[1] / "families"
 
 
 @cache
 def _kernel_sources() -> str:
-    """A digest of this folder and of each file that imports from it: all that can end up in machine code."""
+    """A digest of all that can end up in machine code: this folder, its importers, and the families' formulas."""
     digest = hashlib.sha256()
     for file in sorted(_HERE.parents[1].rglob("*.py")):
         source = file.read_bytes()
-        if file.parent == _HERE or b"_support.compiled" in source:
+        if file.parent in (_HERE, _FORMULAS) or b"_support.compiled" in source:
             digest.update(source)
     return digest.hexdigest()
 
@@ -26,7 +27,7 @@ class KernelCache(FunctionCache):
     """Numba's own notices changes only in a kernel's file, and not in the functions that it calls."""
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
-        return *super()._index_key(signature, codegen), _kernel_sources()
+        return signature, codegen.magic_tuple(), _kernel_sources()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

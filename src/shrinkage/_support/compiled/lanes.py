@@ -69,15 +69,19 @@ def store(typing: Any, array: Any, row: Any, lanes: Any) -> Any:
     return types.void(array, row, lanes), generate
 
 
+def as_lanes(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
+    """In machine code: `value` if it is lanes already, and otherwise that number in every lane."""
+    if isinstance(kind, Lanes):
+        return value
+    empty, integer = context.get_value_type(lanes)(ir.Undefined), ir.IntType(32)
+    first = builder.insert_element(empty, context.cast(builder, value, kind, lanes.dtype), integer(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(integer, lanes.count)(None))
+
+
 def _binary(instruction: Any) -> Any:
     def typed(typing: Any, left: Any, right: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            first, second = arguments
-            if not isinstance(right, Lanes):
-                number, integer = context.cast(builder, second, right, left.dtype), ir.IntType(32)
-                second = builder.insert_element(first.type(ir.Undefined), number, integer(0))
-                second = builder.shuffle_vector(second, second, ir.VectorType(integer, left.count)(None))
-            return instruction(builder, first, second)
+            return instruction(builder, arguments[0], as_lanes(context, builder, arguments[1], right, left))
 
         return left(left, right), generate
 

@@ -69,7 +69,7 @@ class Layout:
             with renumbered(lambda row: start + row):
                 roles, complete = tabular.read_roles(stored, self, roles)
         elif self.drops_rows:
-            stored = as_matrix(stored).in_float64()
+            stored = as_matrix(stored)
             complete = complete_rows(stored, roles)
         if complete is None or complete.all():
             return Rows(stored, roles, piece.n_rows, start)
@@ -94,7 +94,7 @@ class Reader:
         """X in float64. Missing cells are left for the first pass to report, or to be imputed."""
         with renumbered(rows.place):
             if self.schema is None:
-                return as_matrix(rows.stored).in_float64()
+                return as_matrix(rows.stored)
             return as_matrix(self.schema.transform(rows.stored, allow_missing=True))
 
     def response(self, rows: Rows) -> Response:

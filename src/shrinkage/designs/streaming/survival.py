@@ -101,6 +101,7 @@ class _StreamedMatrix(Matrix):
     """The shifted columns of all streamed rows, as one matrix whose every product is a pass."""
 
     most_vectors: int
+    takes_panels = False
 
     def __init__(
         self, design: SurvivalDesign, columns: Array, shift: Array | None, most_vectors: int

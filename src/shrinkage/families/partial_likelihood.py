@@ -1,0 +1,88 @@
+"""Cox's loss and its derivative for a panel of linear predictors, in three sweeps between the risk sets' sums."""
+
+import numpy as np
+from numpy import uint64
+
+from shrinkage._support.arrays import Array, plain
+from shrinkage._support.compiled.decorators import kernel
+from shrinkage._support.compiled.lanes import load, maximum, minimum, store
+from shrinkage._support.compiled.panels import LANES
+from shrinkage._support.compiled.tracing import traced
+from shrinkage.families.base import LARGEST_EXPONENT, Response
+from shrinkage.families.risk_sets import RiskSets
+
+# A risk set's total is kept above the first. Below the second, relative to the largest risk, it has underflowed.
+_LEAST_TOTAL, _UNDERFLOWED = 1e-290, 1e-240
+# Taking late entrants out of a running sum can lose more than five digits if a risk is below this.
+_UNEVEN = 1e-5
+# The rows of the array that holds a number for each lambda.
+_TOP, _LOSS, _LEAST_RISK, _LEAST_SUM, _RESIDUAL = range(5)
+
+_risk = traced(lambda gap: np.exp(gap.clip(-2 * LARGEST_EXPONENT, 0)))
+_log, _quotient = traced(np.log), traced(np.divide)
+
+
+class Risks:
+    """Turns a panel of linear predictors, in place, into the relative `risks` exp(eta - `top`)."""
+
+    def __init__(self, panel: Array, sets: RiskSets, response: Response) -> None:
+        self.risks, self.sets, self.weights = panel, sets, plain(response.weights)
+        self._sums = np.repeat([[-np.inf], [0.0], [1.0], [1.0], [0.0]], panel.shape[1], axis=1)
+        if response.offset is not None:
+            panel += response.offset.T
+        _exponentiate(panel, self.weights, sets.died, self._sums)
+        self.top = self._sums[_TOP]
+        self._careful = sets.late_entry and bool(self._sums[_LEAST_RISK].min() < _UNEVEN)
+
+    def totals(self) -> Array:
+        """The weighted sum of the risks in each event's risk set."""
+        totals = self.sets.over_rows(self.risks, self.weights, self._careful)
+        return np.maximum(totals, _LEAST_TOTAL, out=totals)
+
+    def to_residuals(self) -> tuple[Array, Array]:
+        """Overwrite the risks with the derivatives of the loss. Returns the losses and those derivatives' sums."""
+        sets, sums, hazards = self.sets, self._sums, self.totals()
+        _invert(hazards, sets.weight, sums)
+        _subtract(self.risks, sets.over_events(hazards, self._careful), self.weights, sets.died, sums)
+        # An infinite loss turns the solver back.
+        return np.where(sums[_LEAST_SUM] < _UNDERFLOWED, np.inf, sums[_LOSS]), sums[_RESIDUAL]
+
+
+@kernel
+def _exponentiate(panel: Array, weights: Array, died: Array, sums: Array) -> None:
+    step = uint64(panel.shape[1] // LANES)
+    for row in range(uint64(len(panel))):
+        for part in range(step if weights[row] > 0 else uint64(0)):
+            store(sums, part, maximum(load(sums, part), load(panel, row * step + part)))
+    for row in range(uint64(len(panel))):
+        for part in range(step):
+            gap = load(panel, row * step + part) - load(sums, part)
+            risk, loss, least = _risk((gap,)), uint64(_LOSS) * step + part, uint64(_LEAST_RISK) * step + part
+            store(panel, row * step + part, risk)
+            store(sums, loss, load(sums, loss) - gap * (weights[row] * died[row]))
+            store(sums, least, minimum(load(sums, least), risk))
+
+
+@kernel
+def _invert(totals: Array, weights: Array, sums: Array) -> None:
+    """Add each event's weight times the log of its total to the loss, and leave the weight over the total."""
+    step = uint64(totals.shape[1] // LANES)
+    for event in range(uint64(len(totals))):
+        for part in range(step):
+            total = load(totals, event * step + part)
+            loss, least = uint64(_LOSS) * step + part, uint64(_LEAST_SUM) * step + part
+            store(sums, loss, load(sums, loss) + _log((total,)) * weights[event])
+            store(sums, least, minimum(load(sums, least), total))
+            store(totals, event * step + part, _quotient((weights[event], total)))
+
+
+@kernel
+def _subtract(panel: Array, hazards: Array, weights: Array, died: Array, sums: Array) -> None:
+    """Each row's expected less its observed events."""
+    step = uint64(panel.shape[1] // LANES)
+    for row in range(uint64(len(panel))):
+        for part in range(step):
+            place, total = row * step + part, uint64(_RESIDUAL) * step + part
+            residual = (load(panel, place) * load(hazards, place) - np.float64(died[row])) * weights[row]
+            store(panel, place, residual)
+            store(sums, total, load(sums, total) + residual)

@@ -1,0 +1,42 @@
+"""The compiled form of each family's loss, against its NumPy form."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import shrinkage as sh
+from shrinkage._support.compiled.panels import from_panel, to_panel
+from shrinkage.families import Binomial, Gamma, Poisson, Tweedie
+from shrinkage.families.base import Response
+
+
+@pytest.mark.parametrize("reach", [1e-9, 1, 40, 1000])
+@pytest.mark.parametrize("family", [Binomial(), Poisson(), Gamma(), Tweedie(1.3)], ids=lambda own: own.name)
+def test_panels_equal_arrays_to_rounding(family, reach):
+    random = np.random.default_rng(0)
+    eta, intercepts, offset = (reach * random.uniform(-1, 1, shape) for shape in ((11, 50), 11, (1, 50)))
+    response = Response(random.random((1, 50)), random.integers(0, 3, 50).astype(float), offset)
+    losses, slopes, _ = family.evaluate((eta + intercepts[:, None] + offset)[:, None], response, np.zeros(11))
+    panel = to_panel(eta)
+    found, totals = family.evaluate_panel(panel, intercepts, response)
+    assert_allclose(found, losses, rtol=1e-13)
+    assert_allclose(from_panel(panel, 11), slopes[:, 0], rtol=1e-13, atol=2e-15)
+    assert_allclose(totals, slopes.sum(axis=(1, 2)), rtol=1e-12, atol=1e-13)
+
+
+def test_a_subclass_that_changes_the_loss_is_not_given_its_parents_kernel():
+    @dataclass(frozen=True)
+    class Doubled(Poisson):
+        def rows(self, eta, y):
+            return tuple(2 * part for part in super().rows(eta, y))
+
+        def curvature(self, eta, response, nuisance):
+            return 2 * super().curvature(eta, response, nuisance)
+
+    random = np.random.default_rng(0)
+    X = random.normal(size=(200, 4))
+    y, lambdas = random.poisson(np.exp(X[:, 0] / 2)), np.geomspace(0.3, 0.01, 6)
+    doubled, plain = sh.fit(X, y, Doubled(), lambdas=2 * lambdas), sh.fit(X, y, "poisson", lambdas=lambdas)
+    assert_allclose(doubled.coefs, plain.coefs, atol=1e-4)
