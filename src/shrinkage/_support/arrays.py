@@ -1,11 +1,10 @@
 """Array types, and the checks that turn a user's vector into numbers."""
 
-import re
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from shrinkage.errors import InputError
+from shrinkage.errors import InputError, Row
 
 # NumPy on the host; inside a design also SciPy sparse or CuPy, which NumPy's functions dispatch to.
 Array: TypeAlias = Any
@@ -17,10 +16,12 @@ def as_numbers(values: Any, name: str) -> Array:
         numbers = np.asarray(values)
         if numbers.dtype.kind in "cmM":
             raise TypeError(f"it has type {numbers.dtype}")
-        numbers = numbers.astype(np.float64, copy=False)
+        # As objects, cells of text appear in an error as the user wrote them.
+        numbers = (numbers.astype(object) if numbers.dtype.kind == "U" else numbers).astype(
+            np.float64, copy=False
+        )
     except (TypeError, ValueError) as error:
-        cause = re.sub(r"np\.str_\((.*)\)", r"\1", str(error))
-        raise InputError(f"{name} must hold real numbers: {cause}.") from None
+        raise InputError(f"{name} must hold real numbers: {error}.") from None
     if isinstance(values, np.ma.MaskedArray):
         numbers = np.where(np.ma.getmaskarray(values), np.nan, numbers)
     require(np.isfinite(numbers), numbers, name, "missing and infinite values must be removed or replaced")
@@ -68,8 +69,7 @@ def require(valid: Array, values: Array, name: str, rule: str) -> None:
     """Raise an InputError that names the first row where `valid` is false."""
     if not valid.all():
         place = tuple(np.argwhere(~valid)[0]) if valid.ndim else ()
-        where = f" in row {place[0]} (counting from 0)" if place else ""
-        raise InputError(f"{name} is {values[place]}{where}: {rule}.")
+        raise InputError(f"{name} is {values[place]}", Row(place[0]) if place else "", f": {rule}.")
 
 
 def plain(values: Array) -> Array:

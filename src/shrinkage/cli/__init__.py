@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 
 from shrinkage.cli.commands import app
-from shrinkage.cli.console import in_command_terms, note
+from shrinkage.cli.console import WORDING, note
 from shrinkage.errors import InputError
 
 
@@ -21,14 +21,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: note(f"Warning: {in_command_terms(str(message))}")
+        warnings.showwarning = lambda message, *_, **__: note(f"Warning: {WORDING.part(str(message))}")
         try:
             try:
                 app(args=arguments, prog_name="shrinkage")
             finally:
                 sys.stdout.flush()
         except InputError as error:
-            note(f"Error: {in_command_terms(str(error))}")
+            note(f"Error: {WORDING.message(error)}")
             sys.exit(2)
         except OSError as error:
             if error.filename is not None or error.errno not in (

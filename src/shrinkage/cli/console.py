@@ -6,7 +6,6 @@ import io
 import json
 import math
 import os
-import re
 import shlex
 import sys
 from collections.abc import Iterable
@@ -15,26 +14,50 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from shrinkage.cli.options import KNOWN
-from shrinkage.errors import InputError
+from shrinkage.errors import InputError, Row, Wording
 
 # A column's name must not be able to steer the terminal.
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != ord("\n")}
-_ARGUMENT = re.compile(r"`([a-z][a-z0-9_]*)(?:=(?:['\"]?([\w.-]+)['\"]?|(\[[^`]*\])))?`")
-_ROW = re.compile(r"row ([\d,]+) \(counting from 0\)")
-_RENAMED = {"na_values": "--na", "factors": "--factor", "compare": "`shrinkage compare`"}
-_PHRASES = {
-    "with event_value": "with `event_value`",
-    'use family "multinomial"': "use `family='multinomial'`",
-    " in `read_table`": "",
-    "see to_frame()": "--json or --output has them all",
-    "`cv.model(intervals=True)`": "fitting with --intervals",
-    " `converged` marks these fits.": "",
+# What the library's messages call by another name.
+_RENAMED = {
+    "na_values": "--na",
+    "factors": "--factor",
+    "compare": "`shrinkage compare`",
+    "converged": "`converged` in --json",
+    "to_frame()": "--json or --output",
 }
+_SWITCHES = {("header", "False"): "--no-header", ("cv.model(intervals", "True)"): "fitting with --intervals"}
+
+
+class _CommandWording(Wording):
+    """Options as they are typed, such as --missing drop, and rows as a file has them."""
+
+    lacks = frozenset({"read_table"})
+
+    def row(self, row: Row) -> str:
+        return super().row(row._replace(of_table=True))
+
+    def option(self, name: str, value: str) -> str | None:
+        option = _RENAMED.get(name, "--" + name.replace("_", "-"))
+        if (name, value) in _SWITCHES or not (option in KNOWN or name in _RENAMED):
+            return _SWITCHES.get((name, value))
+        if value in ("", "True"):
+            return option
+        try:
+            given = ast.literal_eval(value)
+        except (SyntaxError, ValueError):  # an object of Python
+            return None
+        typed = io.StringIO()
+        csv.writer(typed, lineterminator="").writerow(given if isinstance(given, list) else [given])
+        return f"{option}{'=' if typed.getvalue().startswith('-') else ' '}{shlex.quote(typed.getvalue())}"
+
+
+WORDING = _CommandWording()
 
 
 def say(text: str) -> None:
     """Print a result on standard output."""
-    _write(sys.stdout, in_command_terms(text))
+    _write(sys.stdout, WORDING.part(text))
 
 
 def note(text: str) -> None:
@@ -62,30 +85,6 @@ def _strict(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_strict(item) for item in value]
     return value if value is None or isinstance(value, str | int) else str(value)
-
-
-def in_command_terms(message: str) -> str:
-    """A message of the library, with its Python arguments spelled as options: --missing drop."""
-
-    def respell(match: re.Match[str]) -> str:
-        name, value, items = match.groups()
-        option = _RENAMED.get(name, "--" + name.replace("_", "-"))
-        if option not in KNOWN and name not in _RENAMED:
-            return match.group()
-        if items:
-            listed = io.StringIO()
-            with suppress(SyntaxError, ValueError, csv.Error):
-                csv.writer(listed, lineterminator="").writerow(ast.literal_eval(items))
-            value = listed.getvalue() or items
-            return f"{option}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
-        if value == "False" and name == "header":
-            return "--no-header"
-        return option if value in (None, "True") else f"{option} {value}"
-
-    for python, command in _PHRASES.items():
-        message = message.replace(python, command)
-    message = _ROW.sub(lambda match: f"data row {int(match[1].replace(',', '')) + 1}", message)
-    return _ARGUMENT.sub(respell, message)
 
 
 def check_outputs(

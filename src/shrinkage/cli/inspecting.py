@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shrinkage.cli.console import in_command_terms, say, say_json
+from shrinkage.cli.console import WORDING, say, say_json
 from shrinkage.cli.options import Reading, Texts, split
 from shrinkage.cli.source import Source
 from shrinkage.errors import InputError
@@ -81,7 +81,7 @@ def _describe(source: Source, frame: Frame, name: str, declared: bool) -> dict[s
             raise InputError(f"Column {quoted(name)} has no values at all.")
         entry["type"] = "categories" if isinstance(column, Categories) else "numbers"
     except InputError as error:
-        entry["problem"] = in_command_terms(str(error))
+        entry["problem"] = WORDING.message(error)
     if not declared and (doubt := _doubt(frame, [name])):
         entry |= {"type": "refused", "problem": doubt}
     return entry
@@ -91,7 +91,7 @@ def _doubt(frame: Frame, names: list[str]) -> str | None:
     try:
         frame.refuse_doubts(names)
     except InputError as error:
-        return in_command_terms(str(error))
+        return WORDING.message(error)
     return None
 
 

@@ -10,8 +10,7 @@ import pyarrow as pa
 from shrinkage.cli.console import note
 from shrinkage.cli.options import Reading, Texts, given, numbers, split
 from shrinkage.cli.source import Source
-from shrinkage.designs.numbering import renumbered
-from shrinkage.errors import InputError
+from shrinkage.errors import InputError, renumbered
 from shrinkage.models.model import Model
 from shrinkage.models.saving import load
 from shrinkage.tables.exporting import write_table

@@ -8,7 +8,7 @@ import numpy as np
 from shrinkage._support.arrays import Array, to_host
 from shrinkage._support.lazy import lazy
 from shrinkage.designs.base import Block, Design, Pass, Sums
-from shrinkage.errors import InputError
+from shrinkage.errors import Advice, InputError, Row
 from shrinkage.families.base import Family
 
 # A variance below this share of the squares that it came from has lost too many digits.
@@ -171,5 +171,16 @@ def _nonfinite_error(design: Design, moments: Moments, names: Sequence[str] | No
         column = int(np.isfinite(moments.squares).argmin())
         return InputError(f"{_name(design, column, names)} has values beyond 1e150; rescale it.")
     row, column, value = found
-    remedy = 'Remove it, or pass missing="drop" or "impute".' if np.isnan(value) else "Remove or replace it."
-    return InputError(f"{_name(design, column, names)} is {value} in row {row} (counting from 0). {remedy}")
+    dropping = Advice("missing='drop'", "`missing='drop'` or ")
+    remedy = (
+        ("Remove it, or set ", dropping, "`missing='impute'`.")
+        if np.isnan(value)
+        else ("Remove or replace it.",)
+    )
+    return InputError(
+        f"{_name(design, column, names)} is {value}",
+        Row(row),
+        ". ",
+        *remedy,
+        column=column if names is None else names[column],
+    )

@@ -60,10 +60,10 @@ class Binary(Family):
                     raise InputError("y holds proportions, not classes. Leave out `positive`.")
                 return replace(self, classes=(0, 1)), values[None]
             if len(labels) > 2:
-                require(inside, values, "y", 'give two labels or proportions, or use family "multinomial"')
+                require(inside, values, "y", "give two labels or proportions, or use `family='multinomial'`")
         if len(labels) != 2:
             shown = ", ".join(map(repr, labels[:5].tolist()))
-            remedy = 'use family "multinomial"' if len(labels) > 2 else "both classes must occur"
+            remedy = "use `family='multinomial'`" if len(labels) > 2 else "both classes must occur"
             raise InputError(
                 f"The {self.name} family needs 2 classes, but y has {len(labels)} ({shown}): {remedy}."
             )

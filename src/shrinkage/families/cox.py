@@ -289,5 +289,5 @@ def _events(y: Survival) -> Array:
             raise InputError(f"event_value {y.event_value!r} does not occur in event, which holds {shown}.")
         return codes == values.index(y.event_value)
     if not set(values) <= {0, 1}:
-        raise InputError(f"event holds {shown}. Say which value marks an event with event_value.")
+        raise InputError(f"event holds {shown}. Say which value marks an event with `event_value`.")
     return labels[codes]

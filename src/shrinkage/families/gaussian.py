@@ -46,7 +46,9 @@ class Gaussian(Family):
             values = as_numbers(y, "y")
         except InputError as error:
             if np.asarray(y).dtype.kind in "OUS":
-                raise InputError(f'{error} For classes, use family "binomial" or "multinomial".') from None
+                raise InputError(
+                    error, " For classes, use `family='binomial'` or `family='multinomial'`."
+                ) from None
             raise
         if values.ndim not in (1, 2) or values.size == 0:
             raise InputError(f"y must be a vector or a matrix with rows, but has shape {values.shape}.")

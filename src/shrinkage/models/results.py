@@ -60,4 +60,4 @@ def text_table(header: list[str], rows: list[list[Any]], total: int | None = Non
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells]
     hidden = (len(rows) if total is None else total) - (len(cells) - 1)
-    return "\n".join(lines + [f"... and {hidden:,} more; see to_frame()"] * (hidden > 0))
+    return "\n".join(lines + [f"... and {hidden:,} more; see `to_frame()`"] * (hidden > 0))

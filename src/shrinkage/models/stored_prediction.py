@@ -8,8 +8,8 @@ import numpy as np
 
 from shrinkage._support.arrays import Array, on_device, to_host
 from shrinkage._support.threads import default_threads, single_threaded_blas
-from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.streaming.sources import Piece, starts_of
+from shrinkage.errors import renumbered
 from shrinkage.problem import storage
 
 if TYPE_CHECKING:

@@ -29,6 +29,7 @@ from shrinkage.sklearn.conventions import (
     checked_inputs,
     checked_target,
     checked_weights,
+    estimator_errors,
     require_rows_to_split,
 )
 from shrinkage.tuning.api import planned_problem
@@ -95,6 +96,7 @@ class _MLP(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")
 
+    @estimator_errors()
     def _fit(self, X: Any, y: Array, family: str, sample_weight: Any, groups: Any) -> None:
         steps, seed = whole_number(self.steps, "steps"), as_seed(self.random_state)
         if self.rule is not None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.lazy import lazy
-from shrinkage.errors import InputError
+from shrinkage.errors import InputError, Row
 from shrinkage.matrices import Matrix, as_matrix
 
 if TYPE_CHECKING:
@@ -106,4 +106,4 @@ class Training:
         if found := x.first_nonfinite():
             row, column, value = found
             name = self.feature_names[column]
-            raise InputError(f"Column {name!r} of X is {value} in row {row} (counting from 0). Replace it.")
+            raise InputError(f"Column {name!r} of X is {value}", Row(row), ". Replace it.", column=name)

@@ -14,7 +14,6 @@ from shrinkage._support.arrays import Array, on_device, to_host
 from shrinkage._support.threads import default_threads
 from shrinkage.designs.gpu import DeviceDesign, upload
 from shrinkage.designs.in_memory import MemoryDesign
-from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.responses import (
     SURVIVAL_ROLES,
     build_response,
@@ -25,7 +24,7 @@ from shrinkage.designs.responses import (
 )
 from shrinkage.designs.responses import total_offset as total_offset
 from shrinkage.designs.transforms import Imputation
-from shrinkage.errors import InputError
+from shrinkage.errors import InputError, Row, renumbered
 from shrinkage.families import Cox, Family, as_family
 from shrinkage.families.cox import Survival
 from shrinkage.matrices import as_matrix
@@ -235,7 +234,7 @@ def _loaded_fields(
         if kept is not None and schema is None and (found := x.first_nonfinite()):
             row, column, value = found
             raise InputError(
-                f"Column {column} of X is {value} in row {row} (counting from 0). Remove or replace it."
+                f"Column {column} of X is {value}", Row(row), ". Remove or replace it.", column=column
             )
     fields = {
         "design": DeviceDesign(upload(x), response)

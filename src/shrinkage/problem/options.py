@@ -155,9 +155,11 @@ def keywords_of(function: Callable[..., Any]) -> frozenset[str]:
 
 def _unknown_option(name: str, function: Callable[..., Any]) -> InputError:
     if name in _ADVICE:
-        return InputError(f"There is no option `{name}`. {_ADVICE[name]}")
+        return InputError(f"There is no option `{name}`. {_ADVICE[name]}", option=name)
     if name in TuningKeywords.__annotations__:
         taker = "fit" if name in Options.__match_args__ else "cross_validate"
-        return InputError(f"`{function.__name__}` takes no `{name}`; `{taker}` does.")
+        return InputError(f"`{function.__name__}` takes no `{name}`; `{taker}` does.", option=name)
     nearest = closest(name, sorted(keywords_of(function)))
-    return InputError(f"There is no option `{name}`." + (f" Did you mean `{nearest}`?" if nearest else ""))
+    return InputError(
+        f"There is no option `{name}`.", f" Did you mean `{nearest}`?" if nearest else "", option=name
+    )

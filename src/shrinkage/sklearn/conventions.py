@@ -11,12 +11,32 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from shrinkage._support.arrays import Array, as_labels, as_numbers, as_vector, require
-from shrinkage.errors import InputError
+from shrinkage.errors import InputError, Wording
 from shrinkage.problem.alignment import refuse_misaligned
 from shrinkage.problem.inputs import is_table, refuse_response_as_predictor
 from shrinkage.problem.response import with_named_bands
 
 _FLOATS = (np.float64, np.float32)
+_RENAMED = {
+    "folds": "cv",
+    "intercept": "fit_intercept",
+    "lambdas": "alpha",
+    "seed": "random_state",
+    "threads": "n_jobs",
+    "weights": "sample_weight",
+}
+
+
+class _EstimatorWording(Wording):
+    """An estimator leaves out no column or row, reads no file, and has scikit-learn's names for options."""
+
+    lacks = frozenset({"drop", "missing='drop'", "read_table"})
+
+    def option(self, name: str, value: str) -> str | None:
+        return f"`{_RENAMED[name]}{'=' if value else ''}{value}`" if name in _RENAMED else None
+
+
+estimator_errors = _EstimatorWording().errors
 
 
 class AlignedScore:
@@ -121,6 +141,8 @@ def checked_target(estimator: Any, X: Any, y: Any, labels: bool = False, multi_o
             if y.dtype.kind == "O":
                 as_labels(y, "y")  # names a row that has none
             check_classification_targets(y)
+    except InputError:
+        raise
     except ValueError as error:
         raise InputError(str(error)) from None
     return y

@@ -27,6 +27,7 @@ from shrinkage.sklearn.conventions import (
     checked_inputs,
     checked_target,
     checked_weights,
+    estimator_errors,
     require_rows_to_split,
 )
 from shrinkage.tuning.api import cross_validate_with
@@ -132,6 +133,7 @@ class _Penalized(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
+    @estimator_errors()
     def _fit(self, X: Any, y: Any, family: Family, sample_weight: Any, groups: Any, **roles: Any) -> None:
         shared = ("penalty", "standardize", "unpenalized", "relax", "categorical", "interactions", "missing")
         options = {name: getattr(self, name) for name in (*shared, "tol", "max_iter", "solver")}
@@ -159,6 +161,7 @@ class _Penalized(BaseEstimator):
         self.alpha_, self.n_iter_ = self.model_.lambda_, int(path.iterations[index])
         self.coef_, self.intercept_ = self.model_.coef.T.copy(), self.model_.intercept
 
+    @estimator_errors()
     def _predict(self, X: Any, kind: str, offset: Any, exposure: Any = None) -> Array:
         refuse_misaligned(X, offset=offset, exposure=exposure)
         X = checked_inputs(self, X, reset=False)

@@ -14,7 +14,7 @@ from sklearn.utils.metadata_routing import process_routing
 
 from shrinkage import penalties
 from shrinkage._support.arrays import Array
-from shrinkage.errors import InputError
+from shrinkage.errors import InputError, Row
 from shrinkage.matrices import as_matrix
 from shrinkage.penalties.base import TrainingColumns
 from shrinkage.penalties.terms import Terms
@@ -76,8 +76,10 @@ def training_data(
         if found := as_matrix(X).first_nonfinite():
             row, column, value = found
             raise InputError(
-                f"X contains NaN or infinity: column {column} is {value} in row {row} (counting from 0). "
-                "Remove that row, or put an imputer ahead of this estimator in a Pipeline."
+                f"X contains NaN or infinity: column {column} is {value}",
+                Row(row),
+                ". Remove that row, or put an imputer ahead of this estimator in a Pipeline.",
+                column=column,
             ) from None
         raise
 

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shrinkage.errors import InputError
+from shrinkage.errors import Advice, InputError, Row
 from shrinkage.tables import text
 from shrinkage.tables.frame import Frame, integers, is_number_type
-from shrinkage.tables.names import listing, quoted, tidy
+from shrinkage.tables.names import DROP_IT, quoted, tidy
 
 _AS_CATEGORIES = "name it in `categorical`"
 # A column of many labels, nearly all on at most so many rows, identifies its rows.
 RARE_ROWS = 2
 _MANY_LABELS = 20
+_MOST_NAMED = 12
 # An e-mail address or a UUID identifies, however many rows it has.
 _IDENTIFIER = re.compile(r"[^@\s]+@[^@\s]+\.[a-z]{2,}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
 
@@ -66,14 +67,19 @@ class Categories:
         """One value per row from one per label."""
         return np.array([*values, np.nan])[self.codes]
 
-    def cell(self, index: int) -> str:
+    def cell(self, index: int) -> tuple[str, Row]:
         """A label and where it first appears, for a message."""
-        return f"{quoted(self.labels[index])} in {row_name(int(np.argmax(self.codes == index)))}"
+        return quoted(self.labels[index]), first_row(self.codes == index)
 
 
-def row_name(index: int) -> str:
-    """A row for a message, counted from 1 below the header."""
-    return f"data row {index + 1}"
+def first_row(marked: np.ndarray) -> Row:
+    """The first of a table's rows that is marked, for a message."""
+    return Row(int(marked.argmax()), of_table=True)
+
+
+def fault(name: str, *parts: str | Row | Advice) -> InputError:
+    """The error for one column, which `parts` go on to describe."""
+    return InputError(f"Column {quoted(name)} ", *parts, column=name)
 
 
 def read_predictor(frame: Frame, name: str, categorical: bool, n_rows: int = 0) -> np.ndarray | Categories:
@@ -93,9 +99,10 @@ def read_predictor(frame: Frame, name: str, categorical: bool, n_rows: int = 0) 
         if not declared:
             if text.looks_numeric(categories.labels, categories.counts().tolist()):
                 if code := text.padded(categories.labels):
-                    raise InputError(
-                        f"Column {quoted(name)} has {quoted(code)}, which is written like a code. If its values "
-                        f"are categories, {_AS_CATEGORIES}; if not, convert it to numbers."
+                    raise fault(
+                        name,
+                        f"has {quoted(code)}, which is written like a code. If its values "
+                        f"are categories, {_AS_CATEGORIES}; if not, convert it to numbers.",
                     )
                 return _parse(categories, name, f" If its values are categories, {_AS_CATEGORIES}.")
             _check_spellings(categories, name)
@@ -170,9 +177,11 @@ def read_role(frame: Frame, name: str, role: str, categorical: bool = False) -> 
 def check_finite(values: np.ndarray, name: str) -> None:
     """Refuse an infinite cell."""
     if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
-        raise InputError(
-            f"Column {quoted(name)} is infinite in {row_name(int(infinite.argmax()))}. "
-            "Correct that cell, or empty it to mark it as missing."
+        raise fault(
+            name,
+            "is infinite",
+            first_row(infinite),
+            ". Correct that cell, or empty it to mark it as missing.",
         )
 
 
@@ -185,15 +194,15 @@ def incomplete_columns(block: np.ndarray, names: list[str]) -> dict[str, np.ndar
     return {names[j]: absent for j in suspects if (absent := np.isnan(block[:, j])).any()}
 
 
-def refuse_missing(gaps: dict[str, np.ndarray], remedy: str) -> None:
+def refuse_missing(gaps: dict[str, np.ndarray], *remedy: str | Advice) -> None:
     """Raise an error that names the columns with missing cells, the emptiest first, if there are any."""
     counts = {name: count for name, absent in gaps.items() if (count := int(absent.sum()))}
     if counts:
-        places = [
-            f"{quoted(name)} ({counts[name]:,}, first in {row_name(int(gaps[name].argmax()))})"
-            for name in sorted(counts, key=lambda name: -counts[name])
-        ]
-        raise InputError(f"Cells are missing in {listing(places, 12)}. {remedy}")
+        names, places = sorted(counts, key=lambda name: -counts[name]), list[str | Row]()
+        for name in names[:_MOST_NAMED]:
+            places += [", ", f"{quoted(name)} ({counts[name]:,}, first", first_row(gaps[name]), ")"]
+        rest = f" and {len(names) - _MOST_NAMED:,} more. " if len(names) > _MOST_NAMED else ". "
+        raise InputError("Cells are missing in ", *places[1:], rest, *remedy, column=names[0])
 
 
 def _is_text(kind: pa.DataType) -> bool:
@@ -221,9 +230,7 @@ def _plain_column(frame: Frame, name: str, named_bands: bool = True) -> pa.Chunk
         raise _dates_error(name)
     known = (is_number_type, _is_text, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_temporal)
     if not any(test(kind) for test in known):
-        raise InputError(
-            f"Column {quoted(name)} holds {kind}, not numbers or text. Convert it, or name it in `drop`."
-        )
+        raise fault(name, f"holds {kind}, not numbers or text. Convert it, or ", DROP_IT, ".")
     return column
 
 
@@ -255,13 +262,15 @@ def _parse(categories: Categories, name: str, advice: str = "") -> np.ndarray:
         remedy = "which is not a plain number. Correct that cell, or empty it to mark it as missing."
         if categories.codes[0] == index and categories.counts()[index] == 1:
             remedy += " If that row holds units or a second header, delete it."
-    raise InputError(f"Column {quoted(name)} has {categories.cell(index)}, {remedy}{advice}")
+    raise fault(name, "has ", *categories.cell(index), f", {remedy}{advice}")
 
 
 def _dates_error(name: str) -> InputError:
-    return InputError(
-        f"Column {quoted(name)} holds dates or times. Turn it into a number, such as days since a start "
-        f"or the year, or name it in `drop`. To give each date a coefficient of its own, {_AS_CATEGORIES}."
+    return fault(
+        name,
+        "holds dates or times. Turn it into a number, such as days since a start or the year, or ",
+        DROP_IT,
+        f". To give each date a coefficient of its own, {_AS_CATEGORIES}.",
     )
 
 
@@ -272,11 +281,13 @@ def _check_repeats(categories: Categories, name: str, n_rows: int) -> None:
     rare = len(labels) >= _MANY_LABELS and counts[counts <= RARE_ROWS].sum() > 0.9 * rows
     personal = 2 * sum(1 for label in labels[:200] if _IDENTIFIER.fullmatch(label)) > len(labels[:200])
     if len(labels) > max(2, 0.9 * rows) or rare or personal:
-        raise InputError(
-            f"Column {quoted(name)} has {len(labels):,} different texts in {rows:,} rows, such as "
+        raise fault(
+            name,
+            f"has {len(labels):,} different texts in {rows:,} rows, such as "
             f"{quoted(labels[0])}: an identifier or free text, which cannot predict new rows. If it tells "
-            "which rows belong together, give it as `groups`. Otherwise name it in `drop`, or, to keep it "
-            f"all the same, {_AS_CATEGORIES}."
+            "which rows belong together, give it as `groups`. Otherwise ",
+            DROP_IT,
+            f", or, to keep it all the same, {_AS_CATEGORIES}.",
         )
 
 
@@ -286,8 +297,12 @@ def _check_spellings(categories: Categories, name: str) -> None:
     for index, label in enumerate(categories.labels):
         other = first.setdefault(text.label_key(label), index)
         if other != index:
-            raise InputError(
-                f"Column {quoted(name)} has {categories.cell(other)} and {categories.cell(index)}, "
-                "which differ only in letter case or punctuation. If they are one category, spell them "
-                f"alike; if they are two, {_AS_CATEGORIES}."
+            raise fault(
+                name,
+                "has ",
+                *categories.cell(other),
+                " and ",
+                *categories.cell(index),
+                ", which differ only in letter case or punctuation. If they are one category, spell them "
+                f"alike; if they are two, {_AS_CATEGORIES}.",
             )

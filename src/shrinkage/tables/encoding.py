@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shrinkage._support.arguments import require_choice
-from shrinkage.errors import InputError
+from shrinkage.errors import Advice, InputError
 from shrinkage.tables import columns
 from shrinkage.tables.columns import Categories
 from shrinkage.tables.expansion import expand
@@ -112,7 +112,7 @@ def encode(
         else:
             gaps.update(columns.incomplete_columns(column[:, None], [name]))
 
-    kept = _rows_to_keep(role_gaps, gaps, missing, incomplete, as_given)
+    kept = _rows_to_keep(role_gaps, gaps, missing, incomplete)
     rows = slice(None) if kept is None else kept
     block = block[rows]
     levels, parsed = {}, {}
@@ -140,17 +140,18 @@ def _rows_to_keep(
     gaps: dict[str, np.ndarray],
     missing: str,
     incomplete: np.ndarray | None,
-    as_given: bool,
 ) -> np.ndarray | None:
     every = role_gaps | gaps
     if empty := [quoted(name) for name, absent in every.items() if absent.all()]:
         raise InputError(
-            f"These columns have no values at all: {listing(empty)}. Fill them, or name them in `drop`."
+            f"These columns have no values at all: {listing(empty)}. Fill them, or ",
+            Advice("drop", "name them in `drop`", "take them out of X"),
+            ".",
         )
     if missing == "impute":
-        dropping = "" if as_given else ", or set `missing='drop'`"
+        dropping = Advice("missing='drop'", ", or set `missing='drop'`")
         columns.refuse_missing(
-            role_gaps, f"Only predictors can be imputed. Fill or remove those rows{dropping}."
+            role_gaps, "Only predictors can be imputed. Fill or remove those rows", dropping, "."
         )
         return None
     masks = [absent for absent in (*every.values(), incomplete) if absent is not None and absent.any()]
@@ -158,11 +159,12 @@ def _rows_to_keep(
         return None
     kept = ~np.any(masks, axis=0)
     if missing == "error":
-        dropping = "Remove those rows first" if as_given else "Set `missing='drop'`"
-        remedy = f"{dropping} to keep the {kept.sum():,} complete rows of {len(kept):,}"
+        dropping = Advice("missing='drop'", "Set `missing='drop'`", "Remove those rows first")
+        remedy = f" to keep the {kept.sum():,} complete rows of {len(kept):,}"
         imputable = not any(absent.any() for absent in role_gaps.values())
         columns.refuse_missing(
             every,
+            dropping,
             remedy + (", or `missing='impute'` to fill them with training means." if imputable else "."),
         )
     if not kept.any():

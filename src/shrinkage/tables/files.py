@@ -143,13 +143,15 @@ def explained(source: str | os.PathLike[str], conventions: Conventions) -> Itera
             f"Cannot read {name}: it is not a table in a known format, nor {encoding} text. "
             "Save it as CSV in UTF-8, or name its `encoding`, such as 'cp1251' or 'shift_jis'."
         ) from None
-    except (InputError, OSError, pa.ArrowException, csv.Error) as error:
-        reason = str(getattr(error, "strerror", None) or error)
+    except InputError as error:
+        raise InputError(
+            f"Cannot read {name}: ", error, "" if str(error).endswith((".", "?")) else "."
+        ) from error
+    except (OSError, pa.ArrowException, csv.Error) as error:
+        reason = str(getattr(error, "strerror", None) or error).rstrip(".")
         if Path(source).expanduser().is_dir() and isinstance(error, pa.ArrowException):
             reason = f"a folder must hold Parquet files whose columns agree in type, and no others ({reason})"
-        raise InputError(
-            f"Cannot read {name}: {reason}{'' if reason.endswith(('.', '?')) else '.'}"
-        ) from error
+        raise InputError(f"Cannot read {name}: {reason}.") from error
 
 
 def _without_empty(table: pa.Table) -> pa.Table:

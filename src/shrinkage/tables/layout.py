@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from shrinkage.errors import InputError
 from shrinkage.tables import text
-from shrinkage.tables.names import listing, tidy
+from shrinkage.tables.names import IN_READ_TABLE, listing, tidy
 from shrinkage.tables.text import is_number
 
 Rows = Sequence[Sequence[str]]
@@ -33,8 +33,9 @@ def find_header(rows: Rows, header: bool | None) -> tuple[list[str], int]:
         return [f"V{j + 1}" for j in range(len(names))], next(full, position)
     if header is None and _is_data(names, rows[position + 1 :]):
         raise InputError(
-            f"its first row holds data ({listing(names, 4)}), not column names. Set `header=False` in "
-            "`read_table` to call the columns V1, V2 and so on. If these are names, set `header=True`"
+            f"its first row holds data ({listing(names, 4)}), not column names. Set `header=False`",
+            IN_READ_TABLE,
+            " to call the columns V1, V2 and so on. If these are names, set `header=True`",
         )
     return names, position + 1
 

@@ -4,7 +4,11 @@ import difflib
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
-from shrinkage.errors import InputError
+from shrinkage.errors import Advice, InputError
+
+# The options of reading belong to `read_table` in Python, and to each command on the command line.
+IN_READ_TABLE = Advice("read_table", " in `read_table`")
+DROP_IT = Advice("drop", "name it in `drop`", "take it out of X")
 
 
 def tidy(text: str) -> str:
@@ -58,11 +62,14 @@ def unknown(name: str, known: Collection[str], kind: str = "column") -> InputErr
         advice = f"Did you mean {quoted(nearest)}?"
     else:
         advice = f"There are: {listing([quoted(candidate) for candidate in known], 12)}."
-    return InputError(f"There is no {kind} {quoted(name)}. {advice}")
+    return InputError(
+        f"There is no {kind} {quoted(name)}. {advice}",
+        column=name if kind in ("column", "predictor") else None,
+    )
 
 
 def on_its_side(evidence: str) -> InputError:
     """The error for a table whose variables seem to be in its rows."""
     return InputError(
-        f"{evidence}. If the table has a variable in each row, set `transpose=True` in `read_table`."
+        f"{evidence}. If the table has a variable in each row, set `transpose=True`", IN_READ_TABLE, "."
     )

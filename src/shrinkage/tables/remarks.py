@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from shrinkage.errors import InputError
-from shrinkage.tables.names import listing, quoted
+from shrinkage.tables.names import IN_READ_TABLE, listing, quoted
 
 _KEY = b"shrinkage"
 
@@ -61,11 +61,16 @@ class Remarks:
                 keeping = "`categorical` for their columns"
             raise InputError(
                 f"Some cells look like codes for a missing value: {listing(places)}. If they are, set "
-                f"`na_values={self.na_values}` in `read_table`. To keep them as data, set {keeping}."
+                f"`na_values={self.na_values}`",
+                IN_READ_TABLE,
+                f". To keep them as data, set {keeping}.",
             )
         for name in filter(self.padded.__contains__, names):
             raise InputError(
                 f"Column {quoted(name)} has {quoted(self.padded[name])}, which is written like a postal or "
                 f"other code. If its values are categories, set `categorical={[name]}`. If they are amounts, "
-                f"set `numeric={[name]}` in `read_table`."
+                f"set `numeric={[name]}`",
+                IN_READ_TABLE,
+                ".",
+                column=name,
             )

@@ -235,9 +235,12 @@ class Schema:
             count = lookup.count(UNSEEN)
             others = f" ({count:,} such categories in all)" if count > 1 else ""
             raise InputError(
-                f"Column {quoted(name)} has {categories.cell(lookup.index(UNSEEN))}, a category that the "
+                f"Column {quoted(name)} has ",
+                *categories.cell(lookup.index(UNSEEN)),
+                ", a category that the "
                 f"model has not seen{others}. It knows {listing([quoted(level) for level in levels])}. "
-                "Correct it, or set `unseen='ignore'` to count such categories as the training mix."
+                "Correct it, or set `unseen='ignore'` to count such categories as the training mix.",
+                column=name,
             )
         return np.array([*lookup, MISSING], dtype=np.int32)[categories.codes]
 

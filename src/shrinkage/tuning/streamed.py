@@ -9,13 +9,12 @@ import numpy as np
 
 from shrinkage._support.arrays import Array, as_labels
 from shrinkage.designs.gpu import DeviceDesign
-from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.streaming.design import Stream, StreamedDesign
 from shrinkage.designs.streaming.reading import Reader, Rows, without_dates
 from shrinkage.designs.streaming.selectors import ByPosition, ByValue, Dealt, Rule, Selector, strata_of
 from shrinkage.designs.streaming.sources import starts_of
 from shrinkage.designs.streaming.survival import SurvivalDesign
-from shrinkage.errors import InputError
+from shrinkage.errors import InputError, renumbered
 from shrinkage.families import Family
 from shrinkage.problem.problem import Problem
 from shrinkage.tuning.folds import FoldPlan, Split, deal_groups, repeat_seed

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shrinkage._support.arrays import Array
-from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.responses import build_response, complete_rows, target_of
 from shrinkage.designs.streaming.sources import Piece
-from shrinkage.errors import InputError
+from shrinkage.errors import InputError, renumbered
 from shrinkage.families.base import Family, Response
 from shrinkage.matrices import Matrix, as_matrix
 

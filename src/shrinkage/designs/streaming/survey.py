@@ -12,11 +12,10 @@ import numpy as np
 from scipy.sparse import issparse
 
 from shrinkage._support.arrays import Array, as_labels
-from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.responses import require_weight, row_weights
 from shrinkage.designs.streaming.reading import Layout, Reader, Rows
 from shrinkage.designs.streaming.sources import Piece, Source, starts_of
-from shrinkage.errors import InputError
+from shrinkage.errors import InputError, renumbered
 from shrinkage.families.base import Family
 from shrinkage.families.classes import MOST_CLASSES
 

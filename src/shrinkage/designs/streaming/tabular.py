@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from shrinkage._support.arrays import Array
-from shrinkage.designs.numbering import renumbered
 from shrinkage.designs.responses import complete_rows
 from shrinkage.designs.streaming.reading import Layout
-from shrinkage.errors import InputError
+from shrinkage.errors import InputError, renumbered
 from shrinkage.matrices import Dense, as_matrix
 from shrinkage.tables import columns
 from shrinkage.tables.encoding import encode
@@ -39,8 +38,9 @@ def read_roles(
         columns.check_finite(roles[role], name)
         if not layout.drops_rows and gaps[name].any():
             raise InputError(
-                f"Column {quoted(name)} is missing in {columns.row_name(int(gaps[name].argmax()))}. "
-                "Fill or remove such rows, or set `missing='drop'`."
+                f"Column {quoted(name)} is missing",
+                columns.first_row(gaps[name]),
+                ". Fill or remove such rows, or set `missing='drop'`.",
             )
     if not layout.drops_rows:
         return roles, None
