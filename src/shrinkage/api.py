@@ -5,10 +5,12 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from shrinkage._support.progress import Progress
 from shrinkage._support.threads import single_threaded_blas
 from shrinkage.families import Family
-from shrinkage.models.fitting import as_lambdas, fit_path
+from shrinkage.models.fitting import fit_path, grid_of, is_unpenalized
 from shrinkage.models.path import Path
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.penalties import Penalty
@@ -34,6 +36,9 @@ def fit(
     solver: str = "auto",
     threads: int | None = None,
     *,
+    stop_early: bool = True,
+    max_nonzero: int | None = None,
+    lambda_min_ratio: float | None = None,
     relax: bool | float = False,
     exposure: Any = None,
     missing: str = "error",
@@ -82,6 +87,14 @@ def fit(
         "auto" (the fastest), "cd", "fista" or "admm". All are held to the same certificate.
     threads : int, optional
         The most cores to use; by default all, up to 16.
+    stop_early : bool
+        End the automatic grid once smaller lambdas no longer change the fit, or it is saturated;
+        `stop_reason` says which. Otherwise it ends only where no finite fit follows.
+    max_nonzero : int, optional
+        End the automatic grid before the first model with more columns than this.
+    lambda_min_ratio : float, optional
+        Its smallest lambda as a share of its largest. By default 0.0001, or 0.01 with fewer rows than columns;
+        ridge's follows from the spectrum.
     relax : bool or float
         True returns the unpenalised refit of each model's columns, and a number that blend of the penalised
         fit with it; see `Path.relaxed`.
@@ -118,17 +131,17 @@ def fit(
 
 def fit_with(X: Any, y: Any, options: Options, **extras: Any) -> Path:
     """`fit`, given its options as an object. `extras` name columns that are no predictors, such as groups."""
-    grid = None if options.lambdas is None else as_lambdas(options.lambdas)
-    if grid is not None and not grid.any():
+    grid = grid_of(options)
+    if is_unpenalized(grid):
         options = replace(options, identified=True)
     with (
         nullcontext() if is_tiny(X) else single_threaded_blas(),
-        Progress("Fitting", options.n_lambdas if grid is None else len(grid)) as progress,
+        Progress("Fitting", len(grid)) as progress,
     ):
         problem, _ = build_problem(X, y, options, **extras)
-        if grid is not None and len(grid) < 5 and grid[-1] > 0:
+        if isinstance(grid, np.ndarray) and len(grid) < 5 and grid[-1] > 0:
             problem = replace(problem, few_lambdas=True)
-        path = fit_path(problem, grid, options.n_lambdas, progress.advance)
+        path = fit_path(problem, grid, progress.advance)
         if options.relax is not False:
             path = path.relaxed(0.0 if options.relax is True else options.relax)
     warn_uncertified(path.lambdas, path.converged, path.finite)

@@ -33,7 +33,13 @@ class Outputs:
 
 def run(job: Job, shrinking: Shrinking, choosing: Choosing, folding: Folding, outputs: Outputs) -> None:
     """Fit, write the files that were asked for, and print the result."""
-    grid = given(lambdas=numbers(choosing.lambdas, "--lambdas") or None, n_lambdas=choosing.n_lambdas)
+    grid = given(
+        lambdas=numbers(choosing.lambdas, "--lambdas") or None,
+        n_lambdas=choosing.n_lambdas,
+        lambda_min_ratio=choosing.lambda_min_ratio,
+        max_nonzero=choosing.max_nonzero,
+        stop_early=choosing.stop_early,
+    )
     held, rule, cv = fold_options(folding), choosing.rule, None
     form = given(**{name: getattr(choosing, name) for name in _FORMS})
     ways = given(**{"lambda": choosing.lambda_}, criterion=choosing.criterion) | form
@@ -127,7 +133,12 @@ def _describe(model: Model, cv: CrossValidation | None, rule: str) -> dict[str, 
         "per_sd": dict(zip(names, (model.coef.T * training.deviations).T.tolist(), strict=True)),
     }
     if cv is not None:
-        result["cross_validation"] = {"scheme": cv.scheme, "metric": cv.metric, "note": cv.note()} | {
+        result["cross_validation"] = {
+            "scheme": cv.scheme,
+            "metric": cv.metric,
+            "note": cv.note(),
+            "stop_reason": cv.stop_reason,
+        } | {
             name: {
                 "lambda": cv.lambdas[i],
                 "mean": cv.mean[i],

@@ -182,6 +182,12 @@ class Choosing:
     l2: Annotated[Real, _choice("X", "See --l1.")] = None
     lambdas: Annotated[Texts, _choice("X,Y", "The grid to choose from.")] = None
     n_lambdas: Annotated[Count, _choice("N", "The length of the automatic grid (100).")] = None
+    lambda_min_ratio: Annotated[Real, _choice("X", "Its smallest lambda as a share of its largest.")] = None
+    max_nonzero: Annotated[Count, _choice("N", "End it before a model has more columns than this.")] = None
+    stop_early: Annotated[
+        bool | None,
+        _choice(None, "End it once smaller lambdas gain nothing (default).", "--stop-early/--no-stop-early"),
+    ] = None
     relax: Annotated[
         bool, _choice(None, "Undo some shrinkage; cross-validation says how much.", "--relax")
     ] = False

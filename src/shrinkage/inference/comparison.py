@@ -10,13 +10,12 @@ import numpy as np
 
 from shrinkage._support.arguments import require_choice, whole_number
 from shrinkage._support.arrays import Array
-from shrinkage._support.progress import Progress
-from shrinkage._support.threads import parallel_map, single_threaded_blas
+from shrinkage._support.threads import single_threaded_blas
 from shrinkage.errors import InputError
 from shrinkage.families import Family
 from shrinkage.inference.correlation import collinear_share
 from shrinkage.inference.verdict import COLLINEAR, NULL, Verdict, judge
-from shrinkage.models.fitting import fit_path
+from shrinkage.models.fitting import AutomaticGrid, Grid, fit_path
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path
 from shrinkage.models.results import Result, class_line, data_frame, text_table
@@ -26,10 +25,11 @@ from shrinkage.problem.options import ModelKeywords, Options, TuningOptions, ent
 from shrinkage.problem.problem import Problem
 from shrinkage.tuning.api import planned_problem
 from shrinkage.tuning.curve import RULES, Curve
-from shrinkage.tuning.folds import Folding, Split, in_memory, make_splits, strata_of
+from shrinkage.tuning.folds import Folding, Split, make_splits
 from shrinkage.tuning.metrics import Metric, as_metric
+from shrinkage.tuning.resampling import Fold, Resampler
 from shrinkage.tuning.result import dropped_note
-from shrinkage.tuning.validation import Fold, defined_folds, fold_workers, in_a_fold, score_paths
+from shrinkage.tuning.validation import defined_folds, score_penalties
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -231,28 +231,22 @@ def compare(
     named = _named(extra + ([options.pop("penalty")] if "penalty" in options else []))
     with single_threaded_blas():
         problem, plan = planned_problem(X, y, Options(**options), tuning)
-        design, strata = in_memory(problem, "`compare`"), strata_of(problem)
+        response = problem.design.loaded("`compare`").response
+        strata, grid = problem.family.strata(response.y), AutomaticGrid(n_lambdas)
         metric, splits = as_metric(metric, problem.family, maximize), make_splits(problem, plan)
-        workers = fold_workers(design, len(splits))
 
         def tune(own: Problem, train: Array) -> list[_Tuned]:
             inner = plan.inner_splits(train, strata, inner_folds)
-            return _tune(own, inner, list(named.values()), metric, rule, n_lambdas)
+            return _tune(own, inner, list(named.values()), metric, rule, grid)
 
-        def run(split: Split) -> _Outcome:
-            fold = Fold(problem, split, design.threads // workers)
-            try:
-                tuned = tune(fold.problem, split.train)
-            except InputError as error:
-                raise in_a_fold(error) from None
+        def run(fold: Fold) -> _Outcome:
+            tuned = tune(fold.problem, fold.split.train)
             scores = [None if own.path is None else fold.score(own.path, metric).scores[0] for own in tuned]
-            progress.advance()
-            weight, failed = design.response.weights @ split.test, [own.uncertified for own in tuned]
+            weight, failed = response.weights @ fold.split.test, [own.uncertified for own in tuned]
             return _Outcome(scores, weight, [own.reason for own in tuned], np.concatenate(failed))
 
-        with Progress("Comparing", len(splits)) as progress:
-            final = tune(problem, design.response.weights > 0)
-            outcomes = parallel_map(run, splits, workers)
+        final = tune(problem, response.weights > 0)
+        outcomes = Resampler(problem, splits).map(run, "Comparing")
         if final[1].path is not None and problem.schema is not None and problem.schema.levels:
             # The same predictions, from coefficients that are identified: contrasts with a first level.
             options["unpenalized"] = ()
@@ -315,12 +309,12 @@ def _named(extra: Sequence[str | Penalty]) -> dict[str, Penalty]:
     for given in extra:
         penalty = as_penalty(given)
         name = penalty.name if isinstance(given, str) or penalty.name not in named else repr(penalty)
-        named[name + f" {len(named)}" * (name in named and not isinstance(given, str))] = penalty
+        named[f"{name} {len(named)}" if name in named and not isinstance(given, str) else name] = penalty
     return named
 
 
 def _tune(
-    problem: Problem, splits: list[Split], penalties: list[Penalty], metric: Metric, rule: str, n_lambdas: int
+    problem: Problem, splits: list[Split], penalties: list[Penalty], metric: Metric, rule: str, grid: Grid
 ) -> list[_Tuned]:
     """The null model, the unpenalised fit, and each penalty at the lambda that `splits` choose."""
     tuned = [_certified(fit_path(problem, np.array([2 * problem.solver.null.lambda_max + 1])), 0)]
@@ -328,8 +322,7 @@ def _tune(
         tuned.append(_certified(fit_path(problem, np.zeros(1)), 0))
     else:
         tuned.append(_Tuned(None, "there are too few training rows for that many columns"))
-    paths = [fit_path(problem.changed(penalty=penalty), None, n_lambdas) for penalty in penalties]
-    for result, finite in score_paths(problem, paths, splits, metric):
+    for result, finite in score_penalties(problem, splits, metric, grid, penalties):
         found = (
             _certified(result.path, result.index(rule)) if result.can_choose else _Tuned(None, _UNCERTIFIED)
         )

@@ -4,7 +4,6 @@ import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage.problem.problem import Problem
-from shrinkage.tuning.folds import in_memory
 
 # Enough to tell a correlation to about 0.01.
 _MOST_ROWS = 5000
@@ -12,7 +11,7 @@ _MOST_ROWS = 5000
 
 def correlations(problem: Problem, columns: Array) -> Array:
     """The weighted correlation matrix of some columns, from evenly spaced rows if there are very many."""
-    design = in_memory(problem, "Finding correlated columns")
+    design = problem.design.loaded("Finding correlated columns")
     rows = np.flatnonzero(design.response.weights)
     rows = rows[:: -(-len(rows) // _MOST_ROWS)]
     x = design.x.take_rows(rows).take_columns(columns).to_array()

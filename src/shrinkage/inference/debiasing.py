@@ -30,7 +30,7 @@ from shrinkage.models.results import Result, class_line, data_frame, positive_cl
 from shrinkage.problem.inputs import build_problem, column_mask
 from shrinkage.problem.options import ModelKeywords, Options, entry_point
 from shrinkage.problem.problem import Problem
-from shrinkage.tuning.folds import FoldPlan, in_memory, units_of
+from shrinkage.tuning.folds import FoldPlan, units_of
 from shrinkage.tuning.result import dropped_note
 
 ERRORS = ("model", "robust", "cluster", "serial")
@@ -237,7 +237,7 @@ def debias(
     with single_threaded_blas():
         options["standardize"] = True
         problem, extras = build_problem(X, y, Options(**options, identified=True), groups=groups)
-        design, penalty = in_memory(problem, "De-biasing"), problem.penalty
+        design, penalty = problem.design.loaded("De-biasing"), problem.penalty
         if problem.family.n_outputs > 1:
             raise InputError("`debias` takes one response with at most two classes; fit each one apart.")
         lasso = penalty.is_elastic_net and penalty.mixing == 1 and not penalty.learns

@@ -27,7 +27,6 @@ from shrinkage.matrices import Dense
 from shrinkage.models.observations import Observations
 from shrinkage.problem.problem import Problem
 from shrinkage.tables.names import quoted
-from shrinkage.tuning.folds import in_memory
 
 # Each regression of the sampler needs this many observed rows, or events, for a coefficient.
 _ROWS_PER_COEFFICIENT = 3
@@ -39,7 +38,7 @@ class Imputations:
     """Completed copies of a problem with gaps: one for each percent of incomplete rows, from 20 to 50."""
 
     def __init__(self, problem: Problem, seen: Observations, clusters: Array | None, seed: int) -> None:
-        self.problem, self.design = problem, in_memory(problem, "Imputation")
+        self.problem, self.design = problem, problem.design.loaded("Imputation")
         _require_support(problem, seen)
         self.rows = np.flatnonzero(self.design.response.weights)
         sampler = _Sampler(problem, self.rows, seen, clusters, np.random.default_rng(seed))
@@ -131,7 +130,7 @@ class _Sampler:
         self, problem: Problem, rows: Array, seen: Observations, clusters: Array | None,
         random: np.random.Generator,
     ) -> None:  # fmt: skip
-        response = in_memory(problem, "Imputation").response.take(rows)
+        response = problem.design.loaded("Imputation").response.take(rows)
         x = (problem.incomplete or problem.design).loaded("Imputation").x.to_array()[rows].T
         self.gaps, self.random, self.clusters = np.isnan(x), random, clusters
         self.atoms, self.pairs, own = _atoms(problem, x)

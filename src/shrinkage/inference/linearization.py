@@ -4,7 +4,6 @@ import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage.models.path import Path
-from shrinkage.tuning.folds import in_memory
 
 
 class Linearization:
@@ -26,7 +25,7 @@ class Linearization:
 
     def __init__(self, path: Path, everything: bool = False) -> None:
         problem = path.require_problem("De-biasing")
-        design, self.family = in_memory(problem, "De-biasing"), path.family
+        design, self.family = problem.design.loaded("De-biasing"), path.family
         self.rows = np.flatnonzero(design.response.weights)
         self.columns = np.flatnonzero(problem.solver.terms.movable[:-1])
         self.response, self.intercept = design.response.take(self.rows), problem.intercept

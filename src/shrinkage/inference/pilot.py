@@ -5,23 +5,21 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkage.errors import InputError
-from shrinkage.families import Binomial, Gamma, Poisson
 from shrinkage.models.criteria import has_rows_to_spare
-from shrinkage.models.fitting import fit_path
+from shrinkage.models.fitting import AutomaticGrid, fit_path
 from shrinkage.models.observations import Observations
 from shrinkage.models.path import Path
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.problem.problem import Problem
-from shrinkage.tuning.folds import FoldPlan, in_memory, make_splits
+from shrinkage.tuning.folds import FoldPlan, make_splits
 from shrinkage.tuning.metrics import as_metric
-from shrinkage.tuning.validation import score_paths
+from shrinkage.tuning.validation import score_penalties
 
 METHODS = ("auto", "classical", "nodewise")
 # With fewer events per column than this, maximum likelihood is visibly biased away from 0.
 _EVENTS_PER_COLUMN = 10
-# A large Poisson count stands for several events, but a few such rows must not stand for all.
-_EVENTS_PER_COUNT = 5
-_PER_DECADE = 16
+# Sixteen lambdas a decade, of which early stopping leaves out the small and dear ones.
+_GRID = AutomaticGrid(65, 1e-4)
 
 
 class Pilot(NamedTuple):
@@ -59,41 +57,32 @@ def fit_pilot(problem: Problem, method: str, seen: Observations, plan: FoldPlan)
 
 def count_events(problem: Problem, seen: Observations) -> float:
     """What carries information: the rarer class, the events or counts, or the positive responses."""
-    response = in_memory(problem, "De-biasing").response
+    response = problem.design.loaded("De-biasing").response
     used = response.weights > 0
     y, weights = response.y[:, used], response.weights[used] * seen.unit
     counts = weights if seen.repeated else np.ones(len(weights))
     sizes = weights if seen.totals else 1.0
-    if isinstance(problem.family, Binomial):
-        return float(min(counts @ (sizes * y[0]), counts @ (sizes * (1 - y[0]))))
-    if isinstance(problem.family, Poisson):
-        return float(counts @ np.clip(sizes * y[0], y[0] > 0, _EVENTS_PER_COUNT))
-    if problem.family.quadratic or isinstance(problem.family, Gamma):
-        return float(counts.sum())
-    return float(counts @ (y[0 if problem.family.rowwise else 1] > 0))
+    return problem.family.events(y, sizes, counts)
 
 
 def _lasso(problem: Problem, plan: FoldPlan) -> Pilot:
     """The one-standard-error lasso. Each noise column that a smaller lambda lets in biases the others."""
     metric, splits = as_metric(None, problem.family), make_splits(problem, plan)
-    for decades in (1, 2, 4):  # small lambdas cost the most, so they wait until the curve calls for them
-        grid = (problem.solver.null.lambda_max or 1.0) * np.logspace(0, -decades, _PER_DECADE * decades + 1)
-        path = fit_path(problem, grid)
-        curve, finite = score_paths(problem, [path], splits, metric)[0]
-        if not curve.converged.any():
-            raise InputError(
-                "No lasso fit is certified in every fold. Raise `max_iter`, or penalise any `unpenalized` "
-                "column that separates the response."
-            )
-        if curve.index("min") < len(grid) - 2:
-            break
-    reached = slice(curve.index("min") + 2)
-    warn_uncertified(grid[reached], curve.converged[reached], finite[reached], " in the lasso or its folds")
+    curve, finite = score_penalties(problem, splits, metric, _GRID, [problem.penalty])[0]
+    if not curve.converged.any():
+        raise InputError(
+            "No lasso fit is certified in every fold. Raise `max_iter`, or penalise any `unpenalized` "
+            "column that separates the response."
+        )
+    path, reached = curve.path, slice(curve.index("min") + 2)
+    warn_uncertified(
+        path.lambdas[reached], curve.converged[reached], finite[reached], " in the lasso or its folds"
+    )
     start = Path.of(problem, path.solution(curve.index("1se")))
     if problem.family.quadratic:
         # The shrinkage of `start` is projected out of each estimate, so it should not count as noise.
         return Pilot("nodewise", start, Path.of(problem, path.solution(curve.index("paired-1se"))))
     # With no dispersion to absorb it, shrinkage would misjudge the variances.
-    if isinstance(problem.family, Binomial | Poisson) and (refit := start.relaxed(0.0)).converged[0]:
+    if problem.family.counts_events and (refit := start.relaxed(0.0)).converged[0]:
         return Pilot("nodewise", refit)
     return Pilot("nodewise", start)

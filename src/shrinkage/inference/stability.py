@@ -8,13 +8,11 @@ import numpy as np
 
 from shrinkage._support.arguments import whole_number
 from shrinkage._support.arrays import Array
-from shrinkage._support.progress import Progress
-from shrinkage._support.threads import parallel_map, single_threaded_blas
+from shrinkage._support.threads import single_threaded_blas
 from shrinkage.errors import InputError
 from shrinkage.families import Family
 from shrinkage.inference.correlation import correlated_clusters
 from shrinkage.inference.imputation import Imputations
-from shrinkage.models.fitting import fit_path
 from shrinkage.models.observations import observations
 from shrinkage.models.path import Path
 from shrinkage.models.results import Result, class_line, data_frame, text_table
@@ -23,9 +21,9 @@ from shrinkage.problem.inputs import build_problem
 from shrinkage.problem.options import ModelKeywords, Options, entry_point
 from shrinkage.problem.problem import Problem
 from shrinkage.tables.names import listing
-from shrinkage.tuning.folds import deal_units, in_memory, strata_of, units_of
+from shrinkage.tuning.folds import Split, deal_units, units_of
+from shrinkage.tuning.resampling import Fold, Resampler
 from shrinkage.tuning.result import dropped_note
-from shrinkage.tuning.validation import fold_workers, in_a_fold
 
 MOST_PAIRS = 10_000
 # Beyond this many columns, only those that were ever selected are clustered.
@@ -98,16 +96,20 @@ class Stability(Result):
         """The most stable columns and clusters, as text."""
         order = np.argsort(-self.probability, kind="stable")[: max(10, len(self.selected))]
         rows = [
-            [self.feature_names[column], f"{self.probability[column]:.2f}", "yes" * (column in self.selected)]
+            [
+                self.feature_names[column],
+                f"{self.probability[column]:.2f}",
+                "yes" if column in self.selected else "",
+            ]
             for column in order[self.probability[order] > 0]
         ]
         unit = ("group{} of columns" if self.counts_groups else "column{}").format(
-            "s" * (self.n_selected > 1)
+            "s" if self.n_selected > 1 else ""
         )
         lines = [
             f"Stability selection: {self.pairs} pairs of {self.scheme}, {self.n_selected} {unit} from each",
             f"{len(self.selected)} of {len(self.probability):,} columns reach {self.threshold:.2f}; "
-            f"at most {self.expected_false:.2g}{' groups' * self.counts_groups} are expected to be false",
+            f"at most {self.expected_false:.2g}{' groups' if self.counts_groups else ''} are expected to be false",
             *class_line(self.family),
             text_table(["feature", "probability", "selected"], rows),
         ]
@@ -169,12 +171,11 @@ def stability_selection(
         raise InputError(f"`correlation` must be above 0 and at most 1, not {correlation!r}.")
     with single_threaded_blas():
         problem, extras = build_problem(X, y, Options(**options), groups=groups)
-        design = in_memory(problem, "Stability selection")
+        design = problem.design.loaded("Stability selection")
         if problem.penalty.mixing == 0:
             raise InputError("Ridge keeps every column; stability selection needs a `penalty` that selects.")
         halves = half_samples(problem, pairs, extras.get("groups"), block, seed)
-        null = fit_path(problem, None, 1)
-        terms, outputs = null.require_problem("Selection").solver.terms, problem.family.n_outputs
+        terms, outputs = problem.solver.terms, problem.family.n_outputs
         always, optional = (mask[:-outputs:outputs] for mask in (terms.smooth, terms.movable & ~terms.smooth))
         # Columns that can only enter together count as one, or a large group could never be selected.
         units = terms.blocks[:-outputs:outputs]
@@ -184,7 +185,6 @@ def stability_selection(
         count, threshold = _calibrate(
             total, problem.moments.count, pairs, expected_false, threshold, n_selected
         )
-        workers = fold_workers(design, len(halves))
 
         # A mean in the gaps would hand a column's effect to its neighbours, in every half alike.
         completed: Any = [problem]
@@ -193,19 +193,12 @@ def stability_selection(
             within = None if labels is None or block is not None else units_of(labels, used)[used]
             completed = Imputations(problem, observations(problem), within, seed)
 
-        def run(index: int) -> tuple[Array, float | None]:
-            try:
-                half = completed[index // 2 % len(completed)].on_rows(
-                    halves[index], design.threads // workers
-                )
-                found = _first_selected(half, optional, units, count)
-            except InputError as error:
-                raise in_a_fold(error, "half of the rows") from None
-            progress.advance()
-            return found
+        def select(fold: Fold) -> tuple[Array, float | None]:
+            fold.whole = completed[fold.position // 2 % len(completed)]
+            return _first_selected(fold.problem, optional, units, count)
 
-        with Progress("Resampling", len(halves)) as progress:
-            chosen, failures = zip(*parallel_map(run, range(len(halves)), workers), strict=True)
+        splits = [Split(half, None, complementary=False) for half in halves]
+        chosen, failures = zip(*Resampler(problem, splits, "half of the rows").map(select), strict=True)
         probability = np.bincount(np.concatenate(chosen), minlength=len(optional)) / len(halves)
         candidates = np.argsort(-probability, kind="stable")[:_MOST_CLUSTERED]
         candidates = np.sort(
@@ -242,7 +235,8 @@ def half_samples(
 ) -> list[Array]:
     """Masks of `2 * pairs` halves of the rows; each is followed by its complement."""
     random = np.random.default_rng(whole_number(seed, "seed", 0))
-    used, strata = in_memory(problem, "Resampling").response.weights > 0, strata_of(problem)
+    response = problem.design.response
+    used, strata = response.weights > 0, problem.family.strata(response.y)
     strata = np.zeros(used.sum(), np.intp) if strata is None else strata[used]
     units = units_of(groups, used, ordered=block is not None)[used]
     length = 1 if block is None else whole_number(block, "block")
@@ -313,8 +307,7 @@ def _first_selected(
     problem: Problem, optional: Array, units: Array, count: int
 ) -> tuple[Array, float | None]:
     """The columns of the first `count` `units` along the path, or fewer; and any uncertified lambda that stopped it."""
-    path = fit_path(problem, None, 1)
-    problem, last = path.require_problem("Selection"), path.solution(0)
+    last = problem.solver.solve(problem.solver.grid(1))
     best, step, refinements = np.empty(0, dtype=np.intp), _STEP, 0
     for _ in range(_STRETCHES):
         lambdas = last.lambdas * step ** np.arange(1, _STRETCH + 1)

@@ -13,7 +13,7 @@ from shrinkage.designs.base import Block, Sums
 from shrinkage.designs.passes import PredictorPass
 from shrinkage.errors import InputError
 from shrinkage.families import Cox, NegativeBinomial, Tweedie
-from shrinkage.models.fitting import fit_path
+from shrinkage.models.fitting import AutomaticGrid, fit_path
 from shrinkage.models.leave_one_out import leave_one_out
 from shrinkage.models.leverage import Leverage
 from shrinkage.models.model import Model
@@ -165,7 +165,7 @@ def noise_variance(problem: Problem, rows: float) -> float:
     tall = has_rows_to_spare(rows, np.count_nonzero(lasso.solver.terms.movable) / family.n_outputs)
     if tall:
         require_memory(3 * problem.design.n_columns**2, "The unpenalised fit's variance", "Give `variance`.")
-    path = fit_path(lasso, np.zeros(1) if tall else None)
+    path = fit_path(lasso, np.zeros(1) if tall else AutomaticGrid())
     freedom = degrees_of_freedom(path, intercept=True) / family.n_outputs
     with np.errstate(all="ignore"):
         aicc = np.log(np.maximum(path.deviance, 1e-300)) + 2 * (freedom + 1) / np.maximum(

@@ -1,7 +1,8 @@
 """Solving a problem on a grid of lambdas."""
 
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,7 +11,10 @@ from shrinkage._support.arrays import Array, as_vector, require
 from shrinkage._support.memory import require_memory
 from shrinkage.errors import InputError
 from shrinkage.models.path import Path
+from shrinkage.problem.options import Options
 from shrinkage.problem.problem import Problem
+from shrinkage.solvers.path.ending import Ending
+from shrinkage.solvers.path.walk import Advance, Walk
 
 MOST_LAMBDAS = 100_000
 
@@ -24,16 +28,62 @@ def as_lambdas(lambdas: Any) -> Array:
     return np.sort(grid)[::-1].copy()
 
 
-def fit_path(
-    problem: Problem,
-    lambdas: Array | None,
-    n_lambdas: int = 100,
-    advance: Callable[[int], None] | None = None,
-) -> Path:
-    """Solve at decreasing `lambdas`, or on the automatic grid. It never warns: see `warn_uncertified`."""
-    whole_number(n_lambdas, "n_lambdas", 1, MOST_LAMBDAS)
-    solver = problem.solver
-    grid = solver.grid(n_lambdas) if lambdas is None else lambdas
+@dataclass(frozen=True)
+class AutomaticGrid:
+    """The options of `fit` from which the package makes the grid, and may end it."""
+
+    n_lambdas: int = 100
+    lambda_min_ratio: float | None = None
+    stop_early: bool = True
+    max_nonzero: int | None = None
+
+    def __post_init__(self) -> None:
+        whole_number(self.n_lambdas, "n_lambdas", 1, MOST_LAMBDAS)
+        if (ratio := self.lambda_min_ratio) is not None and not (isinstance(ratio, Real) and 0 < ratio < 1):
+            raise InputError(f"`lambda_min_ratio` must be a number between 0 and 1, not {ratio!r}.")
+        if not isinstance(self.stop_early, bool | np.bool_):
+            raise InputError(f"`stop_early` must be True or False, not {self.stop_early!r}.")
+        if self.max_nonzero is not None:
+            whole_number(self.max_nonzero, "max_nonzero", 0)
+
+    def __len__(self) -> int:
+        return self.n_lambdas
+
+
+# Decreasing lambdas, which come back whole, or the way to make them.
+Grid: TypeAlias = Array | AutomaticGrid
+
+
+def grid_of(options: Options) -> Grid:
+    """The grid that the user's options ask for."""
+    grid = AutomaticGrid(options.n_lambdas, options.lambda_min_ratio, options.stop_early, options.max_nonzero)
+    if options.lambdas is None:
+        return grid
+    for name in ("lambda_min_ratio", "max_nonzero"):
+        if getattr(grid, name) is not None:
+            raise InputError(
+                f"`{name}` is for the automatic grid, as `lambdas` come back whole. Give only one."
+            )
+    return as_lambdas(options.lambdas)
+
+
+def is_unpenalized(grid: Grid) -> bool:
+    """Whether every lambda is 0."""
+    return not isinstance(grid, AutomaticGrid) and not grid[0]
+
+
+def start_walk(problem: Problem, grid: Grid, threads: int | None = None) -> tuple[Array, Walk]:
+    """The lambdas of `grid`, and a solve that is about to begin, on all of the problem's threads or fewer."""
+    solver, ending = problem.solver, None
+    if isinstance(grid, AutomaticGrid):
+        ending = Ending(grid.stop_early, grid.max_nonzero)
+        grid = solver.grid(grid.n_lambdas, grid.lambda_min_ratio)
     dense = int(np.count_nonzero(solver.terms.smooth))
     require_memory(4 * len(grid) * dense, f"A path of {dense:,} non-zero coefficients", "Use fewer lambdas.")
-    return Path.of(problem, solver.solve(grid, stop_early=lambdas is None, advance=advance))
+    return grid, Walk(solver if threads is None else solver.on_threads(threads), ending=ending)
+
+
+def fit_path(problem: Problem, grid: Grid, advance: Advance = None) -> Path:
+    """Solve on a grid. It never warns: see `warn_uncertified`."""
+    lambdas, walk = start_walk(problem, grid)
+    return Path.of(problem, walk.extend(lambdas, advance))

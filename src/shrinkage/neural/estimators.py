@@ -34,7 +34,7 @@ from shrinkage.sklearn.conventions import (
 )
 from shrinkage.tuning.api import planned_problem
 from shrinkage.tuning.curve import RULES
-from shrinkage.tuning.folds import Split, in_memory, make_splits
+from shrinkage.tuning.folds import Split, make_splits
 from shrinkage.tuning.metrics import Metric, as_metric
 from shrinkage.tuning.validation import defined_folds
 
@@ -195,7 +195,7 @@ class _HeldOut:
     """The rows that score one fold's networks."""
 
     def __init__(self, problem: Problem, split: Split) -> None:
-        design, rows = in_memory(problem, "A network"), np.flatnonzero(split.test)
+        design, rows = problem.design.loaded("A network"), np.flatnonzero(split.test)
         self.x = given_rows(problem).take_rows(rows)
         self.family, self.response = problem.family, design.response.take(rows)
         self.weight = float(self.response.weights.sum())

@@ -59,6 +59,9 @@ class Options(_Selected):
     max_iter: int | None = None
     solver: str = "auto"
     threads: int | None = None
+    stop_early: bool = True
+    max_nonzero: int | None = None
+    lambda_min_ratio: float | None = None
     relax: Any = False
     exposure: Any = None
     missing: str = "error"
@@ -119,6 +122,9 @@ class TuningKeywords(ModelKeywords, total=False):
 
     lambdas: Any
     n_lambdas: int
+    stop_early: bool
+    max_nonzero: int | None
+    lambda_min_ratio: float | None
     relax: Any
     folds: Any
     groups: Any

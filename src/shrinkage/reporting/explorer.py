@@ -3,6 +3,7 @@
 import tempfile
 import webbrowser
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -10,13 +11,12 @@ import numpy as np
 
 from shrinkage._support.arguments import whole_number
 from shrinkage._support.arrays import Array
-from shrinkage._support.progress import Progress
-from shrinkage._support.threads import parallel_map, single_threaded_blas
-from shrinkage.designs.in_memory import MemoryDesign
+from shrinkage._support.threads import single_threaded_blas
 from shrinkage.errors import InputError
+from shrinkage.models.fitting import AutomaticGrid, grid_of
 from shrinkage.models.results import positive_class
 from shrinkage.penalties import ElasticNet, Lasso, Penalty, Ridge
-from shrinkage.problem.options import TuningKeywords, entry_point
+from shrinkage.problem.options import Options, TuningKeywords, entry_point
 from shrinkage.problem.problem import Problem
 from shrinkage.reporting import lesson
 from shrinkage.reporting.geometry import geometry_of, leading_pair
@@ -27,8 +27,9 @@ from shrinkage.reporting.style import capitalized, counted, shortened
 from shrinkage.tuning.api import cross_validate
 from shrinkage.tuning.folds import FoldPlan, Split, make_splits
 from shrinkage.tuning.metrics import Metric, as_metric
+from shrinkage.tuning.resampling import Fold, Resampler, blended, with_penalty
 from shrinkage.tuning.result import CrossValidation
-from shrinkage.tuning.validation import Fold, blended, fold_workers, validate, with_penalty
+from shrinkage.tuning.validation import validate
 
 MOST_RESAMPLES = 100
 _SWITCH = (Lasso, Ridge, ElasticNet)
@@ -88,15 +89,17 @@ def explore(
 def _explored(
     X: Any, y: Any, resamples: int, options: TuningKeywords
 ) -> tuple[dict[str, Any], dict[str, Any]]:
+    options.setdefault("stop_early", False)  # overfitting is part of what the page shows
     asked = cross_validate(X, y, **options)
     problem, splits = asked.path.require_problem("The explorer"), asked.splits or ()
     metric = as_metric(options.get("metric"), problem.family, options.get("maximize", False))
     by_rows = asked.folding.kind == "random" and not asked.folding.grouped
-    grid = None if options.get("lambdas") is None else asked.lambdas
+    grid = grid_of(Options.among(options))
+    if isinstance(grid, AutomaticGrid):  # ridge has all columns from the start
+        grid = replace(grid, max_nonzero=None)
     with single_threaded_blas():
         results = [asked] + [
-            validate(with_penalty(problem, penalty), splits, metric, grid, options.get("n_lambdas", 100))
-            for penalty in _alternatives(asked)
+            validate(with_penalty(problem, penalty), splits, metric, grid) for penalty in _alternatives(asked)
         ]
         halves = _halves(problem, None if by_rows else splits, resamples, asked.folding.seed)
         pair = leading_pair(asked.path, asked.index("min"))
@@ -134,7 +137,7 @@ def _alternatives(asked: CrossValidation) -> list[Penalty]:
 def _halves(problem: Problem, folds: Sequence[Split] | None, count: int, seed: int) -> list[Split]:
     """Random halves in complementary pairs. Made of whole `folds`, they keep dependent rows together."""
     groups = None
-    if not count or (folds is not None and not isinstance(problem.design, MemoryDesign)):
+    if not count or (folds is not None and not problem.design.in_memory):
         return []
     if folds is not None:
         groups = np.full(problem.design.n_rows, -1)
@@ -149,21 +152,16 @@ def _refitted(
     problem: Problem, methods: list[Method], halves: list[Split], metric: Metric, pair: Array | None
 ) -> list[list[Sample]]:
     """Each method on each half, scored on the other half. A half that lacks a class, say, is left out."""
-    workers = fold_workers(problem.design, max(len(halves), 1))
 
     def refit(fold: Fold, method: Method) -> Sample:
         cv = method.cv
         path = blended(fold.fit(cv.path.penalty, cv.lambdas), cv.setting.get("blend"))
         return method.sample(path, fold.score(path, metric).scores, path.converged, geometry_of(path, pair))
 
-    def run(half: Split) -> list[Sample]:
+    def run(fold: Fold) -> list[Sample]:
         try:
-            fold = Fold(problem, half, problem.design.threads // workers)
             return [refit(fold, method) for method in methods]
         except InputError:
             return []
-        finally:
-            progress.advance()
 
-    with Progress("Re-sampling", len(halves)) as progress:
-        return [samples for samples in parallel_map(run, halves, workers) if samples]
+    return [samples for samples in Resampler(problem, halves).map(run) if samples]

@@ -64,7 +64,7 @@ class _CrossValidatedFit(AlignedScore):
             for ratio in ratios:
                 problem = problem.changed(penalty=penalty_of(self, ratio))
                 grid = self._grid(problem)
-                results.append(validate(problem, splits, metric, grid, len(grid)))
+                results.append(validate(problem, splits, metric, grid))
 
         errors = np.array([result.fold_scores.T for result in results])
         means = np.where([result.converged for result in results], errors.mean(axis=2), np.inf)

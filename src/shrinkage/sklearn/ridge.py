@@ -31,7 +31,7 @@ from shrinkage.sklearn.namesake import (
     training_data,
 )
 from shrinkage.tuning.folds import make_splits
-from shrinkage.tuning.validation import Fold
+from shrinkage.tuning.resampling import Fold
 
 
 class Ridge(AlignedScore, linear_model.Ridge):

@@ -10,7 +10,7 @@ from shrinkage._support.arrays import as_vector
 from shrinkage._support.threads import single_threaded_blas
 from shrinkage.errors import InputError
 from shrinkage.families import Family
-from shrinkage.models.fitting import as_lambdas
+from shrinkage.models.fitting import grid_of, is_unpenalized
 from shrinkage.models.relaxing import BLENDS
 from shrinkage.penalties import Penalty
 from shrinkage.problem.inputs import build_problem, is_table
@@ -40,8 +40,11 @@ def cross_validate(
     maximize: bool = False,
     l1_ratio: Any = None,
     relax: Any = False,
+    stop_early: bool = True,
     lambdas: Any = None,
     n_lambdas: int = 100,
+    max_nonzero: int | None = None,
+    lambda_min_ratio: float | None = None,
     family: str | Family | None = None,
     penalty: str | Penalty = "lasso",
     weights: Any = None,
@@ -93,6 +96,9 @@ def cross_validate(
         The elastic net's ratio, or several to choose among on the same folds.
     relax : bool or sequence of float
         Also choose a blend of the penalised fit (1) and the unpenalised refit of its columns (0).
+    stop_early : bool
+        End the automatic grid once the held-out score is clearly past its best, or where `fit` would;
+        `stop_reason` says which.
 
     Returns
     -------
@@ -104,10 +110,10 @@ def cross_validate(
 
 def cross_validate_with(X: Any, y: Any, options: Options, tuning: TuningOptions) -> CrossValidation:
     """`cross_validate`, given its options as objects."""
-    grid, relax = None if options.lambdas is None else as_lambdas(options.lambdas), options.relax
+    grid, relax = grid_of(options), options.relax
     switch = relax is None or isinstance(relax, bool | np.bool_)
     blends = (BLENDS if relax else [None]) if switch else _shares(relax, "relax")
-    if grid is not None and not grid.any():
+    if is_unpenalized(grid):
         options = replace(options, identified=True)
     with single_threaded_blas():
         problem, plan = planned_problem(X, y, options, tuning)
@@ -118,7 +124,7 @@ def cross_validate_with(X: Any, y: Any, options: Options, tuning: TuningOptions)
         metric = as_metric(tuning.metric, problem.family, tuning.maximize)
         splits = make_splits(problem, plan)
         folding = plan.record(splits, problem.family)
-        return validate(problem, splits, metric, grid, options.n_lambdas, penalties, blends, folding)
+        return validate(problem, splits, metric, grid, penalties, blends, folding)
 
 
 def planned_problem(X: Any, y: Any, options: Options, tuning: TuningOptions) -> tuple[Problem, FoldPlan]:

@@ -93,6 +93,13 @@ class Curve:
         return self._average[1]
 
     @property
+    def errors(self) -> Array:
+        """`mean` such that smaller is better, and infinite where a point cannot be chosen."""
+        return np.where(
+            self.converged & np.isfinite(self.mean), -self.mean if self.maximize else self.mean, np.inf
+        )
+
+    @property
     def paired_se(self) -> Array:
         """The standard error of each point's excess over the best one, from the fold-wise differences."""
         return self.behind(self.index("min"))[1]
@@ -115,7 +122,7 @@ class Curve:
     @property
     def can_choose(self) -> bool:
         """Whether any point is certified and has a finite score."""
-        return bool((self.converged & np.isfinite(self.mean)).any())
+        return bool(self.errors.min() < np.inf)
 
     def by_repeat(self) -> list["Curve"]:
         """The curve of each repeat alone."""

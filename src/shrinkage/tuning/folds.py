@@ -11,7 +11,6 @@ import numpy as np
 from shrinkage._support.arguments import whole_number
 from shrinkage._support.arrays import Array, as_labels
 from shrinkage._support.memory import require_memory
-from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.designs.shuffling import deal
 from shrinkage.errors import InputError
 from shrinkage.families import Family
@@ -23,7 +22,7 @@ MOST_SPLITS = 100_000
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """One fold. In memory, rows are boolean masks."""
+    """One fold. Unless streamed, rows are boolean masks; `train` may also be factors for their weights."""
 
     train: Any
     test: Any
@@ -47,14 +46,14 @@ class Folding:
 
     def __str__(self) -> str:
         words = {
-            "random": "stratified " * self.stratified + "random folds",
+            "random": "stratified random folds" if self.stratified else "random folds",
             "blocked": "contiguous blocks",
             "forward": "forward-chained folds",
             "splitter": f"folds of {self.splitter}",
             "labels": "given folds",
         }[self.kind]
-        words += " of whole groups" * self.grouped + f", gap {self.gap}" * (self.gap > 0)
-        return f"{self.n_folds} {words}" + f", repeated {self.repeats} times" * (self.repeats > 1)
+        words += (" of whole groups" if self.grouped else "") + (f", gap {self.gap}" if self.gap else "")
+        return f"{self.n_folds} {words}" + (f", repeated {self.repeats} times" if self.repeats > 1 else "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,27 +209,15 @@ def make_splits(problem: Problem, folds: Any, seed: int = 0) -> list[Split]:
     """The splits of a problem's rows, for a `FoldPlan` or for what its `folds` may be."""
     plan = folds if isinstance(folds, FoldPlan) else FoldPlan(folds, seed=seed)
     design = problem.design
-    if isinstance(design, MemoryDesign):
+    if design.holds_response:
         if plan.kind == "pairs" and problem.n_dropped:
             raise InputError(
                 "Row numbers in `folds` are ambiguous once rows are dropped; give labels instead."
             )
-        return plan.splits(design.response.weights > 0, strata_of(problem))
+        return plan.splits(design.response.weights > 0, problem.family.strata(design.response.y))
     from shrinkage.tuning.streamed import streamed_splits
 
-    return streamed_splits(problem, plan)
-
-
-def in_memory(problem: Problem, purpose: str) -> MemoryDesign:
-    """The problem's design, if its rows are in memory."""
-    if not isinstance(problem.design, MemoryDesign):
-        raise InputError(f"{purpose} needs all rows in memory. Load the data, or a sample of its rows.")
-    return problem.design
-
-
-def strata_of(problem: Problem) -> Array | None:
-    """The classes or events that folds should balance, for a problem in memory."""
-    return problem.family.strata(in_memory(problem, "Resampling").response.y)
+    return streamed_splits(design.stream, plan)  # type: ignore[attr-defined]
 
 
 def fold_kind(folds: Any) -> str:

@@ -5,31 +5,27 @@ from collections.abc import Sequence
 import numpy as np
 
 from shrinkage._support.arrays import Array
-from shrinkage._support.threads import parallel_map, single_threaded_blas
-from shrinkage.designs.in_memory import MemoryDesign
+from shrinkage._support.threads import single_threaded_blas
 from shrinkage.errors import InputError
-from shrinkage.families import Gamma, Gaussian
 from shrinkage.models.margins import Margins
 from shrinkage.problem.problem import Problem
-from shrinkage.tuning.folds import Split, in_memory
+from shrinkage.tuning.folds import Split
+from shrinkage.tuning.resampling import Fold, Resampler, blended
 from shrinkage.tuning.unseen import mixing_unseen
-from shrinkage.tuning.validation import Fold, blended, fold_workers
 
 
 def held_out_links(
     problem: Problem, splits: Sequence[Split], lambdas: Array, blend: float | None
 ) -> tuple[Array, Array]:
     """The held-out rows of each split, and their linear predictors (outputs, rows) at the last lambda."""
-    workers = fold_workers(in_memory(problem, "Predicting held-out rows"), len(splits))
+    problem.design.loaded("Predicting held-out rows")
 
-    def run(split: Split) -> Array:
-        fold = Fold(problem, split, problem.design.threads // workers)
-        path, rows = blended(fold.fit(problem.penalty, lambdas), blend), fold.held_out()
-        assert isinstance(rows, MemoryDesign)
-        return mixing_unseen(path).predictor([-1]).eta(rows.whole())[0]
+    def predict(fold: Fold) -> Array:
+        path = blended(fold.fit(problem.penalty, lambdas), blend)
+        return fold.held_out.eta(mixing_unseen(path).predictor([-1]))[0]
 
     with single_threaded_blas():
-        links = parallel_map(run, splits, workers)
+        links = Resampler(problem, splits).map(predict)
     return np.concatenate([np.flatnonzero(split.test) for split in splits]), np.concatenate(links, axis=1)
 
 
@@ -50,10 +46,10 @@ def conformal_margins(
 ) -> Margins:
     """The margins of prediction intervals, from the held-out errors at the last lambda."""
     family = problem.family
-    if not isinstance(family, Gaussian | Gamma) or family.n_outputs > 1:
+    if not family.continuous or family.n_outputs > 1:
         raise InputError("Prediction intervals need one continuous response: the gaussian or gamma family.")
     rows, links = held_out_links(problem, splits, lambdas, blend)
-    response = in_memory(problem, "A prediction interval").response
+    response = problem.design.response
     used = response.weights[rows] > 0
     rows, errors = rows[used], family.link(response.y[0, rows[used]]) - links[0, used]
     counts = 1 / np.bincount(rows)[rows]  # a row counts once, however many repeats held it out

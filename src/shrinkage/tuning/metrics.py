@@ -12,9 +12,8 @@ from shrinkage.designs.base import Block, Design, Sums
 from shrinkage.designs.moments import Moments
 from shrinkage.designs.passes import PredictorPass
 from shrinkage.errors import InputError
-from shrinkage.families import Binomial, Cox, Family, Gaussian, Multinomial
+from shrinkage.families import Family
 from shrinkage.families.base import Response
-from shrinkage.families.cox import Survival
 from shrinkage.models.path import Path
 from shrinkage.tuning import ranking
 
@@ -31,6 +30,7 @@ class Metric:
     additive: bool = True
     maximize: bool = False
     perfect: float = 0.0  # the score of a perfect prediction; NaN if it is not known
+    smooth: bool = False  # whether a small change of the predictions is known to change it little
 
     @property
     def is_squared_error(self) -> bool:
@@ -51,9 +51,7 @@ def _absolute_error(family: Family, eta: Array, response: Response, nuisance: Ar
 
 
 def _misclassification(family: Family, eta: Array, response: Response, nuisance: Array) -> Array:
-    if isinstance(family, Binomial):
-        return np.abs((eta[:, 0] > 0) - response.y) @ response.weights
-    return (eta.argmax(axis=1) != response.y.argmax(axis=0)) @ response.weights
+    return family.class_errors(eta, response.y) @ response.weights
 
 
 def _auc(family: Family, eta: Array, response: Response, nuisance: Array) -> Array:
@@ -67,30 +65,23 @@ def _concordance(family: Family, eta: Array, response: Response, nuisance: Array
 def _custom(
     function: Callable[..., float], family: Family, eta: Array, response: Response, nuisance: Array
 ) -> Array:
-    def rows_first(values: Array) -> Array:
-        return values[0] if len(values) == 1 else values.T
-
-    y = Survival(*response.y) if isinstance(family, Cox) else rows_first(response.y)
+    y, means = family.decode(response.y), family.mean(eta)
     return np.array(
-        [function(y, rows_first(mean), response.weights) for mean in family.mean(eta)], dtype=float
+        [function(y, mean[0] if len(mean) == 1 else mean.T, response.weights) for mean in means], float
     )
 
 
-_CLASSES = (Binomial, Multinomial)
-_METRICS: dict[str, tuple[Metric, Callable[[Family], bool]]] = {
-    "deviance": (Metric("deviance", _deviance), lambda family: True),
-    "mse": (Metric("mse", _squared_error), lambda family: family.rowwise),
-    "mae": (Metric("mae", _absolute_error), lambda family: family.rowwise),
-    "brier": (Metric("brier", _squared_error), lambda family: isinstance(family, _CLASSES)),
-    "misclassification": (
+_METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("deviance", _deviance, smooth=True),
+        Metric("mse", _squared_error, smooth=True),
+        Metric("mae", _absolute_error, smooth=True),
+        Metric("brier", _squared_error, smooth=True),
         Metric("misclassification", _misclassification),
-        lambda family: isinstance(family, _CLASSES),
-    ),
-    "auc": (Metric("auc", _auc, False, True, 1.0), lambda family: isinstance(family, Binomial)),
-    "concordance": (
+        Metric("auc", _auc, False, True, 1.0),
         Metric("concordance", _concordance, False, True, 1.0),
-        lambda family: isinstance(family, Cox),
-    ),
+    )
 }
 
 
@@ -100,15 +91,14 @@ def as_metric(metric: Any, family: Family, maximize: bool = False) -> Metric:
         return Metric(
             getattr(metric, "__name__", "custom"), partial(_custom, metric), False, maximize, np.nan
         )
-    name = metric if metric is not None else ("mse" if isinstance(family, Gaussian) else "deviance")
-    suitable = [key for key, (_, suits) in _METRICS.items() if suits(family)]
-    if name not in suitable:
+    name = family.default_metric if metric is None else metric
+    if name not in family.metrics:
         raise InputError(
-            f"For the {family.name} family `metric` must be {', '.join(suitable)}, not {metric!r}."
+            f"For the {family.name} family `metric` must be {', '.join(family.metrics)}, not {metric!r}."
         )
-    if maximize and not _METRICS[name][0].maximize:
+    if maximize and not _METRICS[name].maximize:
         raise InputError(f"`maximize` is for a callable `metric`; a smaller {name} is better.")
-    return _METRICS[name][0]
+    return _METRICS[name]
 
 
 def score_rows(metric: Metric, path: Path, rows: Design) -> tuple[Array, float]:

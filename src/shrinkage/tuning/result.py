@@ -20,7 +20,7 @@ _DECISIVE = 0.0025
 
 def dropped_note(count: int) -> list[str]:
     """A line for a summary, if incomplete rows were left out."""
-    return [f"{count:,} incomplete row{'s were' if count > 1 else ' was'} dropped."] * (count > 0)
+    return [f"{count:,} incomplete row{'s were' if count > 1 else ' was'} dropped."] if count else []
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,6 +66,11 @@ class CrossValidation(Curve, Result):
     def lambdas(self) -> Array:
         """The grid."""
         return self.path.lambdas
+
+    @property
+    def stop_reason(self) -> str | None:
+        """Why an automatic grid ended early."""
+        return self.path.stop_reason
 
     @property
     def lambda_min(self) -> float:
@@ -187,4 +192,5 @@ class CrossValidation(Curve, Result):
             header.append("lambda over repeats")
             for row, lambdas in zip(rows, map(self.repeat_lambdas, RULES), strict=True):
                 row.append(f"{lambdas.min():.3g} to {lambdas.max():.3g}")
-        return "\n".join(filter(None, [*lines, text_table(header, rows), self.note()]))
+        stop = self.stop_reason and f"Stopped after {len(path)} lambdas: {self.stop_reason}."
+        return "\n".join(filter(None, [*lines, text_table(header, rows), stop, self.note()]))

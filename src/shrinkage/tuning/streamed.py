@@ -8,15 +8,12 @@ from functools import partial
 import numpy as np
 
 from shrinkage._support.arrays import Array, as_labels
-from shrinkage.designs.gpu import DeviceDesign
-from shrinkage.designs.streaming.design import Stream, StreamedDesign
+from shrinkage.designs.streaming.design import Stream
 from shrinkage.designs.streaming.reading import Reader, Rows, without_dates
 from shrinkage.designs.streaming.selectors import ByPosition, ByValue, Dealt, Rule, Selector, strata_of
 from shrinkage.designs.streaming.sources import starts_of
-from shrinkage.designs.streaming.survival import SurvivalDesign
 from shrinkage.errors import InputError, renumbered
 from shrinkage.families import Family
-from shrinkage.problem.problem import Problem
 from shrinkage.tuning.folds import FoldPlan, Split, deal_groups, repeat_seed
 
 MOST_FOLDS = 1000
@@ -24,17 +21,8 @@ MOST_FOLDS = 1000
 MOST_GROUPS = 2_000_000
 
 
-def streamed_splits(problem: Problem, plan: FoldPlan) -> list[Split]:
-    """The splits of a design that is not in memory."""
-    design = problem.design
-    if isinstance(design, DeviceDesign | SurvivalDesign):
-        if plan.kind == "pairs" and problem.n_dropped:
-            raise InputError(
-                "Row numbers in `folds` are ambiguous once rows are dropped; give labels instead."
-            )
-        response = design.response
-        return plan.splits(response.weights > 0, problem.family.strata(response.y))
-    assert isinstance(design, StreamedDesign)
+def streamed_splits(stream: Stream, plan: FoldPlan) -> list[Split]:
+    """The splits of rows whose response is not at hand."""
     if plan.kind in ("splitter", "pairs"):
         raise InputError(
             "A splitter or a list of rows needs all rows in memory. Give `folds` as a count, labels, "
@@ -43,8 +31,8 @@ def streamed_splits(problem: Problem, plan: FoldPlan) -> list[Split]:
     if plan.kind == "labels" and plan.groups is not None:
         raise InputError("For rows that are not in memory, give either labels as `folds`, or `groups`.")
     if plan.kind == "labels" or plan.groups is not None:
-        return _by_value(design.stream, plan)
-    return _dealt(design.stream, plan) if plan.kind == "random" else _by_position(design.stream, plan)
+        return _by_value(stream, plan)
+    return _dealt(stream, plan) if plan.kind == "random" else _by_position(stream, plan)
 
 
 def _require_few(count: int) -> None:

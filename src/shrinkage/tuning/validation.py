@@ -1,141 +1,166 @@
-"""Cross-validation: each fold learns from its training rows alone and solves the full-data grid."""
+"""Cross-validation: the fit to all rows and the folds go down one grid together, stage by stage."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.progress import Progress
-from shrinkage.designs.base import Design
-from shrinkage.designs.moments import Moments, sum_moments
 from shrinkage.errors import InputError
-from shrinkage.models.fitting import fit_path
+from shrinkage.models.fitting import AutomaticGrid, Grid, start_walk
 from shrinkage.models.path import Path
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.penalties import Penalty
 from shrinkage.problem.problem import Problem
-from shrinkage.tuning.folds import Folding, Split, in_memory
-from shrinkage.tuning.metrics import Metric, score_rows, squared_error_from
+from shrinkage.solvers.path.walk import Advance
+from shrinkage.solvers.solution import Solution, join
+from shrinkage.tuning.curve import Curve
+from shrinkage.tuning.folds import Folding, Split
+from shrinkage.tuning.metrics import Metric
+from shrinkage.tuning.patience import Patience, Verdict
+from shrinkage.tuning.resampling import Fold, FoldScore, Resampler, blended, with_penalty
 from shrinkage.tuning.result import CrossValidation
-from shrinkage.tuning.unseen import mixing_unseen
 
-# Below this many cells of X a fold is mostly interpreter time, which threads cannot share.
-_LEAST_PARALLEL_CELLS = 20_000
-
-Advance = Callable[[int], None] | None
-
-
-class FoldScore(NamedTuple):
-    """One fold's score at each lambda, its weight, and the state of its fits."""
-
-    scores: Array
-    weight: float
-    converged: Array
-    finite: Array
+# What all fits together keep between two stages: a share of the size of X, or at least so many bytes.
+_KEPT_SHARE, _LEAST_KEPT = 0.7, 1 << 25
+# The folds of a stream all run at once anyway, up to about so many, and making one again takes passes.
+_STREAMED_KEPT = 24
 
 
-class Fold:
-    """One split of a problem: what its training rows teach, and the scoring of paths on the held-out rows."""
+class _Search:
+    """One penalty's way down its grid: the fits to all rows, and each fold's scores at each blend."""
 
-    def __init__(self, problem: Problem, split: Split, threads: int = 1) -> None:
-        self.whole, self.split = problem, split
-        self.rows: Design | None = None
-        self.removed: Moments | None = None
-        if split.complementary and problem.incomplete is None:
-            self.rows, total = problem.design.held_out(split.test), problem.moments
-            self.removed = sum_moments(self.rows, problem.family, total.shift, total.products is not None)
-        self.problem = problem.on_rows(split.train, threads, self.removed)
+    def __init__(self, problem: Problem, grid: Grid, metric: Metric, threads: int | None) -> None:
+        self.problem, (self.lambdas, self.walk) = problem, start_walk(problem, grid, threads)
+        self.fits: list[Solution] = []
+        self.stages: list[Array] = []  # each as (blends, [scores, converged, finite], folds, lambdas)
+        self.weights, self.maximize = np.empty(0), metric.maximize
+        self.end, self.stop_reason = Verdict(len(self.lambdas))
+        self.patience = None
+        if isinstance(grid, AutomaticGrid) and grid.stop_early:
+            rough = not (metric.smooth and problem.solver.terms.convex)
+            self.patience = Patience(self.lambdas, problem.moments.count, _work(problem), rough)
+        self.stage = slice(0, self.patience.stage_end() if self.patience else self.end)
 
-    def fit(self, penalty: Penalty, lambdas: Array, advance: Advance = None) -> Path:
-        """Fit the training rows."""
-        try:
-            return fit_path(with_penalty(self.problem, penalty), lambdas, advance=advance)
-        except InputError as error:
-            raise in_a_fold(error) from None
+    @property
+    def more(self) -> bool:
+        """Whether another stage may follow this one."""
+        return self.stage.stop < self.end
 
-    def held_out(self) -> Design:
-        """The held-out rows, imputed as the training rows teach."""
-        if self.rows is None:
-            self.rows = self.whole.rows_for(self.problem, self.split.test)
-        return self.rows
+    def fit(self, advance: Advance, room: float) -> None:
+        """Solve this stage on all rows. The grid ends where that path does."""
+        self.fits.append(fit := self.walk.extend(self.lambdas[self.stage], advance, self.more))
+        if fit.stop_reason:
+            self.end, self.stop_reason = self.stage.start + len(fit.lambdas), fit.stop_reason
+        if not self.more or self.walk.nbytes > room:
+            self.walk.release()
 
-    def score(self, path: Path, metric: Metric) -> FoldScore:
-        """Score a path that was fitted to the training rows."""
-        path, errors, removed = mixing_unseen(path), None, self.removed
-        if removed is not None and removed.products is not None and metric.is_squared_error:
-            errors, weight = squared_error_from(removed, path), removed.weight
-        if not path.family.rowwise and metric.additive:
-            errors, weight = self._partial_likelihood(path, metric)
-        elif errors is None:
-            errors, weight = score_rows(metric, path, self.held_out())
-        return FoldScore(errors / weight, weight, path.converged, path.finite)
+    def record(self, folds: Sequence[Sequence[FoldScore]], repeats: Array) -> None:
+        """Take each fold's scores in this stage, and choose the next, which is empty at the end."""
+        self.weights = np.array([fold[0].weight for fold in folds])
+        found = [[(own.scores, own.converged, own.finite) for own in fold] for fold in folds]
+        self.stages.append(np.array(found).transpose(1, 2, 0, 3))
+        done = until = min(self.stage.stop, self.end)
+        if self.patience is not None:
+            curves = []
+            for scores, converged, _ in np.concatenate(self.stages, axis=3)[..., :done]:
+                rows = ~np.isnan(scores).all(axis=1)
+                curves.append(
+                    Curve(
+                        scores[rows], self.weights[rows], repeats[rows], converged.all(axis=0), self.maximize
+                    )
+                )
+            until, reason = self.patience.review(curves, *self._training())
+            if reason and until < self.end:
+                self.end, self.stop_reason = until, reason
+        self.stage = slice(done, min(until, self.end))
 
-    def _partial_likelihood(self, path: Path, metric: Metric) -> tuple[Array, float]:
-        """What the held-out rows add to the deviance (Verweij and van Houwelingen); it needs no event."""
-        response, fold, split = self.whole.design.response, self.problem, self.split
-        both = response if split.complementary else response.reweighted(split.train | split.test)
-        deviance, _ = score_rows(metric, path, fold.design.with_response(both))
-        return deviance - path.deviance * fold.moments.weight, float(response.weights @ split.test)
+    def _training(self) -> tuple[Array, Array]:
+        """The deviance of each fit to all rows, and the share that it uses of the coordinates that can be zero."""
+        solver = self.problem.solver
+        optional = solver.terms.movable & ~solver.terms.smooth
+        sizes = np.concatenate(
+            [(fit.coefs != 0) @ optional[fit.coordinates].astype(float) for fit in self.fits]
+        )
+        losses = np.concatenate([fit.losses for fit in self.fits])
+        return losses - solver.saturated_loss, sizes / max(1, np.count_nonzero(optional))
+
+    def path(self) -> Path:
+        """The fit to all rows, up to the end."""
+        solution = join(self.fits) if len(self.fits) > 1 else self.fits[0]
+        if len(solution.lambdas) > self.end:
+            solution = join([solution.rows(slice(self.end))])
+        return Path.of(self.problem, replace(solution, stop_reason=self.stop_reason))
 
 
-def in_a_fold(error: InputError, part: str = "the training rows of a fold") -> InputError:
-    """The error of a fit to part of the rows, which all rows together do not raise."""
-    return InputError(f"In {part}: {error} Merge or remove what is that rare.")
+def _work(problem: Problem) -> float:
+    """About what one more lambda costs a fold, in cells of X. It must not depend on how X is stored."""
+    rows, columns, family = problem.moments.count, problem.design.n_columns, problem.family
+    if family.quadratic:  # solved on a Gram matrix, and ridge by one decomposition for all lambdas
+        return min(rows, columns) * columns * family.n_outputs if problem.penalty.mixing else 1
+    return rows * columns * family.n_outputs
 
 
-def with_penalty(problem: Problem, penalty: Penalty) -> Problem:
-    """The same rows under `penalty`, sharing their moments."""
-    return problem if penalty is problem.penalty else problem.changed(penalty=penalty)
-
-
-def fold_workers(design: Design, tasks: int) -> int:
-    """How many folds to fit at once."""
-    return min(design.threads, tasks) if design.n_rows * design.n_columns > _LEAST_PARALLEL_CELLS else 1
-
-
-def blended(path: Path, blend: float | None) -> Path:
-    """The relaxed path, or for None the path itself."""
-    return path if blend is None else path.relaxed(blend)
-
-
-def score_paths(
+def score_penalties(
     problem: Problem,
-    paths: Sequence[Path],
     splits: Sequence[Split],
     metric: Metric,
+    grid: Grid,
+    penalties: Sequence[Penalty],
     blends: Sequence[float | None] = (None,),
     advance: Advance = None,
 ) -> list[tuple[CrossValidation, Array]]:
-    """Cross-validate each path of `problem`, at each blend, on the same folds. It never warns.
+    """Cross-validate each penalty, at each blend, on the same folds. It never warns.
 
     Beside each result it returns which lambdas have a finite fit everywhere.
     """
-    workers = fold_workers(problem.design, len(splits))
-
-    def run(split: Split) -> list[FoldScore]:
-        fold = Fold(problem, split, problem.design.threads // workers)
-        fits = (fold.fit(path.penalty, path.lambdas, advance) for path in paths)
-        return [fold.score(blended(fit, blend), metric) for fit in fits for blend in blends]
-
-    folds = problem.design.map_folds(run, splits, workers)
-    candidates = [blended(path, blend) for path in paths for blend in blends]
-    return [
-        _collect(path, splits, scores, metric)
-        for path, scores in zip(candidates, zip(*folds, strict=True), strict=True)
+    design, resampler = problem.design, Resampler(problem, splits)
+    repeats = np.array([split.repeat for split in splits])
+    room = max(_KEPT_SHARE * design.nbytes, _LEAST_KEPT) / (len(splits) + 1)
+    room = np.inf if design.streamed and len(splits) < _STREAMED_KEPT else room
+    # The fit to all rows is one more task where it shares the folds' passes, or takes a core that they leave
+    # idle. Otherwise it goes first, on all cores.
+    beside = design.streamed or len(splits) % resampler.workers > 0
+    threads = resampler.threads if beside and not design.streamed else None
+    searches = active = [
+        _Search(with_penalty(problem, penalty), grid, metric, threads) for penalty in penalties
     ]
 
+    def fit_all_rows() -> None:
+        for search in active:
+            search.fit(advance, room / len(active))
 
-def _collect(
-    path: Path, splits: Sequence[Split], folds: Sequence[FoldScore], metric: Metric
-) -> tuple[CrossValidation, Array]:
-    scores, weights, converged, finite = (np.array(values) for values in zip(*folds, strict=True))
-    repeats = np.array([split.repeat for split in splits])
-    defined = defined_folds(scores, repeats, metric)
-    curve = scores[defined], weights[defined], repeats[defined], converged.all(axis=0) & path.converged
-    result = CrossValidation(*curve, metric.maximize, path, metric.name, splits=tuple(splits))
-    return result, finite.all(axis=0) & path.finite
+    def fit_fold(fold: Fold) -> list[list[FoldScore]]:
+        scores = []
+        for search, (lambdas, more) in zip(active, plans, strict=True):
+            path = fold.fit(search.problem.penalty, lambdas, advance, more)
+            scores.append([fold.score(blended(path, blend), metric) for blend in blends])
+        fold.suspend(room if any(more for _, more in plans) else 0)
+        return scores
+
+    while active:
+        if not beside:
+            fit_all_rows()
+            for search in active:  # which may have ended with the last stage
+                search.stage = slice(search.stage.start, min(search.stage.stop, search.end))
+            if not (active := [search for search in active if search.stage.start < search.end]):
+                break
+        plans = [(search.lambdas[search.stage], search.more) for search in active]
+        folds = resampler.stage(fit_fold, fit_all_rows if beside else None)
+        for search, scores in zip(active, zip(*folds, strict=True), strict=True):
+            search.record(scores, repeats)
+        active = [search for search in active if search.stage.start < search.end]
+
+    results = []
+    for search in searches:
+        path, found = search.path(), np.concatenate(search.stages, axis=3)[..., : search.end]
+        for blend, (scores, converged, finite) in zip(blends, found, strict=True):
+            own, rows = blended(path, blend), defined_folds(scores, repeats, metric)
+            curve = scores[rows], search.weights[rows], repeats[rows], converged.all(axis=0) & own.converged
+            result = CrossValidation(*curve, metric.maximize, own, metric.name, splits=tuple(splits))
+            results.append((result, finite.all(axis=0) & own.finite))
+    return results
 
 
 def defined_folds(scores: Array, repeats: Array, metric: Metric) -> Array:
@@ -152,22 +177,17 @@ def validate(
     problem: Problem,
     splits: Sequence[Split],
     metric: Metric,
-    lambdas: Array | None,
-    n_lambdas: int,
+    grid: Grid,
     penalties: Sequence[Penalty] = (),
     blends: Sequence[float | None] = (None,),
     folding: Folding | None = None,
 ) -> CrossValidation:
-    """Fit all rows, then score each split on the same grid. Of several penalties or blends the best wins."""
+    """Fit all rows and score each split on the same grid. Of several penalties or blends the best wins."""
     if not metric.additive:
-        in_memory(problem, f"The {metric.name}, unlike the deviance,")
+        problem.design.loaded(f"The {metric.name}, unlike the deviance,")
     penalties = penalties or [problem.penalty]
-    steps = len(penalties) * (len(splits) + 1) * (n_lambdas if lambdas is None else len(lambdas))
-    with Progress("Cross-validating", steps) as progress:
-        paths = [
-            fit_path(with_penalty(problem, own), lambdas, n_lambdas, progress.advance) for own in penalties
-        ]
-        scored = score_paths(problem, paths, splits, metric, blends, progress.advance)
+    with Progress("Cross-validating", len(penalties) * (len(splits) + 1) * len(grid)) as progress:
+        scored = score_penalties(problem, splits, metric, grid, penalties, blends, progress.advance)
     settings = [
         ({"l1_ratio": penalty.mixing} if len(penalties) > 1 else {})
         | ({} if blend is None else {"blend": blend})
@@ -178,14 +198,9 @@ def validate(
         replace(result, folding=folding or Folding(n_folds=result.n_folds), setting=setting)
         for (result, _), setting in zip(scored, settings, strict=True)
     ]
-    best = int(np.argmin([_least_error(result) for result in results])) if len(results) > 1 else 0
+    best = int(np.argmin([result.errors.min() for result in results])) if len(results) > 1 else 0
     # A losing refit that separates is no news; a fit that was cut short might have won.
     failed = [i for i, (result, finite) in enumerate(scored) if (finite & ~result.converged).any()]
     result, finite = scored[failed[0] if failed and results[best].converged.all() else best]
     warn_uncertified(result.lambdas, result.converged, finite, " in the full fit or a fold")
     return replace(results[best], candidates=tuple(results)) if len(results) > 1 else results[0]
-
-
-def _least_error(result: CrossValidation) -> float:
-    errors = -result.mean if result.maximize else result.mean
-    return float(errors[result.converged & np.isfinite(errors)].min(initial=np.inf))

@@ -1,4 +1,4 @@
-"""Where a path has no finite fit, and where an automatic one ends."""
+"""Where a path has no finite fit."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -13,13 +13,10 @@ from shrinkage.solvers.solution import Solution
 if TYPE_CHECKING:
     from shrinkage.solvers.path.driver import PathSolver
 
-# The share of the null deviance that a saturated fit leaves.
-_UNEXPLAINED = 1e-3
 # A Cox fit's linear predictors soon leave the range of exp once their quartiles are this far apart.
 _WIDEST_QUARTILES = 30
 # Beyond twice the rows and this many free coordinates, separation is judged without their Hessian.
 _MOST_FREE = 2000
-SATURATED = f"the fit is saturated: it explains over {1 - _UNEXPLAINED:.1%} of the null deviance"
 DIVERGING = "no finite fit exists at the next lambda: the columns separate the response"
 EXTREME = (
     f"the fit is diverging: the hazard ratio between its quartiles of risk passes exp({_WIDEST_QUARTILES})"
@@ -59,18 +56,11 @@ def _diverges_wide(solver: "PathSolver") -> bool:
 
 
 def cut(solver: "PathSolver", part: Solution) -> Solution:
-    """End an automatic path at the first saturated fit, or before a diverging one."""
-    family, reason, count = solver.objective.family, None, len(part.lambdas)
-    if family.quadratic:
+    """End an automatic path before a diverging fit."""
+    reason, count = None, len(part.lambdas)
+    if solver.objective.family.quadratic:
         return part
-    unexplained = (part.losses - solver.saturated_loss) < _UNEXPLAINED * (
-        solver.null.solution.losses - solver.saturated_loss
-    )
-    if not family.separable:  # large counts can be fitted that well for good reason
-        unexplained &= np.count_nonzero(part.coefs, axis=1) >= solver.objective.moments.count
-    if unexplained.any():
-        count, reason = int(unexplained.argmax()) + 1, SATURATED
-    if (extreme := extreme_risks(solver, part)[:count]).any():
+    if (extreme := extreme_risks(solver, part)).any():
         count, reason = int(extreme.argmax()), EXTREME
     if not part.finite[:count].all():
         count, reason = int(part.finite.argmin()), DIVERGING

@@ -47,8 +47,8 @@ class SubsetSolver(PathSolver):
         search = _Search(self, start)
         return map(search.settle, lambdas)
 
-    def _cut(self, part: Solution) -> Solution:
-        part = super()._cut(part)
+    def cut(self, part: Solution) -> Solution:
+        part = super().cut(part)
         crowded = not part.stop_reason and np.count_nonzero(part.coefs) > _LONG
         return replace(part, stop_reason=_CROWDED) if crowded else part
 

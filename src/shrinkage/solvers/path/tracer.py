@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.lazy import lazy
 from shrinkage._support.threads import check_cancelled
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers import costs
@@ -38,15 +39,23 @@ class Tracer:
         self.before: tuple[Solution, Array] | None = None
         # A gradient further down the path, from a block that missed some columns there.
         self.seen: tuple[float, Array] | None = None
-        needed = terms.movable
-        if costs.screens(objective, int(np.count_nonzero(needed))):
-            needed = terms.smooth.copy()
-            needed[start.coordinates[start.coefs[0] != 0]] = True
-        self.working = WorkingSet(objective, terms, settings, terms.complete(needed.nonzero()[0]))
+        self.objective, self.settings = objective, settings
         self.length, self.rounds = costs.first_block(objective), 0.0
 
-    def run(self, lambdas: Array, guesses: Solution | None = None) -> Iterator[Solution]:
-        """Yield the solutions at `lambdas`, block by block, starting from the rows of `guesses` if given."""
+    @lazy
+    def working(self) -> WorkingSet:
+        """All that is large. If it is deleted between two runs, the next begins a new one."""
+        terms, needed = self.terms, self.terms.movable
+        if costs.screens(self.objective, int(np.count_nonzero(needed))):
+            needed = terms.smooth.copy()
+            needed[self.last.coordinates[self.last.coefs[0] != 0]] = True
+        return WorkingSet(self.objective, terms, self.settings, terms.complete(needed.nonzero()[0]))
+
+    def run(self, lambdas: Array, guesses: Solution | None = None, more: bool = False) -> Iterator[Solution]:
+        """Yield the solutions at `lambdas`, block by block, starting from the rows of `guesses` if given.
+
+        With `more`, another run can go on where this one ends.
+        """
         done = 0
         while done < len(lambdas):
             check_cancelled()
@@ -58,7 +67,7 @@ class Tracer:
                 lambdas[block], None if guesses is None else guesses.rows(block)
             )
             done += len(part.lambdas)
-            if done < len(lambdas):
+            if more or done < len(lambdas):
                 self._advance(part, gradients)
             yield part
 
@@ -119,10 +128,9 @@ class Tracer:
         """Move on to the end of `part`, and size the next block by how this one went."""
         working, count = self.working, len(part.lambdas)
         back = max(0, count - 1 - costs.TREND)
-        self.before = (
-            (part.rows(slice(back, back + 1)), gradients[back]) if count > 1 else (self.last, self.gradient)
-        )
-        self.last, self.gradient = part.rows(slice(count - 1, count)), gradients[count - 1]
+        earlier, latest = gradients[[back, count - 1]]  # copied, so that the rest is freed
+        self.before = (part.rows(slice(back, back + 1)), earlier) if count > 1 else (self.last, self.gradient)
+        self.last, self.gradient = part.rows(slice(count - 1, count)), latest
         self.rounds, most = part.iterations.mean(), part.iterations.max()
         length = costs.next_block(working.objective, self.length, most, not working.complete)
         self.length = LANES if working.descending else length

@@ -1,0 +1,164 @@
+"""The one loop over splits: each fold learns from its training rows alone, and is scored on its held-out rows."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from shrinkage._support.arrays import Array
+from shrinkage._support.lazy import lazy
+from shrinkage._support.progress import Progress
+from shrinkage._support.threads import Result
+from shrinkage.designs.base import Design
+from shrinkage.designs.moments import Moments, sum_moments
+from shrinkage.errors import InputError
+from shrinkage.models.path import Path
+from shrinkage.penalties import Penalty
+from shrinkage.problem.problem import Problem
+from shrinkage.solvers.path.walk import Advance, Walk
+from shrinkage.solvers.solution import Solution
+from shrinkage.tuning.folds import Split
+from shrinkage.tuning.metrics import Metric, score_rows, squared_error_from
+from shrinkage.tuning.unseen import mixing_unseen
+
+# Below this many cells of X a fold is mostly interpreter time, which threads cannot share.
+_LEAST_PARALLEL_CELLS = 20_000
+# About how many numbers a fold keeps for each row (weights, or risk sets) and for each coordinate.
+_PER_ROW, _PER_COUPLED_ROW, _PER_COORDINATE = 2, 10, 20
+
+
+class FoldScore(NamedTuple):
+    """One fold's score at each lambda, its weight, and the state of its fits."""
+
+    scores: Array
+    weight: float
+    converged: Array
+    finite: Array
+
+
+class Fold:
+    """One split of a problem. All that it derives is made when first needed, and again after `suspend`."""
+
+    def __init__(self, whole: Problem, split: Split, threads: int = 1, position: int = 0) -> None:
+        self.whole, self.split, self.threads, self.position = whole, split, threads, position
+        # For each penalty, by its identity: the solve in progress, or just its last fit.
+        self._walks: dict[int, tuple[Problem, Walk]] = {}
+        self._starts: dict[int, Solution] = {}
+
+    @lazy
+    def removed(self) -> Moments | None:
+        """The sums over the held-out rows, if those over the training rows follow from them."""
+        if not self.split.complementary or self.whole.incomplete is not None:
+            return None
+        total = self.whole.moments
+        return sum_moments(self.held_out, self.whole.family, total.shift, total.products is not None)
+
+    @lazy
+    def problem(self) -> Problem:
+        """What the training rows teach."""
+        return self.whole.on_rows(self.split.train, self.threads, self.removed)
+
+    @lazy
+    def held_out(self) -> Design:
+        """The held-out rows, imputed as the training rows teach."""
+        return self.whole.rows_for(
+            self.whole if self.whole.incomplete is None else self.problem, self.split.test
+        )
+
+    def fit(self, penalty: Penalty, lambdas: Array, advance: Advance = None, more: bool = False) -> Path:
+        """Fit the training rows. With `more`, the next call with this penalty goes on from here."""
+        if (key := id(penalty)) not in self._walks:
+            problem = with_penalty(self.problem, penalty)
+            self._walks[key] = problem, Walk(problem.solver, self._starts.pop(key, None))
+        problem, walk = self._walks[key] if more else self._walks.pop(key)
+        return Path.of(problem, walk.extend(lambdas, advance, more))
+
+    def suspend(self, room: float) -> None:
+        """Keep about `room` bytes at most, giving up first what is quickest to make again."""
+        design, family = self.whole.design, self.whole.family
+        numbers = design.n_rows * design.holds_response * (_PER_ROW if family.rowwise else _PER_COUPLED_ROW)
+        numbers += _PER_COORDINATE * design.n_columns * family.n_outputs * len(self._walks)
+        if (products := self.whole.moments.products) is not None:
+            numbers += products.size * (2 + len(self._walks))
+        own = 8 * numbers + (0 if self.whole.incomplete is None else design.nbytes)
+        solving = sum(walk.nbytes for _, walk in self._walks.values())
+        if "held_out" in vars(self) and own + solving + self.held_out.nbytes > room:
+            del self.held_out
+        if own > room:
+            null = [problem.solver.null.solution for problem, _ in self._walks.values()]
+            self._starts |= {
+                key: walk.last for key, (_, walk) in self._walks.items() if walk.latest not in null
+            }
+            self._walks.clear()
+            vars(self).pop("removed", None), vars(self).pop("problem", None)
+        elif own + solving > room:
+            for _, walk in self._walks.values():
+                walk.release()
+
+    def score(self, path: Path, metric: Metric) -> FoldScore:
+        """Score a path that was fitted to the training rows."""
+        path, errors, removed = mixing_unseen(path), None, self.removed
+        if removed is not None and removed.products is not None and metric.is_squared_error:
+            errors, weight = squared_error_from(removed, path), removed.weight
+        if not path.family.rowwise and metric.additive:
+            errors, weight = self._partial_likelihood(path, metric)
+        elif errors is None:
+            errors, weight = score_rows(metric, path, self.held_out)
+        return FoldScore(errors / weight, weight, path.converged, path.finite)
+
+    def _partial_likelihood(self, path: Path, metric: Metric) -> tuple[Array, float]:
+        """What the held-out rows add to the deviance (Verweij and van Houwelingen); it needs no event."""
+        response, fold, split = self.whole.design.response, self.problem, self.split
+        both = response if split.complementary else response.reweighted(split.train | split.test)
+        deviance, _ = score_rows(metric, path, fold.design.with_response(both))
+        return deviance - path.deviance * fold.moments.weight, float(response.weights @ split.test)
+
+
+class Resampler:
+    """The folds of `splits`, and the threads that they share. `part` is what an error calls their rows."""
+
+    def __init__(
+        self, problem: Problem, splits: Sequence[Split], part: str = "the training rows of a fold"
+    ) -> None:
+        self.design, self.part = design, _ = problem.design, part
+        large = design.n_rows * design.n_columns > _LEAST_PARALLEL_CELLS
+        self.workers = max(1, min(design.threads, len(splits))) if large else 1
+        self.threads = design.threads // self.workers
+        self.folds = [Fold(problem, split, self.threads, place) for place, split in enumerate(splits)]
+
+    def map(self, work: Callable[[Fold], Result], title: str = "Resampling") -> list[Result]:
+        """`work` on each fold, which is then forgotten."""
+
+        def once(fold: Fold) -> Result:
+            result = work(Fold(fold.whole, fold.split, fold.threads, fold.position))
+            progress.advance()
+            return result
+
+        with Progress(title, len(self.folds)) as progress:
+            return self.stage(once)
+
+    def stage(
+        self, work: Callable[[Fold], Result], beside: Callable[[], object] | None = None
+    ) -> list[Result]:
+        """`work` on each fold, which keeps its state. `beside` is one more task, which starts first."""
+
+        def run(fold: Fold | None) -> Result | None:
+            if fold is None:
+                assert beside is not None
+                beside()
+                return None
+            try:
+                return work(fold)
+            except InputError as error:
+                raise InputError(f"In {self.part}: ", error, " Merge or remove what is that rare.") from None
+
+        tasks = [None, *self.folds] if beside else self.folds
+        return self.design.map_folds(run, tasks, self.workers)[1 if beside else 0 :]  # type: ignore[return-value]
+
+
+def with_penalty(problem: Problem, penalty: Penalty) -> Problem:
+    """The same rows under `penalty`, sharing their moments."""
+    return problem if penalty is problem.penalty else problem.changed(penalty=penalty)
+
+
+def blended(path: Path, blend: float | None) -> Path:
+    """The relaxed path, or for None the path itself."""
+    return path if blend is None else path.relaxed(blend)
