@@ -75,7 +75,7 @@ def _columns_and_signal(truth, rows, columns, random):
         effects[0] = random.uniform(3, 15) * np.linalg.norm(effects)
     if truth == "differences":  # neither column of a pair predicts alone, so the curve starts flat
         X[:, 1] = X[:, 0] + random.uniform(0.1, 0.4) * random.normal(size=rows)
-        return X, X[:, 1] - X[:, 0] + random.choice([0, 0.2]) * X[:, 5]
+        return X, X[:, 1] - X[:, 0] + random.choice([0, 0.2, 0.6]) * X[:, 5]
     return X, random.normal(size=rows) if truth == "noise" else X @ effects
 
 

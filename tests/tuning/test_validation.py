@@ -72,7 +72,7 @@ def test_ratios_and_blends_are_searched_on_the_same_folds(data):
 def test_repeats_average_the_curves_and_show_how_far_the_choice_moves(data):
     X, y, _ = data
     result = sh.cross_validate(X, y, 5, repeats=3, stop_early=False, seed=7)
-    splits = FoldPlan(5, repeats=3, stop_early=False, seed=7).splits(np.ones(60, dtype=bool))
+    splits = FoldPlan(5, repeats=3, seed=7).splits(np.ones(60, dtype=bool))
     pairs = [(np.flatnonzero(split.train), np.flatnonzero(split.test)) for split in splits]
     singles = [sh.cross_validate(X, y, pairs[start : start + 5], stop_early=False) for start in (0, 5, 10)]
     np.testing.assert_allclose(singles[0].mean, sh.cross_validate(X, y, 5, seed=7, stop_early=False).mean)

@@ -39,8 +39,7 @@ class _Search:
         self.end, self.stop_reason = Verdict(len(self.lambdas))
         self.patience = None
         if isinstance(grid, AutomaticGrid) and grid.stop_early:
-            rough = not (metric.smooth and problem.solver.terms.convex)
-            self.patience = Patience(self.lambdas, problem.moments.count, _work(problem), rough)
+            self.patience = Patience(problem, self.lambdas, metric.smooth)
         self.stage = slice(0, self.patience.stage_end() if self.patience else self.end)
 
     @property
@@ -92,14 +91,6 @@ class _Search:
         if len(solution.lambdas) > self.end:
             solution = join([solution.rows(slice(self.end))])
         return Path.of(self.problem, replace(solution, stop_reason=self.stop_reason))
-
-
-def _work(problem: Problem) -> float:
-    """About what one more lambda costs a fold, in cells of X. It must not depend on how X is stored."""
-    rows, columns, family = problem.moments.count, problem.design.n_columns, problem.family
-    if family.quadratic:  # solved on a Gram matrix, and ridge by one decomposition for all lambdas
-        return min(rows, columns) * columns * family.n_outputs if problem.penalty.mixing else 1
-    return rows * columns * family.n_outputs
 
 
 def score_penalties(
