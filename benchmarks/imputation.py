@@ -20,6 +20,7 @@ CASES = [
     *("gaussian", "binomial", "poisson", "negative_binomial", "gamma", "tweedie", "cox"),
     *("trials", "precisions", "sampling weights", "clusters", "interaction", "skewed", "60% missing"),
     *("little noise", "60 rows", "binomial, 30 more columns"),
+    *("log-normal", "log-normal pair", "log-normal, normal neighbour", "binomial, skewed", "zeros"),
 ]
 
 
@@ -32,8 +33,19 @@ def draw(case, random, rows=300):
         shared = random.normal(size=30)[clusters] if case == "clusters" else random.normal(size=rows)
         return (shared + random.normal(size=rows)) / np.sqrt(2)
 
-    a = np.exp(0.7 * noise()) - 1.3 if case == "skewed" else noise()
+    a = noise()
+    if "skewed" in case or case in ("log-normal", "zeros"):
+        a = (
+            np.maximum(2 * a, 0)
+            if case == "zeros"
+            else np.exp(a)
+            if case == "log-normal"
+            else np.exp(0.7 * a)
+        )
+        a -= 1.3
     b = 0.8 * a + 0.6 * noise()
+    if case in ("log-normal pair", "log-normal, normal neighbour"):  # they are linear in logarithms
+        a, b = np.exp(a) - 1.6, np.exp(b) - 1.6 if "pair" in case else b
     kind = (np.column_stack([0 * b, b, -b]) + random.gumbel(size=(rows, 3))).argmax(axis=1)
     truth = {"a": 0.7, "b": 0.0, "kind=q": 0.5, "kind=r": 0.0}
     eta, options = 0.7 * a + 0.5 * (kind == 1), {"family": "gaussian"}

@@ -3,7 +3,8 @@
 A Gibbs sampler draws each missing cell from its regression on the other variables, times the likelihood of
 its row's response under the model being fitted (Bartlett, Seaman, White and Carpenter 2015). So the draws
 agree with the family's link and with any interactions, which a regression on the response would not.
-With clusters, every regression has a random intercept for each.
+A number that is not normal about its regression has a `Mixture`. With clusters, every regression has a
+random intercept for each.
 """
 
 import itertools
@@ -19,7 +20,8 @@ from shrinkage._support.threads import check_cancelled
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.errors import InputError
 from shrinkage.families import Multinomial
-from shrinkage.families.base import Response
+from shrinkage.families.base import Response, weighted_gram
+from shrinkage.inference.mixture import Mixture, choose, is_normal
 from shrinkage.inference.outcome import Outcome
 from shrinkage.inference.pilot import count_events
 from shrinkage.inference.posterior import Posterior, cluster_moves, linear_draw
@@ -31,6 +33,10 @@ from shrinkage.tables.names import quoted
 # Each regression of the sampler needs this many observed rows, or events, for a coefficient.
 _ROWS_PER_COEFFICIENT = 3
 _MOST_COEFFICIENTS = 2000
+# The round in which the regressions have settled enough to judge their residuals.
+_SETTLED = 4
+# Fresh draws from a mixture that compete with each cell's present value.
+_CANDIDATES = 4
 _INSTEAD = "Set `missing='drop'`, or name the columns with gaps in `drop`."
 
 
@@ -98,6 +104,7 @@ class _Variable:
     levels: Array | None
     effects: Array  # of each row's cluster, as (levels or 1, rows)
     posterior: Posterior | None = None
+    mixture: Mixture | None = None
 
 
 def _atoms(problem: Problem, x: Array) -> tuple[Array, Array, dict[str, Array]]:
@@ -133,6 +140,7 @@ class _Sampler:
         response = problem.design.loaded("Imputation").response.take(rows)
         x = (problem.incomplete or problem.design).loaded("Imputation").x.to_array()[rows].T
         self.gaps, self.random, self.clusters = np.isnan(x), random, clusters
+        self.round = 0
         self.atoms, self.pairs, own = _atoms(problem, x)
         self.variables, leading = [], np.zeros(len(self.atoms), dtype=bool)
         for name, atoms in own.items():
@@ -180,6 +188,7 @@ class _Sampler:
 
     def advance(self) -> None:
         """Draw the response's model, and then each variable's model and its missing cells."""
+        self.round += 1
         coefs, eta = self.outcome.draw(self.features(), self.random)
         for variable in self.variables:
             atoms, gaps = variable.atoms, variable.gaps
@@ -218,30 +227,54 @@ class _Sampler:
                 )
         logits = (logits + variable.effects)[:, variable.gaps]
         logits -= rise(levels @ slopes - (slopes * values[:, variable.gaps]).sum(axis=0))
-        return levels[(logits + self.random.gumbel(size=logits.shape)).argmax(axis=0)].T
+        return levels[choose(logits, self.random)].T
+
+    def _regression(self, variable: _Variable, others: Array) -> tuple[Array, float]:
+        """Draw the fitted values of a number's linear regression on `others`, and its noise."""
+        target, coefs = self.standard[variable.atoms[0]] - variable.effects[0], np.zeros(len(self.standard))
+        weights, gram = self.weights, self.gram
+        if (mixture := variable.mixture) is not None:
+            # With the curve left in, other columns would be made to imitate it.
+            target, weights = target - mixture.curve, weights / mixture.variances
+            gram = weighted_gram(self.standard, weights)
+        sums = (self.standard @ (weights * target))[others], weights @ target**2, self.weights.sum()
+        coefs[others], deviation = linear_draw(gram[np.ix_(others, others)], *sums, self.random)
+        return coefs @ self.standard, deviation
 
     def _draw_numbers(self, variable: _Variable, others: Array, slopes: Array, rise: Callable) -> Array:
-        """From a normal regression times the likelihood, by elliptical slices (Murray, Adams, MacKay 2010)."""
-        atom, gaps, random = variable.atoms[0], variable.gaps, self.random
-        effects, coefs = variable.effects[0], np.zeros(len(self.standard))
-        target = self.standard[atom] - effects
-        sums = (self.standard @ (self.weights * target))[others], self.weights @ target**2, self.weights.sum()
-        coefs[others], deviation = linear_draw(self.gram[np.ix_(others, others)], *sums, random)
-        means = coefs @ self.standard
-        if self.clusters is not None:
-            precisions = np.full(len(means), deviation**-2)
-            effects += cluster_moves(
-                effects, (means - target) * precisions, precisions, self.clusters, random
+        """From the regression times the likelihood, by elliptical slices (Murray, Adams, MacKay 2010)."""
+        atom, gaps, random, effects = variable.atoms[0], variable.gaps, self.random, variable.effects[0]
+        values, slopes = self.standard[atom], slopes * self.scales[atom]
+        means, deviation = self._regression(variable, others)
+        deviations, residuals = np.full(len(means), deviation), values - effects - means
+        if self.round == _SETTLED and not is_normal(np.delete(means, gaps), np.delete(residuals, gaps)):
+            variable.mixture = Mixture(values, self.weights, random)
+        jumps = np.zeros(len(gaps))
+        if (mixture := variable.mixture) is not None:
+            odds, centers, spreads = mixture.draw(means, residuals)
+            # Slices stay within a component. Choosing among fresh draws by their likelihood moves between them.
+            labels = choose(np.repeat(odds[:, None, gaps], _CANDIDATES, axis=1), random)
+            moves = random.normal(centers[labels, gaps], spreads[labels]) - residuals[gaps]
+            labels, moves = np.vstack([mixture.labels[gaps], labels]), np.vstack([jumps, moves])
+            chosen = choose(-rise(slopes * moves), random), np.arange(len(gaps))
+            mixture.labels[gaps], jumps = labels[chosen], moves[chosen]
+            means, deviations = (
+                means + centers[mixture.labels, np.arange(len(means))],
+                spreads[mixture.labels],
             )
-        means += effects
-        here, across = self.standard[atom, gaps] - means[gaps], deviation * random.normal(size=len(gaps))
-        allowed, angles = random.exponential(size=len(gaps)), random.uniform(0, 2 * np.pi, len(gaps))
+            values[gaps] += jumps
+        if self.clusters is not None:
+            scores = (means + effects - values) / deviations**2
+            effects += cluster_moves(effects, scores, deviations**-2, self.clusters, random)
+        here, across = (values - means - effects)[gaps], random.normal(0, deviations[gaps])
+        allowed = rise(slopes * jumps)[0] + random.exponential(size=len(gaps))
+        angles = random.uniform(0, 2 * np.pi, len(gaps))
         low, high = angles - 2 * np.pi, angles
         for _ in range(60):
-            moves = (here * (np.cos(angles) - 1) + across * np.sin(angles)) * self.scales[atom]
+            moves = jumps + here * (np.cos(angles) - 1) + across * np.sin(angles)
             refused = ~(rise(slopes * moves)[0] <= allowed)
             if not refused.any():
                 break
             low, high = np.where(angles < 0, angles, low), np.where(angles < 0, high, angles)
             angles = np.where(refused, low + (high - low) * random.random(len(gaps)), angles)
-        return (self.atoms[atom, gaps] + np.where(refused, 0, moves))[None]
+        return (self.atoms[atom, gaps] + np.where(refused, jumps, moves) * self.scales[atom])[None]
