@@ -57,7 +57,7 @@ class Linearization:
 
     @property
     def pearson(self) -> float:
-        """The sum of squared Pearson residuals; NaN for Cox."""
+        """The sum of squared Pearson residuals; NaN where rows are not independent terms of the loss."""
         if not self.family.rowwise:
             return np.nan
         return float((self.residuals**2 / np.maximum(self.information, 1e-300)).sum())

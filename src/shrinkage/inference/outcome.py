@@ -32,7 +32,7 @@ class Outcome:
     ) -> None:
         self.family, self.clusters = problem.family, clusters
         self.response = response.reweighted(seen.unit)
-        self.row_family: Family = self.family if self.family.rowwise else Poisson()
+        self.row_family: Family = Poisson() if self.family.is_survival else self.family
         self.scaled = seen.dispersed or seen.overdispersible
         self.intercept, deviations = problem.intercept, features.std(axis=1)
         self.centers = features.mean(axis=1) * (problem.intercept or not self.family.has_intercept)
@@ -45,7 +45,7 @@ class Outcome:
     def auxiliary(self) -> list[Array]:
         """What the predictors may depend on besides each other: the offset, and a Cox model's strata."""
         offset = [] if self.response.offset is None else list(self.response.offset)
-        if self.family.rowwise:
+        if not self.family.is_survival:
             return offset
         strata = self.response.y[3]
         return offset + [strata == label for label in np.unique(strata)[1:]]
@@ -64,7 +64,7 @@ class Outcome:
             variances = self._variances(posterior.mode @ vectors + offset) / random.chisquare(spare)
         coefs = posterior.draw(random, weights**2 @ variances / weights.sum())
         eta, y = coefs @ vectors + offset, response.y
-        if not family.rowwise:
+        if family.is_survival:
             y, expected = y[1:2], family.curvature(eta, response, 0.0) / weights
             eta = np.log(np.maximum(expected, 1e-100))
         self.rows = Response(y, 1 / variances)

@@ -12,12 +12,11 @@ from shrinkage._support.threads import single_threaded_blas
 from shrinkage.designs.base import Block, Sums
 from shrinkage.designs.passes import PredictorPass
 from shrinkage.errors import InputError
-from shrinkage.families import Cox, NegativeBinomial, Tweedie
 from shrinkage.models.fitting import AutomaticGrid, fit_path
 from shrinkage.models.leave_one_out import leave_one_out
 from shrinkage.models.leverage import Leverage
 from shrinkage.models.model import Model
-from shrinkage.models.observations import DISPERSED, Observations, observations
+from shrinkage.models.observations import Observations, observations
 from shrinkage.models.path import Path
 from shrinkage.penalties import Lasso
 from shrinkage.penalties.base import require_above, require_share
@@ -70,9 +69,9 @@ def criterion_values(
     require_share(gamma, "`gamma`")
     if variance is not None:
         require_above(variance, "`variance`", 0)
-    if variance is not None and not isinstance(family, DISPERSED):
+    if variance is not None and not family.dispersed:
         raise InputError(f"The {family.name} family has no `variance` to set.")
-    if criterion == "gcv" and isinstance(family, Cox | NegativeBinomial):
+    if criterion == "gcv" and family.deviance_substitute:
         raise InputError(f"GCV does not apply to the {family.name} family; use 'aic' or `cross_validate`.")
     problem = path.require_problem("An information criterion")
     seen = observations(problem, frequency_weights)
@@ -105,9 +104,9 @@ def _penalized_deviance(
         return path.deviance * (cells / spare) ** 2
     unknown = seen.dispersed and variance is None
     if criterion == "aicc":
-        freedom = freedom + (unknown or (isinstance(family, NegativeBinomial) and family.theta is None))
+        freedom = freedom + unknown + family.n_estimated
         charge = 2 * freedom * cells / np.where(cells > freedom + 1, cells - freedom - 1, np.nan)
-        if unknown and not isinstance(family, Tweedie):  # the variance is profiled out
+        if unknown and family.continuous:  # the variance is profiled out
             return cells * np.log(np.maximum(path.deviance * rows / cells, 1e-300)) + charge
     else:
         charge = freedom * (2 if criterion == "aic" else np.log(rows))

@@ -4,7 +4,6 @@ import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.threads import parallel_map
-from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.errors import InputError
 from shrinkage.models.fitting import fit_path
 from shrinkage.models.leverage import Leverage
@@ -20,7 +19,7 @@ _MOST_REFITS = 20
 def leave_one_out(path: Path, frequency_weights: bool) -> Array:
     """The mean deviance of each row under the fit without it, at each lambda."""
     problem, family = path.require_problem("Leave-one-out"), path.family
-    if not (isinstance(problem.design, MemoryDesign) and family.rowwise):
+    if not (problem.design.in_memory and family.rowwise):
         raise InputError("Leave-one-out needs all rows in memory, and no Cox model. Use `cross_validate`.")
     if not problem.solver.terms.convex or path.blend < 1 or problem.penalty.learns:
         raise InputError(

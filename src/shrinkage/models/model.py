@@ -138,9 +138,7 @@ class Model(Result):
             return predict_stored(self, X, offset, kind, exposure, unseen)
         eta = self._link(self.training.read(X), offset, exposure, unseen)
         if kind == "class":
-            return np.array(self.classes)[
-                eta.argmax(axis=0) if len(eta) > 1 else (eta[0] > 0).astype(np.intp)
-            ]
+            return np.array(self.classes)[self.family.classify(eta)]
         values = eta if kind == "link" else self.family.mean(eta)
         return values[0] if self.coef.ndim == 1 else values.T
 
@@ -188,9 +186,10 @@ class Model(Result):
             raise InputError(f"Survival curves need a Cox model, not a {self.family.name} one.")
         X, times = self.training.read(X), as_vector(np.atleast_1d(times), "times")
         risks = bounded_exp(self._link(X, offset, None, unseen)[0] - self.baseline.reference)
-        if isinstance(strata, str) and strata in self._strata:
+        known = self.family.strata_labels
+        if isinstance(strata, str) and strata in known:
             strata = np.full(len(risks), strata)
-        strata = role_values(self.training, X, "strata", strata, bool(self._strata), len(risks))
+        strata = role_values(self.training, X, "strata", strata, bool(known), len(risks))
         positions, codes = [0], np.zeros(1, dtype=np.intp)
         if strata is not None:
             labels, codes = as_labels(strata, "strata")
@@ -200,7 +199,7 @@ class Model(Result):
         hazards = np.array([self.baseline.at(times, position) for position in positions])
         if (ended := np.isnan(hazards).any(axis=1)).any() and self.baseline.follow_up is not None:
             first = min(np.array(positions)[ended], key=self.baseline.follow_up.__getitem__)
-            where = f" in stratum {self._strata[first]!r}" if self._strata else ""
+            where = f" in stratum {known[first]!r}" if known else ""
             others = f" ({ended.sum()} strata end too early)" if ended.sum() > 1 else ""
             warn(
                 f"Follow-up ends at time {self.baseline.follow_up[first]:g}{where}{others}. The data say nothing "
@@ -208,15 +207,10 @@ class Model(Result):
             )
         return np.exp(-risks[:, None] * hazards[codes])
 
-    @property
-    def _strata(self) -> tuple[Any, ...]:
-        return getattr(self.family, "strata_labels", ())
-
     def _stratum(self, label: Any) -> int:
-        if (position := position_of(label, self._strata)) is None:
-            raise InputError(
-                f"Stratum {label!r} was not in the training data, which had {list(self._strata)}."
-            )
+        known = self.family.strata_labels
+        if (position := position_of(label, known)) is None:
+            raise InputError(f"Stratum {label!r} was not in the training data, which had {list(known)}.")
         return position
 
     def _link(self, X: Any, offset: Any, exposure: Any, unseen: str) -> Array:
@@ -279,11 +273,10 @@ class Model(Result):
         if self.blend < 1:
             lines.append(f"relaxed: blend {self.blend:g}")
         lines += class_line(self.family)
-        if hasattr(self.family, "theta"):
-            lines.append(f"theta: {self.family.theta:.5g}")
-        if self.family.has_intercept:
-            lines.append("intercept: " + ", ".join(f"{value:.5g}" for value in np.atleast_1d(self.intercept)))
-        elif self.center:
+        intercept = {"intercept": self.intercept} if self.family.has_intercept else {}
+        for name, values in (self.family.parameters | intercept).items():
+            lines.append(f"{name}: " + ", ".join(f"{value:.5g}" for value in np.atleast_1d(values)))
+        if self.center:
             lines.append("risks are relative to a row at the training means")
         if len(selected):
             rows = [list(row) for row in zip(*table.values(), strict=True)]

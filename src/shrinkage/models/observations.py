@@ -8,11 +8,7 @@ import numpy as np
 from shrinkage._support.arrays import Array
 from shrinkage.designs.base import Block, Pass, Sums
 from shrinkage.errors import InputError
-from shrinkage.families import Binomial, Gamma, Gaussian, Poisson, Tweedie
 from shrinkage.problem.problem import Problem
-
-# The families whose variance has a scale that the mean does not determine, and those that count events.
-DISPERSED, COUNTING = (Gaussian, Gamma, Tweedie), (Binomial, Poisson)
 
 
 class Observations(NamedTuple):
@@ -21,7 +17,7 @@ class Observations(NamedTuple):
     Attributes
     ----------
     dispersed : bool
-        Whether the family is one of `DISPERSED`.
+        Whether the variance has a scale that the mean does not determine.
     overdispersible : bool
         Whether y counts events, and can vary more than the family allows; a yes or no cannot.
     fractional : bool
@@ -53,17 +49,17 @@ def observations(problem: Problem, frequency_weights: bool = False) -> Observati
             "With an exposure, this family takes no `frequency_weights`. Multiply y and the exposure by the "
             "weights instead."
         )
-    counting, fractional, totals = isinstance(family, COUNTING), False, False
+    counting, fractional, totals = family.counts_events, False, False
     if counting:
         fractions, broken_counts, broken_trials = problem.design.reduce(_Fractions(problem.weight_unit))
         # A proportion may have been rounded, so whole trials are enough.
-        whole = not broken_counts or (family.separable and not broken_trials)
+        whole = not broken_counts or (family.has_classes and not broken_trials)
         fractional, totals = bool(fractions), bool(fractions and (whole or frequency_weights))
     repeated = frequency_weights and not totals
     unit = problem.weight_unit if repeated or totals else moments.count / moments.weight
     rows = moments.weight * unit if repeated else moments.count
-    free = counting and (fractional or not family.separable)
-    return Observations(isinstance(family, DISPERSED), free, fractional, totals, repeated, unit, rows)
+    free = counting and (fractional or not family.has_classes)
+    return Observations(family.dispersed, free, fractional, totals, repeated, unit, rows)
 
 
 @dataclass(frozen=True)

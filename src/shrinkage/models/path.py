@@ -12,7 +12,7 @@ from shrinkage._support.lazy import lazy
 from shrinkage._support.threads import single_threaded_blas
 from shrinkage.designs.passes import Predictor
 from shrinkage.errors import InputError
-from shrinkage.families import Cox, Family
+from shrinkage.families import Family
 from shrinkage.families.cox import Baseline
 from shrinkage.models.model import Model
 from shrinkage.models.relaxing import Relaxation
@@ -163,7 +163,7 @@ class Path(Result):
         )
 
     def _baseline(self, index: int) -> Baseline | None:
-        if not isinstance(self.family, Cox):
+        if not self.family.is_survival:
             return None
         if self.baselines is not None:
             return self.baselines[index]
@@ -287,7 +287,7 @@ class Path(Result):
 
     def __getstate__(self) -> dict[str, Any]:
         state = {field.name: getattr(self, field.name) for field in fields(self)}
-        baselines = tuple(map(self._baseline, range(len(self)))) if isinstance(self.family, Cox) else None
+        baselines = tuple(map(self._baseline, range(len(self)))) if self.family.is_survival else None
         return state | {"problem": None, "relaxation": None, "baselines": baselines}
 
     def _table(self) -> dict[str, Array]:
@@ -316,7 +316,7 @@ class Path(Result):
             *class_line(self.family),
             text_table(list(table), [[values[row].item() for values in table.values()] for row in shown]),
         ]
-        return "\n".join(lines + [f"Stopped early: {self.stop_reason}."] * bool(self.stop_reason))
+        return "\n".join([*lines, f"Stopped early: {self.stop_reason}."] if self.stop_reason else lines)
 
 
 def _amount(value: Any, name: str) -> float:

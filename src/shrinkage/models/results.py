@@ -34,8 +34,7 @@ class Result:
 
 def positive_class(family: Family) -> Any:
     """The class whose probability a model of two classes predicts. None for any other model."""
-    classes = getattr(family, "classes", None)
-    return classes[1] if classes and family.n_outputs == 1 else None
+    return family.classes[1] if family.kind == "binary" else None
 
 
 def class_line(family: Family) -> list[str]:
@@ -60,4 +59,4 @@ def text_table(header: list[str], rows: list[list[Any]], total: int | None = Non
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells]
     hidden = (len(rows) if total is None else total) - (len(cells) - 1)
-    return "\n".join(lines + [f"... and {hidden:,} more; see `to_frame()`"] * (hidden > 0))
+    return "\n".join([*lines, f"... and {hidden:,} more; see `to_frame()`"] if hidden > 0 else lines)

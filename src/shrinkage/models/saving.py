@@ -21,7 +21,7 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.memory import require_memory
 from shrinkage._support.writing import atomic_write
 from shrinkage.errors import InputError
-from shrinkage.families import FAMILIES, Cox, Family
+from shrinkage.families import FAMILIES, Family
 from shrinkage.families.cox import Baseline
 from shrinkage.models.margins import Margins
 from shrinkage.models.model import Model
@@ -169,10 +169,13 @@ def _check(model: Model) -> None:
     mixes = (training.shares or {}).items()
     _expect(all(_are_numbers(own, (len(levels[name]),)) for name, own in mixes), "its shares do not fit")
     _expect(len(training.feature_names) == count, "its names do not fit its coefficients")
-    _expect(model.classes is None or len(model.classes) == max(2, model.family.n_outputs), "it lacks classes")
-    labels = (model.classes or (), getattr(model.family, "strata_labels", ()))
+    _expect(
+        len(model.family.classes) == (max(2, model.family.n_outputs) if model.family.has_classes else 0),
+        "it lacks classes",
+    )
+    labels = model.family.classes, model.family.strata_labels
     _expect(all(isinstance(known, tuple) for known in labels), "its labels are not a list")
-    _expect((baseline is not None) == isinstance(model.family, Cox), "its baseline hazard does not fit")
+    _expect((baseline is not None) == model.family.is_survival, "its baseline hazard does not fit")
     if baseline is not None:
         steps = (baseline.strata, baseline.times, baseline.cumulative_hazard)
         intact = all(_are_numbers(values, (len(baseline.times),)) for values in steps)

@@ -5,8 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from scipy.special import log_softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from shrinkage._support.arguments import require_choice, whole_number
@@ -24,6 +23,7 @@ from shrinkage.problem.options import Options, TuningOptions
 from shrinkage.problem.problem import Problem
 from shrinkage.sklearn.conventions import (
     AlignedScore,
+    TableEstimator,
     as_seed,
     checked_classes,
     checked_inputs,
@@ -42,7 +42,7 @@ from shrinkage.tuning.validation import defined_folds
 _WARM_SHARE = 0.25
 
 
-class _MLP(BaseEstimator):
+class _MLP(TableEstimator):
     """The parameters and the fit that the two estimators share."""
 
     def __init__(
@@ -88,14 +88,6 @@ class _MLP(BaseEstimator):
         self.random_state = random_state
         self.device = device
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing == "impute"
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "network_")
-
     @estimator_errors()
     def _fit(self, X: Any, y: Array, family: str, sample_weight: Any, groups: Any) -> None:
         steps, seed = whole_number(self.steps, "steps"), as_seed(self.random_state)
@@ -131,13 +123,7 @@ class _MLP(BaseEstimator):
         if splits:
             table, repeats = np.array(scores[::-1]).T, np.array([split.repeat for split in splits])
             kept, totals = defined_folds(table, repeats, metric), np.array([rows.weight for rows in held_out])
-            curve = (
-                table[kept],
-                totals[kept],
-                repeats[kept],
-                np.ones(len(lambdas), dtype=bool),
-                metric.maximize,
-            )
+            curve = table[kept], totals[kept], repeats[kept], np.ones(len(lambdas), bool), metric.maximize
             self.cv_ = NetworkValidation(*curve, path, metric.name, plan.record(splits, problem.family))
         self.network_ = path[0 if self.cv_ is None else self.cv_.index(self.rule)]
         self.alpha_ = self.network_.lambda_
@@ -300,8 +286,8 @@ class MLPClassifier(AlignedScore, ClassifierMixin, _MLP):
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of each class's probability, as (rows, classes)."""
-        eta = self._link(X)
-        return log_softmax(eta if eta.shape[1] > 1 else np.column_stack([np.zeros(len(eta)), eta]), axis=1)
+        eta = self._link(X).T
+        return self.network_.family.log_probabilities(eta).T
 
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability, as (rows, classes)."""

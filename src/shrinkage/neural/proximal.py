@@ -159,8 +159,7 @@ class _Map:
         given = penalty.terms(replace(TrainingColumns.plain(count), sources=np.arange(count)))
         self.taper, self.hard = penalty.taper, "subsets" in given.offers
         terms = (Terms(*given.arrays) if self.hard else given).as_groups()
-        self.joint = (by_input or terms is given) and penalty.mixing > 0
-        self.joint &= getattr(penalty, "within", 0) < 1
+        self.joint = (by_input or terms is given) and penalty.mixing > 0 and terms.within < 1
 
         def per_input(values: np.ndarray) -> Tensor:
             return _like(weight, values[:count, None])

@@ -9,8 +9,6 @@ import numpy as np
 from shrinkage._support.arrays import Array, as_labels
 from shrinkage.designs.responses import as_weights, require_weight
 from shrinkage.errors import InputError
-from shrinkage.families import Cox, NegativeBinomial
-from shrinkage.families.base import x_log_x
 from shrinkage.families.cox import Survival
 from shrinkage.models.model import Model
 from shrinkage.models.new_rows import named_column, role_values
@@ -33,7 +31,7 @@ class Groups:
 
 def observed(model: Model, X: Any, y: Any) -> Array:
     """The response as the model's family encodes it, (outputs, rows); by default from the column it had."""
-    if isinstance(model.family, Cox):
+    if model.family.is_survival:
         if not isinstance(y, Survival):
             raise InputError("Give the outcome as `y=shrinkage.Survival(time, event)`.")
         roles = {
@@ -79,16 +77,8 @@ def unit_of(model: Model) -> dict[str, float]:
 
 def deviance_residuals(model: Model, eta: Array, y: Array) -> Array:
     """The signed root of each row's deviance; for least squares, observed less predicted."""
-    family = model.family
-    mean = family.mean(eta)
-    if family.quadratic:
-        return y - mean
-    if isinstance(family, NegativeBinomial):
-        theta = family.theta
-        half = x_log_x(y) - y * eta - (y + theta) * np.log1p((y - mean) / (mean + theta))
-    else:
-        half = family.rows(eta[None], y)[0] - family.saturated(y)
-    return np.sign(y - mean) * np.sqrt(2 * np.maximum(half, 0))
+    family, mean = model.family, model.family.mean(eta)
+    return y - mean if family.quadratic else np.sign(y - mean) * np.sqrt(family.deviances(eta, y))
 
 
 def by_prediction(predicted: Array, groups: int) -> list[Array]:

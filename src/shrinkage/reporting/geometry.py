@@ -6,7 +6,7 @@ import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage.api import fit
-from shrinkage.designs.in_memory import MemoryDesign
+from shrinkage.designs.base import Design
 from shrinkage.models.path import Path
 from shrinkage.penalties import ElasticNet, Ridge
 from shrinkage.reporting.traces import Traces
@@ -27,9 +27,7 @@ class Geometry(NamedTuple):
 def leading_pair(path: Path, row: int) -> Array | None:
     """For least squares: the column with the largest coefficient, and the next that is no near copy."""
     problem = path.require_problem("The explorer")
-    if not (
-        path.family.quadratic and path.family.n_outputs == 1 and isinstance(problem.design, MemoryDesign)
-    ):
+    if not (path.family.quadratic and path.family.n_outputs == 1 and problem.design.in_memory):
         return None
     traces = Traces.of(path)
     columns = traces.keys[traces.ranked(row)[:10]]
@@ -45,7 +43,6 @@ def geometry_of(path: Path, pair: Array | None) -> Geometry | None:
     design = path.require_problem("The explorer").design
     if pair is None or path.blend < 1 or not path.penalty.is_elastic_net:
         return None
-    assert isinstance(design, MemoryDesign)
     x, weights = _standardized(design, pair)
     if x is None or abs(correlation := weights @ x.prod(axis=1)) > 0.999:
         return None
@@ -57,8 +54,8 @@ def geometry_of(path: Path, pair: Array | None) -> Geometry | None:
     return Geometry(fitted.coefs[:-1], fitted.coefs[-1], shape)
 
 
-def _standardized(design: MemoryDesign, columns: Array) -> tuple[Array | None, Array]:
-    x = design.x.take_columns(columns).to_array()
+def _standardized(design: Design, columns: Array) -> tuple[Array | None, Array]:
+    x = design.loaded("The explorer").x.take_columns(columns).to_array()
     weights = design.response.weights / design.response.weights.sum()
     if (np.ptp(x[weights > 0], axis=0) == 0).any():
         return None, weights

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from shrinkage import __version__, families
+from shrinkage import __version__
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path
 from shrinkage.problem.problem import Problem
-from shrinkage.reporting.style import capitalized, counted, metric_name, number
+from shrinkage.reporting.style import counted, metric_name, number
 from shrinkage.reporting.traces import nameable
 from shrinkage.tuning.result import CrossValidation
 
@@ -16,12 +16,7 @@ _RULES = {
     "paired-1se": "the largest λ whose mean fold-wise difference from the best score was within one "
     "standard error of that difference",
 }
-_LOG_LINK = {
-    "poisson": "Poisson",
-    "negative_binomial": "negative binomial",
-    "gamma": "gamma",
-    "tweedie": "Tweedie",
-}
+_SYMBOLS = {"theta": "θ"}
 
 
 def method_title(cv: CrossValidation) -> str:
@@ -31,9 +26,7 @@ def method_title(cv: CrossValidation) -> str:
 
 def response_name(path: Path) -> str | None:
     """What is predicted, if it has a name."""
-    if isinstance(path.family, families.Cox):
-        return "survival"
-    return listed(path.training.targets) or None
+    return "survival" if path.family.is_survival else listed(path.training.targets) or None
 
 
 def listed(items: list[str], most: int = 8) -> str:
@@ -45,32 +38,13 @@ def listed(items: list[str], most: int = 8) -> str:
 
 def family_phrase(model: Model, problem: Problem) -> str:
     """The kind of regression, with its settings."""
-    family = model.family
-    if isinstance(family, families.Gaussian):
-        if family.n_outputs > 1:
-            return f"linear regression of {family.n_outputs} responses with shared selection"
-        return "linear regression"
-    if isinstance(family, families.Binomial):
-        return f"logistic regression (positive class {family.classes[1]})"
-    if isinstance(family, families.Multinomial):
-        selection = "for all classes together" if family.grouped else "for each class apart"
-        return f"multinomial logistic regression ({family.n_outputs} classes, penalised {selection})"
-    if isinstance(family, families.Cox):
-        details = [f"{capitalized(family.ties)}'s method for ties"]
-        details += [f"{len(family.strata_labels)} strata"] * (len(family.strata_labels) > 1)
-        details += ["start-stop intervals"] * bool(np.isfinite(problem.design.head().response.y[2]).any())
-        return f"Cox proportional hazards regression ({', '.join(details)})"
-    if family.name not in _LOG_LINK:
-        return f"{family.name} regression"
-    details = ["log link"]
-    if isinstance(family, families.Tweedie):
-        details.append(f"variance power {family.power:g}")
-    if isinstance(family, families.NegativeBinomial):
-        fixed = getattr(problem.family, "theta", None) is not None
-        details.append(
-            f"θ {'fixed' if fixed else 'estimated by maximum likelihood'} at {number(family.theta, 3)}"
-        )
-    return f"{_LOG_LINK[family.name]} regression ({', '.join(details)})"
+    family, design = model.family, problem.design
+    details = family.details((design.response if design.holds_response else design.head().response).y)
+    for name, values in family.parameters.items():
+        how = "estimated by maximum likelihood" if name in problem.family.estimated else "fixed"
+        numbers = listed([number(value, 3) for value in np.atleast_1d(values)])
+        details.append(f"{_SYMBOLS.get(name, name)} {how} at {numbers}")
+    return f"{family.title} regression" + (f" ({', '.join(details)})" if details else "")
 
 
 def penalty_phrase(cv: CrossValidation) -> str:
@@ -138,14 +112,12 @@ def _model_sentences(cv: CrossValidation, model: Model, problem: Problem) -> lis
 
 def _tuning_sentences(cv: CrossValidation, problem: Problem) -> list[str]:
     score, lambdas = metric_name(cv.metric), cv.lambdas
-    if isinstance(problem.family, families.Cox) and cv.metric == "deviance":
-        score = "partial-likelihood deviance that the held-out rows add"
-    elif isinstance(problem.family, families.NegativeBinomial) and cv.metric == "deviance":
-        score = "mean of twice the negative log-likelihood"
+    if cv.metric == "deviance":
+        score = problem.family.deviance_substitute or score
     grid = f"{len(lambdas):,} values of the penalty's strength λ, from {lambdas[0]:.3g} to {lambdas[-1]:.3g},"
     if len(lambdas) == 1:
         grid = f"the penalty's strength λ = {lambdas[0]:.3g}"
-    seed = f"; seed {cv.folding.seed}" * (cv.folding.kind == "random")
+    seed = f"; seed {cv.folding.seed}" if cv.folding.kind == "random" else ""
     sentences = [f"We assessed {grid} by cross-validation ({cv.scheme}{seed}), scored by the {score}."]
     for key, words in (
         ("l1_ratio", "L1 ratio"),
@@ -154,10 +126,11 @@ def _tuning_sentences(cv: CrossValidation, problem: Problem) -> list[str]:
         if key in cv.setting:
             tried = sorted({candidate.setting[key] for candidate in cv.candidates}) or [cv.setting[key]]
             among = f", chosen on the same folds among {listed([f'{value:g}' for value in tried], 12)}"
-            sentences.append(f"The {words} was {cv.setting[key]:g}{among * (len(tried) > 1)}.")
-    learned = ["scaling"] * problem.standardize + ["imputation"] * (problem.incomplete is not None)
+            sentences.append(f"The {words} was {cv.setting[key]:g}{among if len(tried) > 1 else ''}.")
+    steps = {"scaling": problem.standardize, "imputation": problem.incomplete is not None}
+    learned = [step for step, taken in steps.items() if taken]
     learned += filter(None, [cv.path.penalty.learns])
-    learned += ["θ"] * (getattr(problem.family, "theta", 0) is None)
+    learned += [_SYMBOLS.get(name, name) for name in problem.family.estimated]
     if learned:
         sentences.append(f"Each fold learned its {listed(learned)} from its own training rows.")
     undefined = len(cv.splits or ()) - len(cv.fold_weights)

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from shrinkage._support.arguments import whole_number
 from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
-from shrinkage.families import Cox
 from shrinkage.models.model import Model
 from shrinkage.reporting import canvas, checks
 from shrinkage.reporting.style import BLUE, FAINT, INK, MUTED, PALETTE, RED, shortened
@@ -52,8 +51,8 @@ def plot_residuals(
     **options: Any,
 ) -> Axes:
     """Residuals, times the root of their weight, against predictions. `options` go to `predict`."""
-    if not model.family.rowwise or model.family.coupled:
-        other = "survival" if isinstance(model.family, Cox) else "calibration"
+    if model.family.coupled:
+        other = "survival" if model.family.is_survival else "calibration"
         raise InputError(f"A {model.family.name} model has no plot of residuals; use {other!r}.")
     unit = {"exposure": 1.0} if model.family.fits_rates and model.training.has_exposure else {}
     eta, values, weights = _against(model, X, y, weights, options, unit)
@@ -99,7 +98,7 @@ def plot_calibration(
 
     With an exposure, or an offset under a log link, both are rates, and each row counts by its size.
     """
-    if isinstance(model.family, Cox):
+    if model.family.is_survival:
         raise InputError("For a Cox model use 'survival', which holds its curves against Kaplan-Meier's.")
     eta, values, weights = _against(model, X, y, weights, options, checks.unit_of(model))
     return draw_calibration(model, eta, values, weights, whole_number(groups, "groups"), output, ax)
@@ -159,7 +158,7 @@ def plot_survival(
 
     With `y`, a `Survival`, each group's Kaplan-Meier curve is drawn beside it.
     """
-    if not isinstance(model.family, Cox):
+    if not model.family.is_survival:
         raise InputError(f"Survival curves need a Cox model, not a {model.family.name} one.")
     X = model.training.read(X)
     outcome = None if y is None else checks.observed(model, X, y)

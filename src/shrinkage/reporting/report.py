@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from shrinkage.designs.in_memory import MemoryDesign
-from shrinkage.families import Cox
+from shrinkage.designs.base import Design
 from shrinkage.models.model import Model
 from shrinkage.problem.problem import Problem
 from shrinkage.reporting import methods, model_plots
@@ -115,16 +114,16 @@ def _data_summary(model: Model, problem: Problem, response: str | None) -> dict[
     for role, name in training.roles.items():
         if not role.startswith("target"):
             summary[f"{capitalized(role)} column"] = name
-    if response and not isinstance(model.family, Cox):
+    if response and not model.family.is_survival:
         summary["Response"] = response
-    if isinstance(problem.design, MemoryDesign):
+    if problem.design.in_memory:
         summary |= _response_summary(model, problem.design)
     return summary
 
 
-def _response_summary(model: Model, design: MemoryDesign) -> dict[str, str]:
+def _response_summary(model: Model, design: Design) -> dict[str, str]:
     y, weights = design.response.y, design.response.weights
-    if isinstance(model.family, Cox):
+    if model.family.is_survival:
         return {"Events": number(int(y[1] @ (weights > 0)))}
     means = np.average(y, axis=1, weights=weights)
     weighted = ", weighted" if design.response.weighted else ""
@@ -154,15 +153,11 @@ def _fit_summary(cv: CrossValidation, model: Model, problem: Problem) -> dict[st
 
 def _check(model: Model, problem: Problem) -> dict[str, str] | None:
     """The model against its training rows, in groups large enough to give no row away."""
-    design = problem.design
-    if (
-        not isinstance(design, MemoryDesign)
-        or model.training.n_rows < 4 * LEAST_GROUP
-        or not model.coef.any()
-    ):
+    if not problem.design.in_memory or model.training.n_rows < 4 * LEAST_GROUP or not model.coef.any():
         return None
+    design = problem.design.loaded("A report")
     response, figure = design.response, Figure(figsize=(5.8, 3.5), layout="constrained")
-    if isinstance(model.family, Cox):
+    if model.family.is_survival:
         labels = model.family.strata_labels
         strata = np.array(labels)[response.y[3].astype(int)] if labels else None
         options = {} if response.offset is None else {"offset": response.offset[0]}

@@ -5,7 +5,8 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
@@ -46,6 +47,21 @@ class AlignedScore:
         """R^2 for a regressor, and the accuracy for a classifier."""
         refuse_misaligned(X, y=y, sample_weight=sample_weight)
         return super().score(X, with_named_bands(y), sample_weight)  # type: ignore[misc]
+
+
+class TableEstimator(BaseEstimator):
+    """An estimator that takes tables and sparse matrices, and gaps if `missing` says so."""
+
+    missing: str
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing == "impute"
+        tags.target_tags.required = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "alpha_")
 
 
 def check_parameters(estimator: Any) -> None:

@@ -1,27 +1,28 @@
 """Estimators for every family and penalty, in shrinkage's own conventions."""
 
+from contextlib import suppress
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from joblib import effective_n_jobs
-from scipy.special import log_softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import d2_tweedie_score, r2_score
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from shrinkage._support.arrays import Array
+from shrinkage._support.arrays import Array, as_vector
 from shrinkage.api import fit_with
 from shrinkage.errors import InputError
-from shrinkage.families import Binomial, Cox, Family, Gamma, Gaussian, Multinomial, as_family
+from shrinkage.families import FAMILIES, Cox, Family, Poisson, as_family
 from shrinkage.families.cox import Survival
-from shrinkage.families.positive import LogLinkFamily
 from shrinkage.penalties import Penalty
 from shrinkage.problem.alignment import refuse_misaligned
 from shrinkage.problem.options import Options, TuningOptions
 from shrinkage.problem.response import declared_classes, family_for, with_named_bands
 from shrinkage.sklearn.conventions import (
     AlignedScore,
+    TableEstimator,
     as_seed,
     checked_classes,
     checked_inputs,
@@ -69,7 +70,7 @@ _PARAMETERS = """
 """
 
 
-class _Penalized(BaseEstimator):
+class _Penalized(TableEstimator):
     """The parameters and the fit that the three estimators share."""
 
     def __init_subclass__(cls, family: str = "", **options: Any) -> None:
@@ -124,15 +125,6 @@ class _Penalized(BaseEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing == "impute"
-        tags.target_tags.required = True
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "model_")
-
     @estimator_errors()
     def _fit(self, X: Any, y: Any, family: Family, sample_weight: Any, groups: Any, **roles: Any) -> None:
         shared = ("penalty", "standardize", "unpenalized", "relax", "categorical", "interactions", "missing")
@@ -167,12 +159,12 @@ class _Penalized(BaseEstimator):
         X = checked_inputs(self, X, reset=False)
         return self.model_.predict(X, offset, kind, exposure=exposure, unseen=self.unseen)
 
-
-def _family(given: Any, default: Family, kinds: tuple[type, ...], names: str) -> Family:
-    family = default if given is None else as_family(given)
-    if not isinstance(family, kinds):
-        raise InputError(f"This estimator's `family` must be {names}, not {family.name}.")
-    return family
+    def _family(self, default: str | Family, *kinds: str) -> Family:
+        family = as_family(default if self.family is None else self.family)
+        if family.kind not in kinds:
+            names = " or ".join(name for name, known in FAMILIES.items() if known.kind in kinds)
+            raise InputError(f"This estimator's `family` must be {names}, not {family.name}.")
+        return family
 
 
 class PenalizedRegressor(
@@ -184,8 +176,10 @@ class PenalizedRegressor(
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        gaussian = self.family in (None, "gaussian") or isinstance(self.family, Gaussian)
-        tags.target_tags.multi_output, tags.target_tags.positive_only = gaussian, not gaussian
+        with suppress(InputError):  # `fit` reports a wrong family
+            family = self._family("gaussian", "amount")
+            tags.target_tags.multi_output = family.takes_several_responses
+            tags.target_tags.positive_only = family.never_negative
         return tags
 
     def fit(
@@ -201,9 +195,8 @@ class PenalizedRegressor(
         refuse_misaligned(
             X, y=y, sample_weight=sample_weight, groups=groups, offset=offset, exposure=exposure
         )
-        names = "gaussian, poisson, negative_binomial, gamma or tweedie"
-        family = _family(self.family, Gaussian(), (Gaussian, LogLinkFamily), names)
-        y = checked_target(self, X, y, multi_output=isinstance(family, Gaussian))
+        family = self._family("gaussian", "amount")
+        y = checked_target(self, X, y, multi_output=family.takes_several_responses)
         X = checked_inputs(self, X, reset=True)
         self._fit(X, y, family, sample_weight, groups, offset=offset, exposure=exposure)
         return self
@@ -218,18 +211,22 @@ class PenalizedRegressor(
         """The share of the deviance explained (Poisson's, for a negative binomial): R^2 if Gaussian."""
         refuse_misaligned(X, y=y, sample_weight=sample_weight)
         predicted, family = self.predict(X, offset, exposure), self.model_.family
+        if family.quadratic:
+            return float(r2_score(y, predicted, sample_weight=sample_weight))
+        y, weights = (
+            as_vector(np.ravel(y), "y", len(predicted)),
+            checked_weights(sample_weight, len(predicted)),
+        )
         if family.fits_rates and self.model_.training.has_exposure:
             rates = self.predict(X, offset, 1.0)
-            sizes, weights = predicted / rates, checked_weights(sample_weight, len(rates))
-            y, predicted, sample_weight = (
-                np.ravel(y) / sizes,
-                rates,
-                sizes * (1 if weights is None else weights),
-            )
-        if isinstance(family, Gaussian):
-            return float(r2_score(y, predicted, sample_weight=sample_weight))
-        power = getattr(family, "power", 2 if isinstance(family, Gamma) else 1)
-        return float(d2_tweedie_score(y, predicted, sample_weight=sample_weight, power=power))
+            sizes = predicted / rates
+            y, predicted, weights = y / sizes, rates, sizes if weights is None else sizes * weights
+        family = Poisson() if family.deviance_substitute else family
+        means, y = (predicted, np.full(len(y), np.average(y, weights=weights))), family.encode(y)[1]
+        left, total = (
+            np.average(family.deviances(family.link(own)[None], y), weights=weights) for own in means
+        )
+        return float(1 - left / total)
 
 
 class PenalizedClassifier(
@@ -250,8 +247,7 @@ class PenalizedClassifier(
         y, declared = checked_target(self, X, y, labels=True), declared_classes(with_named_bands(y))
         X = checked_inputs(self, X, reset=True)
         classes = checked_classes(y, sample_weight)
-        default = Binomial() if len(classes) == 2 else Multinomial()
-        family = _family(self.family, default, (Binomial, Multinomial), "binomial or multinomial")
+        family = self._family("binomial" if len(classes) == 2 else "multinomial", "binary", "classes")
         self._fit(X, y, family_for(family, y, declared), sample_weight, groups, offset=offset)
         self.classes_ = classes
         self.coef_ = np.atleast_2d(self._sorted(self.model_.coef).T)
@@ -265,18 +261,20 @@ class PenalizedClassifier(
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The log odds of the second class or, with more than two, each class's linear predictor."""
-        eta = self._sorted(self._predict(X, "link", offset))
-        return eta[:, 1] - eta[:, 0] if eta.shape[1:] == (2,) else eta
+        check_is_fitted(self)
+        if len(self.classes_) == 2:
+            return np.diff(self.predict_log_proba(X, offset))[:, 0]
+        return self._sorted(self._predict(X, "link", offset))
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The most probable class."""
-        eta = self.decision_function(X, offset)
-        return self.classes_[eta.argmax(axis=1) if eta.ndim == 2 else (eta > 0).astype(np.intp)]
+        best = self.predict_log_proba(X, offset).argmax(axis=1)
+        return self.classes_[best]
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         """The logarithm of each class's probability, as (rows, classes)."""
-        eta = self.decision_function(X, offset)
-        return log_softmax(eta if eta.ndim == 2 else np.column_stack([np.zeros(len(eta)), eta]), axis=1)
+        eta = np.atleast_2d(self._predict(X, "link", offset).T)
+        return self._sorted(self.model_.family.log_probabilities(eta).T)
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """Each class's probability, as (rows, classes)."""
@@ -302,7 +300,7 @@ class PenalizedCox(
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None) -> Self:
         """Fit. Rows of one of `groups` stay in one fold. With a table, the last three may be column names."""
         refuse_misaligned(X, y=y, sample_weight=sample_weight, groups=groups, offset=offset)
-        family, y = _family(self.family, Cox("breslow"), (Cox,), "cox"), self._survival(y)
+        family, y = self._family(Cox("breslow"), "survival"), self._survival(y)
         self._fit(checked_inputs(self, X, reset=True), y, family, sample_weight, groups, offset=offset)
         return self
 
@@ -319,7 +317,7 @@ class PenalizedCox(
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """Harrell's concordance, over the pairs of rows within one stratum."""
         refuse_misaligned(X, y=y, sample_weight=sample_weight)
-        risks, encoded = self.predict(X, offset), Cox().encode(self._survival(y))[1]
+        risks, encoded = self.predict(X, offset), self.model_.family.encode(self._survival(y))[1]
         if encoded.shape[1] != len(risks):
             raise InputError(f"X has {len(risks)} rows, but y has {encoded.shape[1]}.")
         weights = checked_weights(sample_weight, len(risks))
