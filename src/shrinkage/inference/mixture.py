@@ -33,7 +33,7 @@ class Mixture:
         self.count = int(np.clip(weights.sum() ** (1 / 3), 2, 12))
         # The first components are ranges of the values, which hold fewer rows towards the ends.
         shares = (1 - np.cos(np.linspace(0, np.pi, self.count + 1)[1:-1])) / 2
-        self.labels = np.searchsorted(np.quantile(values, shares), values)
+        self.labels: Array = np.searchsorted(np.quantile(values, shares), values)
         # The mean and the variance of each row's residual, given its fitted value.
         self.curve, self.variances = np.zeros(len(values)), np.ones(len(values))
 
