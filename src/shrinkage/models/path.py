@@ -15,7 +15,7 @@ from shrinkage.errors import InputError
 from shrinkage.families import Family
 from shrinkage.families.cox import Baseline
 from shrinkage.models.model import Model
-from shrinkage.models.relaxing import Relaxation
+from shrinkage.models.relaxing import blend_of, refit
 from shrinkage.models.results import Result, class_line, data_frame, text_table
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.penalties import Penalty
@@ -66,7 +66,7 @@ class Path(Result):
     problem: Problem | None
     baselines: tuple[Baseline | None, ...] | None = None  # kept in place of the data by a pickled Cox path
     blend: float = 1.0
-    relaxation: Relaxation | None = None
+    penalized: "Path | None" = None  # the path that a relaxed one was made from
 
     def __post_init__(self) -> None:
         for values in (self.lambdas, self.columns, self.slopes, self.constants, self.kkt, self.converged):
@@ -271,13 +271,18 @@ class Path(Result):
         require_share(blend, "A relaxed fit's blend")
         if blend == self.blend:
             return self
-        blended = Path.of(self.require_problem("A relaxed fit"), self._relaxation.blended(float(blend)))
-        return replace(blended, blend=float(blend), relaxation=self._relaxation)
+        problem, penalized = self.require_problem("A relaxed fit"), self.penalized or self
+        if blend == 1:
+            return penalized
+        with single_threaded_blas():
+            ends = penalized.solution(slice(None)), penalized._refitted.solution(slice(None))
+            blended = Path.of(problem, blend_of(problem.solver, *ends, float(blend)))
+        return replace(blended, blend=float(blend), penalized=penalized)
 
     @lazy
-    def _relaxation(self) -> Relaxation:
-        solver = self.require_problem("A relaxed fit").solver
-        return self.relaxation or Relaxation(solver, self.solution(slice(None)))
+    def _refitted(self) -> "Path":
+        problem = self.require_problem("A relaxed fit")
+        return Path.of(problem, refit(problem.solver, self.solution(slice(None))))
 
     def select(self, criterion: str = "bic", **options: Any) -> Model:
         """The model that minimises "aic", "aicc", "bic", "ebic", "gcv" or "loo"."""
@@ -288,7 +293,7 @@ class Path(Result):
     def __getstate__(self) -> dict[str, Any]:
         state = {field.name: getattr(self, field.name) for field in fields(self)}
         baselines = tuple(map(self._baseline, range(len(self)))) if self.family.is_survival else None
-        return state | {"problem": None, "relaxation": None, "baselines": baselines}
+        return state | {"problem": None, "penalized": None, "baselines": baselines}
 
     def _table(self) -> dict[str, Array]:
         explained = 1 - self.deviance / self.null_deviance if self.null_deviance > 0 else np.zeros(len(self))
