@@ -49,6 +49,16 @@ def test_gaps_that_depend_on_the_response_bias_no_coefficient(case):
     assert ((result.lower < values) & (values < result.upper)).all() and result.se[0] < 0.3
 
 
+def test_a_skewed_column_hands_no_effect_to_its_neighbours():
+    random = np.random.default_rng(0)
+    X = np.exp(0.8 * random.normal(size=(3000, 1)) + 0.6 * random.normal(size=(3000, 3)))
+    y = 0.7 * X[:, 0] + random.normal(size=3000)
+    complete = sm.OLS(y, sm.add_constant(X)).fit().params[1:]
+    X[random.random(3000) < 0.15 + 0.3 * (y > 1), 0] = np.nan
+    result = sh.debias(X, y, missing="impute")
+    assert (np.abs(result.estimate - complete) < 2 * result.se).all() and result.se.max() < 0.03
+
+
 def test_draws_follow_the_normal_distribution_given_the_other_column_and_the_response():
     X, y = gappy(3000)
     gaps = np.isnan(X[:, 0])
