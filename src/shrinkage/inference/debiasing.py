@@ -34,7 +34,7 @@ from shrinkage.tuning.folds import FoldPlan, units_of
 from shrinkage.tuning.result import dropped_note
 
 ERRORS = ("model", "robust", "cluster", "serial")
-ADJUSTMENTS = ("holm", "bh")
+ADJUSTMENTS = {"holm": "Holm", "bh": "Benjamini-Hochberg"}
 _METHOD_WORDS = {
     "classical": "the unpenalised fit, as there are rows to spare",
     "nodewise": "the de-biased lasso",
@@ -121,20 +121,16 @@ class Debiased(Result):
     @property
     def p_holm(self) -> Array:
         """Holm's adjustment, which bounds the chance of any false discovery."""
-        values = self.p_value
-        order = np.argsort(values)
-        return np.minimum(np.maximum.accumulate(values[order] * np.arange(len(order), 0, -1)), 1)[
-            order.argsort()
-        ]
+        order = np.argsort(self.p_value)
+        scaled = self.p_value[order] * np.arange(len(order), 0, -1)
+        return np.minimum(np.maximum.accumulate(scaled), 1)[order.argsort()]
 
     @property
     def p_bh(self) -> Array:
         """Benjamini and Hochberg's adjustment, which bounds the expected share of false discoveries."""
-        values = self.p_value
-        order = np.argsort(-values)
-        return np.minimum.accumulate(values[order] * len(order) / np.arange(len(order), 0, -1))[
-            order.argsort()
-        ]
+        order = np.argsort(-self.p_value)
+        scaled = self.p_value[order] * len(order) / np.arange(len(order), 0, -1)
+        return np.minimum.accumulate(scaled)[order.argsort()]
 
     @property
     def p_adjusted(self) -> Array:
@@ -160,12 +156,12 @@ class Debiased(Result):
         table, order = self._table(), np.argsort(self.p_value, kind="stable")
         rows = [[values[row] for values in table.values()] for row in order[:20]]
         rows = [[*row[:5], *(f"{p:.2g}" for p in row[5:])] for row in rows]
-        found, name = (self.p_adjusted < 1 - self.level).sum(), {"holm": "Holm", "bh": "Benjamini-Hochberg"}
+        found = (self.p_adjusted < 1 - self.level).sum()
         lines = [
             f"{self.level * 100:g}% intervals for a {self.family.name} model, with {self.errors} errors, "
             f"from {_METHOD_WORDS[self.method]}",
             *class_line(self.family),
-            f"{found:,} of {len(order):,} columns differ from 0 after {name[self.adjust]} adjustment",
+            f"{found:,} of {len(order):,} columns differ from 0 after {ADJUSTMENTS[self.adjust]} adjustment",
             text_table(list(table), rows, len(order)),
         ]
         if np.isinf(self.se).any():
@@ -360,7 +356,7 @@ def _steps(
     def run(batch: Array) -> tuple[Array, Array, Array]:
         directions = source.directions(batch)
         if sandwich is None:
-            variances = np.einsum("ji,ji->j", directions, local.apply(directions))
+            variances = np.einsum("ji,ji->j", directions, local.matrix.times(directions))
         else:
             variances = sandwich.variances(directions)
         progress.advance(len(batch))

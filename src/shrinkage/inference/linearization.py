@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from shrinkage._support.arrays import Array
 from shrinkage.models.path import Path
 
 
@@ -43,7 +42,7 @@ class Linearization:
         del x
         if self.intercept:
             self.vectors -= (self.vectors @ self.information / self.information.sum())[:, None]
-        self.duals = self.apply(self.vectors)
+        self.duals = self.matrix.times(self.vectors)
         squares = np.einsum("ji,ji->j", self.vectors, self.duals)
         # A column that is constant within every risk set carries no information.
         informative = squares > 1e-12 * np.einsum("ji,ji,i->j", self.vectors, self.vectors, self.information)
@@ -61,11 +60,3 @@ class Linearization:
         if not self.family.rowwise:
             return np.nan
         return float((self.residuals**2 / np.maximum(self.information, 1e-300)).sum())
-
-    def apply(self, vectors: Array) -> Array:
-        """M times each row of `vectors`."""
-        return self.matrix.times(vectors)
-
-    def scores(self, vectors: Array) -> Array:
-        """Each row's share of `vectors @ residuals`."""
-        return self.matrix.scores(vectors, self.residuals)

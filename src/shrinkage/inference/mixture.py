@@ -42,7 +42,7 @@ class Mixture:
         random, unit = self.random, residuals.std()
         s, r = _standardized(fitted), residuals / unit
         n, sum_s, sum_r, ss, sr, rr = (
-            np.bincount(self.labels, self.weights * values, self.count)[:, None]
+            np.bincount(self.labels, self.weights * values, self.count).astype(float)[:, None]
             for values in (1.0, s, r, s * s, s * r, r * r)
         )
         # The prior is a tenth of a row at the centre, and three rows of narrow spread about a level line.

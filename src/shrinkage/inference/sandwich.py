@@ -40,7 +40,7 @@ class Sandwich:
         )
         # What one row or cluster alone determines, such as its own level, leaves no residual to judge by.
         self.unseen: list[tuple[Array, Array]] = []
-        self.residuals = self._left_out(errors == "cluster") if local.family.rowwise else None
+        self.residuals = self._left_out(errors == "cluster") if local.family.rowwise else local.residuals
         # Cox's rows share their risk sets, so its correction is the usual one for degrees of freedom.
         self.factor = 1.0 if local.family.rowwise else count / (count - 1)
 
@@ -68,7 +68,7 @@ class Sandwich:
 
     def variances(self, directions: Array) -> Array:
         """One variance for each of `directions`."""
-        shares = self.local.scores(directions) if self.residuals is None else directions * self.residuals
+        shares = self.local.matrix.scores(directions, self.residuals)
         if self.copies is not None:
             shares /= np.sqrt(self.copies)
         if self.starts is not None:

@@ -1,5 +1,6 @@
 """`MLPRegressor` and `MLPClassifier`."""
 
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, Self
 
@@ -42,51 +43,30 @@ from shrinkage.tuning.validation import defined_folds
 _WARM_SHARE = 0.25
 
 
+@dataclass(eq=False, repr=False)
 class _MLP(TableEstimator):
     """The parameters and the fit that the two estimators share."""
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Any = (32,),
-        activation: str = "silu",
-        *,
-        penalty: str | Penalty | None = "adaptive_lasso",
-        alpha: Any = None,
-        weight_decay: float | None = None,
-        dropout: float = 0.0,
-        input_dropout: float = 0.0,
-        n_lambdas: int = 20,
-        cv: Any = 5,
-        rule: str | None = None,
-        metric: Any = None,
-        steps: int = 800,
-        learning_rate: float = 0.02,
-        batch_size: int = 512,
-        categorical: Any = (),
-        missing: str = "error",
-        unseen: str = "error",
-        random_state: Any = 0,
-        device: Any = "cpu",
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.penalty = penalty
-        self.alpha = alpha
-        self.weight_decay = weight_decay
-        self.dropout = dropout
-        self.input_dropout = input_dropout
-        self.n_lambdas = n_lambdas
-        self.cv = cv
-        self.rule = rule
-        self.metric = metric
-        self.steps = steps
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.categorical = categorical
-        self.missing = missing
-        self.unseen = unseen
-        self.random_state = random_state
-        self.device = device
+    hidden_layer_sizes: Any = (32,)
+    activation: str = "silu"
+    _: KW_ONLY
+    penalty: str | Penalty | None = "adaptive_lasso"
+    alpha: Any = None
+    weight_decay: float | None = None
+    dropout: float = 0.0
+    input_dropout: float = 0.0
+    n_lambdas: int = 20
+    cv: Any = 5
+    rule: str | None = None
+    metric: Any = None
+    steps: int = 800
+    learning_rate: float = 0.02
+    batch_size: int = 512
+    categorical: Any = ()
+    missing: str = "error"
+    unseen: str = "error"
+    random_state: Any = 0
+    device: Any = "cpu"
 
     @estimator_errors()
     def _fit(self, X: Any, y: Array, family: str, sample_weight: Any, groups: Any) -> None:

@@ -22,7 +22,7 @@ def plot_curve(cv: CrossValidation, *, rule: str | None = None, ax: Axes | None 
     """
     rules, lambdas, sizes = marked_rules(cv, rule), cv.lambdas, cv.path.n_nonzero
     ax, shown = _score_axes(cv, ax), np.isfinite(cv.mean) & np.isfinite(cv.se)
-    for alone in cv.by_repeat()[: 30 * (cv.n_repeats > 1)]:
+    for alone in cv.by_repeat()[:30] if cv.n_repeats > 1 else ():
         ax.plot(lambdas, alone.mean, color=BLUE, alpha=0.25, linewidth=0.6)
     ax.errorbar(lambdas[shown], cv.mean[shown], cv.se[shown], fmt="o", ms=2.8, color=BLUE, ecolor=FAINT, lw=1)
     canvas.lambda_axis(ax, lambdas, margin=0.015)

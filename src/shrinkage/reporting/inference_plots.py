@@ -6,28 +6,17 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from shrinkage._support.arguments import require_choice, whole_number
+from shrinkage.inference.debiasing import ADJUSTMENTS, Debiased
 from shrinkage.reporting import canvas
-from shrinkage.reporting.style import (
-    BLUE,
-    INK,
-    MUTED,
-    RED,
-    capitalized,
-    method_name,
-    metric_name,
-    number,
-)
+from shrinkage.reporting.style import BLUE, INK, MUTED, RED, capitalized, method_name, metric_name, number
 from shrinkage.reporting.traces import SCALES, for_class
 
 if TYPE_CHECKING:
     from shrinkage.inference.comparison import Comparison
-    from shrinkage.inference.debiasing import Debiased
     from shrinkage.inference.stability import Stability
 
-_ADJUSTMENTS = {"holm": "Holm", "bh": "Benjamini-Hochberg"}
 
-
-def plot_intervals(result: "Debiased", *, top: int = 25, scale: str = "sd", ax: Axes | None = None) -> Axes:
+def plot_intervals(result: Debiased, *, top: int = 25, scale: str = "sd", ax: Axes | None = None) -> Axes:
     """The intervals of the `top` columns with the smallest p-values. `scale` is as for a path."""
     require_choice(scale, SCALES, "scale")
     units = result.deviations if scale == "sd" else np.ones(len(result.estimate))
@@ -42,7 +31,7 @@ def plot_intervals(result: "Debiased", *, top: int = 25, scale: str = "sd", ax: 
     ax.axvline(0, color=MUTED, linewidth=0.8)
     alpha = 1 - result.level
     strong = result.p_adjusted[shown] <= alpha
-    words = f"{_ADJUSTMENTS.get(result.adjust, result.adjust)}-adjusted p ≤ {alpha:.3g}"
+    words = f"{ADJUSTMENTS[result.adjust]}-adjusted p ≤ {alpha:.3g}"
     for chosen, color, face, label in (
         (strong, BLUE, BLUE, words),
         (~strong & known, MUTED, "white", "the others"),

@@ -72,4 +72,4 @@ def number(value: Any, digits: int = 4) -> str:
 
 def counted(count: int, noun: str) -> str:
     """ "1 row", "2,000 rows"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

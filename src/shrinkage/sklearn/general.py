@@ -1,6 +1,7 @@
 """Estimators for every family and penalty, in shrinkage's own conventions."""
 
 from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, Self
 
@@ -70,60 +71,37 @@ _PARAMETERS = """
 """
 
 
+@dataclass(eq=False, repr=False)
 class _Penalized(TableEstimator):
     """The parameters and the fit that the three estimators share."""
+
+    penalty: str | Penalty = "lasso"
+    alpha: float | None = None
+    _: KW_ONLY
+    family: str | Family | None = None
+    cv: Any = 10
+    rule: str | None = None
+    metric: Any = None
+    repeats: int = 1
+    n_lambdas: int = 100
+    fit_intercept: bool = True
+    standardize: bool = True
+    unpenalized: Any = ()
+    relax: bool = False
+    categorical: Any = ()
+    interactions: Any = False
+    missing: str = "error"
+    unseen: str = "error"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    solver: str = "auto"
+    n_jobs: int | None = None
+    random_state: Any = 0
 
     def __init_subclass__(cls, family: str = "", **options: Any) -> None:
         super().__init_subclass__(**options)
         if family:
             cls.__doc__ = (cls.__doc__ or "") + _PARAMETERS.format(family=family)
-
-    def __init__(
-        self,
-        penalty: str | Penalty = "lasso",
-        alpha: float | None = None,
-        *,
-        family: str | Family | None = None,
-        cv: Any = 10,
-        rule: str | None = None,
-        metric: Any = None,
-        repeats: int = 1,
-        n_lambdas: int = 100,
-        fit_intercept: bool = True,
-        standardize: bool = True,
-        unpenalized: Any = (),
-        relax: bool = False,
-        categorical: Any = (),
-        interactions: Any = False,
-        missing: str = "error",
-        unseen: str = "error",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        solver: str = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.penalty = penalty
-        self.alpha = alpha
-        self.family = family
-        self.cv = cv
-        self.rule = rule
-        self.metric = metric
-        self.repeats = repeats
-        self.n_lambdas = n_lambdas
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.unpenalized = unpenalized
-        self.relax = relax
-        self.categorical = categorical
-        self.interactions = interactions
-        self.missing = missing
-        self.unseen = unseen
-        self.tol = tol
-        self.max_iter = max_iter
-        self.solver = solver
-        self.n_jobs = n_jobs
-        self.random_state = random_state
 
     @estimator_errors()
     def _fit(self, X: Any, y: Any, family: Family, sample_weight: Any, groups: Any, **roles: Any) -> None:
