@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pandas as pd
@@ -34,8 +35,9 @@ def test_stability(run):
 
 def test_dropped_rows_are_reported(run, mixed):
     mixed.assign(z=mixed["z"].where(mixed.index > 6)).to_csv("gaps.csv", index=False)
-    shown = run("stability gaps.csv -y y_amount --drop 'y_*' --groups site --pairs 2 --missing drop")
-    assert "7 incomplete rows; 143 remain" in shown.err
+    command = "stability gaps.csv -y y_amount --drop 'y_*' --groups site --pairs 2 --missing drop"
+    assert "7 incomplete rows were dropped" in run(command).out
+    assert json.loads(run(f"{command} --json").out)["n_dropped"] == 7
 
 
 def test_pages_are_written_without_a_browser(run, monkeypatch):

@@ -7,10 +7,12 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from encoded_tables import encode
 from numpy.testing import assert_array_equal
 
+import shrinkage as sh
 from shrinkage.errors import InputError
-from shrinkage.tables.encoding import encode
+from shrinkage.problem.new_rows import role_values
 from shrinkage.tables.schema import Schema
 
 TARGET = {"target": "y"}
@@ -62,7 +64,7 @@ def test_missing_cells(make):
     with pytest.raises(InputError, match=r"'x' \(1, first in data row 2\).*3 complete rows of 5"):
         encode(table, roles=TARGET)
     dropped = encode(table, roles=TARGET, missing="drop")
-    assert dropped.kept.tolist() == [True, False, False, True, True]
+    assert dropped.kept.tolist() == [0, 3, 4]
     assert (dropped.matrix[:, 0].tolist(), dropped.roles["target"].tolist()) == ([1, 4, 5], [3, 1, 5])
     imputed = encode(table, roles=TARGET, missing="impute", interactions=["x:sex"])
     assert np.argwhere(np.isnan(imputed.matrix)).tolist() == [[1, 0], [1, 6], [1, 7], [2, 1], [2, 2], [2, 3]]
@@ -83,7 +85,7 @@ def test_a_missing_role_is_never_imputed(make):
 def test_a_numeric_frame_is_not_copied():
     values = np.random.default_rng(0).normal(size=(50, 4))
     frame = pd.DataFrame(values, copy=False)
-    encoded = encode(frame, roles={"target": 3})
+    encoded = encode(frame, roles={"target": "3"})
     assert np.shares_memory(encoded.matrix, values)
     assert_array_equal(encoded.matrix, values[:, :3])
 
@@ -150,10 +152,11 @@ def test_one_column_never_stands_for_two():
 
 
 def test_roles_of_new_rows():
-    schema = encode(pa.table(COLUMNS), roles={"target": "y", "exposure": "x"}).schema
-    assert schema.role_values(pa.table({"x": [2]}), "exposure").tolist() == [2]
-    assert schema.role_values(pa.table({"z": [2]}), "exposure") is None
-    assert schema.role_values(pa.table({"x": [2]}), "offset") is None
+    training = sh.fit(pa.table(COLUMNS), "y", "poisson", exposure="x", lambdas=1).training
+    assert role_values(training, pa.table({"x": [2]}), "exposure", None, True, 1).tolist() == [2]
+    with pytest.raises(InputError, match="give `exposure` or a column 'x'"):
+        role_values(training, pa.table({"z": [2]}), "exposure", None, True, 1)
+    assert role_values(training, pa.table({"x": [2]}), "offset", None, False, 1) is None
 
 
 @pytest.mark.parametrize(
@@ -197,7 +200,7 @@ def test_names_are_checked():
     with pytest.raises(InputError, match="Several columns are called 'a'"):
         encode(pd.DataFrame([[1, 2, 3]], columns=["y", "a", "a"]), roles=TARGET)
     with pytest.raises(InputError, match="limit"):
-        encode(pd.DataFrame(np.zeros((2, 1500))), roles={"target": 0}, interactions=True)
+        encode(pd.DataFrame(np.zeros((2, 1500))), roles={"target": "0"}, interactions=True)
 
 
 def test_a_schema_survives_json_and_pickle():

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from encoded_tables import encode
 from pyarrow import csv as arrow_csv
 
 from shrinkage.errors import InputError
-from shrinkage.tables.encoding import encode
 from shrinkage.tables.files import read_table
 from shrinkage.tables.schema import Schema
 

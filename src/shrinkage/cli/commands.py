@@ -13,7 +13,6 @@ from shrinkage.cli.console import check_outputs, note, say
 from shrinkage.cli.options import (
     PENALTY_NAMES,
     Choosing,
-    Columns,
     Count,
     Folding,
     FrequencyWeights,
@@ -21,6 +20,7 @@ from shrinkage.cli.options import (
     Likelihood,
     Reading,
     Real,
+    Roles,
     Seed,
     Shrinking,
     Text,
@@ -79,7 +79,7 @@ def shrinkage(
 def fit(
     data: Data,
     *,
-    columns: Columns,
+    columns: Roles,
     save: Annotated[Path | None, _output("FILE", "Save the chosen model as JSON.")] = None,
     report: Annotated[Path | None, _output("FILE", "Write an offline HTML report.")] = None,
     output: Table = None,
@@ -177,7 +177,7 @@ def inspect(
 def compare(
     data: Data,
     *,
-    columns: Columns,
+    columns: Roles,
     save: Annotated[Path | None, _output("FILE", "Save the model of the recommended method.")] = None,
     output: Table = None,
     as_json: AsJson = False,
@@ -212,7 +212,7 @@ def compare(
 def debias(
     data: Data,
     *,
-    columns: Columns,
+    columns: Roles,
     output: Table = None,
     as_json: AsJson = False,
     only: Annotated[Texts, _method("COLS", "The columns to test. By default all.", "--columns")] = None,
@@ -246,7 +246,7 @@ def debias(
 def stability(
     data: Data,
     *,
-    columns: Columns,
+    columns: Roles,
     output: Table = None,
     as_json: AsJson = False,
     expected_false: Annotated[
@@ -276,7 +276,7 @@ def stability(
     job = _prepare(data, columns, likelihood, reading)
     bound = given(expected_false=expected_false, threshold=threshold, n_selected=n_selected)
     draws = given(pairs=pairs, block=block, groups=groups, seed=seed, correlation=correlation)
-    inference.stability(job, output, as_json, **bound, **draws, **penalty_of(job, shrinking, draws))
+    inference.stability(job, output, as_json, **bound, **draws, **penalty_of(shrinking))
 
 
 @app.command()
@@ -284,7 +284,7 @@ def stability(
 def explore(
     data: Annotated[Text, typer.Argument(metavar="DATA", help=f"{_DATA_HELP} With none, a lesson.")] = None,
     *,
-    columns: Columns,
+    columns: Roles,
     output: Annotated[
         Path | None, _output("FILE", "The page; by default a temporary file.", "--output", "-o")
     ] = None,
@@ -312,8 +312,7 @@ def explore(
     ) | fold_options(folding)
     if data is not None:
         job = _prepare(data, columns, likelihood, reading)
-        penalty = {} if shrinking == Shrinking() else penalty_of(job, shrinking, options)
-        job.note_dropped_rows(options)
+        penalty = {} if shrinking == Shrinking() else penalty_of(shrinking)
         options |= {"X": job.X, "y": job.y, "title": job.source.title} | job.options | penalty
     elif any(
         group != type(group)()
@@ -325,7 +324,7 @@ def explore(
     say(str(explore(**options)))
 
 
-def _prepare(data: str, columns: Columns, likelihood: Likelihood, reading: Reading) -> "Job":
+def _prepare(data: str, columns: Roles, likelihood: Likelihood, reading: Reading) -> "Job":
     """The job, with a note on the columns that it leaves out unasked."""
     from shrinkage.cli.job import prepare
     from shrinkage.cli.source import LABEL, is_svmlight
@@ -345,7 +344,7 @@ def _prepare(data: str, columns: Columns, likelihood: Likelihood, reading: Readi
     return job
 
 
-def _inputs(data: Text, reading: Reading, columns: Columns, *others: Text) -> list[Text]:
+def _inputs(data: Text, reading: Reading, columns: Roles, *others: Text) -> list[Text]:
     roles = (
         columns.weights,
         columns.offset,

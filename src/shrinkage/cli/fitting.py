@@ -54,7 +54,7 @@ def run(job: Job, shrinking: Shrinking, choosing: Choosing, folding: Folding, ou
     else:
         if rule is not None and rule not in RULES:
             raise unknown(rule, RULES, "rule")
-        penalty = penalty_of(job, shrinking, held | grid, searched=True)
+        penalty = penalty_of(shrinking, searched=True)
         cv = cross_validate(job.X, job.y, relax=choosing.relax, **job.options, **penalty, **held, **grid)
         rule = rule or cv.default_rule
         model = cv.model(rule, intervals=outputs.intervals)
@@ -86,9 +86,9 @@ def _without_folds(
 ) -> Model:
     if choosing.lambda_ is not None:
         grid = {"lambdas": [choosing.lambda_]}
-    options = job.options | penalty_of(job, shrinking, grid) | grid
+    options = job.options | penalty_of(shrinking) | grid
     if shrinking.penalty is None and form.keys() & {"l2_norm", "df"}:
-        options |= penalty_of(job, replace(shrinking, penalty="ridge"), grid)
+        options |= penalty_of(replace(shrinking, penalty="ridge"))
     path = fit(job.X, job.y, relax=choosing.relax, **options)
     if choosing.criterion is not None:
         return path.select(choosing.criterion.lower(), frequency_weights=choosing.frequency_weights)
@@ -126,7 +126,7 @@ def _describe(model: Model, cv: CrossValidation | None, rule: str) -> dict[str, 
             classes=model.classes,
             positive_class=model.positive_class,
             outputs=model.output_names if model.coef.ndim == 2 else None,
-            theta=getattr(model.family, "theta", None),
+            **model.family.parameters,
         ),
         "intercept": model.intercept,
         "coefficients": dict(zip(names, model.coef.tolist(), strict=True)),

@@ -12,40 +12,36 @@ def compare(job: Job, output: Path | None, as_json: bool, save: Path | None, **o
     """Compare methods by nested cross-validation."""
     from shrinkage.inference.comparison import compare
 
-    job.note_dropped_rows(options)
     result = compare(job.X, job.y, **job.options, **options)
     if save is not None:
         result.model().save(save)
-    facts = ("recommended", "best", "verdict", "metric", "scheme", "omitted")
-    _present(job, result, "methods", {name: getattr(result, name) for name in facts}, output, as_json)
+    facts = _facts(result, "recommended", "best", "verdict", "metric", "scheme", "omitted")
+    _present(result, "methods", facts | _facts(result.models[0].training, "n_dropped"), output, as_json)
 
 
 def debias(job: Job, output: Path | None, as_json: bool, **options: Any) -> None:
     """Intervals and p-values for coefficients."""
     from shrinkage.inference.debiasing import debias
 
-    job.note_dropped_rows(options)
     result = debias(job.X, job.y, **job.options, **options)
-    facts = {
-        name: getattr(result, name)
-        for name in ("level", "adjust", "method", "errors", "imputations", "notes")
-    }
-    _present(job, result, "features", facts, output, as_json)
+    facts = _facts(result, "level", "adjust", "method", "errors", "imputations", "notes", "n_dropped")
+    _present(result, "features", facts, output, as_json)
 
 
 def stability(job: Job, output: Path | None, as_json: bool, **options: Any) -> None:
     """How often each column is selected."""
     from shrinkage.inference.stability import stability_selection
 
-    job.note_dropped_rows(options)
     result = stability_selection(job.X, job.y, **job.options, **options)
-    facts = {name: getattr(result, name) for name in ("threshold", "expected_false", "n_selected", "pairs")}
-    _present(job, result, "features", {"selected": result.selected_names} | facts, output, as_json)
+    facts = _facts(result, "threshold", "expected_false", "n_selected", "pairs", "n_dropped")
+    _present(result, "features", {"selected": result.selected_names} | facts, output, as_json)
 
 
-def _present(
-    job: Job, result: Any, rows: str, facts: dict[str, Any], output: Path | None, as_json: bool
-) -> None:
+def _facts(result: Any, *names: str) -> dict[str, Any]:
+    return {name: getattr(result, name) for name in names}
+
+
+def _present(result: Any, rows: str, facts: dict[str, Any], output: Path | None, as_json: bool) -> None:
     if output is not None:
         from shrinkage.tables.exporting import write_table
 

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from shrinkage.cli.console import WORDING, say, say_json
 from shrinkage.cli.options import Reading, Texts, split
@@ -64,7 +63,7 @@ def _describe(source: Source, frame: Frame, name: str, declared: bool) -> dict[s
         entry["missing"] = cells.null_count
         if name in frame.row_labels and not declared:
             return entry | {"type": "row labels", "values": "not a predictor"}
-        column = read_predictor(Frame(pa.table({name: cells})), name, declared)
+        column = read_predictor(Frame.of_column(name, cells), name, declared)
         if isinstance(column, Categories):
             levels = listing([quoted(label)[1:-1] for label in column.labels], 5)
             entry |= {

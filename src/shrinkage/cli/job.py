@@ -1,9 +1,6 @@
 """From the options of a command to the arguments of the library."""
 
 import dataclasses
-import fnmatch
-import functools
-import math
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +9,10 @@ import numpy as np
 
 from shrinkage.cli.console import note
 from shrinkage.cli.options import (
-    Columns,
     Folding,
     Likelihood,
     Reading,
+    Roles,
     Shrinking,
     Texts,
     given,
@@ -24,8 +21,12 @@ from shrinkage.cli.options import (
 )
 from shrinkage.cli.source import Source
 from shrinkage.errors import InputError
+from shrinkage.families import FAMILIES, Family
+from shrinkage.families.cox import Survival
+from shrinkage.penalties import PENALTIES
+from shrinkage.problem.naming import DEFAULTS, ByName, Together
+from shrinkage.problem.response import declared_classes, family_for
 from shrinkage.tables.names import quoted, unknown
-from shrinkage.tables.schema import Schema
 from shrinkage.tables.text import position_of
 
 _OPTIONS = {("penalty", "power"): "--adaptive-power", ("penalty", "groups"): "--together"}
@@ -44,24 +45,8 @@ class Job:
         """A table, or the path of a file that is read in chunks."""
         return self.source.data
 
-    def training(self, held: dict[str, Any]) -> Any:
-        """How the library will see the data, given the options `held`, which may name folds and groups."""
-        from shrinkage.problem.inputs import build_problem
-        from shrinkage.problem.options import Options
-        from shrinkage.tuning.folds import ORDERED
 
-        named = {role: held.get(role) for role in ("folds", "groups")}
-        extras = {role: name for role, name in named.items() if isinstance(name, str) and name not in ORDERED}
-        options: dict[str, Any] = self.options | {"identified": not any(held.get("lambdas", [1]))}
-        return build_problem(self.X, self.y, Options(**options), **extras)[0].training
-
-    def note_dropped_rows(self, held: dict[str, Any]) -> None:
-        """Say how many rows --missing drop leaves out."""
-        if self.options["missing"] == "drop" and (training := self.training(held)).n_dropped:
-            note(f"Left out {training.n_dropped:,} incomplete rows; {training.n_rows:,} remain.")
-
-
-def prepare(data: str, columns: Columns, likelihood: Likelihood, reading: Reading) -> Job:
+def prepare(data: str, columns: Roles, likelihood: Likelihood, reading: Reading) -> Job:
     """Read the data, and settle the response and the family."""
     if not (columns.target or columns.time):
         raise InputError("Name the column to predict with --target, or for survival with --time and --event.")
@@ -92,11 +77,11 @@ def prepare(data: str, columns: Columns, likelihood: Likelihood, reading: Readin
         threads=likelihood.threads,
         memory=reading.memory if source.is_stored else None,
     )
-    return Job(source, _response(source, targets, columns, family.name), options)
+    return Job(source, _response(source, targets, columns, family), options)
 
 
 def _default_family(
-    source: Source, targets: list[Any], columns: Columns, likelihood: Likelihood, categorical: list[Any]
+    source: Source, targets: list[Any], columns: Roles, likelihood: Likelihood, categorical: list[Any]
 ) -> tuple[str, str]:
     if not targets:
         raise InputError("--target names no column.")
@@ -111,15 +96,12 @@ def _default_family(
     for condition, family, reason in implied:
         if condition:
             return family, reason
-    from shrinkage.families import Gaussian
-    from shrinkage.problem.response import declared_classes, family_for
-
     values, target = source.values(targets[0], "target", targets[0] in categorical), quoted(targets[0])
     # A file cannot mark 0 and 1 as classes, as a frame can.
     if values.ndim == 1 and len(np.unique(values[:1000])) <= 2 and len(np.unique(values)) <= 2:
         return "binomial", f"{target} has no more than two values"
     declared = () if targets[0] in categorical else declared_classes(source.column(targets[0]))
-    if family_for(None, values, declared) == Gaussian():
+    if not family_for(None, values, declared).has_classes:
         return "gaussian", f"{target} holds numbers"
     return "multinomial", f"{target} holds classes"
 
@@ -151,8 +133,6 @@ def _build(kind: str, registry: dict[str, Any], name: str, settings: dict[str, A
 
 
 def _family(name: str, likelihood: Likelihood, positive: Any) -> Any:
-    from shrinkage.families import FAMILIES
-
     settings = given(
         theta=likelihood.theta,
         power=likelihood.power,
@@ -163,14 +143,12 @@ def _family(name: str, likelihood: Likelihood, positive: Any) -> Any:
     return _build("family", FAMILIES, name, settings)
 
 
-def _response(source: Source, targets: list[Any], columns: Columns, family: str) -> Any:
-    if family != "cox":
+def _response(source: Source, targets: list[Any], columns: Roles, family: Family) -> Any:
+    if not family.is_survival:
         for role in ("time", "event", "event_value", "start", "strata"):
             if getattr(columns, role) is not None:
-                raise InputError(f"`{role}` belongs to the cox family, not to {family}.")
+                raise InputError(f"`{role}` belongs to the cox family, not to {family.name}.")
         return targets[0] if len(targets) == 1 else targets
-    from shrinkage.families.cox import Survival
-
     if len(targets) != 1 or columns.event is None:
         raise InputError("The cox family needs one column of times (--time) and one of events (--event).")
     value: Any = columns.event_value
@@ -179,12 +157,8 @@ def _response(source: Source, targets: list[Any], columns: Columns, family: str)
     return Survival(targets[0], columns.event, columns.start, columns.strata, value)
 
 
-def penalty_of(
-    job: Job, shrinking: Shrinking, held: dict[str, Any], searched: bool = False
-) -> dict[str, Any]:
-    """The penalty as options of `fit`, or with `searched` of `cross_validate`. `held` names any groups."""
-    from shrinkage.penalties import PENALTIES
-
+def penalty_of(shrinking: Shrinking, searched: bool = False) -> dict[str, Any]:
+    """The penalty as options of `fit`, or with `searched` of `cross_validate`."""
     ratios = numbers(shrinking.l1_ratio, "--l1-ratio")
     if len(ratios) > 1 and not searched:
         raise InputError(
@@ -192,65 +166,29 @@ def penalty_of(
         )
     grouped = shrinking.together or shrinking.within is not None
     name = shrinking.penalty or ("group_lasso" if grouped else "elastic_net" if ratios else "lasso")
-    features = Features(job, held)
     settings = given(
         l1_ratio=ratios[0] if ratios else None,
         gamma=shrinking.gamma,
         within=shrinking.within,
         power=shrinking.adaptive_power,
         first_lambda=shrinking.first_lambda,
-        groups=features.groups(shrinking.together),
-        factors=features.values(shrinking.factor, "--factor", 1.0),
-        lower=features.values(shrinking.lower, "--lower", -math.inf),
-        upper=features.values(shrinking.upper, "--upper", math.inf),
+        groups=Together([split([names]) for names in shrinking.together]) if shrinking.together else None,
+        factors=_by_name(shrinking.factor, "factors", "--factor"),
+        lower=_by_name(shrinking.lower, "lower", "--lower"),
+        upper=_by_name(shrinking.upper, "upper", "--upper"),
     )
     penalty = _build("penalty", PENALTIES, name, settings)
     return given(penalty=penalty, l1_ratio=ratios if len(ratios) > 1 else None)
 
 
-class Features:
-    """Turns options that name columns into one value per encoded column."""
-
-    def __init__(self, job: Job, held: dict[str, Any]) -> None:
-        self._job, self._held = job, held
-
-    @functools.cached_property
-    def _schema(self) -> Schema:
-        training = self._job.training(self._held)
-        return training.schema or Schema(training.feature_names)
-
-    def _named(self, name: str) -> list[int]:
-        matches = fnmatch.filter(self._schema.source_names, name) if "*" in name else []
-        return [j for match in matches or [name] for j in self._schema.features_of(match)]
-
-    def values(self, items: Texts, option: str, default: float) -> Any:
-        """From items such as "0", for all columns, and "age=0.5"."""
-        pairs = [item.rpartition("=") for item in split(items)]
-        amounts = [numbers([amount or "="], option)[0] for _, _, amount in pairs]
-        default = next(
-            (amount for (name, _, _), amount in zip(pairs, amounts, strict=True) if not name), default
-        )
-        if not any(name for name, _, _ in pairs):
-            return default if pairs else None
-        values = np.full(len(self._schema.feature_names), default)
-        for (name, _, _), amount in zip(pairs, amounts, strict=True):
-            values[self._named(name) if name else []] = amount
-        return values
-
-    def groups(self, lists: Texts) -> Any:
-        """From lists of columns. Any other variable is a group of its own."""
-        if not lists:
-            return None
-        labels = self._schema.sources
-        first = len(self._schema.source_names)
-        for label, names in enumerate(lists, first):
-            members = [j for name in split([names]) for j in self._named(name)]
-            if (labels[members] >= first).any():
-                raise InputError(
-                    f"--together {names} repeats a column of an earlier group; groups cannot overlap."
-                )
-            labels[members] = label
-        return labels
+def _by_name(items: Texts, setting: str, option: str) -> ByName | float | None:
+    """From items such as "0", for all columns, and "age=0.5"."""
+    parts = (item.rpartition("=") for item in split(items))
+    pairs = [(name, numbers([amount or "="], option)[0]) for name, _, amount in parts]
+    default = next((amount for name, amount in pairs if not name), DEFAULTS[setting])
+    if named := [(name, amount) for name, amount in pairs if name]:
+        return ByName(named, default)
+    return default if pairs else None
 
 
 def fold_options(folding: Folding) -> dict[str, Any]:

@@ -89,7 +89,7 @@ FrequencyWeights = Annotated[
 
 
 @dataclass(frozen=True)
-class Columns:
+class Roles:
     """Which column has which role."""
 
     target: Annotated[

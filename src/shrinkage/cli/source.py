@@ -107,7 +107,7 @@ class Source:
             return self._vector(name)
         if not categorical:
             self.frame.refuse_doubts([name])
-        values, absent = read_role(Frame(pa.table({name: self.column(name)})), name, role, categorical)
+        values, absent = read_role(Frame.of_column(name, self.column(name)), name, role, categorical)
         if (
             name == self.frame.names[0]
             and values.dtype.kind == "U"

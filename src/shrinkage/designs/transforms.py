@@ -1,7 +1,7 @@
 """Changes to X that are learned from the training rows, and then replayed on any rows."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from shrinkage.matrices.base import Matrix
 
 # Less than this share of the weight is what rounding leaves of a column with no observed cell.
 _NONE_OBSERVED = 1e-12
+
+Step = TypeVar("Step", bound="Transform")
 
 
 class Transform:
@@ -23,6 +25,41 @@ class Transform:
     def apply(self, x: Matrix) -> Matrix:
         """Transform some rows, each by itself."""
         raise NotImplementedError
+
+    @property
+    def idle(self) -> bool:
+        """Whether it changes no row of the design that it was learned on, whichever of them teach it."""
+        return False
+
+
+@dataclass(frozen=True, eq=False)
+class Transforms(Transform):
+    """Several transforms, each of which learns from the result of those before it."""
+
+    steps: tuple[Transform, ...] = ()
+
+    def learn(self, design: Design) -> "Transforms":
+        learned = Transforms()
+        for step in self.steps:
+            learned = Transforms((*learned.steps, step.learn(learned.applied(design))))
+        return learned
+
+    def apply(self, x: Matrix) -> Matrix:
+        for step in self.steps:
+            x = step.apply(x)
+        return x
+
+    @property
+    def idle(self) -> bool:
+        return all(step.idle for step in self.steps)
+
+    def applied(self, design: Design) -> Design:
+        """The transformed design."""
+        return design if self.idle else design.transformed(self)
+
+    def find(self, kind: type[Step]) -> Step | None:
+        """The step of one kind, if there is one."""
+        return next((step for step in self.steps if isinstance(step, kind)), None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +77,10 @@ class Imputation(Transform):
     def apply(self, x: Matrix) -> Matrix:
         assert self.fills is not None
         return x.filled(self.fills)
+
+    @property
+    def idle(self) -> bool:
+        return not self.n_gaps
 
 
 @dataclass(frozen=True)

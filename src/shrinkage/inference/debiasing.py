@@ -27,7 +27,8 @@ from shrinkage.inference.pilot import METHODS, fit_pilot
 from shrinkage.inference.sandwich import Sandwich
 from shrinkage.models.observations import Observations, observations
 from shrinkage.models.results import Result, class_line, data_frame, positive_class, text_table
-from shrinkage.problem.inputs import build_problem, column_mask
+from shrinkage.problem.inputs import build_problem
+from shrinkage.problem.naming import column_mask
 from shrinkage.problem.options import ModelKeywords, Options, entry_point
 from shrinkage.problem.problem import Problem
 from shrinkage.tuning.folds import FoldPlan, units_of
@@ -252,7 +253,7 @@ def debias(
         seen, clusters = observations(problem, frequency_weights), None if groups is None else units
         plan = FoldPlan(folds, groups, seed=whole_number(seed, "seed", 0))
         analyse = partial(_analyse, _chosen(problem, columns), level, adjust, method, seen, clusters, plan)
-        if problem.incomplete is None:
+        if not problem.n_gaps:
             return analyse(problem, errors)
         if errors == "serial":
             raise InputError(

@@ -9,7 +9,7 @@ random intercept for each.
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -70,7 +70,7 @@ class Imputations:
         x = np.array(old.x.to_array())
         x[self.rows[rows], columns] = self.cells[index]
         design = MemoryDesign(Dense(x), old.response, old.threads, old.rowwise)
-        return replace(self.problem, design=design, incomplete=None, imputation=None, known_moments=None)
+        return self.problem.learning(design)
 
 
 def _require_support(problem: Problem, seen: Observations) -> None:
@@ -138,7 +138,7 @@ class _Sampler:
         random: np.random.Generator,
     ) -> None:  # fmt: skip
         response = problem.design.loaded("Imputation").response.take(rows)
-        x = (problem.incomplete or problem.design).loaded("Imputation").x.to_array()[rows].T
+        x = (problem.untransformed or problem.design).loaded("Imputation").x.to_array()[rows].T
         self.gaps, self.random, self.clusters = np.isnan(x), random, clusters
         self.round = 0
         self.atoms, self.pairs, own = _atoms(problem, x)

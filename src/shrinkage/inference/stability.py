@@ -188,7 +188,7 @@ def stability_selection(
 
         # A mean in the gaps would hand a column's effect to its neighbours, in every half alike.
         completed: Any = [problem]
-        if problem.incomplete is not None:
+        if problem.n_gaps:
             used, labels = design.response.weights > 0, extras.get("groups")
             within = None if labels is None or block is not None else units_of(labels, used)[used]
             completed = Imputations(problem, observations(problem), within, seed)

@@ -8,17 +8,17 @@ import numpy as np
 
 from shrinkage._support.arguments import require_choice
 from shrinkage._support.arrays import Array, as_labels, as_vector
-from shrinkage.designs.responses import row_weights, total_offset
 from shrinkage.errors import InputError
 from shrinkage.families import Family
 from shrinkage.families.base import bounded_exp
 from shrinkage.families.cox import Baseline
 from shrinkage.models.margins import Margins
-from shrinkage.models.new_rows import role_values
 from shrinkage.models.results import Result, class_line, data_frame, positive_class, text_table
 from shrinkage.models.warning import warn
 from shrinkage.penalties import Penalty
 from shrinkage.problem.description import Training
+from shrinkage.problem.new_rows import role_values
+from shrinkage.problem.roles import row_weights, total_offset
 from shrinkage.problem.storage import in_memory
 from shrinkage.tables.text import position_of
 

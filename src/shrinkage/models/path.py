@@ -64,6 +64,8 @@ class Path(Result):
     penalty: Penalty
     training: Training
     problem: Problem | None
+    # A sample of the data. The user's arrays are not copied, and might change after the fit.
+    fingerprint: bytes
     baselines: tuple[Baseline | None, ...] | None = None  # kept in place of the data by a pickled Cox path
     blend: float = 1.0
     penalized: "Path | None" = None  # the path that a relaxed one was made from
@@ -98,6 +100,7 @@ class Path(Result):
             penalty=problem.penalty,
             training=problem.training,
             problem=problem,
+            fingerprint=problem.design.fingerprint(),
         )
 
     @property
@@ -176,7 +179,7 @@ class Path(Result):
             raise InputError(
                 f"{purpose} needs the training data, which a pickled path leaves behind. Fit again."
             )
-        if self.problem.design.fingerprint() != self.problem.fingerprint:
+        if self.problem.design.fingerprint() != self.fingerprint:
             raise InputError(
                 f"{purpose} needs the training data, but X or y was changed after the fit. Fit again."
             )
@@ -293,7 +296,7 @@ class Path(Result):
     def __getstate__(self) -> dict[str, Any]:
         state = {field.name: getattr(self, field.name) for field in fields(self)}
         baselines = tuple(map(self._baseline, range(len(self)))) if self.family.is_survival else None
-        return state | {"problem": None, "penalized": None, "baselines": baselines}
+        return state | {"problem": None, "fingerprint": b"", "penalized": None, "baselines": baselines}
 
     def _table(self) -> dict[str, Array]:
         explained = 1 - self.deviance / self.null_deviance if self.null_deviance > 0 else np.zeros(len(self))

@@ -45,7 +45,7 @@ class Recipe:
 
 def given_rows(problem: Problem) -> Matrix:
     """X with any gaps that it had: each network fills them from its own rows."""
-    return (problem.incomplete or problem.design).loaded("A network").x
+    return (problem.untransformed or problem.design).loaded("A network").x
 
 
 @contextmanager
@@ -101,7 +101,7 @@ class Stack:
         centers, deviations = whole.scaling.centers, whole.scaling.deviations
         self.x, self.has_gaps = (
             self._tensor((x.to_array() - centers) / deviations),
-            whole.incomplete is not None,
+            whole.n_gaps > 0,
         )
         scalings = [problem.scaling for problem in self.problems]
         self.scale = self._tensor([own.inverse * deviations for own in scalings])[:, None]

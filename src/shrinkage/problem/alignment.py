@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from shrinkage.designs.responses import SURVIVAL_ROLES
 from shrinkage.errors import InputError
 from shrinkage.families.cox import Survival
+from shrinkage.problem.roles import SURVIVAL_ROLES
 from shrinkage.problem.storage import is_lazy
 
 

@@ -1,6 +1,5 @@
 """What a result remembers of its training data. It holds no rows."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -9,6 +8,7 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.lazy import lazy
 from shrinkage.errors import InputError, Row
 from shrinkage.matrices import Matrix, as_matrix
+from shrinkage.problem.storage import is_table, table_of
 
 if TYPE_CHECKING:
     from shrinkage.problem.fields import Grid
@@ -77,16 +77,10 @@ class Training:
 
     def read(self, X: Any) -> Any:
         """The table in a file, with its categories as they are spelled. Anything else is returned as it is."""
-        if not isinstance(X, str | os.PathLike):
-            return X
-        from shrinkage.tables.files import read_table
-
-        return read_table(X, categorical=() if self.schema is None else self.schema.levels, new_rows=True)
+        return table_of(X, categorical=() if self.schema is None else self.schema.levels, new_rows=True)
 
     def matrix(self, X: Any, unseen: str) -> Matrix:
         """New rows with the training columns, matched by name if both have names. Gaps are not filled."""
-        from shrinkage.problem.inputs import is_table
-
         if self.schema is not None and is_table(X):
             X = self.schema.transform(
                 X, unseen=unseen, allow_missing=self.fills is not None, shares=self.shares

@@ -9,7 +9,7 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.lazy import lazy
 from shrinkage.designs.base import Design
 from shrinkage.designs.moments import Moments, measure, remaining
-from shrinkage.designs.transforms import Imputation
+from shrinkage.designs.transforms import Imputation, Transforms
 from shrinkage.families.base import Family
 from shrinkage.penalties.base import Penalty, TrainingColumns
 from shrinkage.problem.description import Training
@@ -23,6 +23,8 @@ from shrinkage.solvers.solution import Solution
 if TYPE_CHECKING:
     from shrinkage.problem.fields import Grid
     from shrinkage.tables.schema import Schema
+
+NO_TRANSFORMS = Transforms()
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +47,9 @@ class Problem:
     n_dropped: int = 0
     # The user's weights are those of the design times this.
     weight_unit: float = 1.0
-    # With imputation: X with its gaps, and what fills them in the design.
-    incomplete: Design | None = None
-    imputation: Imputation | None = None
+    # What these rows taught, and X as it was before, unless the transforms change nothing.
+    transforms: Transforms = NO_TRANSFORMS
+    untransformed: Design | None = None
     # One Gram matrix of all columns pays for a path, but not for one lambda with a small working set.
     few_lambdas: bool = False
     known_moments: Moments | None = None
@@ -111,14 +113,9 @@ class Problem:
         return sizes * self.scaling.deviations if solution.finite[0] or lambda_ > 0 else None
 
     @lazy
-    def fingerprint(self) -> bytes:
-        """Taken when the solver is made, since the user's arrays are not copied and might change later."""
-        return self.design.fingerprint()
-
-    @lazy
     def solver(self) -> PathSolver:
         """The solver, with the null model fitted."""
-        terms, _ = self.penalty.terms(self.columns), self.fingerprint
+        terms = self.penalty.terms(self.columns)
         return solver_for(terms)(self.objective, terms, self.penalty.mixing, self.settings)
 
     @lazy
@@ -127,11 +124,11 @@ class Problem:
         deviations = self.moments.deviations[: self.design.n_columns]
         flags, schema = (self.has_offset, self.has_exposure), self.schema
         shares = schema.shares(self.moments.means) if schema is not None and schema.levels else None
-        counts = self.moments.count, self.n_dropped
+        counts, imputation = (self.moments.count, self.n_dropped), self.transforms.find(Imputation)
         return Training(
             *counts,
             deviations,
-            self.imputation and self.imputation.fills,
+            imputation and imputation.fills,
             *flags,
             schema,
             self.grid,
@@ -143,27 +140,35 @@ class Problem:
         """The same rows with another penalty or other options; the columns are not measured again."""
         return replace(self, known_moments=self.moments, **changes)
 
+    @property
+    def n_gaps(self) -> int:
+        """How many cells are imputed."""
+        imputation = self.transforms.find(Imputation)
+        return 0 if imputation is None else imputation.n_gaps
+
+    def learning(self, design: Design, transforms: Transforms = NO_TRANSFORMS) -> "Problem":
+        """The problem on `design`, with `transforms` as its rows teach them."""
+        learned = transforms.learn(design)
+        untransformed = None if learned.idle else design
+        return replace(
+            self,
+            design=learned.applied(design),
+            transforms=learned,
+            untransformed=untransformed,
+            known_moments=None,
+        )
+
     def on_rows(self, rows: Any, threads: int = 1, removed: Moments | None = None) -> "Problem":
         """The problem that learns from `rows` alone. `removed`, the sums over all others, saves a pass."""
-        if self.incomplete is not None:
-            design = self.incomplete.training(rows, threads)
-            learned = Imputation().learn(design)
-            return replace(
-                self,
-                design=design.transformed(learned),
-                incomplete=design,
-                imputation=learned,
-                known_moments=None,
-            )
+        if self.untransformed is not None:
+            return self.learning(self.untransformed.training(rows, threads), self.transforms)
         design = self.design.training(rows, threads)
         moments = None if removed is None else remaining(self.moments, removed, design, self.family)
         return replace(self, design=design, known_moments=moments)
 
     def rows_for(self, fold: "Problem", rows: Any) -> Design:
-        """The design of `rows` with this problem's weights, imputed as `fold` learned to."""
-        if self.incomplete is None or fold.imputation is None:
-            return self.design.held_out(rows)
-        return self.incomplete.held_out(rows).transformed(fold.imputation)
+        """The design of `rows` with this problem's weights, transformed as `fold` learned to."""
+        return fold.transforms.applied((self.untransformed or self.design).held_out(rows))
 
     def in_user_units(self, solution: Solution) -> tuple[Array, Array, Array]:
         """The columns ever used, their slopes (lambdas, columns, outputs), and the intercepts."""

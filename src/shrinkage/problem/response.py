@@ -1,6 +1,7 @@
-"""What a response says of itself: its family, if the user names none, and the order of its classes."""
+"""What a response says of itself: its family, if the user names none, its classes, and its name."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from shrinkage._support.arrays import Array, as_labels
 from shrinkage.errors import InputError
 from shrinkage.families import Binomial, Family, Gaussian, Multinomial
+from shrinkage.families.cox import Survival
+from shrinkage.problem.storage import is_lazy
 from shrinkage.tables import text
 
 # So many cells tell text and booleans from numbers.
@@ -30,9 +33,7 @@ def family_for(family: Family | None, y: Any, declared: tuple[Any, ...] | None) 
     """
     if family is None:
         family = Classes() if declared is not None or _holds_labels(y) else Gaussian()
-    if declared and family.has_classes:
-        return replace(family, classes=declared)  # type: ignore[call-arg]
-    return family
+    return family.with_classes(declared) if declared else family
 
 
 def _holds_labels(y: Any) -> bool:
@@ -63,12 +64,10 @@ def declared_classes(values: Any) -> tuple[Any, ...] | None:
         return tuple(categories.to_list()) if hasattr(categories, "to_list") else ()
     if not hasattr(getattr(values, "type", None), "index_type"):
         return None
-    import pyarrow as pa
-
     from shrinkage.tables import columns
     from shrinkage.tables.frame import Frame
 
-    return columns.declared_classes(Frame(pa.table({"y": values})), "y")
+    return columns.declared_classes(Frame.of_column("y", values), "y")
 
 
 def with_named_bands(values: Any) -> Any:
@@ -77,3 +76,25 @@ def with_named_bands(values: Any) -> Any:
     if categories is None or not hasattr(categories, "closed"):
         return values
     return getattr(values, "cat", values).rename_categories(list(map(str, categories)))
+
+
+def refuse_response_as_predictor(X: Any, y: Any, predictors: Sequence[str]) -> None:
+    """`fit(table, table["price"])` would predict the price from itself."""
+    for values in (y.time, y.event) if isinstance(y, Survival) else (y,):
+        for name in getattr(values, "columns", [getattr(values, "name", None)]):
+            if isinstance(name, str) and name in predictors and _follows(X, name, values):
+                raise InputError(
+                    f"The response is called {name!r}, and so is a predictor. Take that column out of "
+                    "the predictors. If it really is a predictor, rename the response."
+                )
+
+
+def _follows(table: Any, name: str, response: Any) -> bool:
+    """Whether the response may be that column, or a monotone function of it. Arithmetic keeps a series' name."""
+    if not hasattr(table, "shape") or is_lazy(table) or hasattr(response, "columns"):
+        return True
+    column, values = np.asarray(table[name]), np.asarray(response)
+    if column.shape != values.shape or not {column.dtype.kind, values.dtype.kind} <= set("biuf"):
+        return True
+    steps = np.diff(values[np.argsort(column, kind="stable")].astype(np.float64))
+    return not ((steps > 0).any() and (steps < 0).any())

@@ -90,6 +90,20 @@ def _is_parquet(path: Path) -> bool:
         return file.read(4) == b"PAR1"
 
 
+def is_table(X: Any) -> bool:
+    """Whether `X` is a data frame or names a file."""
+    return isinstance(X, str | os.PathLike) or hasattr(X, "collect_schema") or hasattr(X, "columns")
+
+
+def table_of(X: Any, **options: Any) -> Any:
+    """The table in the file that X names, read with the `options` of `read_table`; any other X as it is."""
+    if not isinstance(X, str | os.PathLike):
+        return X
+    from shrinkage.tables.files import read_table
+
+    return read_table(X, **options)
+
+
 def is_field(X: Any) -> bool:
     """Whether `X` is an `xarray.DataArray`."""
     return hasattr(type(X), "dims") and hasattr(type(X), "variable")

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from shrinkage._support.arrays import Array, as_labels
-from shrinkage.designs.responses import as_weights, require_weight
 from shrinkage.errors import InputError
 from shrinkage.families.cox import Survival
 from shrinkage.models.model import Model
-from shrinkage.models.new_rows import named_column, role_values
-from shrinkage.problem.inputs import is_table
+from shrinkage.problem.new_rows import named_column, role_values
+from shrinkage.problem.roles import as_weights, require_weight
+from shrinkage.problem.storage import is_table
 
 # A group's mean stands for at least this many rows, so that it gives none of them away.
 LEAST_GROUP = 5

@@ -77,7 +77,7 @@ def _model_sentences(cv: CrossValidation, model: Model, problem: Problem) -> lis
     ]
     if training.n_dropped:
         sentences.append(f"We left out {counted(training.n_dropped, 'row')} with missing values.")
-    if problem.incomplete is not None or (training.fills is not None and problem.design.streamed):
+    if problem.n_gaps or (training.fills is not None and problem.design.streamed):
         sentences.append("Missing values of predictors were replaced by the means of the training rows.")
     if training.has_weights:
         sentences.append(f"Rows were weighted{' by ' + roles['weights'] if 'weights' in roles else ''}.")
@@ -127,7 +127,7 @@ def _tuning_sentences(cv: CrossValidation, problem: Problem) -> list[str]:
             tried = sorted({candidate.setting[key] for candidate in cv.candidates}) or [cv.setting[key]]
             among = f", chosen on the same folds among {listed([f'{value:g}' for value in tried], 12)}"
             sentences.append(f"The {words} was {cv.setting[key]:g}{among if len(tried) > 1 else ''}.")
-    steps = {"scaling": problem.standardize, "imputation": problem.incomplete is not None}
+    steps = {"scaling": problem.standardize, "imputation": problem.n_gaps > 0}
     learned = [step for step, taken in steps.items() if taken]
     learned += filter(None, [cv.path.penalty.learns])
     learned += [_SYMBOLS.get(name, name) for name in problem.family.estimated]

@@ -109,8 +109,8 @@ def _data_summary(model: Model, problem: Problem, response: str | None) -> dict[
             summary["Categorical"] = methods.listed(levels)
     if constant := int((training.deviations == 0).sum()):
         summary["Constant columns"] = number(constant)
-    if problem.imputation is not None and problem.imputation.n_gaps:
-        summary["Missing cells"] = f"{problem.imputation.n_gaps:,}, filled with the mean"
+    if problem.n_gaps:
+        summary["Missing cells"] = f"{problem.n_gaps:,}, filled with the mean"
     for role, name in training.roles.items():
         if not role.startswith("target"):
             summary[f"{capitalized(role)} column"] = name

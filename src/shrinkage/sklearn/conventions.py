@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from shrinkage._support.arrays import Array, as_labels, as_numbers, as_vector, require
 from shrinkage.errors import InputError, Wording
 from shrinkage.problem.alignment import refuse_misaligned
-from shrinkage.problem.inputs import is_table, refuse_response_as_predictor
-from shrinkage.problem.response import with_named_bands
+from shrinkage.problem.response import refuse_response_as_predictor, with_named_bands
+from shrinkage.problem.storage import is_table
 
 _FLOATS = (np.float64, np.float32)
 _RENAMED = {

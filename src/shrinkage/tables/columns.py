@@ -54,9 +54,16 @@ class Categories:
         """Without the labels that no row has."""
         return self.reordered(np.flatnonzero(self.counts()).tolist())
 
-    def among(self, labels: list[str]) -> "Categories":
-        """The same cells, indexed into `labels`, which hold all of their own."""
-        return Categories(labels, np.array([*map(labels.index, self.labels), -1], dtype=np.int32)[self.codes])
+    def take(self, rows: np.ndarray) -> "Categories":
+        """Some of the cells."""
+        return Categories(self.labels, self.codes[rows])
+
+    def as_levels(self) -> "Categories":
+        """With the labels that a model gets: those that some row has, and for a boolean both."""
+        own = self.observed()
+        if own.labels in (["false"], ["true"]):
+            return Categories(["false", "true"], np.where(own.codes < 0, -1, int(own.labels == ["true"])))
+        return own
 
     def sorted(self) -> "Categories":
         """With the labels in numerical order if they are all numbers, else in alphabetical order."""
@@ -150,7 +157,7 @@ def read_role(frame: Frame, name: str, role: str, categorical: bool = False) -> 
     measured = role in ("weights", "offset", "exposure", "time", "start")
     if measured or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
         values = read_numbers(frame, name)
-        return values, np.isnan(values)
+        return check_finite(values, name), np.isnan(values)
     response = role == "event" or role.startswith("target")
     if response and pa.types.is_temporal(kind):
         raise _dates_error(name)
@@ -169,13 +176,13 @@ def read_role(frame: Frame, name: str, role: str, categorical: bool = False) -> 
         whole = all(label.isdecimal() for label in categories.labels)  # these may be class labels
         if not whole and text.looks_numeric(categories.labels, categories.counts().tolist()):
             values = _parse(categories, name, f" If its values are classes, {_AS_CATEGORIES}.")
-            return values, np.isnan(values)
+            return check_finite(values, name), np.isnan(values)
         _check_spellings(categories, name)
     return np.array([*categories.labels, ""])[categories.codes], categories.codes < 0
 
 
-def check_finite(values: np.ndarray, name: str) -> None:
-    """Refuse an infinite cell."""
+def check_finite(values: np.ndarray, name: str) -> np.ndarray:
+    """The values of a column, unless one is infinite."""
     if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
         raise fault(
             name,
@@ -183,15 +190,7 @@ def check_finite(values: np.ndarray, name: str) -> None:
             first_row(infinite),
             ". Correct that cell, or empty it to mark it as missing.",
         )
-
-
-def incomplete_columns(block: np.ndarray, names: list[str]) -> dict[str, np.ndarray]:
-    """For each column of `block` with missing cells, which they are. Infinite cells are an error."""
-    with np.errstate(all="ignore"):
-        suspects = np.flatnonzero(~np.isfinite(block.sum(axis=0)))
-    for j in suspects:
-        check_finite(block[:, j], names[j])
-    return {names[j]: absent for j in suspects if (absent := np.isnan(block[:, j])).any()}
+    return values
 
 
 def refuse_missing(gaps: dict[str, np.ndarray], *remedy: str | Advice) -> None:

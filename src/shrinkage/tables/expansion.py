@@ -30,10 +30,8 @@ def expand(schema: "Schema", columns: Mapping[str, np.ndarray], n_rows: int, sha
 
     An unseen category is the mix of the levels that `shares` gives.
     """
-    width = len(schema.feature_names)
-    sparse = width >= max(_SPARSE_FROM_COLUMNS, _SPARSE_FROM_COLUMNS_PER_SOURCE * len(schema.terms))
-    widths = np.diff(schema.starts)
-    narrow = widths <= (_MOST_DENSE_LEVELS if sparse else width)
+    width, widths = len(schema.feature_names), np.diff(schema.starts)
+    narrow = widths <= (_MOST_DENSE_LEVELS if is_sparse(schema) else width)
     is_dense, wide = np.repeat(narrow, widths), np.flatnonzero(~narrow)
     _check_memory(n_rows * (int(is_dense.sum()) + len(wide) * _NUMBERS_PER_ENTRY), n_rows, width)
     # Each source's first column among the dense ones, or among the others.
@@ -51,6 +49,11 @@ def expand(schema: "Schema", columns: Mapping[str, np.ndarray], n_rows: int, sha
     if not parts:
         return dense
     return SideBySide(Dense(dense), _compact(parts, n_rows, width - dense.shape[1]), is_dense)
+
+
+def is_sparse(schema: "Schema") -> bool:
+    """Whether there are so many levels that `expand` gives a sparse `Matrix`, not an array."""
+    return schema.starts[-1] >= max(_SPARSE_FROM_COLUMNS, _SPARSE_FROM_COLUMNS_PER_SOURCE * len(schema.terms))
 
 
 def _compact(parts: list[Entries], n_rows: int, width: int) -> Matrix:

@@ -57,9 +57,20 @@ class Frame:
             is_number = [kind in _NUMBER_IDS for kind in kinds]
             self._has_halves = pa.float16().id in kinds
         self.n_rows = len(self._native)
+        self.shape = self.n_rows, len(self.names)
         self._positions = {name: position for position, name in enumerate(self.names)}
         self._repeated = {name for i, name in enumerate(self.names) if self._positions[name] != i}
         self.number_names = {name for name, flag in zip(self.names, is_number, strict=True) if flag}
+
+    @classmethod
+    def of(cls, table: Any) -> "Frame":
+        """The frame of a table, which may be one already."""
+        return table if isinstance(table, Frame) else cls(table)
+
+    @classmethod
+    def of_column(cls, name: str, cells: Any) -> "Frame":
+        """A table of one column."""
+        return cls(pa.table({name: cells}))
 
     @cached_property
     def _declared(self) -> dict[str, pa.DataType]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from shrinkage._support.arguments import require_choice
 from shrinkage.errors import InputError
-from shrinkage.tables.expansion import MISSING, UNSEEN, Shares, expand
+from shrinkage.tables.expansion import MISSING, UNSEEN, Shares
 from shrinkage.tables.names import closest, listing, lookalike, quoted, unknown
 from shrinkage.tables.text import label_key
 
@@ -165,48 +165,27 @@ class Schema:
         """
         from shrinkage.tables import columns
         from shrinkage.tables.frame import Frame
+        from shrinkage.tables.predictors import Predictors
 
         require_choice(unseen, ("error", "ignore"), "unseen")
         frame = Frame(table)
         found = self._match(frame)
         frame.refuse_doubts(found[name] for name in self.variables if name not in self.levels)
-        bulk = [
-            name for name in self.variables if name not in self.levels and found[name] in frame.number_names
-        ]
-        block = frame.block([found[name] for name in bulk])
-        gaps = columns.incomplete_columns(block, bulk)
-        parsed, in_bulk = {}, set(bulk)
-        for name in self.variables:
-            if name in self.levels:
-                # Format 1 spelled the intervals of `pandas.cut` as "{'left': 0, 'right': 5}".
-                named_bands = not self.levels[name][0].startswith("{'left': ")
-                codes = self._codes(name, columns.read_categories(frame, found[name], named_bands), unseen)
-                if shares is not None:
-                    codes[np.isin(codes, np.flatnonzero(shares[name] == 0))] = UNSEEN
-                parsed[name] = codes
-                gaps[name] = parsed[name] == MISSING
-            elif name not in in_bulk:
-                parsed[name] = columns.read_numbers(frame, found[name])
-                gaps.update(columns.incomplete_columns(parsed[name][:, None], [name]))
-        if not allow_missing:
+
+        def read(name: str) -> np.ndarray | columns.Categories:
+            if name not in self.levels:
+                return columns.read_numbers(frame, found[name])
+            # Format 1 spelled the intervals of `pandas.cut` as "{'left': 0, 'right': 5}".
+            named_bands = not self.levels[name][0].startswith("{'left': ")
+            codes = self._codes(name, columns.read_categories(frame, found[name], named_bands), unseen)
+            if shares is not None:
+                codes[np.isin(codes, np.flatnonzero(shares[name] == 0))] = UNSEEN
+            return columns.Categories(list(self.levels[name]), codes)
+
+        predictors = Predictors.read(frame, found, self.levels, read)
+        if (gaps := predictors.gaps()) and not allow_missing:
             columns.refuse_missing(gaps, "Fill them, or fit the model with `missing='impute'`.")
-        if self.is_plain and not parsed:
-            return block
-        return expand(self, dict(zip(bulk, block.T, strict=True)) | parsed, frame.n_rows, shares)
-
-    def role_values(self, table: Any, role: str) -> np.ndarray | None:
-        """The column of new rows that had `role` in training, or None if there is none."""
-        from shrinkage.tables import columns
-        from shrinkage.tables.frame import Frame
-
-        frame = Frame(table)
-        name = frame.find(self.roles[role], set(self.variables)) if role in self.roles else None
-        if name is None:
-            return None
-        values, absent = columns.read_role(frame, name, role)
-        columns.check_finite(values, name)
-        columns.refuse_missing({name: absent}, f"The model needs the {role} of every row: fill them.")
-        return values
+        return predictors.matrix(self, shares)
 
     def _match(self, frame: "Frame") -> dict[str, str]:
         taken = {*self.variables, *self.roles.values()}
@@ -219,7 +198,7 @@ class Schema:
                 f"The new rows lack columns that the model was fitted on: "
                 f"{listing([quoted(name) for name in absent])}. Add or rename them.{advice}"
             )
-        return found
+        return {name: found[name] for name in self.variables}
 
     def _codes(self, name: str, categories: "Categories", unseen: str) -> np.ndarray:
         levels = self.levels[name]

@@ -13,10 +13,10 @@ from shrinkage.families import Family
 from shrinkage.models.fitting import grid_of, is_unpenalized
 from shrinkage.models.relaxing import BLENDS
 from shrinkage.penalties import Penalty
-from shrinkage.problem.inputs import build_problem, is_table
+from shrinkage.problem.inputs import build_problem
 from shrinkage.problem.options import Options, TuningOptions, entry_point
 from shrinkage.problem.problem import Problem
-from shrinkage.problem.storage import is_npy
+from shrinkage.problem.storage import is_npy, is_table
 from shrinkage.tuning.folds import FoldPlan, fold_kind, make_splits
 from shrinkage.tuning.metrics import as_metric
 from shrinkage.tuning.result import CrossValidation

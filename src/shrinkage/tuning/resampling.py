@@ -46,7 +46,7 @@ class Fold:
     @lazy
     def removed(self) -> Moments | None:
         """The sums over the held-out rows, if those over the training rows follow from them."""
-        if not self.split.complementary or self.whole.incomplete is not None:
+        if not self.split.complementary or self.whole.untransformed is not None:
             return None
         total = self.whole.moments
         return sum_moments(self.held_out, self.whole.family, total.shift, total.products is not None)
@@ -60,7 +60,7 @@ class Fold:
     def held_out(self) -> Design:
         """The held-out rows, imputed as the training rows teach."""
         return self.whole.rows_for(
-            self.whole if self.whole.incomplete is None else self.problem, self.split.test
+            self.whole if self.whole.untransformed is None else self.problem, self.split.test
         )
 
     def fit(self, penalty: Penalty, lambdas: Array, advance: Advance = None, more: bool = False) -> Path:
@@ -78,7 +78,7 @@ class Fold:
         numbers += _PER_COORDINATE * design.n_columns * family.n_outputs * len(self._walks)
         if (products := self.whole.moments.products) is not None:
             numbers += products.size * (2 + len(self._walks))
-        own = 8 * numbers + (0 if self.whole.incomplete is None else design.nbytes)
+        own = 8 * numbers + (0 if self.whole.untransformed is None else design.nbytes)
         solving = sum(walk.nbytes for _, walk in self._walks.values())
         if "held_out" in vars(self) and own + solving + self.held_out.nbytes > room:
             del self.held_out

@@ -13,11 +13,10 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.threads import Item, Result
 from shrinkage.designs.base import Block, Design, Pass, Sums, add_sums
 from shrinkage.designs.in_memory import MemoryDesign
-from shrinkage.designs.streaming.reading import Reader, Rows
+from shrinkage.designs.streaming.reading import Census, Reader, Rows
 from shrinkage.designs.streaming.selectors import Selector
 from shrinkage.designs.streaming.sharing import SharedPasses
 from shrinkage.designs.streaming.sources import Merge, Piece, Source, Value, Visit, starts_of
-from shrinkage.designs.streaming.survey import Census
 from shrinkage.designs.transforms import Transform
 from shrinkage.families.base import Response
 from shrinkage.matrices.base import Cell, Matrix
@@ -53,9 +52,6 @@ class Stream:
 
     def __init__(self, source: Source, reader: Reader, census: Census) -> None:
         self.source, self.reader, self.census = source, reader, census
-        self.n_columns = (
-            source.template.shape[1] if reader.schema is None else len(reader.schema.feature_names)
-        )
         self.passes = 0
         self.shared = SharedPasses(self._run)
         self._starts = starts_of(census.stored)
@@ -63,11 +59,9 @@ class Stream:
 
     def scan(self, function: Scan[Value], merge: Merge[Value], predictors: bool = False) -> Value:
         """Merge `function(partition, its rows, reader)` over the partitions. X is read only if need be."""
-        layout = self.reader.layout
-        self.passes += predictors or layout.drops_rows
-        return self.source.fold(
-            self.source.everywhere(self._visit(function)), merge, layout.columns(predictors)
-        )
+        columns = self.reader.columns(predictors)
+        self.passes += columns == self.reader.columns(predictors=True)
+        return self.source.fold(self.source.everywhere(self._visit(function)), merge, columns)
 
     def _visit(self, function: Scan[Value]) -> Visit[Value]:
         return partial(_visit, function=function, reader=self.reader, starts=self._starts)
@@ -79,15 +73,15 @@ class Stream:
             for partition, rows in enumerate(map(slice, stops - self.census.kept, stops)):
                 own = [replace(job, view=job.view.part(rows)) for job in jobs]
                 visits[partition] = self._visit(partial(_work, jobs=own))
-        size = 8 * sum(job.task.size(self.n_columns) for job in jobs)
+        size = 8 * sum(job.task.size(self.reader.n_columns) for job in jobs)
         self.passes += 1
-        return self.source.fold(visits, _add_all, self.reader.layout.columns(predictors=True), size)
+        return self.source.fold(visits, _add_all, self.reader.columns(predictors=True), size)
 
     def head(self) -> Block:
         """A few of the first rows."""
         if self._head is None:
             visits = {int(self.census.kept.astype(bool).argmax()): self._visit(_sample)}
-            self._head = self.source.fold(visits, operator.add, self.reader.layout.columns(predictors=True))
+            self._head = self.source.fold(visits, operator.add, self.reader.columns(predictors=True))
         return self._head
 
 
@@ -100,7 +94,7 @@ class StreamedDesign(Design):
     def __init__(self, stream: Stream, threads: int) -> None:
         self.stream, self.threads, self.view = stream, threads, _View()
         self.n_rows, self.sparse = int(stream.census.kept.sum()), stream.census.sparse
-        self.n_columns = stream.n_columns
+        self.n_columns = stream.reader.n_columns
 
     def _with(self, **changes: Any) -> Self:
         design = copy(self)
@@ -134,7 +128,7 @@ class StreamedDesign(Design):
 
 
 def _visit(partition: int, pieces: Iterator[Piece], function: Any, reader: Reader, starts: Array) -> Any:
-    return function(partition, reader.layout.rows(pieces, starts[partition]), reader)
+    return function(partition, reader.rows(pieces, starts[partition]), reader)
 
 
 def _work(partition: int, pieces: Iterator[Rows], reader: Reader, jobs: list[_Job]) -> list[Sums | None]:

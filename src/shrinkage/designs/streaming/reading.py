@@ -1,20 +1,16 @@
-"""From a stored piece to checked numbers, alike in every piece and on every worker."""
+"""What a streamed design asks of the code that reads its rows."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from shrinkage._support.arrays import Array
-from shrinkage.designs.responses import build_response, complete_rows, target_of
 from shrinkage.designs.streaming.sources import Piece
-from shrinkage.errors import InputError, renumbered
+from shrinkage.errors import InputError
 from shrinkage.families.base import Family, Response
-from shrinkage.matrices import Matrix, as_matrix
-
-if TYPE_CHECKING:
-    from shrinkage.tables.schema import Schema
+from shrinkage.matrices import Matrix
 
 
 @dataclass(frozen=True)
@@ -31,84 +27,38 @@ class Rows:
         """The place of one of these rows among all stored rows."""
         return int(self.start + (row if self.kept is None else self.kept[row]))
 
-    @property
-    def y(self) -> Array:
-        """The response as the user gave it."""
-        return target_of(None, self.roles)
-
 
 @dataclass(frozen=True)
-class Layout:
-    """Which stored columns play which part. A matrix has no `variables`."""
+class Census:
+    """For each partition: its rows, those that are kept, and those of them that have weight."""
 
-    drops_rows: bool
-    variables: tuple[str, ...] = ()
-    named: Mapping[str, str] = field(default_factory=dict)
-    categorical: frozenset[str] = frozenset()
+    stored: Array
+    kept: Array
+    used: Array
+    sparse: bool
+
+
+class Reader:
+    """Turns stored pieces into checked numbers, alike in every piece and on every worker."""
+
+    family: Family
+    n_columns: int
 
     def columns(self, predictors: bool) -> tuple[str, ...] | None:
-        """What to read for the roles and, if asked or needed to tell the complete rows, for X."""
-        if not (predictors or self.drops_rows):
-            return tuple(dict.fromkeys(self.named.values()))
-        return tuple(dict.fromkeys([*self.variables, *self.named.values()])) if self.variables else None
+        """What a source must read (None is all) for the roles and, if asked, for X."""
+        raise NotImplementedError
 
     def rows(self, pieces: Iterator[Piece], start: int) -> Iterator[Rows]:
-        """The kept rows of consecutive pieces, with their roles. Pieces that keep none are passed over."""
-        for piece in pieces:
-            rows = self._rows(piece, start)
-            start += piece.n_rows
-            if rows.n_rows:
-                yield rows
-
-    def _rows(self, piece: Piece, start: int) -> Rows:
-        stored, roles, complete = piece.x, dict(piece.vectors), None
-        if self.variables and (self.named or self.drops_rows):
-            from shrinkage.designs.streaming import tabular
-
-            with renumbered(lambda row: start + row):
-                roles, complete = tabular.read_roles(stored, self, roles)
-        elif self.drops_rows:
-            stored = as_matrix(stored)
-            complete = complete_rows(stored, roles)
-        if complete is None or complete.all():
-            return Rows(stored, roles, piece.n_rows, start)
-        kept = np.flatnonzero(complete)
-        stored = stored.take(kept) if self.variables else stored.take_rows(kept)
-        return Rows(stored, {role: values[kept] for role, values in roles.items()}, len(kept), start, kept)
-
-
-@dataclass(frozen=True, eq=False)
-class Reader:
-    """Encodes rows with what a first look at all of them has learned."""
-
-    layout: Layout
-    schema: "Schema | None"
-    family: Family
-    weight_unit: float
-    # For classes: every value of y, and its encoding. Empty if each piece can be encoded alone.
-    labels: Array
-    encodings: Array
+        """The kept rows of consecutive pieces, of which the first has the place `start`."""
+        raise NotImplementedError
 
     def matrix(self, rows: Rows) -> Matrix:
         """X in float64. Missing cells are left for the first pass to report, or to be imputed."""
-        with renumbered(rows.place):
-            if self.schema is None:
-                return as_matrix(rows.stored)
-            return as_matrix(self.schema.transform(rows.stored, allow_missing=True))
+        raise NotImplementedError
 
     def response(self, rows: Rows) -> Response:
         """y, the weights and the offset."""
-        roles, count = rows.roles, rows.n_rows
-        if not self.family.rowwise:  # such a response comes with each request
-            return Response(np.empty((0, count)), np.ones(count))
-        with renumbered(rows.place):
-            if len(self.labels):
-                y = self.encodings.take(positions(self.labels, rows.y, "y"), axis=1)
-            elif self.family.has_classes:  # proportions, which the first look has checked
-                y = np.asarray(rows.y, dtype=np.float64).reshape(1, count)
-            else:
-                y = self.family.encode(rows.y)[1]
-            return build_response(self.family, y, roles, self.weight_unit)[0]
+        raise NotImplementedError
 
 
 def without_dates(values: Array) -> Array:

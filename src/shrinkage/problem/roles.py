@@ -1,4 +1,4 @@
-"""The checks of what accompanies X: the response, weights, offsets and exposures."""
+"""The roles, which accompany X: the response, weights, offsets and exposures."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,9 +10,24 @@ from shrinkage._support.arrays import Array, as_numbers, as_vector, require
 from shrinkage.errors import InputError
 from shrinkage.families.base import Family, Response
 from shrinkage.families.cox import Survival
-from shrinkage.matrices import Matrix
+from shrinkage.problem.storage import is_lazy, is_npy, is_table
 
 SURVIVAL_ROLES = ("time", "event", "start", "strata")
+
+
+def target_roles(X: Any, y: Any) -> dict[str, Any]:
+    """The user's y as roles: "target", or "target0", "target1", ... for several names, or those of a `Survival`."""
+    if y is None:
+        raise InputError("y is None. Give the response, or with a table the name of its column.")
+    if isinstance(y, Survival):
+        return {role: getattr(y, role) for role in SURVIVAL_ROLES}
+    texts = isinstance(y, list | tuple) and y and is_table(X) and all(isinstance(name, str) for name in y)
+    # Text may also be one label per row.
+    if texts and not is_npy(X) and (not hasattr(X, "shape") or is_lazy(X) or len(y) != X.shape[0]):
+        if len(y) == 1:
+            return {"target": y[0]}
+        return {f"target{position}": name for position, name in enumerate(y)}
+    return {"target": y}
 
 
 def target_of(y: Any, roles: Mapping[str, Any]) -> Any:
@@ -22,6 +37,16 @@ def target_of(y: Any, roles: Mapping[str, Any]) -> Any:
     if "target" in roles:
         return roles["target"]
     return np.column_stack([roles[f"target{i}"] for i in range(len(roles)) if f"target{i}" in roles])
+
+
+def whole_response(
+    family: Family, y: Any, roles: Mapping[str, Any], rows: int
+) -> tuple[Family, Response, float]:
+    """The family, bound to the classes of y, and what `build_response` gives, from the roles of all rows."""
+    family, encoded = family.encode(target_of(y, roles))
+    if encoded.shape[1] != rows:
+        raise InputError(f"X has {rows} rows, but y has {encoded.shape[1]}.")
+    return family, *build_response(family, encoded, roles)
 
 
 def build_response(
@@ -96,25 +121,13 @@ def total_offset(family: Family, rows: int, offset: Any, exposure: Any) -> Array
     return total
 
 
-def complete_rows(x: Matrix, roles: Mapping[str, Any]) -> Array:
-    """Which rows have no missing cell, in X or in any role."""
-    kept = x.gaps().forward(np.ones((1, x.shape[1])))[0] == 0
-    for absent in missing_rows(roles, len(kept)).values():
-        kept &= ~absent
-    return kept
-
-
-def missing_rows(vectors: Mapping[str, Any], rows: int) -> dict[str, Array]:
-    """For each vector of the right length, the rows that are masked or hold NaN, NaT, None or pandas' NA."""
-    found = {}
-    for role, given in vectors.items():
-        values = np.asarray(given)
-        if rows and values.shape[:1] == (rows,):
-            absent = np.vectorize(_is_missing, [bool])(values) if values.dtype == object else values != values
-            if isinstance(given, np.ma.MaskedArray):
-                absent |= np.ma.getmaskarray(given)
-            found[role] = absent.reshape(rows, -1).any(axis=1)
-    return found
+def missing_cells(vector: Any) -> Array:
+    """The rows of a role that are masked or hold NaN, NaT, None or pandas' NA."""
+    values = np.asarray(vector)
+    absent = np.vectorize(_is_missing, [bool])(values) if values.dtype == object else values != values
+    if isinstance(vector, np.ma.MaskedArray):
+        absent |= np.ma.getmaskarray(vector)
+    return absent.any(axis=tuple(range(1, absent.ndim)))
 
 
 def _is_missing(cell: Any) -> bool:
