@@ -63,6 +63,11 @@ _SMALL_HESSIAN, _LARGEST_HESSIAN = 600, 10_000
 # Between them, descent wins where H has this many entries per non-zero of sparse columns, or where dense ones
 # pass a number and a multiple of the rows.
 _ENTRIES_PER_NONZERO, _MANY_DENSE, _DENSE_PER_ROW = 12, 3000, 3
+# The lambdas in a block: two sets of lanes, for two cores.
+DESCENT_BLOCK = 16
+# Rare columns enter unforeseen, so all columns are checked as soon as `kkt` is below the first number. Then, and
+# in screening, the second is the share of spare coordinates. On word counts that left four fifths of the rounds.
+EARLY_CHECK, DESCENT_SPARE = 0.3, 0.25
 # It has proved too slow after two models for one block, and one more per so many coordinates.
 _COORDINATES_PER_RETRY = 1000
 # The largest Hessian whose spectrum is computed for the range of a ridge grid.
@@ -156,6 +161,7 @@ def descends(objective: Objective, only_if_forced: bool) -> bool:
         return False
     if count > _LARGEST_HESSIAN or only_if_forced:
         return count > _LARGEST_HESSIAN
-    if design.sparse and (narrow := design.whole().narrow) is not None:
-        return count**2 > _ENTRIES_PER_NONZERO * narrow.entries
+    if design.sparse:
+        block = design.whole()
+        return count**2 > _ENTRIES_PER_NONZERO * (block.narrow or block.x).entries
     return count > _MANY_DENSE and count > _DENSE_PER_ROW * design.n_rows

@@ -1,4 +1,4 @@
-"""A SIMD vector for kernels: one cache line of an array, which is 16 float32 or 8 float64 numbers.
+"""A SIMD vector for kernels: one row of an array, which is 8 float32 or float64 numbers.
 
 Sparse kernels spend their time finding an entry, not computing with it. With one lane per lambda they serve
 a whole block of lambdas for about the price of one. LLVM lowers the vector to whatever the processor has.
@@ -15,23 +15,21 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from shrinkage._support.arrays import Array
 
-_BYTES = 64
+LANES, _CACHE_LINE = 8, 64
 
 
 def aligned_zeros(count: int, dtype: Any) -> Array:
     """`count` lanes of zeros, as the rows of an array that starts on a cache line."""
-    memory = np.zeros((count + 1) * _BYTES, dtype=np.uint8)
-    start = -memory.ctypes.data % _BYTES
-    return (
-        memory[start : start + count * _BYTES].view(dtype).reshape(count, _BYTES // np.dtype(dtype).itemsize)
-    )
+    memory = np.zeros(count * LANES + _CACHE_LINE, dtype=dtype)
+    start = -memory.ctypes.data % _CACHE_LINE // memory.itemsize
+    return memory[start : start + count * LANES].reshape(count, LANES)
 
 
 class Lanes(types.Type):
     """The Numba type of the vector."""
 
     def __init__(self, dtype: Any) -> None:
-        self.dtype, self.count = dtype, 8 * _BYTES // dtype.bitwidth
+        self.dtype, self.count = dtype, LANES
         super().__init__(f"Lanes({dtype})")
 
 

@@ -8,9 +8,9 @@ from numpy import uint64
 
 from shrinkage._support.arrays import Array, plain
 from shrinkage._support.compiled.decorators import kernel
+from shrinkage._support.compiled.lanes import LANES as LANES
 from shrinkage._support.compiled.lanes import aligned_zeros
 
-LANES = 8
 # Below this many numbers, aligning a panel or calling a kernel takes longer than it saves.
 _SMALL = 4096
 

@@ -21,6 +21,8 @@ class InnerSolver:
 
     # It serves the terms that offer any of these; see `Terms.offers`.
     needs: ClassVar[frozenset[str]] = frozenset()
+    # Whether it makes use of `chain`. If not, a guess for each lambda is the better start.
+    chains: ClassVar[bool] = True
     # What it reports, and no other object sets: whether a solution to rounding error costs hardly more than a
     # rough one; whether its iterations have sufficed so far; and whether it takes H anew at each lambda's start.
     exact, settled, true_newton = False, True, False

@@ -15,7 +15,6 @@ from shrinkage.penalties.terms import Terms
 from shrinkage.solvers import costs
 from shrinkage.solvers.certificate import KktScale
 from shrinkage.solvers.inner.base import Settings
-from shrinkage.solvers.inner.sweeps import LANES
 from shrinkage.solvers.objective import Objective
 from shrinkage.solvers.path.newton import MOST_ROUNDS, Batch, converge, inner_tolerances
 from shrinkage.solvers.path.screening import admit, screen
@@ -59,7 +58,8 @@ class Tracer:
         done = 0
         while done < len(lambdas):
             check_cancelled()
-            length = len(lambdas) if self.quadratic and self.working.complete else self.length
+            whole = self.quadratic and self.working.complete and not self.working.descending
+            length = len(lambdas) if whole else self.length
             if done + length + costs.STRAGGLERS >= len(lambdas) and not self.working.descending:
                 length += costs.STRAGGLERS
             block = slice(done, done + max(1, min(length, int(costs.BLOCK_CELLS / len(self.gradient)))))
@@ -81,8 +81,10 @@ class Tracer:
         batch, full = self._start(lambdas, guesses, at_once)
         checked = np.full(len(lambdas), at_once)
         forced = None if lambdas[-1] > 0 else np.ones(len(lambdas), dtype=bool)
+        early = working.descending and not working.complete
+        slack = max(1, costs.EARLY_CHECK / working.settings.tol) if early else 1
         while True:
-            moved = converge(working, batch, forced, may_shorten=not self.quadratic and guesses is None)
+            moved = converge(working, batch, forced, not self.quadratic and guesses is None, slack)
             lambdas, checked = batch.lambdas, checked[: len(moved)] & ~moved
             full = full[: len(moved)]
             if working.complete:
@@ -96,10 +98,13 @@ class Tracer:
             entry = self.terms.entry(full)
             entry[:, working.coordinates] = 0
             forced = entry.max(axis=1) > lambdas
+            rough, slack = slack > 1, 1
+            if rough and not forced.any():
+                continue
             # For terms from outside the package, `entry` only screens and `violation` decides.
             if not forced.any() and "as_groups" in self.terms.offers:
                 return self._solution(batch), full
-            if self.quadratic and forced.argmax() > 0 and not working.descending:
+            if self.quadratic and forced.argmax() > 0 and not (rough or working.descending):
                 # Cheaper than another pass: keep the lambdas that passed, and begin the next block here.
                 self.seen = lambdas[-1], full[-1]
                 return self._solution(batch).rows(slice(int(forced.argmax()))), full
@@ -133,7 +138,7 @@ class Tracer:
         self.last, self.gradient = part.rows(slice(count - 1, count)), latest
         self.rounds, most = part.iterations.mean(), part.iterations.max()
         length = costs.next_block(working.objective, self.length, most, not working.complete)
-        self.length = LANES if working.descending else length
+        self.length = costs.DESCENT_BLOCK if working.descending else length
 
     def _reach(self, lambda_: float) -> float:
         """How many times the last step along the path it is to `lambda_`; 0 if that says nothing."""
@@ -184,8 +189,14 @@ class Tracer:
                 working.refresh(middle[0], nuisance[0])
             assert working.solver is not None
             coefs, slopes = here.repeat(count, axis=0), gradient[None].repeat(count, axis=0)
-            tolerances = inner_tolerances(working, targets, _FIRST_DISTANCE)
-            working.solver.solve(working.terms, coefs, slopes, lambdas, tolerances, True)
+            if working.solver.chains:
+                tolerances = inner_tolerances(working, targets, _FIRST_DISTANCE)
+                working.solver.solve(working.terms, coefs, slopes, lambdas, tolerances, True)
+            elif self.before is not None:
+                reaches = np.array([self._reach(lambda_) for lambda_ in lambdas])
+                coefs += reaches[:, None] * (here - self.before[0].on(coordinates))
+                coefs *= (coefs * here > 0) | working.terms.smooth
+                coefs = coefs.clip(working.terms.lower, working.terms.upper)
         found = working.objective.evaluate(coefs, nuisance, full)
         batch = Batch(lambdas, targets, coefs, nuisance, *found, np.ones(count))
         if full:
