@@ -111,7 +111,8 @@ def _explored(
     context = {
         "lesson": False,
         "title": f"Exploring {response_name(asked.path) or 'the model'}",
-        "size": f"{counted(training.n_rows, 'row')} and {counted(len(names), 'predictor')}",
+        "size": f"{counted(training.n_rows, 'row')} and {counted(len(names), 'predictor')}"
+        + (f", after dropping {counted(training.n_dropped, 'incomplete row')}" if training.n_dropped else ""),
         "family": problem.family.name.replace("_", " "),
         "positive": positive_class(problem.family),
         "note": None if asked.default_rule == "1se" else asked.note(),

@@ -129,7 +129,7 @@ class FoldPlan:
         try:
             return plan._splits(train, strata, rows)
         except InputError as error:
-            raise InputError(f"The training rows of a fold are too few to be split again: {error}") from None
+            raise InputError("The training rows of a fold are too few to be split again: ", error) from None
 
     def _splits(self, used: Array, strata: Array | None, seen: Array) -> list[Split]:
         """`seen` are the rows that a splitter is shown."""

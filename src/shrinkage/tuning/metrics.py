@@ -127,17 +127,18 @@ class _Score(PredictorPass):
 
 def squared_error_from(moments: Moments, path: Path) -> Array | None:
     """A Gaussian path's sum of squared errors from the rows' cross-products; None if that would cancel."""
-    count = len(path.training.deviations)
-    covariance, slopes = moments.covariance(), path.slopes.transpose(0, 2, 1)
-    inner = (
-        covariance[:count, :count]
-        if len(path.columns) == count
-        else covariance[np.ix_(path.columns, path.columns)]
+    assert moments.products is not None
+    count, slopes = len(path.training.deviations), path.slopes.transpose(0, 2, 1)
+    used, size = np.concatenate([path.columns, np.arange(count, len(moments.sums))]), len(path.columns)
+    offsets = moments.sums[used] / moments.weight
+    covariance = moments.products.take(used, axis=0).take(used, axis=1) / moments.weight
+    covariance -= offsets[:, None] * offsets
+    fitted = (slopes.reshape(len(path) * slopes.shape[1], size) @ covariance[:size, :size]).reshape(
+        slopes.shape
     )
-    fitted = (slopes.reshape(len(path) * slopes.shape[1], -1) @ inner).reshape(slopes.shape)
-    variance = np.einsum("lkj,lkj->l", slopes, fitted - 2 * covariance[count:, path.columns])
+    variance = np.einsum("lkj,lkj->l", slopes, fitted - 2 * covariance[size:, :size])
     bias = path.constants + slopes @ moments.means[path.columns] - moments.means[count:]
-    errors = variance + covariance[count:, count:].trace() + (bias**2).sum(axis=1)
+    errors = variance + covariance[size:, size:].trace() + (bias**2).sum(axis=1)
     squares = moments.squares / moments.weight
-    size = squares[count:].sum() + (slopes**2 @ squares[path.columns]).sum(axis=1)
-    return errors * moments.weight if (errors > 1e-6 * size).all() else None
+    largest = squares[count:].sum() + (slopes**2 @ squares[path.columns]).sum(axis=1)
+    return errors * moments.weight if (errors > 1e-6 * largest).all() else None

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from shrinkage._support.arrays import Array
 from shrinkage._support.lazy import lazy
 from shrinkage._support.progress import Progress
@@ -21,8 +23,14 @@ from shrinkage.tuning.unseen import mixing_unseen
 
 # Below this many cells of X a fold is mostly interpreter time, which threads cannot share.
 _LEAST_PARALLEL_CELLS = 20_000
-# About how many numbers a fold keeps for each row (weights, or risk sets) and for each coordinate.
-_PER_ROW, _PER_COUPLED_ROW, _PER_COORDINATE = 2, 10, 20
+# About how many numbers a fold keeps for each row (weights, or risk sets too) and for each coordinate; and how
+# many more for each coordinate while it runs.
+_PER_ROW, _PER_COUPLED_ROW, _PER_COORDINATE, _RUNNING_PER_COORDINATE = 1.5, 5, 18, 48
+# The memory for all folds, running or suspended: a multiple of the size of X, or at least so many bytes. Sparse
+# X is small beside any Hessian of its columns.
+_ALLOWANCE, _LEAST_ALLOWANCE, _LEAST_SPARSE_ALLOWANCE = 1.4, 48 << 20, 192 << 20
+# Up to about so many folds of a stream run at once anyway, and making one again takes passes.
+_STREAMED_KEPT = 24
 
 
 class FoldScore(NamedTuple):
@@ -71,6 +79,11 @@ class Fold:
         problem, walk = self._walks[key] if more else self._walks.pop(key)
         return Path.of(problem, walk.extend(lambdas, advance, more))
 
+    @property
+    def solving_bytes(self) -> int:
+        """The size of its working sets."""
+        return sum(walk.nbytes for _, walk in self._walks.values())
+
     def suspend(self, room: float) -> None:
         """Keep about `room` bytes at most, giving up first what is quickest to make again."""
         design, family = self.whole.design, self.whole.family
@@ -79,14 +92,11 @@ class Fold:
         if (products := self.whole.moments.products) is not None:
             numbers += products.size * (2 + len(self._walks))
         own = 8 * numbers + (0 if self.whole.untransformed is None else design.nbytes)
-        solving = sum(walk.nbytes for _, walk in self._walks.values())
+        solving = self.solving_bytes
         if "held_out" in vars(self) and own + solving + self.held_out.nbytes > room:
             del self.held_out
         if own > room:
-            null = [problem.solver.null.solution for problem, _ in self._walks.values()]
-            self._starts |= {
-                key: walk.last for key, (_, walk) in self._walks.items() if walk.latest not in null
-            }
+            self._starts |= {key: walk.last for key, (_, walk) in self._walks.items() if walk.has_begun}
             self._walks.clear()
             vars(self).pop("removed", None), vars(self).pop("problem", None)
         elif own + solving > room:
@@ -123,6 +133,15 @@ class Resampler:
         self.workers = max(1, min(design.threads, len(splits))) if large else 1
         self.threads = design.threads // self.workers
         self.folds = [Fold(problem, split, self.threads, place) for place, split in enumerate(splits)]
+
+    def room(self, solving_bytes: int) -> float:
+        """The bytes that a suspended fit may keep, if running ones have working sets of about that size."""
+        design, count = self.design, len(self.folds)
+        if design.streamed and count < _STREAMED_KEPT:
+            return np.inf
+        least = _LEAST_SPARSE_ALLOWANCE if design.sparse else _LEAST_ALLOWANCE
+        running = solving_bytes + design.nbytes / count + 8 * _RUNNING_PER_COORDINATE * design.n_columns
+        return (max(_ALLOWANCE * design.nbytes, least) - self.workers * running) / (count + 1)
 
     def map(self, work: Callable[[Fold], Result], title: str = "Resampling") -> list[Result]:
         """`work` on each fold, which is then forgotten."""

@@ -22,11 +22,6 @@ from shrinkage.tuning.patience import Patience, Verdict
 from shrinkage.tuning.resampling import Fold, FoldScore, Resampler, blended, with_penalty
 from shrinkage.tuning.result import CrossValidation
 
-# What all fits together keep between two stages: a share of the size of X, or at least so many bytes.
-_KEPT_SHARE, _LEAST_KEPT = 0.7, 1 << 25
-# The folds of a stream all run at once anyway, up to about so many, and making one again takes passes.
-_STREAMED_KEPT = 24
-
 
 class _Search:
     """One penalty's way down its grid: the fits to all rows, and each fold's scores at each blend."""
@@ -47,13 +42,11 @@ class _Search:
         """Whether another stage may follow this one."""
         return self.stage.stop < self.end
 
-    def fit(self, advance: Advance, room: float) -> None:
+    def fit(self, advance: Advance) -> None:
         """Solve this stage on all rows. The grid ends where that path does."""
         self.fits.append(fit := self.walk.extend(self.lambdas[self.stage], advance, self.more))
         if fit.stop_reason:
             self.end, self.stop_reason = self.stage.start + len(fit.lambdas), fit.stop_reason
-        if not self.more or self.walk.nbytes > room:
-            self.walk.release()
 
     def record(self, folds: Sequence[Sequence[FoldScore]], repeats: Array) -> None:
         """Take each fold's scores in this stage, and choose the next, which is empty at the end."""
@@ -108,8 +101,6 @@ def score_penalties(
     """
     design, resampler = problem.design, Resampler(problem, splits)
     repeats = np.array([split.repeat for split in splits])
-    room = max(_KEPT_SHARE * design.nbytes, _LEAST_KEPT) / (len(splits) + 1)
-    room = np.inf if design.streamed and len(splits) < _STREAMED_KEPT else room
     # The fit to all rows is one more task where it shares the folds' passes, or takes a core that they leave
     # idle. Otherwise it goes first, on all cores.
     beside = design.streamed or len(splits) % resampler.workers > 0
@@ -120,14 +111,16 @@ def score_penalties(
 
     def fit_all_rows() -> None:
         for search in active:
-            search.fit(advance, room / len(active))
+            search.fit(advance)
+            if not search.more or search.walk.nbytes * len(active) > resampler.room(search.walk.nbytes):
+                search.walk.release()
 
     def fit_fold(fold: Fold) -> list[list[FoldScore]]:
         scores = []
         for search, (lambdas, more) in zip(active, plans, strict=True):
             path = fold.fit(search.problem.penalty, lambdas, advance, more)
             scores.append([fold.score(blended(path, blend), metric) for blend in blends])
-        fold.suspend(room if any(more for _, more in plans) else 0)
+        fold.suspend(resampler.room(fold.solving_bytes) if any(more for _, more in plans) else 0)
         return scores
 
     while active:

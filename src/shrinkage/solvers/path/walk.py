@@ -35,6 +35,11 @@ class Walk:
         self._reduced: Walk | None = None
 
     @property
+    def has_begun(self) -> bool:
+        """Whether it has left the null model."""
+        return self.latest is not self.solver.null.solution
+
+    @property
     def last(self) -> Solution:
         """The fit from which the walk goes on."""
         return self.latest if len(self.latest.lambdas) == 1 else self.latest.rows([-1])
@@ -82,7 +87,7 @@ class Walk:
         top = null.lambdas[0] * (1 - 1e-13)
         # From a Gram, the exact solver keeps the null model sooner than its copies could be joined on.
         exact = isinstance(solver.objective, GramObjective) and "elastic_net" in solver.terms.offers
-        plain = solver.settings.solver == "auto" and self.latest is null and len(null.coordinates) == 1
+        plain = solver.settings.solver == "auto" and not self.has_begun and len(null.coordinates) == 1
         return 0 if exact and plain and 0 < lambdas[-1] < top else int((lambdas >= top).sum())
 
     def _blocks(self, lambdas: Array, more: bool) -> Iterator[Solution]:
