@@ -21,7 +21,7 @@ def start_stop_rows(rng, n=80):
 def test_risk_sets_equal_their_definition(careful):
     rng = np.random.default_rng(0)
     sets, membership = start_stop_rows(rng)
-    rows, factors, events = rng.normal(size=(80, 3)), rng.random(80), rng.normal(size=(len(membership), 3))
+    rows, factors, events = rng.normal(size=(80, 16)), rng.random(80), rng.normal(size=(len(membership), 8))
     assert_allclose(sets.over_rows(rows, factors, careful), membership * factors @ rows, atol=1e-12)
     assert_allclose(sets.over_events(events, careful), membership.T @ events, atol=1e-12)
 
@@ -29,5 +29,5 @@ def test_risk_sets_equal_their_definition(careful):
 def test_late_entry_does_not_cancel():
     rng = np.random.default_rng(1)
     sets, membership = start_stop_rows(rng)
-    risks = np.exp(rng.uniform(-100, 0, (80, 2)))
+    risks = np.exp(rng.uniform(-100, 0, (80, 8)))
     assert_allclose(sets.over_rows(risks, np.ones(80)), membership @ risks, rtol=1e-12)

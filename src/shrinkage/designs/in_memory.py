@@ -6,11 +6,13 @@ from itertools import pairwise
 import numpy as np
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.compiled.panels import LANES
 from shrinkage._support.threads import parallel_map
 from shrinkage.designs.base import Block, Design, Pass, Sums, add_up, in_lots
 from shrinkage.designs.transforms import Transform
 from shrinkage.families.base import Response
 from shrinkage.matrices.base import Cell, Matrix
+from shrinkage.matrices.shared import Shared
 
 # A chunk of X stays in the last cache between its two products, and its row-wise results in the second.
 _CHUNK_CELLS = 1 << 19
@@ -20,8 +22,6 @@ _LEAST_CHUNK_ROWS = 1024
 _LEAST_PARALLEL_WORK = 2e7
 # What a row's own maths and an entry of a sparse matrix cost, in multiplications.
 _ROW_WORK, _SPARSE_ENTRY_WORK = 100, 8
-# Fewer lambdas than this waste most of a product's time on reading X.
-_LEAST_LOT = 4
 
 # Once glibc has freed a block this large it keeps smaller ones for reuse. Until then it hands each pass's
 # temporaries back to the system, and faulting them in again can take a fifth of a fit. No page is touched here.
@@ -37,7 +37,6 @@ class MemoryDesign(Design):
         self.x, self.response, self.threads, self.rowwise = x, response, threads, rowwise
         (self.n_rows, self.n_columns), self.sparse, self.nbytes = x.shape, x.sparse, x.nbytes
         self.narrow: Matrix | None = None
-        self._narrow_columns = np.empty(0, dtype=np.intp)
         # Kept from pass to pass, with what the family has derived from them.
         self._responses: dict[tuple[int, int], Response] = {}
 
@@ -50,17 +49,21 @@ class MemoryDesign(Design):
     def reduce(self, task: Pass) -> Sums:
         read = self.x if task.full or self.narrow is None else self.narrow
         if not (self.rowwise and read.divisible):
-            # The rows cannot be shared out, so the lambdas are.
+            # The rows cannot be shared out, so the lambdas are, or else at least the rows of the products.
             products = read.entries * (_SPARSE_ENTRY_WORK if self.sparse else 1)
             threads = self._threads_for(task.n_lambdas * (products + 2 * _ROW_WORK * self.n_rows))
-            lots = min(threads, task.n_lambdas // _LEAST_LOT)
-            return in_lots(task, self.whole(), lots, lots) if lots > 1 else task(self.whole())
+            if (lots := min(threads, task.n_lambdas // LANES)) > 1:
+                return in_lots(task, self.whole(), lots, lots)
+            if threads == 1 or task.n_lambdas == 1 or not read.divisible:
+                return task(self.whole())
+            x, narrow = Shared(self.x, threads), self.narrow and Shared(self.narrow, threads)
+            return task(Block(x, self.response, narrow))
         work = (read.entries + _ROW_WORK * self.n_rows) * (task.width + 8)
         if work < _LEAST_PARALLEL_WORK:
             return task(self.whole())
         per_row = read.entries // self.n_rows + 1
-        # Writing a chunk's sums must not cost more than reading the chunk.
-        least = max(_LEAST_CHUNK_ROWS, task.size(read.shape[1]) // per_row if self.sparse else 0)
+        # Writing a chunk's sums must cost much less than reading the chunk.
+        least = max(_LEAST_CHUNK_ROWS, 8 * task.size(read.shape[1]) // per_row if self.sparse else 0)
         rows = max(least, min(_CHUNK_CELLS // per_row, _CHUNK_RESULTS // task.width))
         threads = min(self._threads_for(work), self.n_rows)
         each = -(-self.n_rows // (rows * threads))
@@ -101,9 +104,8 @@ class MemoryDesign(Design):
         return MemoryDesign(self.x, response, 1, self.rowwise)
 
     def narrowed(self, columns: Array) -> "MemoryDesign":
-        x, view = self.x, copy(self)
-        known = None if self.narrow is None else (self._narrow_columns, self.narrow)
-        view.narrow, view._narrow_columns = x.narrowed(columns, known), columns
+        view = copy(self)
+        view.narrow = self.x.narrowed(columns)
         return view
 
     def fingerprint(self) -> bytes:

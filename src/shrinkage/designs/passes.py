@@ -159,7 +159,8 @@ class CoupledHessian(_Curvature):
         order: Any = "C" if self.family.rowwise else "F"
         vectors = np.empty((x.shape[1] + 1, x.shape[0]), dtype=self.dtype, order=order, like=eta)
         centers, scales = np.asarray(self.centers, like=eta), np.asarray(self.scales, like=eta)
-        np.multiply(x.to_array() - centers, scales, out=vectors[:-1].T, casting="same_kind")
+        np.subtract(x.to_array(), centers, out=vectors[:-1].T, casting="same_kind")
+        vectors[:-1] *= scales[:, None].astype(self.dtype)
         vectors[-1] = 1
         hessian = self.family.hessian(eta, block.response, vectors, self.places, self.outputs)
         return (to_host(hessian).astype(np.float64, copy=False),)

@@ -30,6 +30,8 @@ class Response:
     weighted: bool = True
     # What a family derives from these rows once, such as Cox's risk sets.
     derived: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    # The same for what does not depend on the weights, which the folds share.
+    shared: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def take(self, rows: Any) -> "Response":
         """The response of the given rows."""
@@ -43,7 +45,7 @@ class Response:
 
     def reweighted(self, factors: Array) -> "Response":
         """The same rows with their weights multiplied."""
-        return Response(self.y, self.weights * factors, self.offset)
+        return Response(self.y, self.weights * factors, self.offset, shared=self.shared)
 
 
 @dataclass(frozen=True, eq=False)

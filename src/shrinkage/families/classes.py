@@ -229,17 +229,16 @@ class Multinomial(Family):
         self, eta: Array, response: Response, vectors: Array, columns: Array, outputs: Array
     ) -> Array:
         # Block (k, l) is Z_k' diag(w p_k (delta_kl - p_l)) Z_l.
-        shares = self.mean(eta)
-        members = [np.flatnonzero(outputs == output) for output in range(self.n_outputs)]
-        hessian = np.empty((len(columns), len(columns)), dtype=vectors.dtype, like=vectors)
-        scaled: list[Array] = []
-        for rows, share in zip(members, shares, strict=True):
-            own = vectors[columns[rows]]
-            hessian[np.ix_(rows, rows)] = weighted_gram(own, share * (1 - share) * response.weights)
-            own *= (share * np.sqrt(response.weights)).astype(own.dtype)
-            for others, other in zip(members, scaled, strict=False):
-                block = -(own @ other.T)
-                hessian[np.ix_(rows, others)] = block
-                hessian[np.ix_(others, rows)] = block.T
-            scaled.append(own)
-        return hessian
+        shares, order = self.mean(eta), np.argsort(outputs, kind="stable")
+        ends = np.searchsorted(outputs[order], np.arange(self.n_outputs + 1))
+        scaled, blocks = vectors[columns[order]], []
+        for rows, share in zip(map(slice, ends, ends[1:]), shares, strict=True):
+            # Taken as a difference, a block on the diagonal would cancel where a class is nearly certain.
+            blocks.append((rows, weighted_gram(scaled[rows], share * (1 - share) * response.weights)))
+            scaled[rows] *= (share * np.sqrt(response.weights)).astype(scaled.dtype)
+        hessian = scaled @ scaled.T
+        hessian *= -1
+        for rows, block in blocks:
+            hessian[rows, rows] = block
+        back = np.argsort(order)
+        return hessian.take(back, axis=0).take(back, axis=1)

@@ -16,7 +16,7 @@ from shrinkage.families.base import (
     weighted_gram,
 )
 from shrinkage.families.partial_likelihood import Risks
-from shrinkage.families.risk_sets import RiskSets, find_risk_sets
+from shrinkage.families.risk_sets import EventTimes, RiskSets, find_risk_sets
 
 # Times closer than this, relative to their size, differ only by rounding. It is the tolerance of R's `coxph`.
 _TIE_TOLERANCE = np.finfo(np.float64).eps ** 0.5
@@ -159,7 +159,10 @@ class Cox(Family):
     def risk_sets(self, response: Response) -> RiskSets:
         """The risk sets of these rows, found once."""
         if self.ties not in response.derived:
-            response.derived[self.ties] = find_risk_sets(response.y, response.weights, self.ties == "efron")
+            times = response.shared["times"] = response.shared.get("times") or EventTimes.of(response.y)
+            response.derived[self.ties] = find_risk_sets(
+                response.y, response.weights, self.ties == "efron", times
+            )
         return response.derived[self.ties]
 
     def _risks(self, eta: Array, response: Response) -> tuple[float, Array, Array]:
@@ -188,7 +191,7 @@ class Cox(Family):
     def information(self, eta: Array, response: Response, nuisance: float) -> "RiskInformation":
         sets, (_, risks, totals) = self.risk_sets(response), self._risks(eta, response)
         hazards, risks = sets.weight[:, None] / totals, risks * response.weights
-        expected = np.maximum(risks * sets.over_events(hazards)[:, 0], 0)
+        expected = np.maximum(risks * sets.over_events(to_panel(hazards.T))[:, 0], 0)
         return RiskInformation(expected, sets, risks, totals, response.weights)
 
     def curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
@@ -247,13 +250,12 @@ class RiskInformation(Information):
 
     def _means(self, vectors: Array) -> Array:
         """E v in each event's risk set, as (events, vectors)."""
-        means = self.sets.over_rows(vectors.T, self.risks)
-        means /= self.totals
-        return means
+        return self.sets.over_rows(to_panel(vectors), self.risks)[:, : len(vectors)] / self.totals
 
     def _shared_out(self, values: Array) -> Array:
         """For each row, the sum over events of `values` times the row's chance of being that event."""
-        return self.sets.over_events(values * (self.sets.weight[:, None] / self.totals)).T * self.risks
+        shares = to_panel((values * (self.sets.weight[:, None] / self.totals)).T)
+        return from_panel(self.sets.over_events(shares), values.shape[1]) * self.risks
 
     def times(self, vectors: Array) -> Array:
         return vectors * self.diagonal - self._shared_out(self._means(vectors))
@@ -266,7 +268,7 @@ class RiskInformation(Information):
 
     def true_diagonal(self) -> Array:
         """Far below `diagonal` for a row that dominates its risk sets, but kept above a thousandth of it."""
-        squares = self.sets.over_events(self.sets.weight[:, None] / np.maximum(self.totals, 1e-140) ** 2)
+        squares = self.sets.over_events(to_panel(self.sets.weight / np.maximum(self.totals.T, 1e-140) ** 2))
         return np.maximum(self.diagonal - squares[:, 0] * self.risks**2, 1e-3 * self.diagonal)
 
     def scores(self, vectors: Array, residuals: Array) -> Array:

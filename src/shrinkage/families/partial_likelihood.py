@@ -51,16 +51,18 @@ class Risks:
 @kernel
 def _exponentiate(panel: Array, weights: Array, died: Array, sums: Array) -> None:
     step = uint64(panel.shape[1] // LANES)
-    for row in range(uint64(len(panel))):
-        for part in range(step if weights[row] > 0 else uint64(0)):
-            store(sums, part, maximum(load(sums, part), load(panel, row * step + part)))
-    for row in range(uint64(len(panel))):
-        for part in range(step):
-            gap = load(panel, row * step + part) - load(sums, part)
-            risk, loss, least = _risk((gap,)), uint64(_LOSS) * step + part, uint64(_LEAST_RISK) * step + part
+    for part in range(step):
+        top, loss, least = load(sums, part), load(sums, step + part), load(sums, uint64(2) * step + part)
+        for row in range(uint64(len(panel))):
+            top = maximum(top, load(panel, row * step + part) + (0.0 if weights[row] > 0 else -np.inf))
+        for row in range(uint64(len(panel))):
+            gap = load(panel, row * step + part) - top
+            risk = _risk((gap,))
             store(panel, row * step + part, risk)
-            store(sums, loss, load(sums, loss) - gap * (weights[row] * died[row]))
-            store(sums, least, minimum(load(sums, least), risk))
+            loss, least = loss - gap * (weights[row] * died[row]), minimum(least, risk)
+        store(sums, uint64(_TOP) * step + part, top)
+        store(sums, uint64(_LOSS) * step + part, loss)
+        store(sums, uint64(_LEAST_RISK) * step + part, least)
 
 
 @kernel

@@ -8,9 +8,12 @@ subtracted, for a factor of log n.
 from typing import NamedTuple
 
 import numpy as np
+from numpy import uint64
 
 from shrinkage._support.arrays import Array, plain
 from shrinkage._support.compiled.decorators import callee, inlined, kernel
+from shrinkage._support.compiled.lanes import load, store
+from shrinkage._support.compiled.panels import LANES, new_panel
 
 
 class RiskSets(NamedTuple):
@@ -26,63 +29,74 @@ class RiskSets(NamedTuple):
     time: Array  # per moment
     late_entry: bool
 
-    def over_rows(self, values: Array, factors: Array, careful: bool = True) -> Array:
-        """For each event, the sum of `values * factors[:, None]` (rows, m) over its risk set."""
-        sums, values = (
-            np.empty((len(self.moment), values.shape[1])),
-            plain(values.astype(np.float64, copy=False)),
-        )
-        _over_rows(*self[:5], self.stratum, values, plain(factors), *self._room(values, careful), sums)
+    def over_rows(self, panel: Array, factors: Array, careful: bool = True) -> Array:
+        """For each event, the sum over its risk set of the rows of `panel` times their `factors`."""
+        sums = new_panel(len(self.moment), panel.shape[1])
+        _over_rows(*self[:5], self.stratum, panel, plain(factors), *self._room(panel, careful), sums)
         return sums
 
-    def over_events(self, values: Array, careful: bool = True) -> Array:
-        """For each row, the sum of `values` (events, m) over the events whose risk set holds it."""
-        sums = np.zeros((len(self.last), values.shape[1]))
-        _over_events(*self[:5], self.stratum, plain(values), *self._room(values, careful), sums)
+    def over_events(self, panel: Array, careful: bool = True) -> Array:
+        """For each row, the sum of the rows of `panel` over the events whose risk set holds it."""
+        sums = new_panel(len(self.last), panel.shape[1])
+        _over_events(*self[:5], self.stratum, panel, *self._room(panel, careful), sums)
         return sums
 
-    def _room(self, values: Array, careful: bool) -> tuple[Array, Array]:
+    def _room(self, panel: Array, careful: bool) -> tuple[Array, Array]:
         """Sums per moment over all at risk and over the tied events; and the tree, if it is needed."""
-        moments, width = len(self.stratum), values.shape[1]
-        return np.zeros((2, moments, width)), np.zeros((2 * moments * (careful and self.late_entry), width))
+        moments, width = len(self.stratum), panel.shape[1]
+        nodes = 2 * moments if careful and self.late_entry else 0
+        return new_panel(2 * moments, width).reshape(2, moments, width), new_panel(nodes, width)
 
 
-def find_risk_sets(y: Array, weights: Array, efron: bool) -> RiskSets:
-    """Index the risk sets of `y` = (time, event, start, stratum); a row is at risk on (start, time]."""
-    time, event, start, stratum = y
-    died = (event > 0) & (weights > 0)
-    times = np.unique(time[died])
-    # One integer orders by stratum, then by time.
-    base = stratum.astype(np.int64) * (len(times) + 1)
-    exits = base + np.searchsorted(times, time, side="right")
-    keys, codes, ties = np.unique(exits[died], return_inverse=True, return_counts=True)
-    opening = np.searchsorted(keys, base, side="right")
-    last = np.searchsorted(keys, exits, side="right") - 1
-    before = np.searchsorted(keys, base + np.searchsorted(times, start, side="right"), side="right") - 1
+class EventTimes(NamedTuple):
+    """Every distinct event time of each stratum, in order, and where each row stands among them."""
+
+    stratum: Array
+    time: Array
+    # Per row: how many moments lie before its stratum, up to its start, and up to its end.
+    opening: Array
+    entry: Array
+    exit: Array
+
+    @classmethod
+    def of(cls, y: Array) -> "EventTimes":
+        """For `y` = (time, event, start, stratum); a row is at risk on (start, time]."""
+        time, event, start, stratum = y
+        times = np.unique(time[event > 0])
+        # One integer orders by stratum, then by time.
+        base = stratum.astype(np.int64) * (len(times) + 1)
+        entries, exits = (base + np.searchsorted(times, own, side="right") for own in (start, time))
+        keys = np.unique(exits[event > 0])
+        strata, positions = np.divmod(keys, len(times) + 1)
+        counts = (np.searchsorted(keys, own, side="right") for own in (base, entries, exits))
+        return cls(strata, times[positions - 1], *counts)
+
+
+def find_risk_sets(y: Array, weights: Array, efron: bool, moments: EventTimes | None = None) -> RiskSets:
+    """Index the risk sets of the events that have weight. `moments` are those of `y`, if they are known."""
+    moments, died = moments or EventTimes.of(y), (y[1] > 0) & (weights > 0)
+    codes, count = moments.exit[died] - 1, len(moments.time)
+    ties, totals = np.bincount(codes, minlength=count), np.bincount(codes, weights[died], count)
+    kept = ties > 0
+    ties, totals, latest = ties[kept], totals[kept], np.append(0, kept.cumsum()) - 1
+    last, before = latest[moments.exit], latest[moments.entry]
     last[last == before] = -1
-    before[(before < opening) | (last < 0)] = -1
-    moment = np.repeat(np.arange(len(keys)), ties)
-    rank = np.arange(len(moment)) - (np.cumsum(ties) - ties)[moment]
-    mean_weight = np.bincount(codes, weights[died]) / ties
-    strata, positions = np.divmod(keys, len(times) + 1)
-    fraction = efron * rank / ties[moment]
-    return RiskSets(
-        last,
-        before,
-        died,
-        moment,
-        fraction,
-        mean_weight[moment],
-        strata,
-        times[positions - 1],
-        bool((before >= 0).any()),
+    before[(before <= latest[moments.opening]) | (last < 0)] = -1
+    moment = np.repeat(np.arange(len(ties)), ties)
+    fraction = efron * (np.arange(len(moment)) - (np.cumsum(ties) - ties)[moment]) / ties[moment]
+    per_event, per_moment = (
+        (moment, fraction, (totals / ties)[moment]),
+        (moments.stratum[kept], moments.time[kept]),
     )
+    return RiskSets(last, before, died, *per_event, *per_moment, bool((before >= 0).any()))
 
 
 @inlined
 def _add(target: Array, into: int, factor: float, source: Array, row: int) -> None:
-    for j in range(target.shape[1]):
-        target[into, j] += factor * source[row, j]
+    step = uint64(target.shape[1] // LANES)
+    for part in range(step):
+        place = uint64(into) * step + part
+        store(target, place, load(target, place) + load(source, uint64(row) * step + part) * factor)
 
 
 @callee
@@ -123,9 +137,8 @@ def _over_rows(
         if node >= len(stratum):
             _add(at_risk, node - len(stratum), 1.0, tree, node)
     for event in range(len(moment)):
-        at, share = moment[event], fraction[event]
-        for j in range(values.shape[1]):
-            sums[event, j] = at_risk[at, j] - share * tied[at, j]
+        _add(sums, event, 1.0, at_risk, moment[event])
+        _add(sums, event, -fraction[event], tied, moment[event])
 
 
 @kernel

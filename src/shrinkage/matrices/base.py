@@ -106,8 +106,8 @@ class Matrix:
         """A flat view of the memory that may be shared with the user's own array."""
         return np.empty(0)
 
-    def narrowed(self, columns: Array, known: "tuple[Array, Matrix] | None") -> "Matrix | None":
-        """A copy of `columns` for many passes, if that pays. `known` is an earlier copy, with its columns."""
+    def narrowed(self, columns: Array) -> "Matrix | None":
+        """A copy of `columns` for many passes, if that pays."""
         return None if len(columns) == self.shape[1] else self.take_columns(columns)
 
     def _as_sparse(self) -> "Matrix":

@@ -1,5 +1,6 @@
 """A NumPy array, in C or Fortran order."""
 
+import threading
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ from scipy.sparse import csc_array
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.panels import new_panel
+from shrinkage._support.lazy import lazy
 from shrinkage._support.memory import require_memory
 from shrinkage.matrices.base import Cell, Index, Matrix
 from shrinkage.matrices.thin_product import add_product
@@ -17,9 +19,11 @@ _CONVERTED_CELLS = 600_000
 # Larger matrices are converted in tiles that stay in cache: so many cells, and at most so many in a line.
 _TILE_CELLS, _TILE_LINE = 1 << 16, 1 << 10
 # From this many cells, and for so many vectors, our own product beats BLAS even with the panels to be made.
-_THIN_CELLS, _THIN_VECTORS = 50_000, range(4, 65)
+_THIN_CELLS, _THIN_VECTORS = 50_000, range(2, 161)
 # A matrix of more bytes than this is large enough for copies of its columns to matter.
 _LARGE_BYTES = 1 << 25
+# A matrix of fewer bytes stays in the last cache, where collecting columns is quick.
+_CACHED_BYTES = 1 << 23
 
 
 class Dense(Matrix):
@@ -155,19 +159,46 @@ class Dense(Matrix):
     def user_cells(self) -> Array:
         return self.values.ravel("K")
 
-    def narrowed(self, columns: Array, known: tuple[Array, Any] | None) -> Matrix | None:
+    def narrowed(self, columns: Array) -> Matrix | None:
         # Each fold in progress holds a copy, and two while it changes, so a large one is not made.
-        if (2 if self.nbytes < _LARGE_BYTES else 4) * len(columns) > self.shape[1]:
+        most = self.shape[1] // (2 if self.nbytes < _LARGE_BYTES else 4)
+        if len(columns) > most:
             return None
-        if known is None or not len(known[0]):
+        if self.values.flags.f_contiguous or self.nbytes < _CACHED_BYTES:
             return self.take_columns(columns)
-        # Columns of a C-ordered X are slow to collect, so those already at hand are reused.
-        slots = np.full(self.shape[1], -1)
-        slots[known[0]] = np.arange(len(known[0]))
-        slots = slots[columns]
-        vectors = known[1].values.T[slots]
-        vectors[slots < 0] = self.take_columns(columns[slots < 0]).values.T
-        return Dense(vectors.T)
+        return Dense(self._collected.vectors(columns, most).T)
+
+    @lazy
+    def _collected(self) -> "_Collected":
+        return _Collected(self.values)
+
+
+class _Collected:
+    """Columns of a C-ordered X are slow to collect, so that is done once for all working sets and folds."""
+
+    def __init__(self, values: Array) -> None:
+        self.values, self.lock = values, threading.Lock()
+        self.kept, self.count = np.empty((0, len(values)), values.dtype), 0
+        self.slots = np.full(values.shape[1], -1)
+
+    def vectors(self, columns: Array, most: int) -> Array:
+        """A copy of `columns` as rows. At `most` so many are kept."""
+        with self.lock:
+            new = columns[self.slots[columns] < 0]
+            if self.count + len(new) > most:
+                self.slots[:], self.count, new = -1, 0, columns
+            start, self.count = self.count, self.count + len(new)
+            if self.count > len(self.kept):
+                kept, self.kept = (
+                    self.kept,
+                    np.empty((min(2 * self.count, most), len(self.values)), self.values.dtype),
+                )
+                self.kept[:start] = kept[:start]
+            self.kept[start : self.count], self.slots[new] = (
+                self.values.take(new, axis=1).T,
+                range(start, self.count),
+            )
+            return self.kept.take(self.slots[columns], axis=0)
 
 
 def _converted(values: Array, shift: Array | None) -> Array:

@@ -64,10 +64,16 @@ def _gather(starts: Array, indices: Array, values: Array, panel: Array, sums: Ar
     step = uint64(panel.shape[1] // LANES)
     for line in range(uint64(len(sums))):
         for part in range(step):
-            total = load(sums, line * step + part)
-            for i in range(starts[line], starts[line + uint64(1)]):
-                total = total + load(panel, indices[i] * step + part) * values[i]
-            store(sums, line * step + part, total)
+            # Two sums, so that each addition need not wait for the one before.
+            even = odd = load(sums, line * step + part)
+            i, stop = starts[line], starts[line + uint64(1)]
+            while i + uint64(1) < stop:
+                even = even + load(panel, indices[i] * step + part) * values[i]
+                odd = odd + load(panel, indices[i + uint64(1)] * step + part) * values[i + uint64(1)]
+                i += uint64(2)
+            if i < stop:
+                even = even + load(panel, indices[i] * step + part) * values[i]
+            store(sums, line * step + part, even + odd)
 
 
 @kernel

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from shrinkage._support.arrays import Array
+from shrinkage._support.arrays import Array, plain
+from shrinkage._support.compiled.decorators import kernel
 from shrinkage._support.lazy import lazy
 from shrinkage.errors import InputError
 
@@ -180,18 +181,29 @@ class Terms:
 
     def violation(self, coefs: Array, gradients: Array, lambdas: Array) -> Array:
         """The largest violation of the optimality conditions, at each lambda."""
-        slope = gradients + lambdas[:, None] * self.l2 * coefs if self._has_ridge else gradients
-        thresholds = self.thresholds(coefs, lambdas)
-        if not self.bounded:
-            signs = np.sign(coefs)
-            return (np.abs(slope + thresholds * signs) - thresholds * (signs == 0)).max(axis=1, initial=0.0)
-        # The objective's rates of descent upwards and downwards.
-        up = -slope - np.where(coefs < 0, -thresholds, thresholds)
-        down = slope - np.where(coefs > 0, -thresholds, thresholds)
-        up, down = up * (coefs < self.upper), down * (coefs > self.lower)
-        return np.maximum(up, down).max(axis=1, initial=0.0)
+        worst, limits = np.empty(len(coefs)), (plain(self.l2), plain(self.lower), plain(self.upper))
+        thresholds = plain(self.thresholds(coefs, lambdas))
+        _violations(plain(coefs), plain(gradients), plain(lambdas), thresholds, *limits, worst)
+        return worst
 
     def unrestrained(self, coefs: Array, lambda_: float) -> Array:
         """Which coordinates of one solution could grow without limit at no further cost."""
         flat = (self.thresholds(coefs[None], np.array([lambda_]))[0] == 0) & (lambda_ * self.l2 == 0)
         return flat & np.isinf(np.where(coefs < 0, self.lower, self.upper)) & (self.lower < coefs)
+
+
+@kernel
+def _violations(
+    coefs: Array, gradients: Array, lambdas: Array, thresholds: Array, l2: Array, lower: Array, upper: Array,
+    worst: Array,
+) -> None:  # fmt: skip
+    """The objective's fastest rate of descent, upwards or downwards, in any coordinate that may move so."""
+    for i in range(len(worst)):
+        rate = total = 0.0
+        for j in range(len(l2)):
+            coef, threshold = coefs[i, j], thresholds[i, j]
+            slope = gradients[i, j] + lambdas[i] * l2[j] * coef
+            up = -slope - (-threshold if coef < 0 else threshold) if coef < upper[j] else 0.0
+            down = slope - (-threshold if coef > 0 else threshold) if coef > lower[j] else 0.0
+            rate, total = max(rate, max(up, down)), total + abs(slope)
+        worst[i] = rate if total == total else np.nan

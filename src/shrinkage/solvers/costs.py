@@ -1,18 +1,22 @@
 """The cost model: every choice of the path solver that changes its time, and not its certificate.
 
-Times are counted in multiplications. A round is one Newton step for a block of lambdas, with its pass over X.
+Times are nanoseconds on one core of Zen 3. A round is one Newton step for a block of lambdas, with its pass over X.
 Where a number comes with a reason and no measurement, none is on record.
 """
 
 import math
+from collections.abc import Callable
 
+from shrinkage._support.compiled.panels import LANES
 from shrinkage.solvers.objective import GramObjective, Objective
 
 # Blocks of lambdas. A long one needs few passes, but a large working set and a Hessian that fits less well.
-_FIRST_BLOCK, _SHORTEST_BLOCK, _CROWDED_BLOCK = 12, 3, 10
-_LONGEST_BLOCK, _LONGEST_QUADRATIC_BLOCK = 24, 16
-# A block that took at most the first number of rounds is doubled; above the second it loses a third.
-_EASY_ROUNDS, HARD_ROUNDS = 5, 8
+# A pass costs the same for 1 lambda as for `LANES` of them, so lengths are multiples of that where they can be.
+_SHORTEST_BLOCK, _LONGEST_BLOCK, _CROWDED_QUADRATIC_BLOCK, _QUADRATIC_BLOCK = 3, 24, 8, 16
+# A block that took at most the first number of rounds grows, and above the second it shrinks. Where the
+# interpreter is most of a round's time, more rounds for more lambdas are worth it.
+_EASY_ROUNDS, _SLOW_ROUNDS, HARD_ROUNDS, _SMALL_EXTRA_ROUNDS = 3, 5, 8, 3
+_PANEL_PATIENCE, _SMALL_ROUND = 4, 2
 # The working set is the main cost once its size squared passes this many per coordinate, plus an allowance.
 _CROWDED_PER_COORDINATE, _CROWDED_ALLOWANCE, _CROWDED_QUADRATIC_ALLOWANCE = 4, 40_000, 150_000
 # So few lambdas are not worth a block of their own.
@@ -24,13 +28,15 @@ _JUMPY_BLOCK, _JUMPY_LARGE_BLOCK, _JUMPY_LARGE_MODEL = 8, 2, 30
 
 # Screening. Up to this many coordinates all are in the working set; more where each pass reads a file.
 _UNSCREENED, _UNSCREENED_STREAMED = 64, 1000
+# Rows for each column from which sparse data counts as tall.
+_TALL = 20
 # Every coordinate predicted above the first share of its threshold is admitted. So are the best few above the
 # second: they cost little, and a miss costs another pass.
 LIKELY, POSSIBLE = 0.97, 0.7
 # The few, as a number and one per so many in the model. A miss costs any loss but a quadratic a Hessian as well.
 _SPARE, _QUADRATIC_SPARE = (60, 5), (30, 10)
 # The most that one screening admits, as a number and a multiple of the model. With more, prediction is poor.
-_MOST_ADMITTED, _MOST_GROWTH = 200, 1.5
+_MOST_ADMITTED, _MOST_GROWTH = 200, 0.3
 # After a miss: the near violators that join too, and the most that join beyond doubling the set.
 SPARE_AFTER_MISS, MOST_AFTER_MISS = 10, 100
 # A block this short is solved even where prediction is poor.
@@ -44,10 +50,13 @@ _IDLE_FACTOR, _IDLE_NUMBER = 1.15, 30
 # once they are less than this many times the working set.
 _TAKE_ALL, _TAKE_ALL_DESCENDING = 2, 1.2
 
-# Hessians. The work per row and coordinate beside the product, and the interpreter's share of one Hessian.
-_HESSIAN_PER_CELL, _HESSIAN_OVERHEAD = 40, 3e6
-# A round's work per row for the family, per entry of H for the inner solver, and the interpreter's share.
-_ROUND_PER_ROW, _ROUND_PER_ENTRY, _ROUND_OVERHEAD = 150, 15, 5e6
+# Hessians: for each pair of a row's entries, dense and sparse; for each entry; for each row; for k^3 and for k^2
+# in the factor; and the interpreter's share.
+_PER_PAIR, _PER_SPARSE_PAIR, _PER_CELL, _HESSIAN_PER_ROW = 0.018, 0.45, 2.0, 15
+_FACTOR_CUBED, _FACTOR_SQUARED, _HESSIAN_OVERHEAD = 0.012, 5, 1e5
+# A round, for each lambda: for each entry, dense and sparse; for each row; for k^2 in the inner solver. And the
+# interpreter's share.
+_PER_ENTRY, _PER_SPARSE_ENTRY, _ROUND_PER_ROW, _SOLVE_SQUARED, _ROUND_OVERHEAD = 0.11, 0.28, 5, 0.6, 2e5
 # A new Hessian spares all but about two rounds, in this block and the next few.
 _FRESH_ROUNDS, _BLOCKS_SERVED = 2, 4
 # Within a block it must spare this many rounds more than this multiple of its cost.
@@ -76,20 +85,30 @@ LARGEST_SPECTRUM = 3000
 
 def first_block(objective: Objective) -> int:
     """The lambdas in the first block."""
-    return (
-        _LONGEST_QUADRATIC_BLOCK if objective.family.quadratic or objective.design.streamed else _FIRST_BLOCK
-    )
+    if objective.family.quadratic or objective.design.streamed:
+        return _QUADRATIC_BLOCK
+    return _LONGEST_BLOCK if _is_small(objective) else LANES
 
 
 def next_block(objective: Objective, length: int, rounds: float, screened: bool) -> int:
     """The lambdas in the block after one of `length` that took `rounds`."""
-    if rounds > _EASY_ROUNDS:
-        return max(_SHORTEST_BLOCK, length * 2 // 3) if rounds > HARD_ROUNDS else length
     quadratic = objective.family.quadratic
     allowance = _CROWDED_QUADRATIC_ALLOWANCE if quadratic else _CROWDED_ALLOWANCE
-    if screened and len(objective.coordinates) ** 2 > _CROWDED_PER_COORDINATE * objective.size + allowance:
-        return min(2 * length, _CROWDED_BLOCK)
-    return min(2 * length, _LONGEST_QUADRATIC_BLOCK if quadratic else _LONGEST_BLOCK)
+    crowded = (
+        screened and len(objective.coordinates) ** 2 > _CROWDED_PER_COORDINATE * objective.size + allowance
+    )
+    if rounds > HARD_ROUNDS + (objective.n_outputs == 1) * _PANEL_PATIENCE and length <= LANES:
+        return max(_SHORTEST_BLOCK, length * 2 // 3)
+    if crowded or length < LANES:
+        return _CROWDED_QUADRATIC_BLOCK if quadratic else LANES
+    if objective.design.streamed or _is_small(objective):
+        rounds -= _SMALL_EXTRA_ROUNDS
+    change = LANES if rounds <= _EASY_ROUNDS else -LANES if rounds > _SLOW_ROUNDS else 0
+    return max(LANES, min(length + change, _QUADRATIC_BLOCK if quadratic else _LONGEST_BLOCK))
+
+
+def _is_small(objective: Objective) -> bool:
+    return _round_time(objective, LANES) < _SMALL_ROUND * _ROUND_OVERHEAD
 
 
 def jumpy_block(objective: Objective, nonzero: int) -> int:
@@ -101,7 +120,11 @@ def jumpy_block(objective: Objective, nonzero: int) -> int:
 
 def screens(objective: Objective, size: int) -> bool:
     """Whether a working set pays among `size` coordinates."""
-    least = _UNSCREENED_STREAMED if objective.design.streamed else _UNSCREENED
+    design = objective.design
+    least = _UNSCREENED_STREAMED if design.streamed else _UNSCREENED
+    if design.sparse and design.in_memory and objective.n_outputs == 1:
+        # The frequent columns enter first and hold most entries, so leaving out the rest only shrinks the Hessian.
+        least = max(least, math.isqrt(design.whole().x.entries) if design.n_rows > _TALL * size else 0)
     return size > least and not isinstance(objective, GramObjective)
 
 
@@ -124,11 +147,30 @@ def takes_all(objective: Objective, size: int, movable: int, descending: bool) -
 
 def hessian_rounds(objective: Objective, lambdas: int) -> float:
     """The time of a new Hessian and its factor, in rounds of `lambdas` lambdas."""
-    rows, size, columns = objective.design.n_rows, len(objective.coordinates), len(objective.columns)
-    product = size / (2 if objective.family.coupled else 4)
-    hessian = rows * size * (product + _HESSIAN_PER_CELL) + size**3 / 2 + _HESSIAN_OVERHEAD
-    one_lambda = rows * objective.n_outputs * (2 * columns + _ROUND_PER_ROW) + _ROUND_PER_ENTRY * size**2
-    return hessian / (lambdas * one_lambda + _ROUND_OVERHEAD)
+    design, size, entries = objective.design, len(objective.coordinates), _row_entries(objective)
+    if design.sparse and not objective.family.coupled:
+        products = _PER_SPARSE_PAIR * entries**2
+    else:
+        products = _PER_PAIR * size**2 + _PER_CELL * size
+    factor = _FACTOR_CUBED * size**3 + _FACTOR_SQUARED * size**2
+    hessian = design.n_rows * (products + _HESSIAN_PER_ROW) + factor + _HESSIAN_OVERHEAD
+    return hessian / _round_time(objective, lambdas)
+
+
+def _round_time(objective: Objective, lambdas: int) -> float:
+    per_entry = _PER_SPARSE_ENTRY if objective.design.sparse else _PER_ENTRY
+    vectors = -(-lambdas * objective.n_outputs // LANES) * LANES
+    one_pass = vectors * objective.design.n_rows * (per_entry * _row_entries(objective) + _ROUND_PER_ROW)
+    return one_pass + lambdas * _SOLVE_SQUARED * len(objective.coordinates) ** 2 + _ROUND_OVERHEAD
+
+
+def _row_entries(objective: Objective) -> float:
+    """The numbers that a product with the working set reads in each row."""
+    design = objective.design
+    if not (design.sparse and design.in_memory):
+        return len(objective.columns) if len(objective.coordinates) else min(objective.n_columns, _UNSCREENED)
+    block = design.whole()
+    return (block.narrow or block.x).entries / design.n_rows
 
 
 def renews_between_blocks(cost: float, rounds: float) -> bool:
@@ -136,10 +178,10 @@ def renews_between_blocks(cost: float, rounds: float) -> bool:
     return cost < _BLOCKS_SERVED * (rounds - _FRESH_ROUNDS)
 
 
-def renews_within_block(cost: float, distance: float, rate: float) -> bool:
+def renews_within_block(cost: Callable[[], float], distance: float, rate: float) -> bool:
     """Whether it pays at `distance` targets from the optimum, which each round multiplies by `rate`."""
     remaining = math.log(distance + 1) / -math.log(min(rate, 0.99)) if rate > 0 else 0
-    return remaining > _RENEWAL_MARGIN + _RENEWAL_FACTOR * cost
+    return remaining > _RENEWAL_MARGIN and remaining > _RENEWAL_MARGIN + _RENEWAL_FACTOR * cost()
 
 
 def needs_precision(objective: Objective, models: int, lambdas: int) -> bool:

@@ -26,7 +26,7 @@ def new_panel(rows: int, vectors: int) -> Array:
 def to_panel(vectors: Array) -> Array:
     """The rows of `vectors` as the first columns of a panel."""
     panel = new_panel(vectors.shape[1], len(vectors))
-    if panel.size < _SMALL:
+    if panel.size < _SMALL or vectors.flags.f_contiguous:
         panel[:, : len(vectors)] = vectors.T
     else:
         _transpose(plain(vectors.astype(np.float64, copy=False)), panel)

@@ -98,10 +98,10 @@ def _forward(factor: Array, size: int, vectors: Array, count: int) -> None:
 
 
 @callee
-def _backward(factor: Array, size: int, vector: Array, result: Array) -> None:
-    """result := R^-1 vector, four rows at a time."""
+def _backward(factor: Array, size: int, vector: Array, result: Array, start: int) -> None:
+    """result := R^-1 vector from `start` on, four rows at a time."""
     one, end, stop = uint64(1), uint64(size), uint64(size)
-    while stop > 0:
+    while stop > uint64(start):
         first = stop - min(stop, uint64(4))
         a, b, c, d = first, min(first + one, stop - one), min(first + uint64(2), stop - one), stop - one
         w, x, y, z = vector[a], vector[b], vector[c], vector[d]
@@ -273,19 +273,26 @@ def _walk(
     for i in range(size):
         forward[i] = work[_RESIDUAL, order[i]]
     _forward(factor, size, work, min(size, 1))
-    length = 0.0
+    # New coordinates are last in the factor, and many step the wrong way at once. Their steps are known first,
+    # so they are dropped before the rest is solved for.
+    length, start = 0.0, size
+    while start > 0 and coef[order[start - 1]] == 0:
+        start -= 1
     while length < 1.0:
-        _backward(factor, size, forward, step)
+        _backward(factor, size, forward, step, start)
         length = 1.0
-        for i in range(size):
+        for i in range(start, size):
             j = order[i]
             limit = upper[j] if step[i] > 0 else lower[j]
             stops[j] = 0.0 if step[i] * sign[j] < 0 and lambda_ * l1[j] > 0 else limit
             if step[i] != 0:
                 length = min(length, abs((stops[j] - coef[j]) / step[i]))
+        if start > 0 and length > 0:
+            length, start = 0.0, 0
+            continue
         for i in range(size):
             forward[i] *= 1.0 - length
-        for i in range(size - 1, -1, -1):
+        for i in range(size - 1, start - 1, -1):
             j = order[i]
             if step[i] != 0 and abs((stops[j] - coef[j]) / step[i]) <= length * (1 + 1e-14):
                 moved[j] += stops[j] - coef[j]
@@ -336,7 +343,7 @@ def _solve(
         for _ in range(60 + count):
             inside, outside = _scan(coef, gradient, lambda_, penalty, member, work)
             # Violations smaller than those inside F often vanish with them, so F is solved first.
-            if outside > tolerance and (previous < np.inf or outside > 1.001 * inside or inside <= tolerance):
+            if outside > tolerance and (previous < np.inf or outside > 1.5 * inside or inside <= tolerance):
                 end = _enlist(order, end, member, violation, tolerance, outside)
                 previous, refinements = np.inf, 0
             elif inside > tolerance:

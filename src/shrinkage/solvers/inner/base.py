@@ -26,6 +26,8 @@ class InnerSolver:
     # What it reports, and no other object sets: whether a solution to rounding error costs hardly more than a
     # rough one; whether its iterations have sufficed so far; and whether it takes H anew at each lambda's start.
     exact, settled, true_newton = False, True, False
+    # The share of the present violation to which it is worth solving a model that is not the loss itself.
+    share = 0.02
 
     @classmethod
     def serves(cls, terms: Terms) -> bool:

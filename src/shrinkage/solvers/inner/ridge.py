@@ -4,6 +4,7 @@ import numpy as np
 import scipy.linalg
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.compiled import cholesky
 from shrinkage._support.lazy import lazy
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.inner.base import InnerSolver
@@ -12,8 +13,9 @@ from shrinkage.solvers.inner.base import InnerSolver
 _RANK_CUTOFF = 1e-14
 # An eigendecomposition costs about as much as this many Cholesky factors.
 _FEW = 30
-# A factor serves the lambdas down to its own divided by this; their error at least halves in each iteration.
-_SHARED = 2.0
+# Lambdas within the first ratio share a factor, and one that is at hand serves within the second ratio of its
+# own. Their error at least halves in each iteration.
+_SHARED, _REACH = 2.0, 1.5
 _KEPT_NUMBERS = 3e7
 # Where the columns' curvatures per unit of penalty differ by more, sums over columns lose the small ones.
 UNEVEN = 1e6
@@ -59,6 +61,8 @@ class RidgeSolver(InnerSolver):
     """
 
     exact = True
+    # Each digit takes two more iterations with a shared factor, and a stale Hessian yields one in a round.
+    share = 0.1
 
     def __init__(self, hessian: Array, terms: Terms) -> None:
         self.hessian = hessian
@@ -147,12 +151,14 @@ class RidgeSolver(InnerSolver):
         steps, waiting = np.zeros_like(slopes), np.ones(len(slopes), dtype=bool)
         while waiting.any():
             top = strengths[waiting].max()
-            shared = next((known for known in self.factors if top <= known <= _SHARED * top), top)
-            rows = np.flatnonzero(waiting & (strengths * _SHARED >= shared))
+            rows = np.flatnonzero(waiting & (strengths * _SHARED >= top))
+            low = strengths[rows].min()
+            near = (known for known in self.factors if top <= _REACH * known and known <= _REACH * low)
+            shared = next(near, (top + low) / 2)
             waiting[rows] = False
             factor, residuals = self.factor(shared), -slopes[rows]
             for _ in range(40):
-                change = scipy.linalg.lapack.dpotrs(factor, residuals.T, lower=True)[0].T
+                change = cholesky.solve(factor.T, residuals)
                 steps[rows] += change
                 residuals = (shared - strengths[rows, None]) * self.l2 * change
                 if (np.abs(residuals).max(axis=1) <= tolerances[rows]).all():
@@ -170,8 +176,8 @@ class RidgeSolver(InnerSolver):
                 matrix.flat[:: len(matrix) + 1] += lambda_ * self.l2 + floor * (
                     diagonal + 1e-3 * diagonal.mean()
                 )
-                self.factors[lambda_], failed = scipy.linalg.lapack.dpotrf(matrix.T, True, False, True)
-                if not failed:
+                self.factors[lambda_] = matrix.T
+                if cholesky.factorize(matrix):
                     break
         return self.factors[lambda_]
 

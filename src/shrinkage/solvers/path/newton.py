@@ -17,9 +17,8 @@ MOST_ROUNDS = 200
 # The iteration ends after this many rounds with no progress under a fresh, precise Hessian: what is left is
 # rounding error. No progress is a violation above this share of the last, with the objective unchanged.
 _MOST_STALLS, _STALLED_RATE = 6, 0.9
-# A model is solved to this share of the present violation, by an exact solver or by another, and at best to the
-# third share of the target.
-_EXACT_SHARE, _ROUGH_SHARE, _FINEST_SHARE = 1e-3, 2e-2, 0.3
+# A model is solved at best to this share of the target.
+_FINEST_SHARE = 0.3
 # A quadratic loss is its own model. It is solved to half the target, or by an exact solver to this `kkt`.
 _EXACT_KKT = 1e-9
 # A nuisance parameter is found to this share of `tol`, and at best to the second number.
@@ -69,8 +68,7 @@ def inner_tolerances(working: WorkingSet, targets: Array, distances: Array | flo
     """How well to solve the quadratic model, for iterates that are `distances` targets from the optimum."""
     assert working.solver is not None
     if not working.objective.family.quadratic:
-        share = _EXACT_SHARE if working.solver.exact else _ROUGH_SHARE
-        return targets * np.maximum(_FINEST_SHARE, share * distances)
+        return targets * np.maximum(_FINEST_SHARE, working.solver.share * distances)
     return targets * (min(0.5, _EXACT_KKT / working.settings.tol) if working.solver.exact else 0.5)
 
 
@@ -129,10 +127,14 @@ class _Search:
         working.replace_slow_solver(self.steps)
         rates, self.distances[rows] = distances / self.distances[rows], distances
         if working.solver is not None:
+            if not self.steps:  # there is no rate yet
+                return
             recent = self.steps < self.refreshed_at + _NUISANCE_ROUNDS
             waits = working.true_newton if batch.nuisance_sums is None else recent
             rate = sorted(rates.tolist())[len(rates) // 2]
-            if waits or not costs.renews_within_block(working.model_cost(len(rows)), distances.max(), rate):
+            if waits or not costs.renews_within_block(
+                lambda: working.model_cost(len(rows)), distances.max(), rate
+            ):
                 return
         # The first ones are for the middle of the batch. After that the leading lambda gets them, so that at
         # worst the lambdas finish one by one, by Newton's method.
@@ -147,7 +149,8 @@ class _Search:
         """Try one step at each of `rows`. One that raises the objective is shorter next time."""
         working, batch, terms = self.working, self.batch, self.working.terms
         assert working.solver is not None
-        starts, gradients, lambdas = batch.coefs[rows], batch.gradients[rows], batch.lambdas[rows]
+        starts, gradients = batch.coefs.take(rows, axis=0), batch.gradients.take(rows, axis=0)
+        lambdas = batch.lambdas[rows]
         trial, slopes = starts.copy(), gradients.copy()
         tolerances = inner_tolerances(working, batch.targets[rows], distances)
         working.solver.solve(terms, trial, slopes, lambdas, tolerances, False)

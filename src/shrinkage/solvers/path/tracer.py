@@ -21,8 +21,8 @@ from shrinkage.solvers.path.screening import admit, screen
 from shrinkage.solvers.path.working_set import WorkingSet
 from shrinkage.solvers.solution import Solution, move_columns
 
-# How far a block's first iterates are assumed to be from their optima, in targets.
-_FIRST_DISTANCE = 300.0
+# A block's first model is solved as if its iterates were this share of their distance from the optimum.
+_FIRST_SHARE = 0.3
 
 
 class Tracer:
@@ -190,7 +190,10 @@ class Tracer:
             assert working.solver is not None
             coefs, slopes = here.repeat(count, axis=0), gradient[None].repeat(count, axis=0)
             if working.solver.chains:
-                tolerances = inner_tolerances(working, targets, _FIRST_DISTANCE)
+                distances = (
+                    0.0 if self.quadratic else working.terms.violation(coefs, slopes, lambdas) / targets
+                )
+                tolerances = inner_tolerances(working, targets, _FIRST_SHARE * distances)
                 working.solver.solve(working.terms, coefs, slopes, lambdas, tolerances, True)
             elif self.before is not None:
                 reaches = np.array([self._reach(lambda_) for lambda_ in lambdas])
