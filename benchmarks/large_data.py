@@ -159,7 +159,7 @@ def cluster(options):
 
 
 def gpu(options):
-    """The median of three runs, after one that compiles. The referee checks ten lambdas of the first path."""
+    """On the card, the median of three runs after one that compiles. The referee checks every tenth lambda."""
     import cupy
 
     chunks = list(chunks_of(options.rows, options.columns))
@@ -169,16 +169,19 @@ def gpu(options):
     on_card, pool = cupy.asarray(X), cupy.get_default_memory_pool()
     print(f"{cupy.cuda.runtime.getDeviceProperties(0)['name'].decode()}, {os.cpu_count()} cores, X {X.shape}")
     path = sh.fit(on_card, y, "binomial")
-    print(f"Referee: kkt {Referee(X, y, 'binomial').kkt(path.lambdas[9::10], path.coefs[9::10]).max():.1e}")
+    kkt = Referee(X, y, "binomial").kkt(path.lambdas[9::10], path.coefs[9::10], path.intercepts[9::10])
+    print(f"Referee: kkt {kkt.max():.1e}")
 
-    def report(name, function, *arguments, runs=3, **settings):
+    def report(name, function, *arguments, **settings):
         pool.free_all_blocks()
         before = pool.total_bytes()
-        results = [timed(function, *arguments, **settings) for _ in range(runs + 1)][1:]
+        # No result is kept, since each may hold a copy of X on the card.
+        certified = function(*arguments, **settings).converged.all()
+        seconds = np.median([timed(function, *arguments, **settings)[1] for _ in range(3)])
         print(
-            f"{name}: {np.median([seconds for _, seconds in results]):.3f} s, "
+            f"{name}: {seconds:.3f} s, "
             f"{(pool.total_bytes() - before) / 1e9:.1f} GB more on the card, "
-            f"{'certified' if results[0][0].converged.all() else 'NOT certified'}",
+            f"{'certified' if certified else 'NOT certified'}",
             flush=True,
         )
 
@@ -191,9 +194,12 @@ def gpu(options):
     for name, (function, response, family) in jobs.items():
         report(f"{name}, on the card", function, on_card, response, family=family)
     report("Logistic path, float32 on the card", sh.fit, on_card.astype(np.float32), y, "binomial")
+    report("Logistic path, Fortran order on the card", sh.fit, cupy.asfortranarray(on_card), y, "binomial")
     report("Logistic path, with the upload", sh.fit, X, y, "binomial", device="cuda")
+    sh.fit(X[:CHUNK_ROWS], y[:CHUNK_ROWS], "binomial")  # loads the kernels
     for threads in options.threads:
-        report(f"Logistic path, {threads} CPU threads", sh.fit, X, y, "binomial", threads=threads, runs=1)
+        path, seconds = timed(sh.fit, X, y, "binomial", threads=threads)
+        print(f"Logistic path, {threads} CPU threads: {seconds:.1f} s, certified: {path.converged.all()}")
 
 
 def main():

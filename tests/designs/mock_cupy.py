@@ -73,6 +73,10 @@ def empty(shape, dtype=float, order="C"):
     return _outside(CREATORS["empty"](shape, dtype, order))
 
 
+def get_default_memory_pool():
+    return SimpleNamespace(free_bytes=lambda: 0)
+
+
 def asarray(values, dtype=None):
     return _outside(
         np.array(values, dtype) if not isinstance(values, ndarray) else np.asarray(values._values, dtype)

@@ -88,8 +88,8 @@ def test_pytorch_tensors():
     X, y = sample()
     tensors = [torch.tensor(values, device="cuda", requires_grad=True) for values in (X, y)]
     expected = sh.fit(X, y, **QUICK)
-    for device in (None, "cpu"):
-        assert_same_path(path := sh.fit(*tensors, device=device, **QUICK), expected)
+    assert_same_path(path := sh.fit(*tensors, **QUICK), expected)
+    np.testing.assert_array_equal(sh.fit(*tensors, device="cpu", **QUICK).coefs, expected.coefs)
     np.testing.assert_allclose(path[-1].predict(tensors[0]), path[-1].predict(X))
 
 
@@ -102,11 +102,32 @@ def test_an_array_on_a_second_card_is_fitted_there(monkeypatch):
     assert_same_validation(sh.cross_validate(second, y, **options), sh.cross_validate(X, y, **options))
 
 
+def test_a_crowded_card_takes_smaller_blocks_and_no_copy(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", mock_cupy)
+    monkeypatch.setattr(gpu, "_LEAST_BLOCK_CELLS", 1000)
+    X, y = sample("binomial")
+    X = np.asfortranarray(X)
+    on_card, options = mock_cupy.asarray(X), {"family": "binomial", **QUICK}
+    ample = sh.fit(on_card, y, **options)
+    monkeypatch.setattr(mock_cupy.Device, "mem_info", (X.nbytes, 10**9))
+    crowded = sh.fit(on_card, y, **options)
+    assert_same_path(crowded, ample)
+    assert ample.problem.design.x.values.flags.c_contiguous and crowded.problem.design.x.values is on_card
+    assert len(crowded.problem.design._block_rows(1)) > len(ample.problem.design._block_rows(1))
+
+
+def cuda_error(name, status):
+    return type(name, (RuntimeError,), {"status": status})()
+
+
 @pytest.mark.parametrize(
     ("failure", "message"),
     [
         (ImportError("libcublas.so.13: cannot open shared object file"), r"libcublas.*shrinkage\[gpu\]"),
         (MemoryError(), "does not fit in the free memory of the GPU"),
+        (cuda_error("CUDADriverError", 2), "does not fit in the free memory of the GPU"),
+        (cuda_error("CUBLASError", 3), "does not fit in the free memory of the GPU"),
+        (cuda_error("CUDARuntimeError", 3), "CuPy cannot compute on this GPU"),
     ],
 )
 def test_a_missing_library_or_a_full_card_is_a_clear_error(failure, message, monkeypatch):

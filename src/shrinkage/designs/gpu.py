@@ -17,9 +17,11 @@ from shrinkage.matrices.base import Cell
 from shrinkage.matrices.dense import Dense
 
 # Large enough that launching a kernel costs nothing, and small enough to bound a block's temporaries.
-_BLOCK_CELLS = 1 << 27
+_BLOCK_CELLS, _LEAST_BLOCK_CELLS = 1 << 27, 1 << 20
 # Cells that are sent to the card, or squared there, at a time.
 _SLAB_CELLS = 1 << 23
+# The status with which each part of CUDA reports that it found no memory.
+_OUT_OF_MEMORY = {("CUDADriverError", 2), ("CUDARuntimeError", 2), ("CUBLASError", 3)}
 _INSTALL = "Install shrinkage[gpu] (for CUDA 12, shrinkage[gpu-cuda12]), or set `device='cpu'`."
 
 
@@ -59,10 +61,23 @@ def _on(card: Any, what: str) -> Iterator[None]:
     try:
         with card:
             yield
-    except MemoryError:
+    except (MemoryError, RuntimeError) as error:
+        if not _is_full(error):
+            raise
         raise InputError(
             f"{what} does not fit in the free memory of the GPU. Free some, or set `device='cpu'`."
         ) from None
+
+
+def _is_full(error: Exception) -> bool:
+    """CuPy raises a MemoryError for its arrays, but a RuntimeError if a kernel or library has no room."""
+    status = type(error).__name__, getattr(error, "status", None)
+    return isinstance(error, MemoryError) or status in _OUT_OF_MEMORY
+
+
+def _free_bytes(card: Any) -> int:
+    """What the current card has left, with what CuPy has kept for reuse."""
+    return card.mem_info[0] + _working_cupy().get_default_memory_pool().free_bytes()
 
 
 def _slices(count: int, step: int) -> list[slice]:
@@ -92,9 +107,9 @@ class DeviceMatrix(Dense):
     def shifted(self, shift: Array | None) -> "DeviceMatrix":
         return self if shift is None else DeviceMatrix(self.values - np.asarray(shift, like=self.values))
 
-    def in_float64(self) -> "DeviceMatrix":
-        """The matrix in the type that its products need."""
-        return DeviceMatrix(self.values.astype(np.float64, copy=False))
+    def prepared(self) -> "DeviceMatrix":
+        """The matrix in float64 and C order. CuPy would copy rows of any other for each product."""
+        return DeviceMatrix(self.values.astype(np.float64, order="C", copy=False))
 
 
 class DeviceDesign(Design):
@@ -106,14 +121,18 @@ class DeviceDesign(Design):
     def __init__(self, x: DeviceMatrix, response: Response) -> None:
         self.card: Any = x.values.device
         self.n_rows, self.n_columns = x.shape
-        with _on(self.card, "The response"):
-            # One float64 copy spares a conversion in every pass, if there is ample room for it.
-            self.x = x.in_float64() if 8 * x.entries < self.card.mem_info[0] / 3 else x
+        with _on(self.card, "The fit"):
+            # One copy spares a conversion in every pass, if there is ample room for it.
+            self.x = x.prepared() if 8 * x.entries < _free_bytes(self.card) / 3 else x
             self.response, self._whole_response = response, response.mapped(self._send)
             try:
                 (self._send(np.ones((2, 2))) + 1) @ self._send(np.ones((2, 2)))
             except (ImportError, OSError, RuntimeError) as error:
+                if _is_full(error):
+                    raise
                 raise InputError(f"CuPy cannot compute on this GPU ({error}). {_INSTALL}") from None
+            # A pass holds up to about six arrays of a block's size, and folds need room beside them.
+            self._block_cells = min(_BLOCK_CELLS, max(_LEAST_BLOCK_CELLS, _free_bytes(self.card) // (12 * 8)))
         # Positions in x, for held-out rows; they are collected a block at a time, so that X is not copied.
         self._rows: Array | None = None
         self._transform: Transform | None = None
@@ -127,14 +146,14 @@ class DeviceDesign(Design):
         chosen = rows if self._rows is None else self._rows[rows]
         if (rows.start, rows.stop) not in self._responses:
             self._responses[rows.start, rows.stop] = self._whole_response.take(chosen)
-        x = self.x.take_rows(chosen).in_float64()
+        x = self.x.take_rows(chosen).prepared()
         return Block(
             self._transform.apply(x) if self._transform else x, self._responses[rows.start, rows.stop]
         )
 
     def _block_rows(self, width: int) -> list[slice]:
         # A power of two, so that passes of nearly the same width share their blocks' responses.
-        return _slices(self.n_rows, 2 ** round(np.log2(_BLOCK_CELLS / (self.n_columns + 4 * width))))
+        return _slices(self.n_rows, 2 ** round(np.log2(self._block_cells / (self.n_columns + 4 * width))))
 
     def reduce(self, task: Pass) -> Sums:
         with _on(self.card, "A pass over X"):
