@@ -34,9 +34,21 @@ def name_axes(ax: Axes, x: str, y: str = "") -> None:
 
 
 def footnote(ax: Axes, text: str) -> None:
-    """A remark under the horizontal axis's label."""
-    place: dict[str, Any] = {"xycoords": ax.xaxis.label, "textcoords": "offset points", "ha": "center"}
+    """A remark under the horizontal axis's label, and under any earlier remark."""
+    above = next((own for own in reversed(ax.texts) if own.get_gid() == "footnote"), ax.xaxis.label)
+    place: dict[str, Any] = {
+        "xycoords": above,
+        "gid": "footnote",
+        "textcoords": "offset points",
+        "ha": "center",
+    }
     ax.annotate(text, (0.5, 0), (0, -4), va="top", color=MUTED, fontsize=SMALL - 1, **place, **LITERAL)
+
+
+def explain_end(ax: Axes, reason: str | None) -> None:
+    """Say why the grid ends where it does, if it was stopped."""
+    if reason:
+        footnote(ax, f"Stopped early: {reason}")
 
 
 def say(ax: Axes, text: str) -> None:

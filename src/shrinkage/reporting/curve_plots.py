@@ -42,6 +42,7 @@ def plot_curve(cv: CrossValidation, *, rule: str | None = None, ax: Axes | None 
     canvas.legend(ax, loc="best", frameon=True, edgecolor="none", framealpha=0.9)
     if cv.setting:
         canvas.footnote(ax, ("Best setting: " if cv.candidates else "") + _setting(cv))
+    canvas.explain_end(ax, cv.stop_reason)
 
     top = ax.secondary_xaxis("top")
     counted = np.unique(np.linspace(0, len(lambdas) - 1, 7).round().astype(int))

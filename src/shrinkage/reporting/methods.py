@@ -119,6 +119,8 @@ def _tuning_sentences(cv: CrossValidation, problem: Problem) -> list[str]:
         grid = f"the penalty's strength λ = {lambdas[0]:.3g}"
     seed = f"; seed {cv.folding.seed}" if cv.folding.kind == "random" else ""
     sentences = [f"We assessed {grid} by cross-validation ({cv.scheme}{seed}), scored by the {score}."]
+    if cv.stop_reason:
+        sentences.append(f"The grid was ended there because {cv.stop_reason}.")
     for key, words in (
         ("l1_ratio", "L1 ratio"),
         ("blend", "weight of the penalised fit in a blend with the unpenalised refit of its predictors"),

@@ -60,6 +60,7 @@ def plot_path(
         canvas.lambda_axis(ax, positions)
     elif np.ptp(positions) > 0:
         ax.set_xlim(*sorted([positions.min(), positions.max()], reverse=x == "lambda"))
+    canvas.explain_end(ax, path.stop_reason)
     return draw_traces(ax, positions, traces, path.converged, marks, labels, rising=x != "lambda")
 
 

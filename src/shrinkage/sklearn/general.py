@@ -44,7 +44,7 @@ _PARAMETERS = """
         The lambda of `shrinkage.fit`. By default cross-validation chooses it.
     family : str or Family, optional
         {family}
-    cv, rule, metric, repeats, n_lambdas
+    cv, rule, metric, repeats, n_lambdas, lambda_min_ratio, stop_early, max_nonzero
         The folds (`folds` of `shrinkage.cross_validate`), the rule that chooses from them, and their options.
         The default rule is `cv_.default_rule`.
     fit_intercept, standardize, unpenalized, relax, categorical, interactions, tol, max_iter, solver
@@ -84,6 +84,9 @@ class _Penalized(TableEstimator):
     metric: Any = None
     repeats: int = 1
     n_lambdas: int = 100
+    lambda_min_ratio: float | None = None
+    stop_early: bool = True
+    max_nonzero: int | None = None
     fit_intercept: bool = True
     standardize: bool = True
     unpenalized: Any = ()
@@ -113,11 +116,12 @@ class _Penalized(TableEstimator):
             "intercept": self.fit_intercept,
             "threads": None if self.n_jobs is None else effective_n_jobs(self.n_jobs),
             "as_given": True,
-            "n_lambdas": self.n_lambdas,
             **roles,
         }
         if self.alpha is None:
             require_rows_to_split(X)
+            grid = ("n_lambdas", "lambda_min_ratio", "stop_early", "max_nonzero")
+            options |= {name: getattr(self, name) for name in grid}
             tuning = TuningOptions(self.cv, groups, self.repeats, self.metric, as_seed(self.random_state))
             curve = cross_validate_with(X, y, Options(**options), tuning)
             path, index = curve.path, curve.index(self.rule)
