@@ -41,6 +41,7 @@ def text_of(path):
         ({"relax": [0.5]}, ["relaxed lasso", "was 0.5."], ["among"]),
         ({"penalty": sh.penalties.MCP(4)}, ["MCP penalty", "= 4)", "stationary point"], ["an optimum"]),
         ({"penalty": "adaptive_lasso"}, ["ridge fit", "scaling and adaptive weights"], ["given factor"]),
+        ({"max_nonzero": 3}, ["ended there because the next model has over 3 columns."], []),
         ({"penalty": "l0"}, ["L0 penalty", "local optimum"], []),
         (
             {"penalty": sh.penalties.GroupLasso([0] * 4 + [1] * 6, 0.5)},

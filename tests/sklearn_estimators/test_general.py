@@ -90,6 +90,12 @@ def test_every_form_of_a_survival_response_gives_the_same_fit():
     assert fitted.score(X, y) == pytest.approx((risks[:, None] > risks)[earlier].mean())
 
 
+def test_the_grid_ends_where_the_parameters_say():
+    whole = PenalizedRegressor(cv=3, n_lambdas=30, lambda_min_ratio=0.05, stop_early=False).fit(X, TIME).cv_
+    assert len(whole.lambdas) == 30 and whole.lambdas[-1] == pytest.approx(0.05 * whole.lambdas[0])
+    assert PenalizedRegressor(cv=3, max_nonzero=2).fit(X, TIME).cv_.path.n_nonzero.max() <= 2
+
+
 def test_cox_and_the_classifier_work_in_a_searched_pipeline():
     y = pd.DataFrame({"time": TIME, "event": EVENT, "strata": LABELS == "mid"})
     pipeline = make_pipeline(StandardScaler(), PenalizedCox())

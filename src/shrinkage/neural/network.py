@@ -118,6 +118,8 @@ class NetworkPath(Result):
     networks: tuple[Network, ...]
     penalty: Penalty | None
 
+    stop_reason = None  # every lambda is trained
+
     def __len__(self) -> int:
         return len(self.networks)
 
