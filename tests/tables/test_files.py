@@ -312,3 +312,13 @@ def test_arrow_is_given_no_python_object(read, monkeypatch):
     assert calls
     for file, reading, parsing, _ in calls:
         assert (type(file), reading.encoding, parsing.invalid_row_handler) == (pa.BufferReader, "utf8", None)
+
+
+@pytest.mark.parametrize(
+    ("below", "parses"), [("", 1), ("oops,2\n", 2), (",\n", 2), (" \n,\nNA,NA\noops,2\n,,,\n", 2)]
+)
+def test_no_file_is_parsed_three_times(read, monkeypatch, below, parses):
+    calls, parse = [], arrow_csv.read_csv
+    monkeypatch.setattr(arrow_csv, "read_csv", lambda *given: calls.append(given) or parse(*given))
+    table = read("a,b\n" + "1.5,2\n" * 300 + below)
+    assert (len(table), len(calls)) == (300 + below.count("oops") + below.count("NA,"), parses)

@@ -14,7 +14,7 @@ from shrinkage.errors import InputError, renumbered
 from shrinkage.models.model import Model
 from shrinkage.models.saving import load
 from shrinkage.tables.exporting import write_table
-from shrinkage.tables.layout import rows_without_values
+from shrinkage.tables.frame import rows_without_values
 from shrinkage.tables.names import folded, quoted
 from shrinkage.tables.schema import Schema
 from shrinkage.tables.text import as_label, number

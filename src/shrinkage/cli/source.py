@@ -17,9 +17,9 @@ from shrinkage.cli.options import Reading, split
 from shrinkage.errors import InputError
 from shrinkage.problem.storage import is_npy, open_npy, streams
 from shrinkage.tables.columns import read_role
-from shrinkage.tables.content import head, read_content
+from shrinkage.tables.content import explained, head, read_content
 from shrinkage.tables.conventions import Conventions
-from shrinkage.tables.files import ROW_NAMES, explained, read_file
+from shrinkage.tables.files import ROW_NAMES, read_file
 from shrinkage.tables.formats import SVMLIGHT
 from shrinkage.tables.frame import Frame, integers
 from shrinkage.tables.names import on_its_side, quoted
@@ -69,7 +69,7 @@ class Source:
             from shrinkage.tables.parquet import ParquetFiles
 
             self.data = ParquetFiles(name, conventions)
-            with explained(name, conventions):
+            with explained(name):
                 self.frame = Frame(self.data.template)
         elif reading.na:
             raise InputError(
@@ -157,9 +157,9 @@ def _conventions(reading: Reading, as_text: Iterable[str], new_rows: bool) -> Co
         sheet=reading.sheet,
         header=reading.header,
         transpose=reading.transpose,
-        na_values=None if reading.na is None else tuple(split(reading.na)),
+        na_values=None if reading.na is None else split(reading.na),
         categorical=(*as_text, *(reading.key.split("=") if reading.key else ())),
-        numeric=tuple(split(reading.numeric)),
+        numeric=split(reading.numeric),
         new_rows=new_rows,
     )
 

@@ -9,7 +9,7 @@ from shrinkage.errors import InputError
 from shrinkage.problem.naming import as_columns
 from shrinkage.problem.options import Options
 from shrinkage.tables.frame import Frame
-from shrinkage.tables.names import as_names, folded, listing, lookalike, quoted, unknown
+from shrinkage.tables.names import as_names, folded, listing, quoted, required, unknown
 from shrinkage.tables.schema import Schema
 
 MAX_INTERACTING = 1000
@@ -89,14 +89,10 @@ def _pairs(
                 "columns. List the pairs that you want in `interactions`."
             )
         return tuple(itertools.combinations(variables, 2)) if interactions else ()
-    known = set(variables)
+    known = dict.fromkeys(variables)
     pairs: dict[frozenset[str], tuple[str, str]] = {}
     for pair in _listed_pairs(interactions):
-        names = []
-        for name in pair:
-            if (found := name if name in known else lookalike(name, variables)) is None:
-                raise unknown(name, variables, "predictor")
-            names.append(found)
+        names = [required(name, known, "predictor") for name in pair]
         if len(names) != 2 or names[0] == names[1]:
             raise InputError(
                 f"An interaction names two different columns, as in 'a:b'; {':'.join(pair)!r} does not."

@@ -4,15 +4,19 @@ Arrow's threads may let go of what they were given after an error has ended the 
 object, they ask for the interpreter while it shuts down, and the process aborts. So they are given none.
 """
 
+import csv
 import io
 import os
 import shutil
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 import pyarrow as pa
+
+from shrinkage.errors import InputError
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"(\xb5/\xfd": "zstd", b"BZh9": "bz2"}
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
@@ -69,3 +73,28 @@ def _copied(file: IO[bytes]) -> pa.Buffer:
     sink = pa.BufferOutputStream()
     shutil.copyfileobj(file, sink, 1 << 20)
     return sink.getvalue()
+
+
+@contextmanager
+def explained(source: str | os.PathLike[str], encoding: str | None = None) -> Iterator[None]:
+    """Turn any failure to read a file into an error that names it."""
+    name = "standard input" if str(source) == "-" else f"'{source}'"
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"There is no file {name}. Check its name and folder.") from None
+    except UnicodeError:
+        encoding = encoding or "UTF-8, UTF-16 or Windows-1252"
+        raise InputError(
+            f"Cannot read {name}: it is not a table in a known format, nor {encoding} text. "
+            "Save it as CSV in UTF-8, or name its `encoding`, such as 'cp1251' or 'shift_jis'."
+        ) from None
+    except InputError as error:
+        raise InputError(
+            f"Cannot read {name}: ", error, "" if str(error).endswith((".", "?")) else "."
+        ) from error
+    except (OSError, pa.ArrowException, csv.Error) as error:
+        reason = str(getattr(error, "strerror", None) or error).rstrip(".")
+        if Path(source).expanduser().is_dir() and isinstance(error, pa.ArrowException):
+            reason = f"a folder must hold Parquet files whose columns agree in type, and no others ({reason})"
+        raise InputError(f"Cannot read {name}: {reason}.") from error

@@ -3,10 +3,11 @@
 import io
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from shrinkage.errors import InputError
 from shrinkage.tables import text
-from shrinkage.tables.names import folded
+from shrinkage.tables.names import as_names, folded
 
 
 @dataclass(frozen=True)
@@ -18,13 +19,18 @@ class Conventions:
     encoding: str | None = None
     sheet: str | None = None
     header: bool | None = None
-    na_values: tuple[str, ...] | None = None
-    categorical: tuple[str, ...] = ()
-    numeric: tuple[str, ...] = ()
     transpose: bool = False
+    na_values: Any = None
+    categorical: Any = ()
+    numeric: Any = ()
     new_rows: bool = False
 
     def __post_init__(self) -> None:
+        for option in ("na_values", "categorical", "numeric"):  # one item or several
+            if (given := getattr(self, option)) is not None:
+                object.__setattr__(self, option, tuple(as_names(given)))
+        if self.transpose and self.header is None:  # the header of a table on its side may well hold numbers
+            object.__setattr__(self, "header", True)
         if self.decimal not in (None, ".", ","):
             raise InputError(f"`decimal` must be '.' or ',', not {self.decimal!r}.")
         separator = self.separator

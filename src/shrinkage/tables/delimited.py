@@ -2,11 +2,12 @@
 
 import csv
 import io
-import itertools
 import re
 import statistics
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, islice, repeat, zip_longest
 
 import pyarrow as pa
 from pyarrow import compute
@@ -17,7 +18,7 @@ from shrinkage.tables import layout, text
 from shrinkage.tables.aligned import as_csv
 from shrinkage.tables.content import as_utf8, owned, pieces
 from shrinkage.tables.conventions import Conventions
-from shrinkage.tables.frame import is_number_type
+from shrinkage.tables.frame import is_number_type, rows_without_values
 from shrinkage.tables.names import quoted, tidy
 
 _SEPARATORS = ",;\t|"
@@ -27,72 +28,55 @@ _SAMPLE_CHARACTERS = 100_000  # exceeded only to see the first few lines of a wi
 
 
 def read_delimited(content: pa.Buffer, conventions: Conventions) -> tuple[pa.Table, str | None]:
-    """The table, and its decimal mark if that is known."""
+    """The table, and its decimal mark if that is known. Only an irregular file is parsed a second time."""
     content = as_utf8(content, conventions.encoding)
     lines = _first_lines(content)
     separator = conventions.separator or _sniff_separator(lines)
     if separator == " ":
-        content, separator = as_csv(_lines(content)), ","
-        lines = _first_lines(content)
+        return read_delimited(as_csv(_lines(content)), replace(conventions, separator=",", encoding="utf-8"))
     reader = csv.reader(_without_comments(lines, separator), delimiter=separator, skipinitialspace=True)
-    sample = [(row, reader.line_num) for row in reader]
-    header, start = layout.find_header([row for row, _ in sample], conventions.header)
-    skipped = sample[start - 1][1] if start else 0
-    body = [row for row, _ in sample[start:] if "".join(row).strip()]
-    if len(lines) < _MOST_LINES and not any(row for row, _ in sample[start:]):
+    rows, last_lines = zip(*((row, reader.line_num) for row in reader), strict=True)
+    header, start = layout.find_header(rows, conventions.header)
+    if len(lines) < _MOST_LINES and not any(rows[start:]):
         return pa.table([pa.nulls(0)] * len(header), names=header), conventions.decimal
-    names = _names(header, body)
-    columns = list(itertools.zip_longest(*body, fillvalue=""))
+    sample, skipped = [row for row in rows[start:] if "".join(row).strip()], (0, *last_lines)[start]
+    names, columns = _names(header, sample), list(zip_longest(*sample, fillvalue=""))
     decimal = conventions.decimal or layout.decimal_mark(columns)
     # Where commas do not separate, 1.150 is often 1150. Such cells stay text until the whole file has had its say.
     mark = decimal or ("." if separator == "," else "\x01")
 
-    keys = [str(j) for j in range(len(names))]  # names may be empty or repeated
-    texts = {key: pa.string() for key, name in zip(keys, names, strict=True) if conventions.is_text(name)}
-    texts |= {key: pa.string() for key, cells in zip(keys, columns, strict=False) if _may_be_codes(cells)}
-    # While a type is open, Arrow keeps the text of the whole file. Naming the likely ones saves that memory.
-    first_row = zip(keys, body[0] if body else (), strict=False)
-    floats = {
-        key: pa.float64() for key, cell in first_row if mark in cell and text.number(cell, mark) is not None
-    }
-    block_size = min(max(2**22, 256 * max(map(len, lines))), 2**28)
+    keys, texts, floats = list(map(str, range(len(names)))), {}, {}  # names may be empty or repeated
+    for key, name, cells in zip(keys, names, chain(columns, repeat([""])), strict=False):
+        if conventions.is_text(name) or _may_be_codes(cells):
+            texts[key] = pa.string()
+        elif mark in cells[0] and text.number(cells[0], mark) is not None:
+            floats[key] = pa.float64()  # while a type is open, Arrow keeps the text of the whole file
     # Without quotes below the header, Arrow can split the file at any line end, which spares it a pass.
     quotes = any(b'"' in piece for piece in pieces(content[len("".join(lines[:skipped]).encode()) :]))
-    blank_lines_count = conventions.new_rows and len(names) == 1
-    parse = partial(
-        arrow_csv.read_csv,
-        read_options=arrow_csv.ReadOptions(skip_rows=skipped, column_names=keys, block_size=block_size),
-        parse_options=arrow_csv.ParseOptions(
-            delimiter=separator, newlines_in_values=quotes, ignore_empty_lines=not blank_lines_count
-        ),
-    )
+    block_size = min(max(2**22, 256 * max(map(len, lines))), 2**28)
+    reading = arrow_csv.ReadOptions(skip_rows=skipped, column_names=keys, block_size=block_size)
+    parsing = arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=quotes)
+    parsing.ignore_empty_lines = not (conventions.new_rows and len(names) == 1)
     words = [space + word for word in conventions.missing_words for space in ("", " ")]
-    converting = partial(
-        arrow_csv.ConvertOptions, null_values=words, strings_can_be_null=True, decimal_point=mark
-    )
-    try:
-        table = parse(pa.BufferReader(content), convert_options=converting(column_types=floats | texts))
-    except pa.ArrowInvalid:
-        content = _without_stray_blanks(content, separator, len(names))
+    converting = arrow_csv.ConvertOptions(null_values=words, strings_can_be_null=True, decimal_point=mark)
+
+    table, converting.column_types = None, texts | floats
+    with suppress(pa.ArrowInvalid):
+        table = arrow_csv.read_csv(pa.BufferReader(content), reading, parsing, converting)
+    if table is None or (not conventions.new_rows and rows_without_values(table).any()):
+        content = _without_blanks(content, separator, len(names) if conventions.new_rows else 0)
+        table, converting.column_types = None, texts if table is None else texts | floats
         try:
-            table = parse(pa.BufferReader(content), convert_options=converting(column_types=texts))
+            table = arrow_csv.read_csv(pa.BufferReader(content), reading, parsing, converting)
         except pa.ArrowInvalid:
-            _refuse_ragged(content, separator, skipped, len(names))
+            _refuse_faulty_row(content, separator, skipped, len(names))
             raise
     if pa.binary() in table.schema.types:
         raise UnicodeError
-    if quotes:
-        _refuse_swallowed_rows(table, content, separator, skipped)
-    if not conventions.new_rows and (blank := layout.rows_without_values(table)).any():
-        # A row of NA is a row of missing values, and must keep its place; only bare separators are no row.
-        only_first = arrow_csv.ConvertOptions(include_columns=["0"], column_types={"0": pa.string()})
-        first = parse(pa.BufferReader(content), convert_options=only_first).column(0)
-        blank[blank] = [not cell.strip() for cell in first.filter(blank).to_pylist()]
-        table = table.filter(~blank)
+    if quotes and (cell := _swallowed_rows(table, separator)):
+        _refuse_faulty_row(content, separator, skipped, len(names), cell)
     table = table.rename_columns(names)
-    if decimal is None and separator != ",":
-        decimal = _settle_decimal_mark(table, conventions)
-    return table, decimal
+    return table, decimal or (None if separator == "," else _settle_decimal_mark(table, conventions))
 
 
 def _lines(content: pa.Buffer) -> Iterator[str]:
@@ -103,26 +87,22 @@ def _first_lines(content: pa.Buffer) -> list[str]:
     """Enough lines to see the table's layout. Comments and empty rows do not count towards enough."""
     lines: list[str] = []
     sizes: list[int] = []
-    for line in itertools.islice(_lines(content), _MOST_LINES):
+    for line in islice(_lines(content), _MOST_LINES):
         lines.append(line)
         if (size := len(line.strip(_SEPARATORS + " \r\n"))) and not line.startswith("#"):
             sizes.append(size)
             if len(sizes) == _SAMPLE_LINES or sum(sizes[:-2]) > _SAMPLE_CHARACTERS:
                 break
-    if not any(line.strip() for line in lines):
-        raise InputError("it is empty")
-    if "\0" in lines[0]:
+    if lines and "\0" in lines[0]:
         raise UnicodeError
-    return lines
+    return lines or [""]
 
 
 def _without_comments(lines: list[str], separator: str) -> list[str]:
     """Empty the lines at the top that start with #, but for a last one that holds the column names."""
     first = next((i for i, line in enumerate(lines) if line.strip() and not line.startswith("#")), 0)
     if first and lines[first - 1].startswith("#"):
-        names, cells = (
-            next(csv.reader([line], delimiter=separator)) for line in lines[first - 1 : first + 1]
-        )
+        names, cells = (next(csv.reader([lines[i]], delimiter=separator)) for i in (first - 1, first))
         if len(names) == len(cells) and any(map(text.is_number, cells)):
             return ["\n"] * (first - 1) + [lines[first - 1].removeprefix("# "), *lines[first:]]
     return ["\n"] * first + lines[first:]
@@ -161,7 +141,7 @@ def _names(header: list[str], body: list[list[str]]) -> list[str]:
     return header
 
 
-def _may_be_codes(cells: tuple[str, ...]) -> bool:
+def _may_be_codes(cells: Sequence[str]) -> bool:
     """Whether the first cells are digits with a leading zero, or so alike in length that later ones may have one."""
     if cells[0] and not cells[0].isdecimal():
         return False
@@ -169,67 +149,50 @@ def _may_be_codes(cells: tuple[str, ...]) -> bool:
     return text.padded(cells) is not None or (len(lengths) == 1 and min(lengths) > 3)
 
 
-def _without_stray_blanks(content: pa.Buffer, separator: str, width: int) -> pa.Buffer:
-    """Empty the lines of spaces, and those of fewer or more bare separators than a row has."""
+def _without_blanks(content: pa.Buffer, separator: str, width: int) -> pa.Buffer:
+    """Empty the lines of spaces and bare separators, unless they have `width` fields. A row of NA stays."""
     mark = separator.encode()
-    blank = rb"([\r\n])[ \t\x1a%b]+(?=[\r\n]|\Z)" % re.escape(mark)
-    return owned(
-        re.sub(blank, lambda line: line[0] if line[0].count(mark) == width - 1 else line[1], content)
-    )
+    blank = rb'([\r\n])(?:[ \t\x1a%b]|"")+(?=[\r\n]|\Z)' % re.escape(mark)
+    return owned(re.sub(blank, lambda line: line[0 if line[0].count(mark) + 1 == width else 1], content))
 
 
-def _records(content: pa.Buffer, separator: str, skipped: int) -> Iterator[tuple[int, int, list[str]]]:
-    """The first line, the last line and the cells of each row. It is slow, and serves to explain an error."""
-    reader, last = csv.reader(itertools.islice(_lines(content), skipped, None), delimiter=separator), skipped
-    try:
+def _refuse_faulty_row(content: pa.Buffer, separator: str, skipped: int, width: int, cell: str = "") -> None:
+    """Explain an error by the first row that has another width, or a `cell` that took in other rows."""
+    reader, line = csv.reader(islice(_lines(content), skipped, None), delimiter=separator), skipped + 1
+    with suppress(csv.Error):  # a cell of over 128 kB
         for row in reader:
-            first, last = last + 1, skipped + reader.line_num
-            if row:
-                yield first, last, row
-    except csv.Error:  # a cell of over 128 kB
-        raise _stray_quote(last + 1) from None
-
-
-def _stray_quote(line: int) -> InputError:
-    return InputError(
+            if skipped + reader.line_num > line and (len(row) != width or (cell and cell in row)):
+                break
+            if row and len(row) != width:
+                raise InputError(
+                    f"in line {line:,}, {quoted(separator.join(row))} does not have the header's {width} fields, "
+                    f"but {len(row)}. Correct or delete it, put quotes around any cell that holds the "
+                    "separator, or set `separator`"
+                )
+            line = skipped + reader.line_num + 1
+        else:
+            return
+    raise InputError(
         f"a quote in line {line:,} is never closed on that line, and takes in the rows below. Close or remove it"
     )
 
 
-def _refuse_ragged(content: pa.Buffer, separator: str, skipped: int, width: int) -> None:
-    for first, last, row in _records(content, separator, skipped):
-        if len(row) != width and last > first:
-            raise _stray_quote(first)
-        if len(row) != width:
-            raise InputError(
-                f"in line {first:,}, {quoted(separator.join(row))} does not have the header's {width} fields, "
-                f"but {len(row)}. Correct or delete it, put quotes around any cell that holds the separator, "
-                "or set `separator`"
-            )
-
-
-def _refuse_swallowed_rows(table: pa.Table, content: pa.Buffer, separator: str, skipped: int) -> None:
+def _swallowed_rows(table: pa.Table, separator: str) -> str | None:
     """A stray quote makes one cell of all the rows up to the next, and that is valid CSV.
 
     Such a cell differs from a text of several lines in that it divides into the table's own columns.
     """
-    kinds, width = table.schema.types, table.num_columns
+    kinds, width, mark = table.schema.types, table.num_columns, re.escape(separator)
     for j in (j for j, kind in enumerate(kinds) if pa.types.is_string(kind)):
-        broken = compute.match_substring_regex(
-            table[j], rf"[\r\n].*{re.escape(separator)}|{re.escape(separator)}.*[\r\n]"
-        )
+        broken = compute.match_substring_regex(table[j], rf"[\r\n].*{mark}|{mark}.*[\r\n]")
         for cell in table[j].filter(broken).to_pylist():
             top, *below = (line.split(separator) for line in cell.splitlines() if line)
             following = below[0] if below else []
             whole = len(top) >= width - j and len(following) >= (width if len(below) > 1 else j + 1)
             placed = (*zip(top[1:], kinds[j + 1 :], strict=False), *zip(following, kinds, strict=False))
-            if whole and all(
-                text.is_number(part) or part in text.MISSING_WORDS
-                for part, kind in placed
-                if is_number_type(kind)
-            ):
-                records = _records(content, separator, skipped)
-                raise _stray_quote(next(first for first, _, row in records if cell in row))
+            if whole and all(text.is_number_or_gap(part) for part, kind in placed if is_number_type(kind)):
+                return cell
+    return None
 
 
 def _settle_decimal_mark(table: pa.Table, conventions: Conventions) -> str | None:

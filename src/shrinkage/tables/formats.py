@@ -19,12 +19,10 @@ from shrinkage.tables.names import listing, quoted
 from shrinkage.tables.text import as_label
 
 # How the files start, by the name of pyreadstat's reader.
-STATISTICAL = {
-    "read_dta": re.compile(rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01"),
-    "read_sav": re.compile(rb"\$FL[23]"),
-    "read_sas7bdat": re.compile(rb"\0{12}\xc2\xea\x81\x60"),
-    "read_xport": re.compile(rb"HEADER RECORD\*{7}LIB"),
-}
+STATISTICAL = re.compile(
+    rb"(?P<read_dta><stata_dta>|[\x68-\x73][\x01\x02]\x01)|(?P<read_sav>\$FL[23])"
+    rb"|(?P<read_sas7bdat>\0{12}\xc2\xea\x81\x60)|(?P<read_xport>HEADER RECORD\*{7}LIB)"
+)
 NETCDF = re.compile(rb"CDF[\x01\x02\x05]|\x89HDF")
 SVMLIGHT = re.compile(
     rb"(?:\s*#.*\n)*(?:[-+.\de]+\s*\n)*[-+.\de]+(?:[ \t]+(?:qid|\d+):[-+.\deE]+)+[ \t]*(?:[\r\n#]|\d*:?\Z)"

@@ -171,6 +171,16 @@ class Frame:
         return block
 
 
+def rows_without_values(table: pa.Table) -> np.ndarray:
+    """Which rows have no value in any column."""
+    columns = table.columns
+    blank = np.full(len(table), all(column.null_count for column in columns))
+    for column in columns:
+        if blank.any():
+            blank &= column.is_null().to_numpy()
+    return blank
+
+
 def as_floats(columns: Sequence[pa.ChunkedArray]) -> np.ndarray:
     """Columns of numbers as a matrix, with NaN where missing."""
     keys = list(map(str, range(len(columns))))

@@ -1,9 +1,6 @@
-"""Find the table among a file's rows: its header, its decimal mark and its empty rows."""
+"""Find the table among a file's rows: its header and its decimal mark."""
 
 from collections.abc import Iterable, Sequence
-
-import numpy as np
-import pyarrow as pa
 
 from shrinkage.errors import InputError
 from shrinkage.tables import text
@@ -27,9 +24,7 @@ def find_header(rows: Rows, header: bool | None) -> tuple[list[str], int]:
     position = next(wide)
     names = [tidy(cell) for cell in rows[position]]
     if header is False:  # the first rows of data may have many empty cells
-        full = (
-            i for i, row in enumerate(rows[:position]) if len(row) == len(names) and any(map(is_number, row))
-        )
+        full = (i for i in range(position) if len(rows[i]) == len(names) and any(map(is_number, rows[i])))
         return [f"V{j + 1}" for j in range(len(names))], next(full, position)
     if header is None and _is_data(names, rows[position + 1 :]):
         raise InputError(
@@ -43,10 +38,7 @@ def find_header(rows: Rows, header: bool | None) -> tuple[list[str], int]:
 def _is_data(first: list[str], below: Rows) -> bool:
     """Whether a row holds numbers, and otherwise only gaps and labels that recur below it."""
     alike = all(
-        is_number(cell)
-        or cell in text.MISSING_WORDS
-        or text.is_placeholder(cell)
-        or any(cell == row[j].strip() for row in below if len(row) > j)
+        text.is_number_or_gap(cell) or any(cell == row[j].strip() for row in below if len(row) > j)
         for j, cell in enumerate(first)
     )
     numbers = list(filter(is_number, first)) if alike else []
@@ -62,13 +54,3 @@ def decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
         if (found := text.decimal_marks(cells)) and text.looks_numeric(cells, [1] * len(cells)):
             marks |= found
     return marks.pop() if len(marks) == 1 else None
-
-
-def rows_without_values(table: pa.Table) -> np.ndarray:
-    """Which rows have no value in any column."""
-    columns = table.columns
-    blank = np.full(len(table), all(column.null_count for column in columns))
-    for column in columns:
-        if blank.any():
-            blank &= column.is_null().to_numpy()
-    return blank

@@ -49,6 +49,13 @@ def lookalike(name: str, known: Iterable[str]) -> str | None:
     return matches[0] if len(matches) == 1 else None
 
 
+def required(name: str, known: Collection[str], kind: str) -> str:
+    """`name` as it is spelled among those that are known, which it must be."""
+    if (found := name if name in known else lookalike(name, known)) is None:
+        raise unknown(name, known, kind)
+    return found
+
+
 def closest(name: str, known: Iterable[str]) -> str | None:
     """The known name that is most like a misspelt one, if any is close."""
     spellings = {folded(candidate): candidate for candidate in known}

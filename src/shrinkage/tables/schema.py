@@ -13,7 +13,7 @@ import numpy as np
 from shrinkage._support.arguments import require_choice
 from shrinkage.errors import InputError
 from shrinkage.tables.expansion import MISSING, UNSEEN, Shares
-from shrinkage.tables.names import closest, listing, lookalike, quoted, unknown
+from shrinkage.tables.names import closest, listing, quoted, required
 from shrinkage.tables.text import label_key
 
 if TYPE_CHECKING:
@@ -132,10 +132,7 @@ class Schema:
 
     def features_of(self, name: str) -> list[int]:
         """The features that come from the source `name`, or the one feature called `name`."""
-        found = name if name in self._spans else lookalike(str(name), self._spans)
-        if found is None:
-            raise unknown(str(name), self._spans, "predictor")
-        return list(self._spans[found])
+        return list(self._spans[required(str(name), self._spans, "predictor")])
 
     def shares(self, means: np.ndarray) -> dict[str, np.ndarray]:
         """The share of each level in each categorical variable, from the means of the features."""

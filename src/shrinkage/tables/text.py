@@ -53,19 +53,23 @@ def is_number(cell: str) -> bool:
     return any(pattern.fullmatch(cell.strip()) for pattern in _NUMBER.values())
 
 
+def is_number_or_gap(cell: str) -> bool:
+    """Whether a cell could stand in a column of numbers."""
+    return is_number(cell) or cell in MISSING_WORDS or is_placeholder(cell)
+
+
 def is_ambiguous(text: str) -> bool:
     """Whether the value depends on the decimal mark, as for 1,234 and 1.234."""
-    return ("," in text or "." in text) and all(pattern.fullmatch(text) for pattern in _NUMBER.values())
+    return ("," in text or "." in text) and len(_fitting_marks(text)) == 2
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The decimal marks that the cells prove to be in use: 0.5 proves a point, 1,234 nothing."""
-    marks = set()
-    for cell in cells:
-        fitting = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
-        if len(fitting) == 1:
-            marks.add(fitting[0])
-    return marks
+    return {marks[0] for marks in map(_fitting_marks, cells) if len(marks) == 1}
+
+
+def _fitting_marks(cell: str) -> list[str]:
+    return [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
 
 
 def numbers(cells: Sequence[str], decimal: str | None = None) -> list[float] | None:
@@ -120,11 +124,7 @@ def looks_numeric(labels: Sequence[str], counts: Sequence[int]) -> bool:
     A few labels such as "<25" or "2nd" are categories; many of them are measurements.
     """
     quantities = sum(1 for label in labels if _QUANTITY.fullmatch(label))
-    plain = sum(
-        count
-        for label, count in zip(labels, counts, strict=True)
-        if _NUMBER["."].fullmatch(label) or _NUMBER[","].fullmatch(label)
-    )
+    plain = sum(count for label, count in zip(labels, counts, strict=True) if is_number(label))
     return 2 * plain >= max(sum(counts), 1) or (quantities > 6 and 2 * quantities >= len(labels))
 
 

@@ -1,6 +1,7 @@
 """Read one sheet of a spreadsheet."""
 
 import datetime
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -9,7 +10,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from shrinkage.errors import InputError
 from shrinkage.tables import layout
 from shrinkage.tables.conventions import Conventions
-from shrinkage.tables.names import lookalike, unknown
+from shrinkage.tables.names import required
 from shrinkage.tables.text import as_label
 
 
@@ -18,17 +19,14 @@ def read_workbook(content: pa.Buffer, conventions: Conventions) -> tuple[pa.Tabl
     try:
         rows = _rows(CalamineWorkbook.from_filelike(pa.BufferReader(content)), conventions.sheet)
     except CalamineError as error:
-        raise InputError(
-            f"it is not a readable spreadsheet ({error}). Save it again as xlsx or CSV"
-        ) from error
+        raise InputError(f"it is not a readable spreadsheet ({error}). Save it as xlsx or CSV") from error
     names, start = layout.find_header([list(map(as_label, row)) for row in rows[:200]], conventions.header)
     body = [row for row in rows[start:] if conventions.new_rows or any(str(cell).strip() for cell in row)]
     columns = list(zip(*body, strict=True)) or [()] * len(names)
     decimal = conventions.decimal or layout.decimal_mark(
         [cell for cell in column if isinstance(cell, str)] for column in columns
     )
-    absent = set(conventions.missing_words)
-    arrays = []
+    absent, arrays = set(conventions.missing_words), []
     for name, column in zip(names, columns, strict=True):
         cells = [None if isinstance(cell, str) and cell.strip() in absent else cell for cell in column]
         arrays.append(_array(cells, decimal or ".", conventions.is_text(name)))
@@ -38,15 +36,10 @@ def read_workbook(content: pa.Buffer, conventions: Conventions) -> tuple[pa.Tabl
 def _rows(book: CalamineWorkbook, sheet: str | None) -> list[list[Any]]:
     """The rows of the sheet asked for, or else of the first visible one that holds a table."""
     names = [entry.name for entry in book.sheets_metadata if entry.visible == SheetVisibleEnum.Visible]
-    if sheet is not None:
-        if (found := lookalike(sheet, book.sheet_names)) is None:
-            raise unknown(sheet, book.sheet_names, "sheet")
-        names = [found]
-    sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
-    chosen = next((entry for entry in sheets if entry.width > 1 and entry.height > 1), None)
-    return (
-        chosen or book.get_sheet_by_name((names or book.sheet_names)[0], load_merged_cells=False)
-    ).to_python()
+    names = names if sheet is None else [required(sheet, book.sheet_names, "sheet")]
+    load = partial(book.get_sheet_by_name, load_merged_cells=False)
+    tables = (entry for entry in map(load, names) if entry.width > 1 and entry.height > 1)
+    return (next(tables, None) or load((names or book.sheet_names)[0])).to_python()
 
 
 def _array(cells: list[Any], decimal: str, as_text: bool) -> pa.Array:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from shrinkage.designs.streaming.sources import LocalSource
 from shrinkage.errors import InputError
-from shrinkage.tables.files import explained
+from shrinkage.tables.content import explained
 from shrinkage.tables.parquet import ParquetFiles
 
 # A page of the usual size, compressed and decoded.
@@ -34,12 +34,12 @@ class ParquetSource(LocalSource):
         # A thread's reader holds a page of every column, whatever the size of its pieces.
         reader_bytes = len(files.schema) * min(_PAGE_BYTES, 16 * int(sizes.max()))
         threads = max(1, min(threads, budget // (2 * reader_bytes)))
-        with explained(files, files.conventions):
+        with explained(files):
             template = files.template
         super().__init__(template, sizes, vectors, budget // 2, threads)
 
     def read(self, partition: int, columns: Sequence[str] | None) -> Iterator[pa.Table]:
         file, group = self.groups[partition]
         names = self.files.schema.names if columns is None else list(columns)
-        with explained(file.path, self.files.conventions):
+        with explained(file.path):
             yield from self.files.pieces(file, group, names, self.step)
