@@ -40,8 +40,14 @@ _LARGE, _LARGE_CELLS = _Limits(3, 3, 0.15, 1.5, 0.35, 1, 0.3), 1e6
 _ROUGH = _Limits(12, 20, 1, 4, 0.01, 0, 0.9)
 # Slopes are taken over so many steps.
 _TREND = 3
-# The steps of the first stage and of the longest later one; and a stage's own cost, in cells of X for one lambda.
-_FIRST_STAGE, _LONGEST_STAGE, _STAGE_COST = 20, 16, 4e5
+# The steps of the first stage, and of the longest later one.
+_FIRST_STAGE, _LONGEST_STAGE = 24, 16
+# A stage's own cost, in cells of X for one lambda. Newton's method needs new rounds after so many lambdas anyway.
+_STAGE_COST, _NEWTON_STAGE = 4e5, 24
+# A curve that fell by one standard error over its last trend has about so many steps to go.
+_STEPS_TO_BEST = 5
+# A pass costs as much for one lambda as for so many.
+_PANEL = 8
 
 
 class Verdict(NamedTuple):
@@ -60,11 +66,12 @@ class Patience:
         self.limits = _LARGE if cells >= _LARGE_CELLS else _SMALL
         if not (smooth and problem.solver.terms.convex):
             self.limits = _ROUGH
-        if (
-            problem.family.quadratic
-        ):  # solved on a Gram matrix, and ridge by one decomposition for all lambdas
-            cells = cells * min(rows, columns) // rows if problem.penalty.mixing else 1
-        self.shortest = int(_STAGE_COST / cells)
+        self.shortest = min(_STAGE_COST / cells, _NEWTON_STAGE)
+        # A quadratic is solved on a Gram matrix, and its ridge by one decomposition for all lambdas.
+        if problem.family.quadratic:
+            self.shortest = (
+                _STAGE_COST / cells * max(1, rows / columns) if problem.penalty.mixing else len(lambdas)
+            )
 
     def _count(self, steps: float) -> int:
         """So many steps, in lambdas."""
@@ -72,7 +79,10 @@ class Patience:
 
     def stage_end(self, done: int = 0, steps: float = _FIRST_STAGE) -> int:
         """Where a stage of about `steps` ends. Where lambdas are cheap, stages are longer."""
-        return min(len(self.lambdas), done + max(self._count(steps), self.shortest))
+        count = _PANEL * round(max(self._count(steps), self.shortest) / _PANEL) or _PANEL // 2
+        # The first lambda is the null model's, which costs nothing. A last few are not worth a stage.
+        end = max(done, 1) + count
+        return end if end + _PANEL // 2 <= len(self.lambdas) else len(self.lambdas)
 
     @np.errstate(all="ignore")  # an infinite score, or a standard error of 0, compares as it should
     def review(self, curves: Sequence[Curve], deviance: Array, shares: Array) -> Verdict:
@@ -102,7 +112,7 @@ class Patience:
         level = past & (left < limits.gain + limits.credit * excess)
         behind = distance[-1] * 100 / len(self.lambdas)
         if behind < _TREND:  # a curve that still falls fast is far from its best
-            steps = limits.steps + _LONGEST_STAGE * np.sqrt(excess[earlier[-1]]) / 2
+            steps = limits.steps + _STEPS_TO_BEST * np.sqrt(excess[earlier[-1]])
         else:  # about its best, a curve is a parabola
             steps = min(max(limits.steps, behind * np.sqrt(needed / excess[-1])) - behind, behind + _TREND)
         return risen, level, float(np.clip(np.nan_to_num(steps, nan=np.inf), _TREND, _LONGEST_STAGE))
