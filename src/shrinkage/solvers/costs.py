@@ -72,8 +72,8 @@ _SMALL_HESSIAN, _LARGEST_HESSIAN = 600, 10_000
 # Between them, descent wins where H has this many entries per non-zero of sparse columns, or where dense ones
 # pass a number and a multiple of the rows.
 _ENTRIES_PER_NONZERO, _MANY_DENSE, _DENSE_PER_ROW = 12, 3000, 3
-# The lambdas in a block: two sets of lanes, for two cores.
-DESCENT_BLOCK = 16
+# The lambdas in a block, for one thread and for several. On one thread 16 took a sixth longer.
+DESCENT_BLOCKS = 8, 16
 # Rare columns enter unforeseen, so all columns are checked as soon as `kkt` is below the first number. Then, and
 # in screening, the second is the share of spare coordinates. On word counts that left four fifths of the rounds.
 EARLY_CHECK, DESCENT_SPARE = 0.3, 0.25
