@@ -3,9 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from shrinkage._support.version import __version__ as __version__
 from shrinkage.errors import ConvergenceWarning, InputError
-
-__version__ = "0.1.0"
 
 # Names load at first use, so that `shrinkage --help` does not wait for NumPy and Numba.
 _HOMES = {

@@ -3,11 +3,12 @@
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shrinkage.errors import InputError, Row
 
-# NumPy on the host; inside a design also SciPy sparse or CuPy, which NumPy's functions dispatch to.
-Array: TypeAlias = Any
+# Inside a design on a GPU it is a CuPy array, which NumPy's functions dispatch to.
+Array: TypeAlias = NDArray[Any]
 
 
 def as_numbers(values: Any, name: str) -> Array:

@@ -93,10 +93,10 @@ class DeviceMatrix(Dense):
         return np.asarray(coefs, like=self.values) @ self.values.T
 
     def backward(self, vectors: Array) -> Array:
-        return (vectors @ self.values).get()
+        return to_host(vectors @ self.values)
 
     def gram(self, weights: Array | None, first: int = 0, dtype: Any = np.float64) -> Array:
-        return super().gram(weights, first, dtype).get()
+        return to_host(super().gram(weights, first, dtype))
 
     def square_sums(self, weights: Array | None) -> Array:
         # CuPy's einsum would make two copies of the block.
@@ -167,7 +167,7 @@ class DeviceDesign(Design):
     def head(self) -> Block:
         with _on(self.card, "A pass over X"):
             block = self._block(slice(0, None, max(1, self.n_rows // 16)))
-            return Block(Dense(block.x.to_array().get()), block.response.mapped(lambda values: values.get()))
+            return Block(Dense(to_host(block.x.to_array())), block.response.mapped(to_host))
 
     def _view(self) -> "DeviceDesign":
         view = copy(self)

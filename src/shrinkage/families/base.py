@@ -43,7 +43,7 @@ class Response:
         offset = None if self.offset is None else function(self.offset)
         return Response(function(self.y), function(self.weights), offset, self.weighted)
 
-    def reweighted(self, factors: Array) -> "Response":
+    def reweighted(self, factors: Array | float) -> "Response":
         """The same rows with their weights multiplied."""
         return Response(self.y, self.weights * factors, self.offset, shared=self.shared)
 

@@ -70,7 +70,7 @@ class Baseline:
     def at(self, times: Array, stratum: int) -> Array:
         """The cumulative hazard of one stratum at the given times; NaN past its follow-up."""
         own = self.strata == stratum
-        moments, end = self.times[own], np.inf
+        moments, end = self.times[own], np.array([np.inf])
         if self.follow_up is not None:
             moments, end, times = _tied(moments, self.follow_up[[stratum]], times)
         steps = np.concatenate([[0.0], self.cumulative_hazard[own]])

@@ -331,7 +331,7 @@ def _pooled(results: list[Debiased]) -> Debiased:
     between = (1 + 1 / count) * estimates.var(axis=0, ddof=1)
     total = np.mean([result.se**2 for result in results], axis=0) + between
     share = np.minimum(between / np.maximum(total, 1e-300), 1 - 1e-9)
-    complete = min(float(np.mean([result.freedom for result in results])), 1e15)
+    complete = min(float(np.array([result.freedom for result in results]).mean()), 1e15)
     observed = complete * (complete + 1) / (complete + 3) * (1 - share)
     return replace(
         results[0],
@@ -361,7 +361,7 @@ def _steps(
         else:
             variances = sandwich.variances(directions)
         progress.advance(len(batch))
-        return directions @ local.residuals, variances, ~directions.any(axis=1)
+        return directions @ local.residuals, variances, ~np.any(directions, axis=1)
 
     batches = np.array_split(targets, 1 + len(targets) // int(np.clip(_CELLS // len(local.rows), 1, 64)))
     with Progress("De-biasing", len(targets)) as progress:

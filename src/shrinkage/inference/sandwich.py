@@ -53,7 +53,7 @@ class Sandwich:
         if not by_cluster:
             rest = 1 - np.einsum("ki,ki->i", basis, basis) / (1 if self.copies is None else self.copies)
             if not self.serial:
-                self.unseen = [([row], roots[[row], None]) for row in np.flatnonzero(rest <= 1e-8)]
+                self.unseen = [(row, roots[row, None]) for row in np.flatnonzero(rest <= 1e-8)[:, None]]
             return local.residuals / np.where(rest > 1e-8, rest, 1.0)
         assert self.order is not None and self.starts is not None
         residuals = local.residuals / roots

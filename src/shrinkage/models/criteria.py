@@ -122,7 +122,7 @@ def _log_models(path: Path) -> Array:
     optional = (terms.movable & ~terms.smooth)[:-outputs].reshape(-1, outputs)
     chosen = (path.slopes != 0) & optional[path.columns]
     if path.family.shares_selection:
-        optional, chosen = optional.any(axis=1), chosen.any(axis=2, keepdims=True)
+        optional, chosen = np.any(optional, axis=1), chosen.any(axis=2, keepdims=True)
     total = optional.sum()
     size = np.minimum(chosen.sum(axis=(1, 2)), total / 2)
     return gammaln(total + 1) - gammaln(size + 1) - gammaln(total - size + 1)

@@ -256,9 +256,14 @@ class Model(Result):
 
     def to_xarray(self) -> Any:
         """The coefficients on the grid of the field that was fitted; NaN in the cells that had no data."""
-        from shrinkage.problem.fields import on_grid
-
-        return on_grid(self)
+        if self.training.grid is None:
+            raise InputError(
+                "The model was not fitted to an xarray field, so it has no grid. Use `to_frame()`."
+            )
+        axis = "response" if self.classes is None else "class"
+        return self.training.grid.coefficients(
+            self.coef, {axis: self.output_names} if self.coef.ndim > 1 else {}
+        )
 
     def summary(self) -> str:
         """The largest coefficients, as text."""

@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage import __version__
 from shrinkage._support.arrays import Array
 from shrinkage._support.memory import require_memory
+from shrinkage._support.version import __version__
 from shrinkage._support.writing import atomic_write
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES, Family
@@ -183,8 +183,8 @@ def _check(model: Model) -> None:
         intact &= ends is None or _are_numbers(ends, (max(len(labels[1]), 1),))
         _expect(intact and _are_numbers(baseline.reference, ()), "its baseline hazard does not fit")
     if (margins := model.margins) is not None:
-        ends = (margins.levels, margins.below, margins.above)
-        intact = all(_are_numbers(values, (len(margins.levels),)) for values in ends)
+        parts = (margins.levels, margins.below, margins.above)
+        intact = all(_are_numbers(values, (len(margins.levels),)) for values in parts)
         intact &= margins.variance is None or _are_numbers(np.array(margins.variance), (2,))
         _expect(intact, "its intervals do not fit")
     model.summary()  # formats every remaining field, and so checks its type

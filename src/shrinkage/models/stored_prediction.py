@@ -47,6 +47,6 @@ def _predict(
     for piece in pieces:
         with renumbered(start.__add__):
             # A piece of a memory map is small, so it counts as being in memory.
-            parts.append(model.predict(to_host(piece.x), **piece.vectors, **options))
+            parts.append(model.predict(to_host(piece.x), **{**piece.vectors, **options}))
         start += piece.n_rows
     return np.concatenate(parts)

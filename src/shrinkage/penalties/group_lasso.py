@@ -61,7 +61,7 @@ class GroupLasso(Penalty):
             raise InputError(
                 f"groups must hold one label for each of the {count} columns, such as [0, 0, 1]."
             )
-        labels = columns.sources if self.groups is None else as_labels(self.groups, "groups")[1]
+        labels: Any = columns.sources if self.groups is None else as_labels(self.groups, "groups")[1]
         if self.mixing == 0 or (self.within == 1 and not columns.shares_selection):
             return self.separable_terms(columns)
         # Several Gaussian responses always form groups, so these must keep a trace of weight.

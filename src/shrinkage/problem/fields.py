@@ -1,18 +1,15 @@
 """The grid of an xarray field, such as latitude by longitude, whose cells are the columns of X."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
-
-if TYPE_CHECKING:
-    from shrinkage.models.model import Model
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,6 +62,17 @@ class Grid:
         field = field.transpose(*others, *self.axes)
         return _take(_flat(field), np.ravel_multi_index(places, field.shape[1:]))
 
+    def coefficients(self, coef: Array, outputs: Mapping[str, Sequence[Any]]) -> Any:
+        """One value for each column as an `xarray.DataArray`. `outputs` labels any further axis of `coef`."""
+        import xarray
+
+        values = np.full((math.prod(self.shape), *coef.shape[1:]), np.nan)
+        values[list(self.cells)] = coef
+        axes = {name: list(labels) for name, labels in {**self.axes, **outputs}.items()}
+        return xarray.DataArray(
+            values.reshape(*self.shape, *coef.shape[1:]), axes, list(axes), name="coefficient"
+        )
+
     def to_dict(self) -> dict[str, Any]:
         """The grid as plain JSON values."""
         return {
@@ -106,21 +114,6 @@ def flatten(field: Any, roles: Mapping[str, Any]) -> tuple[Array, Grid]:
     )
 
 
-def on_grid(model: "Model") -> Any:
-    """A model's coefficients as an `xarray.DataArray`."""
-    import xarray
-
-    grid, outputs = model.training.grid, model.coef.shape[1:]
-    if grid is None:
-        raise InputError("The model was not fitted to an xarray field, so it has no grid. Use `to_frame()`.")
-    values = np.full((math.prod(grid.shape), *outputs), np.nan)
-    values[list(grid.cells)] = model.coef
-    axes = {name: list(labels) for name, labels in grid.axes.items()}
-    if outputs:
-        axes["response" if model.classes is None else "class"] = list(model.output_names)
-    return xarray.DataArray(values.reshape(*grid.shape, *outputs), axes, list(axes), name="coefficient")
-
-
 def _labels(field: Any, name: str) -> tuple[Any, ...]:
     values = field[name].values
     labels = tuple((values if values.dtype.kind in "biuf" else values.astype(str)).tolist())
@@ -136,7 +129,7 @@ def _flat(field: Any) -> Array:
     return data.reshape(len(data), math.prod(data.shape[1:]))
 
 
-def _take(x: Array, cells: Array) -> Array:
+def _take(x: Any, cells: Array) -> Array:
     if np.array_equal(cells, np.arange(x.shape[1])):
         return x
     take = partial(np.take, indices=cells, axis=1)

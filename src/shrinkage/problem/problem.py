@@ -128,7 +128,7 @@ class Problem:
         return Training(
             *counts,
             deviations,
-            imputation and imputation.fills,
+            None if imputation is None else imputation.fills,
             *flags,
             schema,
             self.grid,

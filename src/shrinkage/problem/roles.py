@@ -97,7 +97,7 @@ def as_weights(weights: Any, rows: int) -> Array:
     return weights
 
 
-def require_weight(any_positive: bool) -> None:
+def require_weight(any_positive: bool | np.bool_) -> None:
     """Refuse rows that all have weight 0."""
     if not any_positive:
         raise InputError("All weights are 0; at least one must be positive.")

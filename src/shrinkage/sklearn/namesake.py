@@ -104,7 +104,7 @@ def index_pairs(estimator: Any, X: Array, y: Array, metadata: dict[str, Any]) ->
         raise InputError(str(error)) from None
 
 
-def set_coefficients(estimator: Any, coef: Array, intercept: Array, X: Array, y: Array) -> None:
+def set_coefficients(estimator: Any, coef: Array, intercept: Any, X: Array, y: Array) -> None:
     """Store (targets, columns) and (targets,) in the shapes and the precision that scikit-learn gives."""
     estimator.coef_ = np.array(coef[0] if len(coef) == 1 else coef, dtype=X.dtype)
     intercept = np.array(intercept, dtype=X.dtype)

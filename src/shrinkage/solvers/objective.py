@@ -10,6 +10,7 @@ from shrinkage.designs import passes
 from shrinkage.designs.base import Design
 from shrinkage.designs.moments import Moments
 from shrinkage.families.base import Family
+from shrinkage.matrices.base import Index
 from shrinkage.solvers.scaling import Scaling, raw_coefficients, standard_gradients, standard_hessian
 
 # Multiplications above which a Hessian, which only preconditions, is formed in float32.
@@ -187,6 +188,7 @@ class GramObjective(Objective):
         # The rows and columns are those of X, the intercept, and then the responses.
         places = np.arange(len(inverse) + 1)
         places[count + 1 :], places[count] = places[count:-1], len(inverse)
+        assert moments.products is not None
         sums = plain(moments.products), moments.sums, moments.weight
         self.gram, border = np.empty((count + 1, count + 1)), np.empty((self.n_outputs, len(places)))
         standard_hessian(*sums, places[: count + 1], centers, inverse, moments.weight, self.gram)
@@ -207,7 +209,7 @@ class GramObjective(Objective):
         else:
             spread = np.zeros((count, outputs, len(self.columns) + 1))
             spread[:, self.outputs, self.places] = coefs
-        rows: Array = slice(None) if self.everything else np.concatenate([self.columns, [self.n_columns]])
+        rows: Index = slice(None) if self.everything else np.concatenate([self.columns, [self.n_columns]])
         spread = spread.reshape(count, outputs, -1)
         spread[:, :, -1] -= self.origin
         gradients = (spread.reshape(count * outputs, -1) @ self.gram[rows]).reshape(count, outputs, -1)
@@ -215,10 +217,8 @@ class GramObjective(Objective):
         losses = self.constant + 0.5 * np.vecdot(
             spread.reshape(count, -1), (gradients - self.linear)[:, :, rows].reshape(count, -1)
         )
-        gradients = gradients.transpose(0, 2, 1).reshape(count, -1)
-        return Evaluation(
-            np.maximum(losses, 0), gradients if full else gradients.take(self.coordinates, axis=1)
-        )
+        flat = gradients.transpose(0, 2, 1).reshape(count, -1)
+        return Evaluation(np.maximum(losses, 0), flat if full else flat.take(self.coordinates, axis=1))
 
     def hessian(
         self, coefs: Array, nuisance: float, precise: bool = True, known: Array | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,8 @@ class Solution:
     def repeated(self, lambdas: Array) -> "Solution":
         """This one fit, as the solution at each of `lambdas`."""
         fits = self.coefs, self.nuisance, self.losses, self.kkt, self.finite
-        return Solution(lambdas, self.coordinates, *(values.repeat(len(lambdas), axis=0) for values in fits))
+        coefs, nuisance, losses, kkt, finite = (values.repeat(len(lambdas), axis=0) for values in fits)
+        return Solution(lambdas, self.coordinates, coefs, nuisance, losses, kkt, finite)
 
     def on(self, coordinates: Array) -> Array:
         """The coefficients at `coordinates`."""
@@ -60,7 +62,7 @@ def join(parts: Sequence[Solution], stop_reason: str | None = None) -> Solution:
     first, order = parts[0], parts[0].coordinates
     if len(parts) == 1 and len(first.coefs) and first.coefs[-1].all() and (order[1:] > order[:-1]).all():
         return first if stop_reason is None else replace(first, stop_reason=stop_reason)
-    used = [part.coefs.any(axis=0) for part in parts]
+    used: list[Any] = [part.coefs.any(axis=0) for part in parts]
     own = [part.coordinates[mask] for part, mask in zip(parts, used, strict=True)]
     coordinates = np.bincount(np.concatenate(own)).nonzero()[0]
     # One concatenation for all that is a number per lambda.

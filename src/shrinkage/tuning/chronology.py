@@ -64,7 +64,7 @@ def _numbered(labels: Sequence[str]) -> Iterator[Array]:
     if any(own[::2] != words for own in parts):
         return
     numbers = np.array([own[1::2] for own in parts], dtype=np.float64).T
-    years: Array = ((numbers >= 1000) & (numbers < 3000)).all(axis=1)
+    years = np.all((numbers >= 1000) & (numbers < 3000), axis=1)
     varying = np.flatnonzero(np.ptp(numbers, axis=1))
     # In "t-1" the hyphen may be a minus, and "30/01/99" may come before "30/01/00".
     if len(varying) == 1 and (years.any() or (len(numbers) == 1 and not words[0].endswith("-"))):

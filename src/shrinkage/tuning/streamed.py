@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -134,7 +135,7 @@ def _by_value(stream: Stream, plan: FoldPlan) -> list[Split]:
     role = "folds" if plan.kind == "labels" else "groups"
     tally = stream.scan(partial(_tally, role=role), _merge)
     assert tally is not None
-    rule, used = ByValue(role, tally.values), tally.counts.any(axis=1)
+    rule, used = ByValue(role, tally.values), tally.counts.sum(axis=1) > 0
     if plan.kind == "random":
         count, counts = _count(plan, int(used.sum()), "groups"), tally.counts[used]
         rarity = counts.sum(axis=0).argsort(kind="stable").argsort()
@@ -151,5 +152,6 @@ def _by_value(stream: Stream, plan: FoldPlan) -> list[Split]:
     def selector(rows: Array) -> Selector:
         return Selector(rule, np.bincount(miniature[rows], minlength=len(used)) > 0)
 
-    splits = replace(plan, **{role: tally.values[miniature]}).splits(np.ones(len(miniature), dtype=bool))
+    labels: dict[str, Any] = {role: tally.values[miniature]}
+    splits = replace(plan, **labels).splits(np.ones(len(miniature), dtype=bool))
     return [replace(split, train=selector(split.train), test=selector(split.test)) for split in splits]

@@ -149,7 +149,7 @@ def score_penalties(
 
 def defined_folds(scores: Array, repeats: Array, metric: Metric) -> Array:
     """Which folds have a score; AUC, for one, has none in a fold of one class."""
-    defined = ~np.isnan(scores).all(axis=1)
+    defined = ~np.all(np.isnan(scores), axis=1)
     if np.bincount(repeats, defined).min() < 2:
         raise InputError(
             f"The {metric.name} is defined in fewer than 2 folds. Use fewer folds, or the deviance."

@@ -8,7 +8,7 @@ import numpy as np
 from shrinkage._support.arrays import Array
 
 
-def mapped_root(values: Array) -> Any:
+def mapped_root(values: Any) -> Any:
     """The `numpy.memmap` that owns the file mapping of which `values` is a view, or None."""
     while isinstance(values, np.ndarray):
         if isinstance(values.base, mmap.mmap):

@@ -41,7 +41,7 @@ class ColumnModel:
         return self.eta(self.point)
 
     @lazy
-    def root(self) -> tuple[Array, Array]:
+    def root(self) -> tuple[scipy.sparse.csc_array, Array]:
         """A sparse B and signs s with `H = B' diag(s) B`, leaving out any coupling between outputs.
 
         For an output's scaled columns V and weights w that sum to t, H is `t (V' diag(w / t) V - m m' + d d')`.

@@ -48,7 +48,7 @@ class ColumnDescent(InnerSolver):
         intercepts = np.flatnonzero(objective.places == model.x.shape[1])
         return [(self._columns(x, np.arange(len(objective.places)), False), intercepts)]
 
-    def _columns(self, x: Array, own: Array, centered: bool) -> SparseColumns:
+    def _columns(self, x: scipy.sparse.csc_array, own: Array, centered: bool) -> SparseColumns:
         # In order of length the processor foresees where each column ends, which spares a tenth of the time.
         own = own[np.argsort(-np.diff(x.indptr)[self.objective.places[own]], kind="stable")]
         places, outputs = self.objective.places[own], self.objective.outputs[own] * self.classes

@@ -1,6 +1,6 @@
 """Proximal Newton steps for several lambdas at once, with one shared Hessian."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Batch:
     gradients: Array
     nuisance_sums: Array | None
     rounds: Array
-    violations: Array = None
+    violations: Array = field(default_factory=lambda: np.empty(0))
 
     def solution(self, coordinates: Array, scale: Array) -> Solution:
         """The iterates as they stand, with each violation divided by its `scale`."""

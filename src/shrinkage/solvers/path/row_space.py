@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -59,7 +60,7 @@ class RowSpace:
         width = max(1, design.n_columns // design.threads if design.sparse else _CHUNK_CELLS // design.n_rows)
         self.chunks = [slice(start, start + width) for start in range(0, design.n_columns, width)]
         shares = [self.chunks[thread :: design.threads] for thread in range(design.threads)]
-        products: Array = sum(
+        products: Any = sum(
             parallel_map(self._row_products, [share for share in shares if share], design.threads)
         )
         products = products.take(self.rows, axis=0).take(self.rows, axis=1)

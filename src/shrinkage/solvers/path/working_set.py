@@ -89,6 +89,7 @@ class WorkingSet:
             self.settings, self.hessian, self.solver = replace(self.settings, solver="auto"), None, None
 
     def _solver(self) -> InnerSolver:
+        assert self.hessian is not None
         return choice.hessian_solver(self.hessian, self.terms, self.settings)
 
     def _descends(self) -> bool:

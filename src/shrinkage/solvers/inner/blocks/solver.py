@@ -1,6 +1,7 @@
 """The inner solver for groups, SCAD and MCP: block descent on the Hessian, finished by Newton's method."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.threads import check_cancelled
@@ -60,7 +61,7 @@ class BlockDescent(InnerSolver):
 
 
 def _quadratic(
-    hessian: Array, outputs: int, starts: Array, rows: Array, values: Array, height: int
+    hessian: Array, outputs: int, starts: ArrayLike, rows: ArrayLike, values: Array, height: int
 ) -> Quadratic:
     queues = np.zeros((outputs, 5), dtype=np.uint64), np.zeros((outputs, 4))
     columns = np.array(starts, dtype=np.uint64), np.array(rows, dtype=np.uint32), values, np.zeros(height)
