@@ -1,6 +1,6 @@
 """Memory, start-up time, growth with size, and this machine's floors (Linux).
 
-python -m benchmarks.resources [memory] [sparse] [startup] [growth] [floors]
+python -m benchmarks.resources [memory] [sparse] [startup] [compiling] [growth] [floors] [biobank]
 """
 
 import multiprocessing
@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 import shrinkage as sh
+from benchmarks.race import workloads
 from benchmarks.race.cases import MAIN, Case, build, simulate
 from benchmarks.race.worker import memory, reset_peak_memory
 
@@ -23,6 +24,20 @@ import numpy as np, shrinkage as sh
 X = np.random.default_rng(0).standard_normal((100, 10))
 sh.fit(X, X[:, 0] + X[:, 1] ** 2)
 """
+JOB_DATA = """
+import numpy as np, scipy.sparse, shrinkage as sh
+X = np.random.default_rng(0).standard_normal((200, 500))
+y = X[:, :5].sum(axis=1) + np.sin(np.arange(200))
+"""
+JOBS = {
+    "lasso": "sh.cross_validate(X, y)",
+    "logistic": "sh.cross_validate(X, y > 0, 'binomial')",
+    "sparse logistic": "sh.cross_validate(scipy.sparse.csc_array(X * (X > 1)), y > 0, 'binomial')",
+    "multinomial": "sh.cross_validate(X, np.digitize(y, [-1, 1]), 'multinomial')",
+    "Cox": "sh.cross_validate(X, sh.Survival(np.exp(y), X[:, 9] < 1), 'cox')",
+    "group lasso": "sh.cross_validate(X, y, penalty=sh.penalties.GroupLasso(np.arange(500) // 5))",
+    "MCP": "sh.cross_validate(X, y, penalty='mcp')",
+}
 
 
 def best_time(call, repeats=3):
@@ -42,12 +57,17 @@ def show(title, header, rows):
 
 def measure(case, function):
     """The size of X and the extra peak memory of a call in MB, and its time."""
-    function(*simulate(case.miniature()), family=case.family)
-    X, y = simulate(case)
+    X, y = simulate(replace(case.miniature(), n=3000, p=200))
+    function(X.astype(case.dtype), y, family=case.family)
+    if case.workload:
+        X, y = getattr(workloads, case.workload)(case.n, case.p, np.random.default_rng(case.seed))
+    else:
+        X, y = simulate(case)
     if sparse.issparse(X):
         size = X.data.nbytes + X.indices.nbytes + X.indptr.nbytes
     else:
-        X, size = np.asarray(X, order=case.order), X.nbytes
+        X = np.asarray(X, case.dtype, order=case.order)
+        size = X.nbytes
     before = reset_peak_memory()
     seconds = best_time(lambda: function(X, y, family=case.family, threads=2), 1)
     peak = memory("VmHWM")
@@ -61,20 +81,34 @@ def in_new_process(case, function):
         return pool.apply(measure, (case, function))
 
 
-def cross_validation_memory():
-    def rows():
-        for family in ("gaussian", "binomial"):
-            for n, p in [(70_000, 200), (500, 28_000)]:
-                for order in "CF":
-                    used = in_new_process(Case("", n, p, family=family, order=order), sh.cross_validate)
-                    sizes = round(used["size"]), round(used["extra"])
-                    yield family, f"{n:,} x {p:,}", order, *sizes, used["extra"] / used["size"]
+def show_memory(title, cases):
+    def row(case):
+        used = in_new_process(case, sh.cross_validate)
+        sizes = round(used["size"]), round(used["extra"]), used["extra"] / used["size"]
+        return case.name, f"{case.n:,} x {case.p:,}", case.dtype, *sizes, used["seconds"]
 
-    show(
-        "Extra peak memory of ten-fold CV",
-        ["Family", "n x p", "Order", "X, MB", "Extra, MB", "Ratio"],
-        rows(),
-    )
+    show(title, ["Data", "n x p", "Type", "X, MB", "Extra, MB", "Ratio", "Seconds"], map(row, cases))
+
+
+def genotypes(n, p, dtype="int8"):
+    return Case("genotypes", n, p, dtype=dtype, workload="genotypes")
+
+
+def cross_validation_memory():
+    cases = [
+        genotypes(4_000, 50_000),
+        genotypes(2_000, 25_000, "float32"),
+        genotypes(1_000, 25_000, "float64"),
+    ]
+    for dtype in ("float32", "float64"):
+        cases.append(Case("gaussian", 100_000, 300, dtype=dtype))
+        cases.append(Case("logistic", 100_000, 300, family="binomial", dtype=dtype))
+        cases.append(Case("logistic", 500, 60_000, family="binomial", dtype=dtype))
+    show_memory("Extra peak memory of ten-fold CV", cases)
+
+
+def biobank():
+    show_memory("Ten-fold CV of 2 GB of genotypes", [genotypes(20_000, 100_000)])
 
 
 def huge_sparse():
@@ -85,11 +119,23 @@ def huge_sparse():
     )
 
 
-def startup():
-    def new_process(code, **variables):
-        environment = os.environ | variables
-        return lambda: subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+def new_process(code, **variables):
+    environment = os.environ | variables
+    return lambda: subprocess.run(
+        [sys.executable, "-c", code], env=environment, check=True, capture_output=True
+    )
 
+
+def compiling():
+    def row(name):
+        with tempfile.TemporaryDirectory() as cache:
+            job = new_process(JOB_DATA + JOBS[name], NUMBA_CACHE_DIR=cache)
+            return name, best_time(job, 1) - best_time(job, 1)
+
+    show("The first run less the second, from an empty cache", ["Job", "Seconds"], map(row, JOBS))
+
+
+def startup():
     with tempfile.TemporaryDirectory() as cache:
         fit = new_process(SMALL_FIT, NUMBA_CACHE_DIR=cache)
         first, later = best_time(fit, 1), best_time(fit)
@@ -145,8 +191,10 @@ PARTS = {
     "memory": cross_validation_memory,
     "sparse": huge_sparse,
     "startup": startup,
+    "compiling": compiling,
     "growth": growth,
     "floors": floors,
+    "biobank": biobank,
 }
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
-"""What tables cost: a fit from a frame against one from its array, and the command on a 200 MB CSV.
+"""What tables cost: a fit from a frame against one from its array, the command on a 200 MB CSV, and insurance.
 
-Run as `python -m benchmarks.tables [frames] [command]`.
+Run as `python -m benchmarks.tables [frames] [command] [insurance]`. The last needs glum; see README.md.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -10,6 +11,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -17,14 +19,26 @@ from pyarrow import csv
 
 import shrinkage as sh
 from benchmarks.race.cases import Case, simulate
+from benchmarks.race.workloads import policy_table
 
-# Both sides run ten folds of 100 lambdas on two cores, in a new process.
+# Both sides run ten folds on two cores, in a new process.
 PEER = """
 import sys
 import pandas as pd
 from sklearn.linear_model import LassoCV
 table = pd.read_csv(sys.argv[1])
 print(LassoCV(cv=10, n_jobs=2).fit(table.drop(columns="y"), table["y"]).alpha_)
+"""
+# It prints the time of the fit alone.
+GLUM = """
+import sys, time
+import pandas as pd
+from glum import GeneralizedLinearRegressorCV
+table = pd.read_csv(sys.argv[1], dtype={f"category{index}": "category" for index in range(7)})
+model = GeneralizedLinearRegressorCV(family="poisson", l1_ratio=1, scale_predictors=True, cv=10, n_jobs=2)
+start = time.perf_counter()
+model.fit(table.drop(columns="claims"), table["claims"])
+print(time.perf_counter() - start)
 """
 
 
@@ -74,7 +88,31 @@ def command():
         )
 
 
+def insurance():
+    codes, numbers, claims = policy_table(200_000, 1_081, np.random.default_rng(2027))
+    categories = pd.DataFrame(codes).add_prefix("category").map("level{}".format).astype("category")
+    frame = categories.join(pd.DataFrame(numbers).add_prefix("number").round(3)).assign(claims=claims)
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_csv(path := Path(folder, "policies.csv"), index=False)
+        run = partial(subprocess.run, check=True, capture_output=True)
+        ours = [sys.executable, "-m", "shrinkage", "fit", path, "--target", "claims", "--family", "poisson"]
+        jobs = {
+            "frame": partial(sh.cross_validate, frame, "claims", "poisson"),
+            "command": partial(run, ours),
+        }
+        times = best_times(jobs, 2)
+        print(
+            f"Policies: {times['frame']:.2f} s from a frame, {times['command']:.2f} s by the command",
+            flush=True,
+        )
+        start = time.perf_counter()
+        fit = float(run([os.environ.get("GLUM_PYTHON", sys.executable), "-c", GLUM, path]).stdout)
+        whole = time.perf_counter() - start
+        print(f"glum: {fit:.1f} s, ratio {fit / times['frame']:.1f}")
+        print(f"glum with its imports and reading: {whole:.1f} s, ratio {whole / times['command']:.1f}")
+
+
 if __name__ == "__main__":
-    for part in (frames, command):
+    for part in (frames, command, insurance):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

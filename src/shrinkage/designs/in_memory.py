@@ -66,6 +66,8 @@ class MemoryDesign(Design):
         least = max(_LEAST_CHUNK_ROWS, 8 * task.size(read.shape[1]) // per_row if self.sparse else 0)
         rows = max(least, min(_CHUNK_CELLS // per_row, _CHUNK_RESULTS // task.width))
         threads = min(self._threads_for(work), self.n_rows)
+        # Many threads queue for the interpreter between small chunks, which costs more than missing the cache.
+        rows *= -(-threads // 4)
         each = -(-self.n_rows // (rows * threads))
         chunks = list(
             pairwise(self.n_rows * chunk // (each * threads) for chunk in range(each * threads + 1))

@@ -16,7 +16,10 @@ _SHORTEST_BLOCK, _LONGEST_BLOCK, _CROWDED_QUADRATIC_BLOCK, _QUADRATIC_BLOCK = 3,
 # A block that took at most the first number of rounds grows, and above the second it shrinks. Where the
 # interpreter is most of a round's time, more rounds for more lambdas are worth it.
 _EASY_ROUNDS, _SLOW_ROUNDS, HARD_ROUNDS, _SMALL_EXTRA_ROUNDS = 3, 5, 8, 3
-_PANEL_PATIENCE, _SMALL_ROUND = 4, 2
+# One panel of lambdas is cut only after so many more rounds, since a part of it costs as much as the whole.
+_PANEL_PATIENCE = 4
+# A round is small if it takes less than this many times the interpreter's share.
+_SMALL_ROUND = 2
 # The working set is the main cost once its size squared passes this many per coordinate, plus an allowance.
 _CROWDED_PER_COORDINATE, _CROWDED_ALLOWANCE, _CROWDED_QUADRATIC_ALLOWANCE = 4, 40_000, 150_000
 # So few lambdas are not worth a block of their own.
@@ -35,7 +38,7 @@ _TALL = 20
 LIKELY, POSSIBLE = 0.97, 0.7
 # The few, as a number and one per so many in the model. A miss costs any loss but a quadratic a Hessian as well.
 _SPARE, _QUADRATIC_SPARE = (60, 5), (30, 10)
-# The most that one screening admits, as a number and a multiple of the model. With more, prediction is poor.
+# The most that one screening admits, as a number and a share of the model. With more, prediction is poor.
 _MOST_ADMITTED, _MOST_GROWTH = 200, 0.3
 # After a miss: the near violators that join too, and the most that join beyond doubling the set.
 SPARE_AFTER_MISS, MOST_AFTER_MISS = 10, 100

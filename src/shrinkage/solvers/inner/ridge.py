@@ -11,8 +11,9 @@ from shrinkage.solvers.inner.base import InnerSolver
 
 # Eigenvalues below this share of the largest are rounding error.
 _RANK_CUTOFF = 1e-14
-# An eigendecomposition costs about as much as this many Cholesky factors.
-_FEW = 30
+# An eigendecomposition costs about as much as this many Cholesky factors. Up to so many columns it costs less than
+# the loop over them.
+_FEW, _FEW_COLUMNS = 30, 50
 # Lambdas within the first ratio share a factor, and one that is at hand serves within the second ratio of its
 # own. Their error at least halves in each iteration.
 _SHARED, _REACH = 2.0, 1.5
@@ -94,7 +95,7 @@ class RidgeSolver(InnerSolver):
         if not len(self.sizes) or not lambdas.any():
             steps = self._least_norm(starts, slopes)
         else:
-            if len(lambdas) > _FEW and self.even:
+            if (len(lambdas) > _FEW or len(self.hessian) <= _FEW_COLUMNS) and self.even:
                 steps = self._by_spectrum(slopes, strengths)
             else:  # a Cholesky factor is as accurate in any units
                 steps = self._by_cholesky(slopes, strengths[:, 0], np.repeat(tolerances, self.outputs))

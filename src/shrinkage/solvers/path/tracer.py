@@ -138,7 +138,9 @@ class Tracer:
         self.last, self.gradient = part.rows(slice(count - 1, count)), latest
         self.rounds, most = part.iterations.mean(), part.iterations.max()
         length = costs.next_block(working.objective, self.length, most, not working.complete)
-        self.length = costs.DESCENT_BLOCKS[working.objective.design.threads > 1] if working.descending else length
+        self.length = (
+            costs.DESCENT_BLOCKS[working.objective.design.threads > 1] if working.descending else length
+        )
 
     def _reach(self, lambda_: float) -> float:
         """How many times the last step along the path it is to `lambda_`; 0 if that says nothing."""
