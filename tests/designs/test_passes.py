@@ -39,7 +39,7 @@ def test_a_gaussian_path_takes_one_pass_and_all_its_folds_another(stream):
 def test_a_logistic_path_takes_few_passes_and_its_folds_share_theirs(tmp_path):
     X, y = sample("binomial", rows=3000, columns=30)
     np.save(tmp_path / "X.npy", X)
-    options = {"family": "binomial", "memory": "2MB", "threads": 1}
+    options = {"family": "binomial", "memory": "2MB", "threads": 1, "stop_early": False}
     path = sh.fit(tmp_path / "X.npy", y, **options)
     assert len(path) == 100
     assert passes(path) <= 80

@@ -72,15 +72,15 @@ def is_unpenalized(grid: Grid) -> bool:
     return not isinstance(grid, AutomaticGrid) and not grid[0]
 
 
-def start_walk(problem: Problem, grid: Grid, threads: int | None = None) -> tuple[Array, Walk]:
-    """The lambdas of `grid`, and a solve that is about to begin, on all of the problem's threads or fewer."""
+def start_walk(problem: Problem, grid: Grid) -> tuple[Array, Walk]:
+    """The lambdas of `grid`, and a solve that is about to begin."""
     solver, ending = problem.solver, None
     if isinstance(grid, AutomaticGrid):
         ending = Ending(grid.stop_early, grid.max_nonzero)
         grid = solver.grid(grid.n_lambdas, grid.lambda_min_ratio)
     dense = int(np.count_nonzero(solver.terms.smooth))
     require_memory(4 * len(grid) * dense, f"A path of {dense:,} non-zero coefficients", "Use fewer lambdas.")
-    return grid, Walk(solver if threads is None else solver.on_threads(threads), ending=ending)
+    return grid, Walk(solver, ending=ending)
 
 
 def fit_path(problem: Problem, grid: Grid, advance: Advance = None) -> Path:

@@ -135,13 +135,16 @@ class Resampler:
         self.folds = [Fold(problem, split, self.threads, place) for place, split in enumerate(splits)]
 
     def room(self, solving_bytes: int) -> float:
-        """The bytes that a suspended fit may keep, if running ones have working sets of about that size."""
+        """The bytes that a suspended fit may keep, if two running ones have working sets of about that size.
+
+        It ignores the true number of threads, since what is kept changes a fit within its tolerance.
+        """
         design, count = self.design, len(self.folds)
         if design.streamed and count < _STREAMED_KEPT:
             return np.inf
         least = _LEAST_SPARSE_ALLOWANCE if design.sparse else _LEAST_ALLOWANCE
         running = solving_bytes + design.nbytes / count + 8 * _RUNNING_PER_COORDINATE * design.n_columns
-        return (max(_ALLOWANCE * design.nbytes, least) - self.workers * running) / (count + 1)
+        return (max(_ALLOWANCE * design.nbytes, least) - 2 * running) / (count + 1)
 
     def map(self, work: Callable[[Fold], Result], title: str = "Resampling") -> list[Result]:
         """`work` on each fold, which is then forgotten."""

@@ -26,8 +26,8 @@ from shrinkage.tuning.result import CrossValidation
 class _Search:
     """One penalty's way down its grid: the fits to all rows, and each fold's scores at each blend."""
 
-    def __init__(self, problem: Problem, grid: Grid, metric: Metric, threads: int | None) -> None:
-        self.problem, (self.lambdas, self.walk) = problem, start_walk(problem, grid, threads)
+    def __init__(self, problem: Problem, grid: Grid, metric: Metric) -> None:
+        self.problem, (self.lambdas, self.walk) = problem, start_walk(problem, grid)
         self.fits: list[Solution] = []
         self.stages: list[Array] = []  # each as (blends, [scores, converged, finite], folds, lambdas)
         self.weights, self.maximize = np.empty(0), metric.maximize
@@ -99,14 +99,13 @@ def score_penalties(
 
     Beside each result it returns which lambdas have a finite fit everywhere.
     """
-    design, resampler = problem.design, Resampler(problem, splits)
+    resampler = Resampler(problem, splits)
     repeats = np.array([split.repeat for split in splits])
-    # The fit to all rows is one more task where it shares the folds' passes, or takes a core that they leave
-    # idle. Otherwise it goes first, on all cores.
-    beside = design.streamed or len(splits) % resampler.workers > 0
-    threads = resampler.threads if beside and not design.streamed else None
+    # The fit to all rows goes first, on all cores, and spares the folds any lambdas past its end. On a stream it
+    # runs beside them instead, to share their passes.
+    beside = problem.design.streamed
     searches = active = [
-        _Search(with_penalty(problem, penalty), grid, metric, threads) for penalty in penalties
+        _Search(with_penalty(problem, penalty), grid, metric) for penalty in penalties
     ]
 
     def fit_all_rows() -> None:

@@ -1,7 +1,6 @@
 """From a problem in the solver's coordinates to its solutions: the null model and the grid."""
 
 from collections.abc import Iterator
-from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -99,11 +98,3 @@ class PathSolver:
     def cut(self, part: Solution) -> Solution:
         """`part`, up to where no usable fit follows."""
         return stopping.cut(self, part)
-
-    def on_threads(self, threads: int) -> "PathSolver":
-        """The same solver, for use beside others."""
-        solver = copy(self)
-        solver.objective = copy(self.objective)
-        solver.objective.design = copy(self.objective.design)
-        solver.objective.design.threads = threads
-        return solver
