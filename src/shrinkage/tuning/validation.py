@@ -104,9 +104,7 @@ def score_penalties(
     # The fit to all rows goes first, on all cores, and spares the folds any lambdas past its end. On a stream it
     # runs beside them instead, to share their passes.
     beside = problem.design.streamed
-    searches = active = [
-        _Search(with_penalty(problem, penalty), grid, metric) for penalty in penalties
-    ]
+    searches = active = [_Search(with_penalty(problem, penalty), grid, metric) for penalty in penalties]
 
     def fit_all_rows() -> None:
         for search in active:

@@ -41,7 +41,8 @@ class Ending:
             part = _leading(part, over.argmax(), f"the next model has over {self.max_nonzero:,} columns")
         for reason, test in ((SATURATED, _saturated), (SETTLED, _settled)):
             if self.stop_early and len(part.lambdas) and (reached := test(solver, before, part)).any():
-                part = _leading(part, reached.argmax() + 1, reason)
+                count = reached.argmax() + 1
+                part = _leading(part, count, reason if count < len(reached) else part.stop_reason or reason)
         return part
 
 
