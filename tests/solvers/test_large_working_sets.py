@@ -1,13 +1,16 @@
 """Problems large enough for the routes that small ones never take, judged by the referee."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import shrinkage as sh
+from benchmarks.race import workloads
 from benchmarks.race.cases import Case, simulate
 from benchmarks.referee import kkt
 from shrinkage.solvers.inner.descent import ColumnDescent
+from shrinkage.solvers.objective import Objective
 
 
 @pytest.fixture
@@ -37,6 +40,38 @@ def test_descent_on_sparse_columns(family, options, descents):
     path = sh.fit(X, y, family, sh.penalties.ElasticNet(**options), lambdas, weights=weights, solver="auto")
     assert descents or options["l1_ratio"] == 0  # wide ridge is solved in the row space
     assert kkt(X, y, path, family, weights=weights, **options).max() <= 1e-4
+
+
+@pytest.mark.parametrize("threads", [1, 2, 4])
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "multinomial"])
+def test_descent_on_word_counts_with_blocks_that_overlap(family, threads, descents):
+    rng = np.random.default_rng(0)
+    X, y = (workloads.topics if family == "multinomial" else workloads.words)(600, 2000, rng)
+    y = y + rng.normal(size=600) if family == "gaussian" else y
+    lambdas = np.geomspace(0.1, 0.003, 37)
+    path = sh.fit(X, y, family, lambdas=lambdas, threads=threads, tol=1e-6)
+    assert descents
+    assert_allclose(path.lambdas, lambdas)
+    assert kkt(X, y, path, family).max() <= 1e-6
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_thousands_of_rare_levels_need_no_large_hessian(family, monkeypatch):
+    orders, hessian = [], Objective.hessian
+
+    def counted(objective, *arguments, **options):
+        orders.append(objective.hessian_rows)
+        return hessian(objective, *arguments, **options)
+
+    monkeypatch.setattr(Objective, "hessian", counted)
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"level": rng.integers(2000, size=6000).astype(str), "x": rng.normal(size=6000)})
+    table["level"] = "c" + table["level"]
+    y = table["x"].to_numpy() + rng.normal(size=6000)
+    path = sh.fit(table, y if family == "gaussian" else y > 0, family, n_lambdas=20, stop_early=False)
+    assert path.converged.all()
+    assert path.n_nonzero[-1] > 1800
+    assert max(orders) < 1000
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "cox"])

@@ -71,15 +71,15 @@ _CRUDE_HESSIANS, _LAMBDAS_PER_CRUDE_HESSIAN = 3, 4
 SLOW_ROUNDS = 20
 
 # Descent on the columns. Below the first order there is always a Hessian, and above the second never.
-_SMALL_HESSIAN, _LARGEST_HESSIAN = 600, 10_000
+_SMALL_HESSIAN, _LARGEST_HESSIAN = 300, 10_000
 # Between them, descent wins where H has this many entries per non-zero of sparse columns, or where dense ones
-# pass a number and a multiple of the rows.
-_ENTRIES_PER_NONZERO, _MANY_DENSE, _DENSE_PER_ROW = 12, 3000, 3
-# The lambdas in a block, for one thread and for several. On one thread 16 took a sixth longer.
-DESCENT_BLOCKS = 8, 16
-# Rare columns enter unforeseen, so all columns are checked as soon as `kkt` is below the first number. Then, and
-# in screening, the second is the share of spare coordinates. On word counts that left four fifths of the rounds.
-EARLY_CHECK, DESCENT_SPARE = 0.3, 0.25
+# pass a number and a multiple of the rows. On word counts 1 entry was as good, and 12 up to a fifth slower.
+_ENTRIES_PER_NONZERO, _MANY_DENSE, _DENSE_PER_ROW = 4, 3000, 3
+# A block is first solved to this `kkt` and checked on all columns. Then, and in screening, the second number is
+# the share of spare coordinates. On word counts that left four fifths of the rounds.
+ROUGH_KKT, DESCENT_SPARE = 0.03, 0.25
+# Threads from which a block has two sets of lanes. That is a sixth more work, and two blocks overlap already.
+_WIDE_DESCENT_THREADS = 4
 # It has proved too slow after two models for one block, and one more per so many coordinates.
 _COORDINATES_PER_RETRY = 1000
 # The largest Hessian whose spectrum is computed for the range of a ridge grid.
@@ -192,6 +192,11 @@ def needs_precision(objective: Objective, models: int, lambdas: int) -> bool:
     return models > (
         1 if objective.family.quadratic else _CRUDE_HESSIANS + lambdas // _LAMBDAS_PER_CRUDE_HESSIAN
     )
+
+
+def descent_block(objective: Objective) -> int:
+    """The lambdas in a block of descent on the columns."""
+    return LANES * (2 if objective.design.threads >= _WIDE_DESCENT_THREADS else 1)
 
 
 def descent_has_failed(objective: Objective, models: int) -> bool:

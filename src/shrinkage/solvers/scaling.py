@@ -68,7 +68,7 @@ def raw_coefficients(
             coef, place, output = coefs[row, i], uint64(places[i]), uint64(outputs[i])
             if place == len(inverse):
                 intercepts[row, output] += coef
-            elif coef != 0:
+            else:
                 slopes[row, output, place] = coef * inverse[place]
                 intercepts[row, output] -= coef * inverse[place] * centers[place]
 

@@ -78,7 +78,6 @@ def converge(
     batch: Batch,
     forced: Array | None = None,
     may_shorten: bool = False,
-    slack: float = 1.0,
 ) -> Array:
     """Iterate until every lambda meets its target on the working set, or is given up. Returns which moved.
 
@@ -94,7 +93,7 @@ def converge(
             proposed, errors = working.objective.family.update_nuisance(nuisance, batch.nuisance_sums)
             errors /= max(_NUISANCE_SHARE * working.settings.tol, _NUISANCE_FLOOR)
             nuisance, distances = np.where(errors > 1, proposed, nuisance), np.maximum(distances, errors)
-        pending = distances > slack if forced is None else (distances > slack) | forced
+        pending = distances > 1 if forced is None else (distances > 1) | forced
         if search is not None:
             pending &= search.stalls < _MOST_STALLS
         rows, forced = (pending & (batch.rounds < limit)).nonzero()[0], None

@@ -1,16 +1,20 @@
 """Following a path: blocks of lambdas, each screened, solved on a working set and checked on all columns.
 
-Invariant: `last` is a solution whose gradient is known in every coordinate, and its non-zeros are in the
-working set.
+Invariant: `last` is a solution, perhaps a rough one, whose gradient is known in every coordinate, and its
+non-zeros are in the working set.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from copy import copy, deepcopy
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.lazy import lazy
-from shrinkage._support.threads import check_cancelled
+from shrinkage._support.threads import check_cancelled, parallel_map
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers import costs
 from shrinkage.solvers.certificate import KktScale
@@ -38,7 +42,7 @@ class Tracer:
         self.before: tuple[Solution, Array] | None = None
         # A gradient further down the path, from a block that missed some columns there.
         self.seen: tuple[float, Array] | None = None
-        self.objective, self.settings = objective, settings
+        self.objective, self.settings, self.overlaps = objective, settings, objective.design.threads > 1
         self.length, self.rounds = costs.first_block(objective), 0.0
 
     @lazy
@@ -55,7 +59,7 @@ class Tracer:
 
         With `more`, another run can go on where this one ends.
         """
-        done = 0
+        done, unfinished = 0, list[Callable[[], Any]]()
         while done < len(lambdas):
             check_cancelled()
             whole = self.quadratic and self.working.complete and not self.working.descending
@@ -63,71 +67,106 @@ class Tracer:
             if done + length + costs.STRAGGLERS >= len(lambdas) and not self.working.descending:
                 length += costs.STRAGGLERS
             block = slice(done, done + max(1, min(length, int(costs.BLOCK_CELLS / len(self.gradient)))))
-            part, gradients = self._solve_block(
-                lambdas[block], None if guesses is None else guesses.rows(block)
+            own, overlaps = None if guesses is None else guesses.rows(block), block.stop < len(lambdas)
+            begin: Callable[[], Any] = partial(self._begin, lambdas[block], own, overlaps and self.overlaps)
+            *finished, (part, gradients, unfinished) = parallel_map(
+                lambda task: task(), [*unfinished, begin], 2
             )
+            yield from (earlier for earlier, _ in finished)
             done += len(part.lambdas)
             if more or done < len(lambdas):
                 self._advance(part, gradients)
-            yield part
+            if not unfinished:
+                yield part
 
-    def _solve_block(self, lambdas: Array, guesses: Solution | None) -> tuple[Solution, Array]:
-        """Solve some leading `lambdas`, usually all. Returns them with their gradients in all coordinates."""
+    def _begin(
+        self, lambdas: Array, guesses: Solution | None, overlaps: bool
+    ) -> tuple[Solution, Array, list]:
+        """Solve some leading `lambdas`, usually all. Returns them with their gradients in all coordinates.
+
+        If it `overlaps`, they may be rough, which is enough to begin the next block. The list then has a task
+        that another thread can run meanwhile, and that returns them finished.
+        """
         working = self.working
         if not working.complete and guesses is None:
             lambdas = self._screen(lambdas)
-        # A quadratic's first iterate is its solution, so it goes straight to the check on all columns.
-        at_once = self.quadratic and not working.complete
-        batch, full = self._start(lambdas, guesses, at_once)
-        checked = np.full(len(lambdas), at_once)
-        forced = None if lambdas[-1] > 0 else np.ones(len(lambdas), dtype=bool)
-        early = working.descending and not working.complete
-        slack = max(1, costs.EARLY_CHECK / working.settings.tol) if early else 1
-        while True:
-            moved = converge(working, batch, forced, not self.quadratic and guesses is None, slack)
-            lambdas, checked = batch.lambdas, checked[: len(moved)] & ~moved
-            full = full[: len(moved)]
+        batch, full = self._start(lambdas, guesses)
+        if not working.descending or not self.terms.convex:
+            return *self._finish(working, batch, full, may_shorten=guesses is None), []
+        # Rare columns enter unforeseen, so descent looks for them before it spends its sweeps on the last digits.
+        if overlaps or not working.complete:
+            rough = replace(batch, targets=batch.targets * max(1, costs.ROUGH_KKT / working.settings.tol))
+            converge(working, rough)
+            batch.violations = rough.violations
             if working.complete:
-                full = batch.gradients if working.in_order else self._everywhere(batch.gradients)
-                return self._solution(batch), full
-            if not checked.all():
+                full = self._everywhere(working, batch.gradients)
+            else:
+                full = working.objective.evaluate(batch.coefs, batch.nuisance, full=True).gradients
+                self._admit(working, batch, full, self._entry(working, full), batch.lambdas)
+                if working.solver is None:
+                    working.refresh(batch.coefs[-1], batch.nuisance[-1])
+        if not (overlaps and working.descending):
+            return *self._finish(working, batch), []
+        return deepcopy(self._solution(working, batch)), full, [partial(self._finish, copy(working), batch)]
+
+    def _finish(
+        self, working: WorkingSet, batch: Batch, full: Array | None = None, may_shorten: bool = False
+    ) -> tuple[Solution, Array]:
+        """Converge, and check on all columns. `full` has the present gradients in all of them, if known."""
+        checked = np.full(len(batch.lambdas), full is not None)
+        forced = None if batch.lambdas[-1] > 0 else np.ones(len(checked), dtype=bool)
+        descended = working.descending
+        while True:
+            moved = converge(working, batch, forced, may_shorten and not self.quadratic)
+            lambdas, checked = batch.lambdas, checked[: len(moved)] & ~moved
+            # If descent gives way to a Hessian, the next blocks must learn of it.
+            self.overlaps &= working.descending or not descended
+            if working.complete:
+                return self._solution(working, batch), self._everywhere(working, batch.gradients)
+            if full is None or not checked.any():
+                full = working.objective.evaluate(batch.coefs, batch.nuisance, full=True).gradients
+            elif not checked.all():
                 found = working.objective.evaluate(batch.coefs[~checked], batch.nuisance[~checked], full=True)
-                if checked.any():
-                    full[~checked] = found.gradients
-                full, checked[:] = full if checked.any() else found.gradients, True
-            entry = self.terms.entry(full)
-            entry[:, working.coordinates] = 0
+                full[np.flatnonzero(~checked)] = found.gradients
+            full, checked[:] = full[: len(moved)], True
+            entry = self._entry(working, full)
             forced = entry.max(axis=1) > lambdas
-            rough, slack = slack > 1, 1
-            if rough and not forced.any():
-                continue
             # For terms from outside the package, `entry` only screens and `violation` decides.
             if not forced.any() and "as_groups" in self.terms.offers:
-                return self._solution(batch), full
-            if self.quadratic and forced.argmax() > 0 and not (rough or working.descending):
+                return self._solution(working, batch), full
+            if self.quadratic and may_shorten and forced.argmax() > 0 and not working.descending:
                 # Cheaper than another pass: keep the lambdas that passed, and begin the next block here.
                 self.seen = lambdas[-1], full[-1]
-                return self._solution(batch).rows(slice(int(forced.argmax()))), full
+                return self._solution(working, batch).rows(slice(int(forced.argmax()))), full
             if (batch.rounds[forced] >= (working.settings.max_iter or MOST_ROUNDS)).all():
-                batch.violations = self.terms.violation(
-                    self._everywhere(batch.coefs), full * self.terms.movable, lambdas
-                )
-                return self._solution(batch), full
-            old = working.coordinates
-            admit(
-                working, (entry[forced] / np.maximum(lambdas[forced, None], 1e-30 * entry.max())).max(axis=0)
-            )
-            batch.coefs = move_columns(batch.coefs, old, working.coordinates)
-            batch.gradients = full.take(working.coordinates, axis=1)
+                coefs = self._everywhere(working, batch.coefs)
+                batch.violations = self.terms.violation(coefs, full * self.terms.movable, lambdas)
+                return self._solution(working, batch), full
+            self._admit(working, batch, full, entry[forced], lambdas[forced])
 
-    def _everywhere(self, values: Array) -> Array:
+    def _entry(self, working: WorkingSet, full: Array) -> Array:
+        """The lambda at which each coordinate outside the working set would enter."""
+        entry = self.terms.entry(full)
+        entry[:, working.coordinates] = 0
+        return entry
+
+    @staticmethod
+    def _admit(working: WorkingSet, batch: Batch, full: Array, entry: Array, lambdas: Array) -> None:
+        old = working.coordinates
+        admit(working, (entry / np.maximum(lambdas[:, None], 1e-30 * entry.max() + 1e-300)).max(axis=0))
+        batch.coefs = move_columns(batch.coefs, old, working.coordinates)
+        batch.gradients = full.take(working.coordinates, axis=1)
+
+    def _everywhere(self, working: WorkingSet, values: Array) -> Array:
         """Values on the working set, with zeros in all other coordinates."""
+        if working.in_order:
+            return values
         spread = np.zeros((len(values), len(self.gradient)))
-        spread[:, self.working.coordinates] = values
+        spread[:, working.coordinates] = values
         return spread
 
-    def _solution(self, batch: Batch) -> Solution:
-        return batch.solution(self.working.coordinates, self.kkt_scale.divisor(batch.lambdas))
+    def _solution(self, working: WorkingSet, batch: Batch) -> Solution:
+        return batch.solution(working.coordinates, self.kkt_scale.divisor(batch.lambdas))
 
     def _advance(self, part: Solution, gradients: Array) -> None:
         """Move on to the end of `part`, and size the next block by how this one went."""
@@ -138,9 +177,7 @@ class Tracer:
         self.last, self.gradient = part.rows(slice(count - 1, count)), latest
         self.rounds, most = part.iterations.mean(), part.iterations.max()
         length = costs.next_block(working.objective, self.length, most, not working.complete)
-        self.length = (
-            costs.DESCENT_BLOCKS[working.objective.design.threads > 1] if working.descending else length
-        )
+        self.length = costs.descent_block(working.objective) if working.descending else length
 
     def _reach(self, lambda_: float) -> float:
         """How many times the last step along the path it is to `lambda_`; 0 if that says nothing."""
@@ -169,10 +206,10 @@ class Tracer:
                 return lambdas
             lambdas = lambdas[: len(lambdas) * 2 // 3]
 
-    def _start(self, lambdas: Array, guesses: Solution | None, full: bool) -> tuple[Batch, Array]:
+    def _start(self, lambdas: Array, guesses: Solution | None) -> tuple[Batch, Array | None]:
         """Evaluate first iterates: the guesses, or else the path of the quadratic model about `last`.
 
-        Beside the batch it returns the gradients, which are in all coordinates if `full`.
+        Beside the batch it may return the gradients in all coordinates.
         """
         working, count = self.working, len(lambdas)
         coordinates = working.coordinates
@@ -202,13 +239,15 @@ class Tracer:
                 coefs += reaches[:, None] * (here - self.before[0].on(coordinates))
                 coefs *= (coefs * here > 0) | working.terms.smooth
                 coefs = coefs.clip(working.terms.lower, working.terms.upper)
+        # A quadratic's first iterate is its solution, so it goes straight to the check on all columns.
+        full = self.quadratic and not working.complete and (working.solver is None or working.solver.chains)
         found = working.objective.evaluate(coefs, nuisance, full)
         batch = Batch(lambdas, targets, coefs, nuisance, *found, np.ones(count))
         if full:
             batch.gradients = found.gradients.take(coordinates, axis=1)
         if not self.quadratic:
             self._retreat(batch, here)
-        return batch, found.gradients
+        return batch, found.gradients if full else None
 
     def _retreat(self, batch: Batch, here: Array) -> None:
         """Send back to `last` the lambdas whose first iterate is worse than it."""
