@@ -13,7 +13,8 @@ from shrinkage.solvers.inner.base import InnerSolver
 from shrinkage.solvers.inner.column_model import ColumnModel
 from shrinkage.solvers.inner.sweeps import SparseColumns, sweep
 
-_MOST_SWEEPS = 1000
+# The sweeps before a leap is tried, its lengths, and the number of such calls after which descent counts as slow.
+_MOST_SWEEPS, _LEAPS, _PATIENCE = 100, 1.5 ** np.arange(16), 10
 # How far towards y the curvature is taken at most, and the least that is worth computing. On word counts in six
 # classes it spared a fifth of the rounds.
 _MOST_ANTICIPATED, _LEAST_ANTICIPATED = 0.5, 0.02
@@ -27,7 +28,7 @@ class ColumnDescent(InnerSolver):
     def __init__(self, model: ColumnModel, max_sweeps: int | None) -> None:
         objective, family = model.objective, model.objective.family
         self.model, self.objective, self.max_sweeps = model, objective, max_sweeps or _MOST_SWEEPS
-        self.true_newton = family.rowwise and not family.quadratic
+        self.true_newton, self.unsettled = family.rowwise, 0
         self.classes = family.coupled and objective.n_outputs > 1
 
     @lazy
@@ -59,9 +60,9 @@ class ColumnDescent(InnerSolver):
             starts, rows, values, outputs.astype(np.uint64), own.astype(np.uint64), centers, centered
         )
 
-    def _curvature(self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, chain: bool) -> Array:
+    def _curvature(self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array) -> Array:
         family, model = self.objective.family, self.model
-        eta = model.shared_eta if chain or family.quadratic else model.eta(coefs)
+        eta = model.shared_eta if family.quadratic else model.eta(coefs)
         # A badly fitted row has almost no curvature, so that its rare columns overshoot and the step is rejected.
         # Far from the optimum it is therefore given about that of a mean that has moved part of the way to y.
         distances = terms.violation(coefs, gradients, lambdas) / (np.abs(gradients).max(axis=1) + 1e-300)
@@ -81,19 +82,39 @@ class ColumnDescent(InnerSolver):
     ) -> None:
         parts = [(*part, np.stack(terms.arrays[:4]).take(part[0].own, axis=1)) for part in self._parts]
 
-        def descend(rows: slice) -> None:
-            curvature = self._curvature(terms, coefs[rows], gradients[rows], lambdas[rows], chain)
+        def descend(rows: slice) -> bool:
+            starts, slopes, settled = coefs[rows].copy(), gradients[rows].copy(), True
+            curvature = self._curvature(terms, starts, slopes, lambdas[rows])
             for columns, intercepts, penalty in parts:
                 outputs = self.objective.outputs[intercepts] * self.classes
-                pulls = np.zeros((len(lambdas[rows]), curvature.shape[1]))
-                pulls[:, outputs] = gradients[rows, intercepts]
+                pulls = np.zeros((len(starts), curvature.shape[1]))
+                pulls[:, outputs] = slopes[:, intercepts]
                 problem = coefs[rows], gradients[rows], pulls, lambdas[rows], tolerances[rows]
-                shifts, settled = sweep(columns, curvature, penalty, *problem, self.max_sweeps)
+                shifts, done = sweep(columns, curvature, penalty, *problem, self.max_sweeps)
                 coefs[rows, intercepts] += shifts[:, outputs]
-                gradients[rows, intercepts] = 0
-                self.settled &= settled
+                gradients[rows, intercepts], settled = 0, settled and done
+            if not settled:
+                coefs[rows] = self._leap(terms, starts, slopes, coefs[rows], lambdas[rows])
+            return settled
 
         # The smallest lambdas take longest, so they go first.
         blocks = [slice(max(0, stop - LANES), stop) for stop in range(len(lambdas), 0, -LANES)]
-        parallel_map(descend, blocks, self.objective.design.threads)
+        self.unsettled += not all(parallel_map(descend, blocks, self.objective.design.threads))
+        self.settled = self.unsettled < _PATIENCE
         self.true_newton &= self.settled
+
+    def _leap(self, terms: Terms, starts: Array, gradients: Array, ends: Array, lambdas: Array) -> Array:
+        """About the lowest point of the model on the line from `starts` through `ends`.
+
+        Sweeps creep along a direction of almost no curvature, such as raising all levels of a category alike.
+        """
+        steps, eta = ends - starts, self.model.eta(starts)
+        curves = (self.model.row_weights(eta) * (self.model.eta(ends) - eta) ** 2).sum(axis=(1, 2))
+        slopes, values = np.vecdot(gradients, steps), []
+        for length in _LEAPS:
+            trials = starts + length * steps
+            outside = terms.bounded and ((trials < terms.lower) | (trials > terms.upper)).any(axis=1)
+            value = length * (slopes + length * curves / 2) + terms.value(trials, lambdas)
+            values.append(np.where(outside, np.inf, value))
+        lengths = _LEAPS[np.argmin(values, axis=0), None]
+        return np.where(lengths > 1, starts + lengths * steps, ends)

@@ -136,7 +136,7 @@ def _descend(columns: SparseColumns, lanes: tuple, ridges: Array, active: Array,
     everything, size, work, due, bar = True, 0, 0, 0, nothing
     while work <= sweeps * whole:
         visits, size = len(ridges) if everything else size, 0
-        worst = gains = nothing
+        worst = gains = rise = nothing  # added to the level one by one, small rises would be lost
         level = load(shared, _LEVEL)
         damping = 1 / min(_RELAXATION + _RELAXATION_GROWTH * work / max(whole, 1), _MOST_RELAXATION)
         for visit in range(visits):
@@ -148,7 +148,7 @@ def _descend(columns: SparseColumns, lanes: tuple, ridges: Array, active: Array,
                 at = two * (offset + rows[i])
                 moved = load(cells, at) - load(mixed, rows[i]) if height else load(cells, at)
                 slope = slope + moved * (load(cells, at + uint64(1)) * values[i])
-            slope = slope - level * mean
+            slope = slope - (level + rise) * mean
             store(state, row + _IMAGE, slope)
             old, ridge = load(state, row + _CHANGE), strength * ridges[j]
             slope, curve = slope + ridge * old, (ridge + load(state, row + _DIAGONAL)) * damping
@@ -168,10 +168,10 @@ def _descend(columns: SparseColumns, lanes: tuple, ridges: Array, active: Array,
                         store(mixed, rows[i], load(mixed, rows[i]) + load(cells, at + uint64(1)) * amount)
                 store(state, row + _CHANGE, new)
                 violation, gain = distance * curve, distance * distance * curve
-                level, worst, gains = level + change * mean, maximum(worst, violation), gains + gain
+                rise, worst, gains = rise + change * mean, maximum(worst, violation), gains + gain
                 active[size] = j
                 size += any_positive(minimum(gain - bar * cost, violation - tolerance * _LEAST_VIOLATION))
-        store(shared, _LEVEL, level)
+        store(shared, _LEVEL, level + rise)
         if not any_positive(tolerance):
             # A start just outside the tolerance must still gain, and float32 cannot remove more than five digits.
             tolerance = maximum(minimum(maximum(worst * 0.125, 0.2), 1), worst * 1e-5)

@@ -90,21 +90,20 @@ class Tracer:
         working = self.working
         if not working.complete and guesses is None:
             lambdas = self._screen(lambdas)
-        batch, full = self._start(lambdas, guesses)
-        if not working.descending or not self.terms.convex:
-            return *self._finish(working, batch, full, may_shorten=guesses is None), []
+        batch, known = self._start(lambdas, guesses)
+        if not (working.descending and self.terms.convex) or (working.complete and not overlaps):
+            return *self._finish(working, batch, known, may_shorten=guesses is None), []
         # Rare columns enter unforeseen, so descent looks for them before it spends its sweeps on the last digits.
-        if overlaps or not working.complete:
-            rough = replace(batch, targets=batch.targets * max(1, costs.ROUGH_KKT / working.settings.tol))
-            converge(working, rough)
-            batch.violations = rough.violations
-            if working.complete:
-                full = self._everywhere(working, batch.gradients)
-            else:
-                full = working.objective.evaluate(batch.coefs, batch.nuisance, full=True).gradients
-                self._admit(working, batch, full, self._entry(working, full), batch.lambdas)
-                if working.solver is None:
-                    working.refresh(batch.coefs[-1], batch.nuisance[-1])
+        rough = replace(batch, targets=batch.targets * max(1, costs.ROUGH_KKT / working.settings.tol))
+        converge(working, rough)
+        batch.violations = rough.violations
+        if working.complete:
+            full = self._everywhere(working, batch.gradients)
+        else:
+            full = working.objective.evaluate(batch.coefs, batch.nuisance, full=True).gradients
+            self._admit(working, batch, full, self._entry(working, full), batch.lambdas)
+            if working.solver is None:
+                working.refresh(batch.coefs[-1], batch.nuisance[-1])
         if not (overlaps and working.descending):
             return *self._finish(working, batch), []
         return deepcopy(self._solution(working, batch)), full, [partial(self._finish, copy(working), batch)]
