@@ -31,10 +31,10 @@ y = X[:, :5].sum(axis=1) + np.sin(np.arange(200))
 """
 JOBS = {
     "lasso": "sh.cross_validate(X, y)",
-    "logistic": "sh.cross_validate(X, y > 0, 'binomial')",
-    "sparse logistic": "sh.cross_validate(scipy.sparse.csc_array(X * (X > 1)), y > 0, 'binomial')",
-    "multinomial": "sh.cross_validate(X, np.digitize(y, [-1, 1]), 'multinomial')",
-    "Cox": "sh.cross_validate(X, sh.Survival(np.exp(y), X[:, 9] < 1), 'cox')",
+    "logistic": "sh.cross_validate(X, y > 0, family='binomial')",
+    "sparse logistic": "sh.cross_validate(scipy.sparse.csc_array(X * (X > 1)), y > 0, family='binomial')",
+    "multinomial": "sh.cross_validate(X, np.digitize(y, [-1, 1]), family='multinomial')",
+    "Cox": "sh.cross_validate(X, sh.Survival(np.exp(y), X[:, 9] < 1), family='cox')",
     "group lasso": "sh.cross_validate(X, y, penalty=sh.penalties.GroupLasso(np.arange(500) // 5))",
     "MCP": "sh.cross_validate(X, y, penalty='mcp')",
 }

@@ -97,7 +97,7 @@ def insurance():
         run = partial(subprocess.run, check=True, capture_output=True)
         ours = [sys.executable, "-m", "shrinkage", "fit", path, "--target", "claims", "--family", "poisson"]
         jobs = {
-            "frame": partial(sh.cross_validate, frame, "claims", "poisson"),
+            "frame": partial(sh.cross_validate, frame, "claims", family="poisson"),
             "command": partial(run, ours),
         }
         times = best_times(jobs, 2)
