@@ -22,7 +22,7 @@ SOLVERS = ("auto", "cd", "fista", "admm")
 _MOST_ITERATIONS, _MOST_TANGENTS = 5000, 200
 
 
-def hessian_solver(hessian: Array, terms: Terms, settings: Settings) -> InnerSolver:
+def hessian_solver(hessian: Array, terms: Terms, settings: Settings, threads: int = 1) -> InnerSolver:
     """The solver for a working set whose Hessian is at hand."""
     name, size = settings.solver, len(terms.l1)
     if not size or (name == "auto" and terms.is_ridge):
@@ -30,7 +30,7 @@ def hessian_solver(hessian: Array, terms: Terms, settings: Settings) -> InnerSol
     if name == "auto" and size == len(hessian) and ActiveSet.serves(terms):
         return ActiveSet(hessian)
     if name in ("auto", "cd") and BlockDescent.serves(terms):
-        return BlockDescent(hessian, terms, name == "auto", settings.max_iter or _MOST_ITERATIONS)
+        return BlockDescent(hessian, terms, name == "auto", settings.max_iter or _MOST_ITERATIONS, threads)
     if name == "fista":
         return _first_order(partial(Fista, partial(multiply, hessian), size), terms, settings)
     return _first_order(partial(Admm, hessian), terms, settings)
@@ -41,7 +41,9 @@ def column_solver(model: ColumnModel, terms: Terms, settings: Settings) -> Inner
     if settings.solver != "fista" and ColumnDescent.serves(terms):
         return ColumnDescent(model, settings.max_iter)
     if settings.solver != "fista" and BlockDescent.serves(terms):
-        return BlockDescent(model, terms, False, settings.max_iter or _MOST_ITERATIONS)
+        return BlockDescent(
+            model, terms, False, settings.max_iter or _MOST_ITERATIONS, model.objective.design.threads
+        )
     return _first_order(partial(Fista, model.multiply, len(terms.l1)), terms, settings)
 
 

@@ -90,7 +90,7 @@ class WorkingSet:
 
     def _solver(self) -> InnerSolver:
         assert self.hessian is not None
-        return choice.hessian_solver(self.hessian, self.terms, self.settings)
+        return choice.hessian_solver(self.hessian, self.terms, self.settings, self.objective.design.threads)
 
     def _descends(self) -> bool:
         return costs.descends(self.objective, self._descent_failed or self.settings.solver != "auto")

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shrinkage._support.arrays import Array
-from shrinkage._support.threads import check_cancelled
+from shrinkage._support.threads import check_cancelled, parallel_map
 from shrinkage.penalties.groups import GroupTerms
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.inner.base import InnerSolver
@@ -17,6 +17,8 @@ from shrinkage.solvers.inner.column_model import ColumnModel
 _LARGEST_FACTOR = 4000
 # Sweeps that Anderson extrapolation remembers.
 _DEPTH = 8
+# The coordinates from which a lambda takes much longer than starting a thread. Each thread has its own factor.
+_LEAST_SHARED, _MOST_THREADS = 400, 4
 
 
 class BlockDescent(InnerSolver):
@@ -24,7 +26,9 @@ class BlockDescent(InnerSolver):
 
     needs = frozenset({"as_groups"})
 
-    def __init__(self, model: Array | ColumnModel, terms: Terms, newton: bool, most: int) -> None:
+    def __init__(
+        self, model: Array | ColumnModel, terms: Terms, newton: bool, most: int, threads: int
+    ) -> None:
         grouped, count = terms.as_groups(), len(terms.l1)
         self.order: Array | slice = slice(None)
         if isinstance(model, ColumnModel):
@@ -39,8 +43,17 @@ class BlockDescent(InnerSolver):
         self.taper = np.zeros(3) if taper is None else np.array([taper.knee, taper.gamma, taper.concavity])
         largest, groups = min(count, _LARGEST_FACTOR) if newton else -1, len(self.groups.starts) - 1
         self.limits, self.exact = (most, largest), newton and count <= 64
+        # Each thread takes every other lambda or so. A non-convex path depends on all of them, in order.
+        shared = taper is None and count >= _LEAST_SHARED
+        self.workers = [
+            self._worker(count, groups, largest) for _ in range(min(threads, _MOST_THREADS) if shared else 1)
+        ]
+
+    def _worker(self, count: int, groups: int, largest: int) -> tuple[Quadratic, Scratch]:
+        """All that one thread writes to."""
+        own = {name: getattr(self.model, name).copy() for name in ("waiting", "amounts", "image")}
         work, (free, owners, factored) = np.empty((4, count)), np.empty((3, count), dtype=np.uint64)
-        self.scratch = Scratch(
+        return self.model._replace(**own), Scratch(
             np.zeros(5, dtype=np.int64), np.zeros((_DEPTH + 1, 3, count)), np.empty((2, _DEPTH, _DEPTH + 1)),
             work[:2], work[2], free, owners, work[3], factored, np.empty(largest**2),
             np.empty(groups), np.empty(groups, dtype=np.bool_), np.empty(3, dtype=np.int32),
@@ -49,15 +62,19 @@ class BlockDescent(InnerSolver):
     def solve(
         self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool
     ) -> None:
-        points = np.empty((len(coefs), 2, coefs.shape[1]))
-        points[:, 0], points[:, 1] = coefs[:, self.order], gradients[:, self.order]
-        done, problems = 0, (points, np.array(lambdas), np.array(tolerances))
-        while done < len(lambdas):
-            check_cancelled()
-            done = descend(
-                self.model, self.groups, self.taper, problems, chain, done, self.limits, self.scratch
-            )
-        coefs[:, self.order], gradients[:, self.order] = points[:, 0], points[:, 1]
+        threads = min(len(self.workers), len(lambdas))
+
+        def solve_share(first: int) -> None:
+            rows, (model, scratch) = slice(first, None, threads), self.workers[first]
+            points = np.empty((len(lambdas[rows]), 2, coefs.shape[1]))
+            points[:, 0], points[:, 1] = coefs[rows, self.order], gradients[rows, self.order]
+            done, problems = 0, (points, lambdas[rows].copy(), tolerances[rows].copy())
+            while done < len(points):
+                check_cancelled()
+                done = descend(model, self.groups, self.taper, problems, chain, done, self.limits, scratch)
+            coefs[rows, self.order], gradients[rows, self.order] = points[:, 0], points[:, 1]
+
+        parallel_map(solve_share, range(threads), threads)
 
 
 def _quadratic(
