@@ -19,6 +19,8 @@ from shrinkage.solvers.inner.base import InnerSolver
 
 # Multiplications per call, roughly, between chances for Ctrl-C.
 _WORK_PER_CALL = 4e8
+# A growing factor gets room for at most so many more coordinates.
+_MOST_SPARE = 150
 # Columns that are added to the factor without BLAS.
 _FEW = 32
 # The rows of the work array; those from `_ROWS` on hold new columns of the factor.
@@ -45,7 +47,7 @@ class ActiveSet(InnerSolver):
         self.order[:size], self.size = places[:size], size
         if len(hessian) > len(self.order):
             # An odd stride keeps the rows out of each other's cache sets.
-            capacity = (len(hessian) * (3 if size else 2) // 2) | 1
+            capacity = (len(hessian) + (min(len(hessian) // 2, _MOST_SPARE) if size else 0)) | 1
             factor = np.empty((capacity, capacity))
             order, ridge = np.empty(capacity, np.int64), np.empty(capacity)
             factor[:size, :size], order[:size] = self.factor[:size, :size], self.order[:size]
