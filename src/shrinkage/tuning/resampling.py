@@ -29,6 +29,8 @@ _PER_ROW, _PER_COUPLED_ROW, _PER_COORDINATE, _RUNNING_PER_COORDINATE = 1.5, 5, 1
 # The memory for all folds, running or suspended: a multiple of the size of X, or at least so many bytes. Sparse
 # X is small beside any Hessian of its columns.
 _ALLOWANCE, _LEAST_ALLOWANCE, _LEAST_SPARSE_ALLOWANCE = 1.4, 48 << 20, 192 << 20
+# While a working set grows it takes about so many times its size. Below the second, folds always run side by side.
+_GROWING_COPIES, _LEAST_RUNNING_ALLOWANCE = 2, 256 << 20
 # Up to about so many folds of a stream run at once anyway, and making one again takes passes.
 _STREAMED_KEPT = 24
 
@@ -133,6 +135,16 @@ class Resampler:
         self.workers = max(1, min(design.threads, len(splits))) if large else 1
         self.threads = design.threads // self.workers
         self.folds = [Fold(problem, split, self.threads, place) for place, split in enumerate(splits)]
+
+    def make_way(self, solving_bytes: int) -> None:
+        """Run fewer folds at once, each on more threads, if working sets of that size would pass the allowance."""
+        allowance = max(_ALLOWANCE * self.design.nbytes, _LEAST_RUNNING_ALLOWANCE)
+        most = max(1, int(allowance / (_GROWING_COPIES * solving_bytes + 1)))
+        if most < self.workers and not self.design.streamed:
+            self.workers, self.threads = most, self.design.threads // most
+            for fold in self.folds:
+                fold.suspend(0)
+                fold.threads = self.threads
 
     def room(self, solving_bytes: int) -> float:
         """The bytes that a suspended fit may keep, if two running ones have working sets of about that size.

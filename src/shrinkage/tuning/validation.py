@@ -109,6 +109,7 @@ def score_penalties(
     def fit_all_rows() -> None:
         for search in active:
             search.fit(advance)
+            resampler.make_way(search.walk.nbytes)
             if not search.more or search.walk.nbytes * len(active) > resampler.room(search.walk.nbytes):
                 search.walk.release()
 
