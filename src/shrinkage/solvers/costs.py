@@ -75,9 +75,9 @@ _SMALL_HESSIAN, _LARGEST_HESSIAN = 300, 10_000
 # Between them, descent wins where H has this many entries per non-zero of sparse columns, or where dense ones
 # pass a number and a multiple of the rows. On word counts 1 entry was as good, and 12 up to a fifth slower.
 _ENTRIES_PER_NONZERO, _MANY_DENSE, _DENSE_PER_ROW = 4, 3000, 3
-# A block is first solved to this `kkt` and checked on all columns. Then, and in screening, the second number is
-# the share of spare coordinates. On word counts that left four fifths of the rounds.
-ROUGH_KKT, DESCENT_SPARE = 0.03, 0.25
+# A block is first solved to this `kkt`. Then just the coordinates above the second share of their threshold stay
+# or join. On word counts that left four fifths of the rounds, and at 0.03 or 0.3 two threads were less even.
+ROUGH_KKT, NEAR = 0.1, 0.92
 # Threads from which a block has two sets of lanes. That is a sixth more work, and two blocks overlap already.
 _WIDE_DESCENT_THREADS = 4
 # It has proved too slow after two models for one block, and one more per so many coordinates.

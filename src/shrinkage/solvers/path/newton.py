@@ -11,7 +11,7 @@ from shrinkage.solvers.inner.choice import hessian_solver
 from shrinkage.solvers.objective import Evaluation
 from shrinkage.solvers.path.anderson import Anderson
 from shrinkage.solvers.path.working_set import WorkingSet
-from shrinkage.solvers.solution import Solution
+from shrinkage.solvers.solution import Solution, move_columns
 
 MOST_ROUNDS = 200
 # The iteration ends after this many rounds with no progress under a fresh, precise Hessian: what is left is
@@ -54,6 +54,10 @@ class Batch:
         """Drop all but the first `count` lambdas."""
         for name, values in vars(self).items():
             setattr(self, name, None if values is None else values[:count])
+
+    def move(self, old: Array, new: Array, full: Array) -> None:
+        """Go from the coordinates `old` to `new`, given the gradients in all."""
+        self.coefs, self.gradients = move_columns(self.coefs, old, new), full.take(new, axis=1)
 
     def accept(self, rows: Array, coefs: Array, nuisance: Array, found: Evaluation, which: Array) -> None:
         """Move `rows` to the trial points marked by `which`."""

@@ -18,7 +18,7 @@ def screen(working: WorkingSet, nonzero: Array, scores: Array, insist: bool) -> 
     size = int(np.count_nonzero(needed))
     spare, most = costs.admissions(working.objective, size)
     if working.descending:  # which passes over an idle column almost for nothing
-        spare, most = spare + int(costs.DESCENT_SPARE * size), len(scores)
+        most = len(scores)
     if not insist and np.count_nonzero(scores > costs.LIKELY) > most:
         return False
     needed[_leading(scores, spare, most)] = True
@@ -29,11 +29,15 @@ def screen(working: WorkingSet, nonzero: Array, scores: Array, insist: bool) -> 
 def admit(working: WorkingSet, scores: Array) -> None:
     """Add the violators, whose `scores` are above 1, and those that nearly are."""
     needed = np.zeros(len(scores), dtype=bool)
-    spare = costs.SPARE_AFTER_MISS + (
-        int(costs.DESCENT_SPARE * len(working.coordinates)) if working.descending else 0
-    )
-    needed[_leading(scores, spare, costs.MOST_AFTER_MISS + len(working.coordinates))] = True
+    needed[_leading(scores, costs.SPARE_AFTER_MISS, costs.MOST_AFTER_MISS + len(working.coordinates))] = True
     _include(working, needed, prune=False)
+
+
+def rescreen(working: WorkingSet, nonzero: Array, scores: Array) -> None:
+    """Work on just what rough solutions need, given their `nonzero` coordinates and their `scores`."""
+    needed = working.all_terms.smooth | (scores > costs.NEAR)
+    needed[nonzero] = True
+    _include(working, needed, prune=True)
 
 
 def _leading(scores: Array, spare: int, most: int) -> Array:

@@ -21,12 +21,17 @@ from shrinkage.solvers.certificate import KktScale
 from shrinkage.solvers.inner.base import Settings
 from shrinkage.solvers.objective import Objective
 from shrinkage.solvers.path.newton import MOST_ROUNDS, Batch, converge, inner_tolerances
-from shrinkage.solvers.path.screening import admit, screen
+from shrinkage.solvers.path.screening import admit, rescreen, screen
 from shrinkage.solvers.path.working_set import WorkingSet
-from shrinkage.solvers.solution import Solution, move_columns
+from shrinkage.solvers.solution import Solution
 
 # A block's first model is solved as if its iterates were this share of their distance from the optimum.
 _FIRST_SHARE = 0.3
+
+
+def _scores(entry: Array, lambdas: Array) -> Array:
+    """Each coordinate's largest gradient over its threshold, from the lambdas at which it would enter."""
+    return (entry / np.maximum(lambdas[:, None], 1e-30 * entry.max() + 1e-300)).max(axis=0)
 
 
 class Tracer:
@@ -101,7 +106,9 @@ class Tracer:
             full = self._everywhere(working, batch.gradients)
         else:
             full = working.objective.evaluate(batch.coefs, batch.nuisance, full=True).gradients
-            self._admit(working, batch, full, self._entry(working, full), batch.lambdas)
+            old, scores = working.coordinates, _scores(self.terms.entry(full), lambdas)
+            rescreen(working, old[batch.coefs.any(axis=0)], scores)
+            batch.move(old, working.coordinates, full)
             if working.solver is None:
                 working.refresh(batch.coefs[-1], batch.nuisance[-1])
         if not (overlaps and working.descending):
@@ -128,7 +135,8 @@ class Tracer:
                 found = working.objective.evaluate(batch.coefs[~checked], batch.nuisance[~checked], full=True)
                 full[np.flatnonzero(~checked)] = found.gradients
             full, checked[:] = full[: len(moved)], True
-            entry = self._entry(working, full)
+            entry, old = self.terms.entry(full), working.coordinates
+            entry[:, old] = 0
             forced = entry.max(axis=1) > lambdas
             # For terms from outside the package, `entry` only screens and `violation` decides.
             if not forced.any() and "as_groups" in self.terms.offers:
@@ -141,20 +149,8 @@ class Tracer:
                 coefs = self._everywhere(working, batch.coefs)
                 batch.violations = self.terms.violation(coefs, full * self.terms.movable, lambdas)
                 return self._solution(working, batch), full
-            self._admit(working, batch, full, entry[forced], lambdas[forced])
-
-    def _entry(self, working: WorkingSet, full: Array) -> Array:
-        """The lambda at which each coordinate outside the working set would enter."""
-        entry = self.terms.entry(full)
-        entry[:, working.coordinates] = 0
-        return entry
-
-    @staticmethod
-    def _admit(working: WorkingSet, batch: Batch, full: Array, entry: Array, lambdas: Array) -> None:
-        old = working.coordinates
-        admit(working, (entry / np.maximum(lambdas[:, None], 1e-30 * entry.max() + 1e-300)).max(axis=0))
-        batch.coefs = move_columns(batch.coefs, old, working.coordinates)
-        batch.gradients = full.take(working.coordinates, axis=1)
+            admit(working, _scores(entry[forced], lambdas[forced]))
+            batch.move(old, working.coordinates, full)
 
     def _everywhere(self, working: WorkingSet, values: Array) -> Array:
         """Values on the working set, with zeros in all other coordinates."""
