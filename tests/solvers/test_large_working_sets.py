@@ -74,6 +74,15 @@ def test_thousands_of_rare_levels_need_no_large_hessian(family, monkeypatch):
     assert max(orders) < 1000
 
 
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_threads_share_the_lambdas_of_many_groups(family):
+    X, y = simulate(Case("", 200, 1500, family=family, penalty="group"))
+    groups = np.arange(1500) // 5
+    path = sh.fit(X, y, family, sh.penalties.GroupLasso(groups), n_lambdas=30, threads=3)
+    assert path.n_nonzero[-1] > 200
+    assert kkt(X, y, path, family, groups=groups).max() <= 1e-4
+
+
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "cox"])
 @pytest.mark.parametrize("shape", [(6000, 90), (150, 3000)])
 def test_chunks_and_threads_change_nothing(family, shape):

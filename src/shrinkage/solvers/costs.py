@@ -75,9 +75,10 @@ _SMALL_HESSIAN, _LARGEST_HESSIAN = 300, 10_000
 # Between them, descent wins where H has this many entries per non-zero of sparse columns, or where dense ones
 # pass a number and a multiple of the rows. On word counts 1 entry was as good, and 12 up to a fifth slower.
 _ENTRIES_PER_NONZERO, _MANY_DENSE, _DENSE_PER_ROW = 4, 3000, 3
-# A block is first solved to this `kkt`. Then just the coordinates above the second share of their threshold stay
-# or join. On word counts that left four fifths of the rounds, and at 0.03 or 0.3 two threads were less even.
-ROUGH_KKT, NEAR = 0.1, 0.92
+# A block is first solved to this `kkt`, or the second for a quadratic, which gave two threads the most even shares.
+# Then just the coordinates above the third share of their threshold stay or join. On word counts that left four
+# fifths of the rounds.
+ROUGH_KKT, ROUGH_QUADRATIC_KKT, NEAR = 0.1, 0.02, 0.92
 # Threads from which a block has two sets of lanes. That is a sixth more work, and two blocks overlap already.
 _WIDE_DESCENT_THREADS = 4
 # It has proved too slow after two models for one block, and one more per so many coordinates.

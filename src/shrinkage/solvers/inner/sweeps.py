@@ -27,10 +27,10 @@ _RELAXATION, _RELAXATION_GROWTH, _MOST_RELAXATION = 1.2, 0.02, 1.6
 # and violates this share of the tolerance. A whole sweep follows after so many times its work. On restaurant
 # reviews that left a quarter of the work, and on word counts in six classes a third.
 _LEAST_GAIN, _LEAST_VIOLATION, _PARTIAL_WORK = 0.1, 0.2, 3
-# The rows of a column's state: its change so far, and H times the changes; its mean and diagonal under the
-# curvature; the objective's slopes at no change, with the coefficient taken as positive and as negative; and the
-# changes that would make it zero or reach each bound.
-_CHANGE, _IMAGE, _MEAN, _DIAGONAL, _ABOVE, _BELOW, _ZERO, _LOWER, _UPPER, _DEPTH = range(10)
+# The rows of a column's state: its change so far; its mean and diagonal under the curvature; the objective's slopes
+# at no change, with the coefficient taken as positive and as negative; the change that would make it zero; H times
+# the changes; and the changes that would reach each bound.
+_CHANGE, _MEAN, _DIAGONAL, _ABOVE, _BELOW, _ZERO, _IMAGE, _LOWER, _UPPER, _DEPTH = range(10)
 # The rows of what all columns share. `_LEVEL` is the mean of the change in the linear predictor.
 _NOTHING, _LEVEL, _STRENGTH, _TOLERANCE, _GAIN = range(5)
 
@@ -71,10 +71,11 @@ def sweep(
     largest = max(penalty[1].max(initial=0), 1e-300)
     shared[_STRENGTH, :count] = np.minimum(lambdas * largest / totals, 1e30)
     ridges, active = (penalty[1] / largest).astype(float32), np.empty(len(columns.own), dtype=np.uint32)
+    bounded = bool(np.isfinite(penalty[2:]).any())
     per_call, settled = max(10, int(_WORK_PER_CALL / (len(columns.values) + 1))), False
     while sweeps > 0 and not settled:
         check_cancelled()
-        settled = _descend(columns, lanes, ridges, active, min(per_call, sweeps))
+        settled = _descend(columns, lanes, ridges, bounded, active, min(per_call, sweeps))
         sweeps -= per_call
     shifts = -pulls / totals[:, None] * (not coupled)
     _finish(*problem, shifts)
@@ -123,7 +124,9 @@ def _prepare(
 
 
 @kernel
-def _descend(columns: SparseColumns, lanes: tuple, ridges: Array, active: Array, sweeps: int) -> bool:
+def _descend(
+    columns: SparseColumns, lanes: tuple, ridges: Array, bounded: bool, active: Array, sweeps: int
+) -> bool:
     """Sweep until one over all columns finds every violation within tolerance, or give up after as much work.
 
     What converges slowly is mostly a few columns, such as rare words that occur together. So a sweep over all is
@@ -132,7 +135,12 @@ def _descend(columns: SparseColumns, lanes: tuple, ridges: Array, active: Array,
     starts, rows, values = columns.starts, columns.rows, columns.values
     cells, mixed, state, shared = lanes
     nothing, strength, tolerance = load(shared, _NOTHING), load(shared, _STRENGTH), load(shared, _TOLERANCE)
-    height, two, whole = uint64(len(mixed)), uint64(2), len(values) + _VISIT_WORK * len(ridges)
+    height, one, two, whole = (
+        uint64(len(mixed)),
+        uint64(1),
+        uint64(2),
+        len(values) + _VISIT_WORK * len(ridges),
+    )
     everything, size, work, due, bar = True, 0, 0, 0, nothing
     while work <= sweeps * whole:
         visits, size = len(ridges) if everything else size, 0
@@ -141,15 +149,24 @@ def _descend(columns: SparseColumns, lanes: tuple, ridges: Array, active: Array,
         damping = 1 / min(_RELAXATION + _RELAXATION_GROWTH * work / max(whole, 1), _MOST_RELAXATION)
         for visit in range(visits):
             j = uint64(visit) if everything else uint64(active[visit])
-            first, stop, offset = starts[j], starts[j + uint64(1)], columns.outputs[j] * height
+            first, stop, offset = starts[j], starts[j + one], columns.outputs[j] * height
             row, cost = np.int64(j) * _DEPTH, int(np.int64(stop - first)) + _VISIT_WORK
-            mean, slope, work = load(state, row + _MEAN), nothing, work + cost
-            for i in range(first, stop):
-                at = two * (offset + rows[i])
-                moved = load(cells, at) - load(mixed, rows[i]) if height else load(cells, at)
-                slope = slope + moved * (load(cells, at + uint64(1)) * values[i])
-            slope = slope - (level + rise) * mean
-            store(state, row + _IMAGE, slope)
+            mean, slope, other, work = load(state, row + _MEAN), nothing, nothing, work + cost
+            if height:
+                for i in range(first, stop):
+                    at = two * (offset + rows[i])
+                    slope = slope + (load(cells, at) - load(mixed, rows[i])) * (
+                        load(cells, at + one) * values[i]
+                    )
+            else:
+                for i in range(
+                    first, stop
+                ):  # two sums take turns, so that neither waits for its last addition
+                    at = two * rows[i]
+                    slope, other = other + load(cells, at) * (load(cells, at + one) * values[i]), slope
+            slope = slope + other - (level + rise) * mean
+            if everything:
+                store(state, row + _IMAGE, slope)
             old, ridge = load(state, row + _CHANGE), strength * ridges[j]
             slope, curve = slope + ridge * old, (ridge + load(state, row + _DIAGONAL)) * damping
             # The proximal step is the median of the minima of the two branches and of the kink between them.
@@ -157,15 +174,19 @@ def _descend(columns: SparseColumns, lanes: tuple, ridges: Array, active: Array,
             above = old - (slope + load(state, row + _ABOVE)) * step
             below = old - (slope + load(state, row + _BELOW)) * step
             new = maximum(above, minimum(below, load(state, row + _ZERO)))
-            new = minimum(maximum(new, load(state, row + _LOWER)), load(state, row + _UPPER))
+            if bounded:
+                new = minimum(maximum(new, load(state, row + _LOWER)), load(state, row + _UPPER))
             change = new - old
             distance = maximum(change, nothing - change)
             if any_positive(distance):
-                for i in range(first, stop):
-                    at, amount = two * (offset + rows[i]), change * values[i]
-                    store(cells, at, load(cells, at) + amount)
-                    if height:
-                        store(mixed, rows[i], load(mixed, rows[i]) + load(cells, at + uint64(1)) * amount)
+                if height:
+                    for i in range(first, stop):
+                        at, amount = two * (offset + rows[i]), change * values[i]
+                        store(cells, at, load(cells, at) + amount)
+                        store(mixed, rows[i], load(mixed, rows[i]) + load(cells, at + one) * amount)
+                else:
+                    for i in range(first, stop):
+                        store(cells, two * rows[i], load(cells, two * rows[i]) + change * values[i])
                 store(state, row + _CHANGE, new)
                 violation, gain = distance * curve, distance * distance * curve
                 rise, worst, gains = rise + change * mean, maximum(worst, violation), gains + gain

@@ -99,7 +99,8 @@ class Tracer:
         if not (working.descending and self.terms.convex) or (working.complete and not overlaps):
             return *self._finish(working, batch, known, may_shorten=guesses is None), []
         # Rare columns enter unforeseen, so descent looks for them before it spends its sweeps on the last digits.
-        rough = replace(batch, targets=batch.targets * max(1, costs.ROUGH_KKT / working.settings.tol))
+        kkt = costs.ROUGH_QUADRATIC_KKT if self.quadratic else costs.ROUGH_KKT
+        rough = replace(batch, targets=batch.targets * max(1, kkt / working.settings.tol))
         converge(working, rough)
         batch.violations = rough.violations
         if working.complete:
