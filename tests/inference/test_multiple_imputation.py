@@ -59,6 +59,16 @@ def test_a_skewed_column_hands_no_effect_to_its_neighbours():
     assert (np.abs(result.estimate - complete) < 2 * result.se).all() and result.se.max() < 0.03
 
 
+def test_far_rows_that_all_have_gaps_do_not_keep_their_first_values():
+    random = np.random.default_rng(1)
+    a = np.exp(random.normal(size=200))
+    a[:2] = 40, 25
+    X, y = np.column_stack([a, 0.8 * a + 0.6 * random.normal(size=200)]), 0.7 * a + random.normal(size=200)
+    X[(X[:, 1] > 5) | (random.random(200) < 0.1), 0] = np.nan
+    result = sh.debias(X, y, missing="impute")
+    assert (np.abs(result.estimate - [0.7, 0]) < 3 * result.se).all() and result.se.max() < 0.3
+
+
 def test_draws_follow_the_normal_distribution_given_the_other_column_and_the_response():
     X, y = gappy(3000)
     gaps = np.isnan(X[:, 0])

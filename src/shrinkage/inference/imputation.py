@@ -53,10 +53,14 @@ class Imputations:
         # Each round keeps about the missing share of the last one's error.
         spacing = int(3 / (1 - min(self.gaps.mean(axis=1).max(), 0.9)))
         require_memory(count * self.gaps.sum(), "Multiple imputation", _INSTEAD)
+        for _ in range(_SETTLED):
+            sampler.advance()
         self.cells: list[Array] = []
         with Progress("Imputing", count) as progress:
             for index in range(count):
-                for _ in range(spacing if index else 8 * spacing):
+                rounds = spacing if index else 8 * spacing
+                # A mixture follows its own draws in the tails, and so forgets them more slowly.
+                for _ in range(2 * rounds if sampler.has_mixture else rounds):
                     check_cancelled()
                     sampler.advance()
                 self.cells.append(sampler.features()[self.gaps])
@@ -157,6 +161,14 @@ class _Sampler:
         self.predicts[leading.nonzero()] = False
         self.standard = (known - self.centers[:, None]) / self.scales[:, None]
         self.gram = (self.standard * self.weights) @ self.standard.T
+        # A far row with a typical value in its gap would bend every regression, and so keep that value.
+        for variable in self.variables:
+            if variable.levels is None:
+                atom, observed = variable.atoms[0], self.weights.copy()
+                observed[variable.gaps] = 0
+                means, deviation = self._regression(variable, self.standard[atom], observed)
+                drawn = random.normal(means[variable.gaps], deviation)
+                self._store(variable, self.centers[atom] + self.scales[atom] * drawn)
 
     def _start(self, name: str, atoms: Array) -> _Variable | None:
         """Fill a variable's gaps with some of its observed values."""
@@ -182,6 +194,11 @@ class _Sampler:
         _require_enough(_ROWS_PER_COEFFICIENT * observed.shape[1], size, quoted(name), "observed rows")
         return _Variable(atoms, gaps, levels, np.zeros((len(levels), len(absent))))
 
+    @property
+    def has_mixture(self) -> bool:
+        """Whether any number has been found not to be normal."""
+        return any(variable.mixture is not None for variable in self.variables)
+
     def features(self) -> Array:
         """The model's columns, from the present atoms."""
         return self.atoms[self.pairs[0]] * self.atoms[self.pairs[1]]
@@ -199,23 +216,32 @@ class _Sampler:
                 np.add.at(
                     slopes, own[used] - atoms[0], coefs[used, None] * self.atoms[np.ix_(partner[used], gaps)]
                 )
-            others = self.predicts.copy()
-            others[atoms] = False
             draw = self._draw_numbers if variable.levels is None else self._draw_levels
-            new = draw(variable, np.flatnonzero(others), slopes, self.outcome.loss_rise(gaps, eta[gaps]))
+            new = draw(variable, slopes, self.outcome.loss_rise(gaps, eta[gaps]))
             eta[gaps] += (slopes * (new - old)).sum(axis=0)
-            self.atoms[np.ix_(atoms, gaps)] = new
-            self.standard[np.ix_(atoms, gaps)] = (new - self.centers[atoms, None]) / self.scales[atoms, None]
-            self.gram[atoms] = (self.standard[atoms] * self.weights) @ self.standard.T
-            self.gram[:, atoms] = self.gram[atoms].T
+            self._store(variable, new)
 
-    def _draw_levels(self, variable: _Variable, others: Array, slopes: Array, rise: Callable) -> Array:
+    def _store(self, variable: _Variable, new: Array) -> None:
+        atoms, gaps = variable.atoms, variable.gaps
+        self.atoms[np.ix_(atoms, gaps)] = new
+        self.standard[np.ix_(atoms, gaps)] = (new - self.centers[atoms, None]) / self.scales[atoms, None]
+        self.gram[atoms] = (self.standard[atoms] * self.weights) @ self.standard.T
+        self.gram[:, atoms] = self.gram[atoms].T
+
+    def _others(self, variable: _Variable) -> Array:
+        """The rows of `standard` that predict a variable."""
+        others = self.predicts.copy()
+        others[variable.atoms] = False
+        return np.flatnonzero(others)
+
+    def _draw_levels(self, variable: _Variable, slopes: Array, rise: Callable) -> Array:
         """From a multinomial regression times the likelihood, which is evaluated at every level."""
-        levels, vectors, values = variable.levels, self.standard[others], self.atoms[variable.atoms]
+        levels, values = variable.levels, self.atoms[variable.atoms]
+        vectors = self.standard[self._others(variable)]
         assert levels is not None
         if variable.posterior is None:
             family = Multinomial(classes=tuple(range(len(levels))))
-            variable.posterior = Posterior(family, np.zeros((len(levels), len(others))))
+            variable.posterior = Posterior(family, np.zeros((len(levels), len(vectors))))
         indicators = (levels[:, :, None] == values).all(axis=1).astype(float)
         variable.posterior.update(vectors, Response(indicators, self.weights, variable.effects))
         logits = variable.posterior.draw(self.random) @ vectors
@@ -229,23 +255,23 @@ class _Sampler:
         logits -= rise(levels @ slopes - (slopes * values[:, variable.gaps]).sum(axis=0))
         return levels[choose(logits, self.random)].T
 
-    def _regression(self, variable: _Variable, others: Array) -> tuple[Array, float]:
-        """Draw the fitted values of a number's linear regression on `others`, and its noise."""
-        target, coefs = self.standard[variable.atoms[0]] - variable.effects[0], np.zeros(len(self.standard))
-        weights, gram = self.weights, self.gram
-        if (mixture := variable.mixture) is not None:
-            # With the curve left in, other columns would be made to imitate it.
-            target, weights = target - mixture.curve, weights / mixture.variances
-            gram = weighted_gram(self.standard, weights)
-        sums = (self.standard @ (weights * target))[others], weights @ target**2, self.weights.sum()
+    def _regression(self, variable: _Variable, target: Array, weights: Array) -> tuple[Array, float]:
+        """Draw the fitted values of a linear regression on the other variables, and its noise."""
+        others, coefs = self._others(variable), np.zeros(len(self.standard))
+        gram = self.gram if weights is self.weights else weighted_gram(self.standard, weights)
+        sums = (self.standard @ (weights * target))[others], weights @ target**2, self.weights @ (weights > 0)
         coefs[others], deviation = linear_draw(gram[np.ix_(others, others)], *sums, self.random)
         return coefs @ self.standard, deviation
 
-    def _draw_numbers(self, variable: _Variable, others: Array, slopes: Array, rise: Callable) -> Array:
+    def _draw_numbers(self, variable: _Variable, slopes: Array, rise: Callable) -> Array:
         """From the regression times the likelihood, by elliptical slices (Murray, Adams, MacKay 2010)."""
         atom, gaps, random, effects = variable.atoms[0], variable.gaps, self.random, variable.effects[0]
         values, slopes = self.standard[atom], slopes * self.scales[atom]
-        means, deviation = self._regression(variable, others)
+        target, weights = values - effects, self.weights
+        if (mixture := variable.mixture) is not None:
+            # With the curve left in, other columns would be made to imitate it.
+            target, weights = target - mixture.curve, weights / mixture.variances
+        means, deviation = self._regression(variable, target, weights)
         deviations, residuals = np.full(len(means), deviation), values - effects - means
         if self.round == _SETTLED and not is_normal(np.delete(means, gaps), np.delete(residuals, gaps)):
             variable.mixture = Mixture(values, self.weights, random)
