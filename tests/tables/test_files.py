@@ -32,7 +32,7 @@ SPELLINGS = {
     "byte-order mark": "\ufeff" + CLEAN,
     "Windows": CLEAN.replace("\n", "\r\n"),
     "old Mac": CLEAN.replace("\n", "\r"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "title": "Sales,,\n,,\n" + CLEAN,
     "notes": "# Exported: today\n\n# by; hand\r\n" + CLEAN,
     "long notes": '# a, b, c, d, e, f; "g\n' * 300 + "# a, b, c\n" + CLEAN,
