@@ -53,6 +53,8 @@ def test_descent_on_word_counts_with_blocks_that_overlap(family, threads, descen
     assert descents
     assert_allclose(path.lambdas, lambdas)
     assert kkt(X, y, path, family).max() <= 1e-6
+    again = sh.fit(X, y, family, lambdas=lambdas, threads=threads, tol=1e-6)
+    assert np.array_equal(again.coefs, path.coefs)
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])

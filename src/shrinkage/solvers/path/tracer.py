@@ -5,7 +5,7 @@ non-zeros are in the working set.
 """
 
 from collections.abc import Callable, Iterator
-from copy import copy, deepcopy
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -96,7 +96,7 @@ class Tracer:
         if not working.complete and guesses is None:
             lambdas = self._screen(lambdas)
         batch, known = self._start(lambdas, guesses)
-        if not (working.descending and self.terms.convex) or (working.complete and not overlaps):
+        if not working.sweeping or (working.complete and not overlaps):
             return *self._finish(working, batch, known, may_shorten=guesses is None), []
         # Rare columns enter unforeseen, so descent looks for them before it spends its sweeps on the last digits.
         kkt = costs.ROUGH_QUADRATIC_KKT if self.quadratic else costs.ROUGH_KKT
@@ -112,9 +112,9 @@ class Tracer:
             batch.move(old, working.coordinates, full)
             if working.solver is None:
                 working.refresh(batch.coefs[-1], batch.nuisance[-1])
-        if not (overlaps and working.descending):
+        if not (overlaps and working.sweeping):
             return *self._finish(working, batch), []
-        return deepcopy(self._solution(working, batch)), full, [partial(self._finish, copy(working), batch)]
+        return deepcopy(self._solution(working, batch)), full, [partial(self._finish, working.fork(), batch)]
 
     def _finish(
         self, working: WorkingSet, batch: Batch, full: Array | None = None, may_shorten: bool = False
@@ -236,7 +236,7 @@ class Tracer:
                 coefs *= (coefs * here > 0) | working.terms.smooth
                 coefs = coefs.clip(working.terms.lower, working.terms.upper)
         # A quadratic's first iterate is its solution, so it goes straight to the check on all columns.
-        full = self.quadratic and not working.complete and (working.solver is None or working.solver.chains)
+        full = self.quadratic and not working.complete and not working.sweeping
         found = working.objective.evaluate(coefs, nuisance, full)
         batch = Batch(lambdas, targets, coefs, nuisance, *found, np.ones(count))
         if full:

@@ -1,5 +1,6 @@
 """The coordinates being solved for, with a quadratic model of the loss in them."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -71,6 +72,17 @@ class WorkingSet:
     def descending(self) -> bool:
         """Whether the model is solved on the columns, with no Hessian."""
         return self.hessian is None and self.solver is not None
+
+    @property
+    def sweeping(self) -> bool:
+        """Whether it is solved so, from a guess for each lambda, by a solver that keeps no arrays between calls."""
+        return self.solver is not None and not self.solver.chains
+
+    def fork(self) -> "WorkingSet":
+        """While `sweeping`: a copy for another thread."""
+        other = copy(self)
+        other.solver = copy(self.solver)
+        return other
 
     @property
     def true_newton(self) -> bool:
