@@ -345,15 +345,7 @@ def _prepare(data: str, columns: Roles, likelihood: Likelihood, reading: Reading
 
 
 def _inputs(data: Text, reading: Reading, columns: Roles, *others: Text) -> list[Text]:
-    roles = (
-        columns.weights,
-        columns.offset,
-        columns.exposure,
-        columns.time,
-        columns.event,
-        columns.start,
-        columns.strata,
-    )
+    roles = (name for name in astuple(columns) if isinstance(name, str))
     return [data, reading.join, *_files(*split(columns.target), *roles, *others)]
 
 

@@ -15,8 +15,10 @@ def refuse_misaligned(X: Any, /, **vectors: Any) -> None:
     """
     given = {"X": X}
     for name, values in vectors.items():
-        parts = SURVIVAL_ROLES if isinstance(values, Survival) else ()
-        given |= {part: getattr(values, part) for part in parts} or {name: values}
+        if isinstance(values, Survival):
+            given |= {part: getattr(values, part) for part in SURVIVAL_ROLES}
+        elif values is not None:
+            given[name] = values
     labelled = [
         (name, values.index)
         for name, values in given.items()

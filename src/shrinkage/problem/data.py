@@ -1,6 +1,7 @@
 """From X and its roles to a design, whether the rows are loaded, sent to a GPU or streamed."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from shrinkage._support.arrays import Array, on_device, to_host
@@ -10,7 +11,8 @@ from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.designs.streaming.sources import Piece
 from shrinkage.errors import InputError, renumbered
 from shrinkage.families import Family
-from shrinkage.matrices import as_matrix
+from shrinkage.families.base import Response
+from shrinkage.matrices import Matrix, as_matrix
 from shrinkage.problem import storage
 from shrinkage.problem.layout import Layout
 from shrinkage.problem.options import Options
@@ -36,34 +38,36 @@ def loaded(
 ) -> Data:
     """Read rows that are in memory or on a GPU, as one piece."""
     vectors = {role: to_host(values) for role, values in roles.items() if not isinstance(values, str)}
-    on_card, is_table = options.device == "cuda" or on_device(X), storage.is_table(X)
-    if is_table:
+    layout, on_card = Layout(options.missing), options.device == "cuda" or on_device(X)
+    if storage.is_table(X):
         from shrinkage.tables.frame import Frame
 
         X = Frame(storage.table_of(X, categorical=options.categorical))
-        if not X.shape[0]:
+        if not X.n_rows:
             raise InputError("The table has no rows of data.")
+        layout = _table_layout(X, roles, family, options)
     else:
-        X = upload(X).values if on_device(X) else as_matrix(X)
+        X = upload(X) if on_card and on_device(X) and not layout.drops_rows else as_matrix(to_host(X))
         if 0 in X.shape:
             raise InputError(f"X needs at least one row and one column, but has shape {X.shape}.")
-    layout = _table_layout(X, roles, family, options) if is_table else Layout(options.missing)
     rows = layout.read(Piece(X, vectors, X.shape[0]), whole=True)
     if not rows.n_rows:
         raise InputError("No row is complete: each lacks a cell of X, its response or another role.")
     family = family_for(family, rows.roles.get("target"), layout.declared_classes(X, vectors))
-    with renumbered(rows.place):
+    with nullcontext() if rows.kept is None else renumbered(rows.place):
         x, schema = layout.encode(rows)
         family, response, unit = whole_response(family, y, rows.roles, rows.n_rows)
-    x = upload(x) if on_device(x) else as_matrix(x)
-    if on_card and (x.sparse or not family.rowwise):
-        what = "A sparse X" if x.sparse else f"A {family.title} model"
-        raise InputError(f"{what} cannot be fitted on the GPU. Set `device='cpu'`.")
-    design = (
-        DeviceDesign(upload(x), response) if on_card else MemoryDesign(x, response, threads, family.rowwise)
-    )
+    x = as_matrix(x)
+    design = _on_card(x, response, family) if on_card else MemoryDesign(x, response, threads, family.rowwise)
     amounts = per_exposure(family, rows.roles, rows.n_rows)
     return Data(design, family, schema, rows.roles, X.shape[0] - rows.n_rows, unit, amounts)
+
+
+def _on_card(x: Matrix, response: Response, family: Family) -> Design:
+    if x.sparse or not family.rowwise:
+        what = "A sparse X" if x.sparse else f"A {family.title} model"
+        raise InputError(f"{what} cannot be fitted on the GPU. Set `device='cpu'`.")
+    return DeviceDesign(upload(x), response)
 
 
 def streamed(
@@ -78,29 +82,22 @@ def streamed(
     source, layout = storage.open_source(X, vectors, options.memory, threads), Layout(options.missing)
     if storage.is_table(X):
         layout = _table_layout(source.template, roles, family, options).streamed(source.template)
-    first = (
-        first_rows(source, layout) if "target" in roles and (family is None or family.has_classes) else None
-    )
-    if first is None:
-        family = family_for(family, (), None)
-    else:
-        family = family_for(family, first.roles["target"], layout.declared_classes(first.stored, vectors))
+    sample: Any = ()
+    declared = None
+    if "target" in roles and (family is None or family.has_classes) and (first := first_rows(source, layout)):
+        sample, declared = first.roles["target"], layout.declared_classes(first.stored, vectors)
+    family = family_for(family, sample, declared)
     reader, census = survey(source, layout, family)
-    stream = Stream(source, reader, census)
+    stream, n_dropped = Stream(source, reader, census), int((census.stored - census.kept).sum())
     if family.rowwise:
-        design, family, roles = (
-            StreamedDesign(stream, threads),
-            reader.family,
-            {role: [role] for role in roles},
-        )
+        design, family = StreamedDesign(stream, threads), reader.family
+        roles = {role: [role] for role in roles}
     else:
         budget = storage.as_budget(options.memory)
         roles = gather_roles(stream, budget)
         family, response, _ = whole_response(family, y, roles, int(census.kept.sum()))
         design = SurvivalDesign(stream, threads, response, budget)
-    return Data(
-        design, family, reader.schema, roles, int((census.stored - census.kept).sum()), reader.weight_unit
-    )
+    return Data(design, family, reader.schema, roles, n_dropped, reader.weight_unit)
 
 
 def _table_layout(table: Any, roles: dict[str, Any], family: Family | None, options: Options) -> Layout:

@@ -50,8 +50,7 @@ class Encoding:
         if not variables:
             shown = listing(list(map(quoted, frame.names)))
             raise InputError(f"No column is left as a predictor; the table has only {shown}.")
-        used = dict.fromkeys((*variables, *named.values()))
-        frame.refuse_doubts(name for name in used if name not in declared)
+        frame.refuse_doubts(name for name in (*variables, *named.values()) if name not in declared)
         pairs = _pairs(options.interactions, variables)
         return cls(
             variables, named, declared, pairs, frozenset(map(folded, free)), options.identified, intercept

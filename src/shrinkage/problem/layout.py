@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from shrinkage._support.arrays import Array, to_host
+from shrinkage._support.arrays import Array
 from shrinkage.designs.streaming.reading import Rows
 from shrinkage.designs.streaming.sources import Piece, require_length
 from shrinkage.errors import InputError, Row, renumbered
@@ -66,7 +66,7 @@ class Layout:
         """X, all roles and, if rows are dropped, masks of those that lack a cell of the matrix or table."""
         if not self.drops_rows:
             return piece.x, piece.vectors, []
-        x = as_matrix(to_host(piece.x))
+        x = as_matrix(piece.x)
         return x, piece.vectors, [x.gaps().forward(np.ones((1, x.shape[1])))[0] > 0]
 
     def _take(self, x: Any, rows: Array) -> Any:

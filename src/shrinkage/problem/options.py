@@ -31,7 +31,9 @@ class _Selected:
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Self:
         """The object whose fields are taken from a function's `arguments`, which may hold others too."""
-        return cls(**{name: arguments[name] for name in cls.__match_args__ if name in arguments})
+        own = object.__new__(cls)  # a frozen `__init__` would take a hundredth of a tiny fit's time
+        vars(own).update({name: arguments[name] for name in cls.__match_args__ if name in arguments})
+        return own
 
 
 @dataclass(frozen=True, eq=False)

@@ -57,6 +57,8 @@ def _holds_labels(y: Any) -> bool:
 
 def declared_classes(values: Any) -> tuple[Any, ...] | None:
     """The categories of a vector in their order, none if it gives them no order, or None if it has none."""
+    if type(values) is np.ndarray:
+        return None
     if len(names := list(getattr(values, "column_names", getattr(values, "columns", ())))) == 1:
         values = values[names[0]]
     categories = getattr(getattr(values, "dtype", None), "categories", None)

@@ -53,7 +53,7 @@ class Remarks:
 
     def refuse(self, names: Iterable[str]) -> None:
         """Raise an error if any of these columns is in doubt."""
-        names = list(names)
+        names = list(dict.fromkeys(names)) if self.codes or self.padded else []
         if coded := [name for name in names if name in self.codes]:
             places = [f"{' and '.join(map(quoted, self.codes[name]))} in {quoted(name)}" for name in coded]
             keeping = f"`numeric={coded if len(coded) < 9 else ['*']}`"
