@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 FUNCTIONS = {
-    "ascontiguousarray", "bincount", "clip", "column_stack", "concatenate", "count_nonzero",
+    "ascontiguousarray", "bincount", "clip", "column_stack", "concatenate", "count_nonzero", "dot",
     "einsum", "empty_like", "flatnonzero", "ones_like", "stack", "unique", "where", "zeros_like",
 }  # fmt: skip
 # The arguments that CuPy's own take; NumPy passes `device=` to some.

@@ -20,6 +20,9 @@ _CONVERTED_CELLS = 600_000
 _TILE_CELLS, _TILE_LINE = 1 << 16, 1 << 10
 # From this many cells, and for so many vectors, our own product beats BLAS even with the panels to be made.
 _THIN_CELLS, _THIN_VECTORS = 50_000, range(2, 161)
+# `@` keeps the interpreter's lock if its result has at most so many cells. `np.dot` never does, but it
+# copies a matrix that is not contiguous.
+_LOCKED_CELLS = 500
 # A matrix of more bytes than this is large enough for copies of its columns to matter.
 _LARGE_BYTES = 1 << 25
 # A matrix of fewer bytes stays in the last cache, where collecting columns is quick.
@@ -73,13 +76,15 @@ class Dense(Matrix):
         return result
 
     def backward(self, vectors: Array) -> Array:
-        if self.entries > _THIN_CELLS and len(vectors) in _THIN_VECTORS:
+        strided = not self.values.flags.forc
+        locked = strided and 0 < len(vectors) * self.shape[1] <= _LOCKED_CELLS
+        if self.entries > _THIN_CELLS and (locked or len(vectors) in _THIN_VECTORS):
             return super().backward(vectors)
         if self._ready:
-            return vectors @ self.values
+            return vectors @ self.values if strided else np.dot(vectors, self.values)
         result = np.zeros((len(vectors), self.shape[1]))
         for rows, columns, tile in self._tiles():
-            result[:, columns] += vectors[:, rows] @ tile
+            result[:, columns] += np.dot(vectors[:, rows], tile)
         return result
 
     def gram(self, weights: Array | None, first: int = 0, dtype: Any = np.float64) -> Array:
@@ -90,7 +95,8 @@ class Dense(Matrix):
         scaled = x.astype(dtype, copy=weights is not None)
         if weights is not None:
             scaled *= np.sqrt(weights).astype(dtype)[:, None]
-        return (scaled.T @ scaled).astype(np.float64, copy=False)
+        gram = np.dot(scaled.T, scaled) if x.shape[1] ** 2 <= _LOCKED_CELLS else scaled.T @ scaled
+        return gram.astype(np.float64, copy=False)
 
     def take_rows(self, rows: Index) -> Self:
         x: Any = self.values
@@ -124,9 +130,11 @@ class Dense(Matrix):
         return self.values.astype(np.float64) if self._ready else _converted(self.values, self.shift)
 
     def square_sums(self, weights: Array | None) -> Array:
+        if self._ready and weights is None:
+            return np.einsum("ij,ij->j", self.values, self.values)
         sums, weights = np.zeros(self.shape[1]), np.ones(self.shape[0]) if weights is None else weights
         for rows, columns, tile in self._tiles(whole_if_ready=False):
-            sums[columns] += weights[rows] @ np.square(tile)
+            sums[columns] += np.dot(weights[rows], np.square(tile))
         return sums
 
     def row_gram(self, scales: Array) -> Array:
