@@ -182,10 +182,17 @@ class RidgeSolver(InnerSolver):
                     break
         return self.factors[lambda_]
 
+    @lazy
+    def _units(self) -> Array:
+        """Scales that give H a unit diagonal, so that a small column is not taken for a null direction."""
+        diagonal = self.hessian.diagonal()
+        return np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
+
     def _block_spectrum(self, among: Array) -> tuple[Array, Array]:
-        """The eigenpairs of H in some coordinates. Those asked for are nested, so their number names them."""
+        """The eigenpairs of H in some coordinates, in `_units`. The sets are nested, so their size names them."""
         if (count := int(among.sum())) not in self.spectra:
-            self.spectra[count] = eigen(self.hessian[np.ix_(among, among)])
+            units = self._units[among]
+            self.spectra[count] = eigen(self.hessian[np.ix_(among, among)] / units / units[:, None])
         return self.spectra[count]
 
     @lazy
@@ -199,7 +206,7 @@ class RidgeSolver(InnerSolver):
             return scipy.linalg.lapack.dpotrs(self._full_rank_factor, -slopes.T, lower=True)[0].T
         everything = np.ones(len(self.l2), dtype=bool)
         values, vectors = self._block_spectrum(everything)
-        steps = -((slopes @ vectors) * _reciprocal(values)) @ vectors.T
+        steps = -((slopes / self._units @ vectors) * _reciprocal(values)) @ vectors.T / self._units
         return steps - self._excess(starts + steps, everything, self.metric)
 
     def _excess(self, coefs: Array, among: Array, metric: Array) -> Array:
@@ -209,10 +216,12 @@ class RidgeSolver(InnerSolver):
         if not null.size:
             return np.zeros((len(coefs), len(null)))
         # The intercept has no weight in the norm, but a little keeps this problem well posed.
-        weights = np.maximum(metric, 1e-12 * metric[metric > 0].min(initial=1.0))[among]
+        units = self._units[among]
+        weights = np.maximum(metric, 1e-12 * metric[metric > 0].min(initial=1.0))[among] / units**2
         # In echelon form, pivoted on the heaviest columns, each vector is exactly 0 in the columns that take
         # no part in it. Rounding error there would be magnified by their weights.
         pivots = scipy.linalg.qr(null.T * np.sqrt(weights), mode="r", pivoting=True)[1][: null.shape[1]]
         null = np.linalg.solve(null[pivots].T, null.T)
         null[np.abs(null) < 1e-12] = 0
-        return np.linalg.solve((null * weights) @ null.T, (null * weights) @ coefs[:, among].T).T @ null
+        pulls = (null * weights) @ (coefs[:, among] * units).T
+        return np.linalg.solve((null * weights) @ null.T, pulls).T @ null / units
