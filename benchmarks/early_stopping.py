@@ -137,7 +137,7 @@ def main():
     for label, *problem in map(simulated, range(arguments.seed, arguments.seed + arguments.draws)):
         found[label].append(agreement(*problem))
     found["all simulations"] = [row for rows in found.values() for row in rows]
-    for label, *problem in real(arguments.data, 2) if arguments.data else ():
+    for label, *problem in real(arguments.data, 1) if arguments.data else ():
         found[label].append(agreement(*problem))
     print("| Problems | Count | Same `1se` | Best within SE / 4 | Lambdas solved |\n|---|---|---|---|---|")
     for label, rows in found.items():

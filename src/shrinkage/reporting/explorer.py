@@ -131,7 +131,7 @@ def _start(cv: CrossValidation) -> int:
 
 def _alternatives(asked: CrossValidation) -> list[Penalty]:
     """The rest of the switch, with the factors and bounds that the user gave."""
-    own = asked.path.penalty
+    own = asked.path.penalty  # the switch shows names, so it has each name once
     return [kind(**own.per_column) for kind in _SWITCH if own.name != kind.name or asked.path.blend < 1]
 
 

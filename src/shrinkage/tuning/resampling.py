@@ -17,6 +17,7 @@ from shrinkage.penalties import Penalty
 from shrinkage.problem.problem import Problem
 from shrinkage.solvers.path.walk import Advance, Walk
 from shrinkage.solvers.solution import Solution
+from shrinkage.tuning.borrowing import Lender
 from shrinkage.tuning.folds import Split
 from shrinkage.tuning.metrics import Metric, score_rows, squared_error_from
 from shrinkage.tuning.unseen import mixing_unseen
@@ -73,13 +74,21 @@ class Fold:
             self.whole if self.whole.untransformed is None else self.problem, self.split.test
         )
 
-    def fit(self, penalty: Penalty, lambdas: Array, advance: Advance = None, more: bool = False) -> Path:
+    def fit(
+        self,
+        penalty: Penalty,
+        lambdas: Array,
+        advance: Advance = None,
+        more: bool = False,
+        lender: Lender | None = None,
+    ) -> Path:
         """Fit the training rows. With `more`, the next call with this penalty goes on from here."""
         if (key := id(penalty)) not in self._walks:
             problem = with_penalty(self.problem, penalty)
             self._walks[key] = problem, Walk(problem.solver, self._starts.pop(key, None))
         problem, walk = self._walks[key] if more else self._walks.pop(key)
-        return Path.of(problem, walk.extend(lambdas, advance, more))
+        hessians = lender.to_fold(lambda: self.held_out) if lender and self.removed else None
+        return Path.of(problem, walk.extend(lambdas, advance, more, hessians))
 
     @property
     def solving_bytes(self) -> int:

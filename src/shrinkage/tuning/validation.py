@@ -15,6 +15,7 @@ from shrinkage.penalties import Penalty
 from shrinkage.problem.problem import Problem
 from shrinkage.solvers.path.walk import Advance
 from shrinkage.solvers.solution import Solution, join
+from shrinkage.tuning.borrowing import Lender
 from shrinkage.tuning.curve import Curve
 from shrinkage.tuning.folds import Folding, Split
 from shrinkage.tuning.metrics import Metric
@@ -32,7 +33,7 @@ class _Search:
         self.stages: list[Array] = []  # each as (blends, [scores, converged, finite], folds, lambdas)
         self.weights, self.maximize = np.empty(0), metric.maximize
         self.end, self.stop_reason = Verdict(len(self.lambdas))
-        self.patience = None
+        self.lender, self.patience = Lender.of(problem), None
         if isinstance(grid, AutomaticGrid) and grid.stop_early:
             self.patience = Patience(problem, self.lambdas, metric.smooth)
         self.stage = slice(0, self.patience.stage_end() if self.patience else self.end)
@@ -44,7 +45,8 @@ class _Search:
 
     def fit(self, advance: Advance) -> None:
         """Solve this stage on all rows. The grid ends where that path does."""
-        self.fits.append(fit := self.walk.extend(self.lambdas[self.stage], advance, self.more))
+        hessians = None if self.lender is None else self.lender.begin_stage()
+        self.fits.append(fit := self.walk.extend(self.lambdas[self.stage], advance, self.more, hessians))
         if fit.stop_reason:
             self.end, self.stop_reason = self.stage.start + len(fit.lambdas), fit.stop_reason
 
@@ -116,7 +118,7 @@ def score_penalties(
     def fit_fold(fold: Fold) -> list[list[FoldScore]]:
         scores = []
         for search, (lambdas, more) in zip(active, plans, strict=True):
-            path = fold.fit(search.problem.penalty, lambdas, advance, more)
+            path = fold.fit(search.problem.penalty, lambdas, advance, more, search.lender)
             scores.append([fold.score(blended(path, blend), metric) for blend in blends])
         fold.suspend(resampler.room(fold.solving_bytes) if any(more for _, more in plans) else 0)
         return scores

@@ -22,7 +22,7 @@ from shrinkage.solvers.inner.base import Settings
 from shrinkage.solvers.objective import Objective
 from shrinkage.solvers.path.newton import MOST_ROUNDS, Batch, converge, inner_tolerances
 from shrinkage.solvers.path.screening import admit, rescreen, screen
-from shrinkage.solvers.path.working_set import WorkingSet
+from shrinkage.solvers.path.working_set import HessianSource, WorkingSet
 from shrinkage.solvers.solution import Solution
 
 # A block's first model is solved as if its iterates were this share of their distance from the optimum.
@@ -48,6 +48,8 @@ class Tracer:
         # A gradient further down the path, from a block that missed some columns there.
         self.seen: tuple[float, Array] | None = None
         self.objective, self.settings, self.overlaps = objective, settings, objective.design.threads > 1
+        # Where the first Hessian of each block comes from, if not from the rows.
+        self.hessians: HessianSource | None = None
         self.length, self.rounds = costs.first_block(objective), 0.0
 
     @lazy
@@ -221,7 +223,7 @@ class Tracer:
                 middle = here
                 if self.before is not None and not self.quadratic:
                     middle = here + self._reach(lambdas[count // 2]) * (here - self.before[0].on(coordinates))
-                working.refresh(middle[0], nuisance[0])
+                working.refresh(middle[0], nuisance[0], source=self.hessians)
             assert working.solver is not None
             coefs, slopes = here.repeat(count, axis=0), gradient[None].repeat(count, axis=0)
             if working.solver.chains:

@@ -11,6 +11,7 @@ from shrinkage.solvers.path.ending import Ending
 from shrinkage.solvers.path.row_space import suits_row_space
 from shrinkage.solvers.path.stopping import mark_finite
 from shrinkage.solvers.path.tracer import Tracer
+from shrinkage.solvers.path.working_set import HessianSource
 from shrinkage.solvers.solution import Solution, join
 
 if TYPE_CHECKING:
@@ -44,15 +45,21 @@ class Walk:
         """The fit from which the walk goes on."""
         return self.latest if len(self.latest.lambdas) == 1 else self.latest.rows([-1])
 
-    def extend(self, lambdas: Array, advance: Advance = None, more: bool = False) -> Solution:
+    def extend(
+        self,
+        lambdas: Array,
+        advance: Advance = None,
+        more: bool = False,
+        hessians: HessianSource | None = None,
+    ) -> Solution:
         """The certified fits at the next, decreasing `lambdas`; fewer if it has a `stop_reason`.
 
-        With `more`, what the next stretch can use is kept.
+        With `more`, what the next stretch can use is kept. A convex path asks `hessians` for its models.
         """
         null = self.solver.null.solution
         trivial = self._trivial(lambdas)
         parts = [null.repeated(lambdas[:trivial])] if trivial else []
-        for part in self._blocks(lambdas[trivial:], more):
+        for part in self._blocks(lambdas[trivial:], more, hessians):
             self.latest = part = self.ending.cut(self.solver, self.latest, part) if self.ending else part
             parts.append(part)
             if advance is not None:
@@ -90,7 +97,7 @@ class Walk:
         plain = solver.settings.solver == "auto" and not self.has_begun and len(null.coordinates) == 1
         return 0 if exact and plain and 0 < lambdas[-1] < top else int((lambdas >= top).sum())
 
-    def _blocks(self, lambdas: Array, more: bool) -> Iterator[Solution]:
+    def _blocks(self, lambdas: Array, more: bool, hessians: HessianSource | None) -> Iterator[Solution]:
         solver, positive = self.solver, lambdas[lambdas > 0]
         if len(positive) and not solver.terms.convex:
             yield from local_optima(solver, positive, self.last)
@@ -98,7 +105,9 @@ class Walk:
             reduces = solver.settings.solver == "auto" and suits_row_space(solver.objective, solver.terms)
             self._tracer = self._tracer or solver.tracer(solver.null.solution if reduces else self.last)
             guesses = self._from_row_space(solver, positive, more) if reduces else None
+            self._tracer.hessians = hessians
             yield from self._tracer.run(positive, guesses, more)
+            self._tracer.hessians = None
         if len(positive) < len(lambdas):
             yield from (mark_finite(solver, part) for part in self._unpenalized(lambdas[len(positive) :]))
 

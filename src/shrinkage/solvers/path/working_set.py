@@ -1,5 +1,6 @@
 """The coordinates being solved for, with a quadratic model of the loss in them."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 
@@ -12,6 +13,9 @@ from shrinkage.solvers.inner import choice
 from shrinkage.solvers.inner.base import InnerSolver, Settings
 from shrinkage.solvers.inner.column_model import ColumnModel
 from shrinkage.solvers.objective import Objective
+
+# What stands for `Objective.hessian(coefs, nuisance, precise)`.
+HessianSource = Callable[[Objective, Array, float, bool], Array]
 
 
 class WorkingSet:
@@ -56,7 +60,14 @@ class WorkingSet:
             self.hessian = self.objective.hessian(np.zeros(len(coordinates)), 0.0, known=known)
             self.solver = solver if solver.extend(self.hessian, kept) else self._solver()
 
-    def refresh(self, coefs: Array, nuisance: float, failed: int = 0, lambdas: int = 0) -> None:
+    def refresh(
+        self,
+        coefs: Array,
+        nuisance: float,
+        failed: int = 0,
+        lambdas: int = 0,
+        source: HessianSource | None = None,
+    ) -> None:
         """Build the quadratic model at `coefs`, after `failed` others have not finished a block of `lambdas`."""
         if failed:
             self.precise |= costs.needs_precision(self.objective, failed, lambdas)
@@ -65,7 +76,9 @@ class WorkingSet:
             model = ColumnModel(self.objective, coefs, nuisance)
             self.hessian, self.solver = None, choice.column_solver(model, self.terms, self.settings)
         elif self.hessian is None or not self.objective.family.quadratic:
-            self.hessian = self.objective.hessian(coefs, nuisance, self.precise)
+            self.hessian = (source or type(self.objective).hessian)(
+                self.objective, coefs, nuisance, self.precise
+            )
             self.solver = self._solver()
 
     @property
