@@ -10,3 +10,11 @@ def test_certified_or_clearly_refused(first):
     outcomes = {seed: stress.run(stress.draw(seed)) for seed in range(first, first + 50)}
     assert not {seed: result for seed, result in outcomes.items() if result[0] not in stress.PASSES}
     assert sum(outcome == "certified" for outcome, _ in outcomes.values()) >= 40
+
+
+def test_a_weak_ridge_at_the_end_of_a_grid_leaves_the_other_fits_alone():
+    # Its tiny unpenalised column stands beside columns whose means are 2,000 deviations, with no intercept.
+    trial = stress.draw(581, scale=2)
+    del trial.options["n_lambdas"]
+    trial.options["lambdas"], trial.folds = [1047, 16, 6e-5], 0
+    assert stress.run(trial) == ("certified", "")

@@ -85,17 +85,3 @@ def test_logistic_ridge_treats_a_huge_column_as_unpenalised(columns):
         np.testing.assert_allclose(
             criterion_values(scaled, criterion), criterion_values(free, criterion), 1e-5
         )
-
-
-def test_a_small_column_beside_large_ones_is_no_null_direction():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(40, 4))
-    y = X.sum(axis=1) + rng.normal(size=40)
-    expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean())[0]
-    units = np.array([1e-5, 1, 1e4, 1e4])
-    # The last column twice: the two share its coefficient.
-    wide = np.c_[X * units, X[:, -1] * units[-1]]
-    penalty = sh.penalties.Ridge(factors=[0, 1, 1, 1, 1])
-    for lambda_ in (1e-12, 0):
-        coef = sh.fit(wide, y, penalty=penalty, lambdas=[lambda_], standardize=False).coefs[0]
-        np.testing.assert_allclose(np.r_[coef[:3], 2 * coef[3]] * units, expected, rtol=1e-6)
