@@ -24,7 +24,7 @@ _LEAST_PARALLEL_WORK = 2e7
 _ROW_WORK, _SPARSE_ENTRY_WORK = 100, 8
 
 # Once glibc has freed a block this large it keeps smaller ones for reuse. Until then it hands each pass's
-# temporaries back to the system, and faulting them in again can take a fifth of a fit. No page is touched here.
+# temporaries back to the system, and faulting them in again made mid-sized fits 5 to 23% slower. No page is touched.
 np.empty(4_000_000)
 
 

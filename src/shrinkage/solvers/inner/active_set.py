@@ -20,7 +20,7 @@ from shrinkage.solvers.inner.base import InnerSolver
 # Multiplications per call, roughly, between chances for Ctrl-C.
 _WORK_PER_CALL = 4e8
 # A growing factor gets room for at most so many more coordinates.
-_MOST_SPARE = 150
+_MOST_SPARE = 400
 # Columns that are added to the factor without BLAS.
 _FEW = 32
 # The rows of the work array; those from `_ROWS` on hold new columns of the factor.
