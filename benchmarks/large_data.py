@@ -65,7 +65,7 @@ def fit_stored(folder, options, family, folds):
         arguments = {"X": folder / "X.npy", "y": folder / f"{family}.npy"}
     else:
         arguments = {"X": folder, "y": family, "drop": list(set(responses) - {family})}
-    arguments |= {"family": family, "memory": options.memory}
+    arguments |= {"family": family, "memory": options.memory, "stop_early": False}
     started, used = time.perf_counter(), time.process_time()
     result = sh.cross_validate(**arguments, folds=folds) if folds else sh.fit(**arguments)
     seconds, used = time.perf_counter() - started, time.process_time() - used
@@ -131,7 +131,7 @@ def cluster(options):
         data = da.from_array(X, (each, -1)).persist(), da.from_array(y, each).persist()
         wait(data)
         sh.fit(*data, "binomial", intercept=False, n_lambdas=5)  # loads the kernels on the workers
-        path, ours = timed(sh.fit, *data, "binomial", intercept=False)
+        path, ours = timed(sh.fit, *data, "binomial", intercept=False, stop_early=False)
         print(
             f"shrinkage: {len(path)} lambdas in {ours:.2f} s, {path.problem.design.stream.passes} passes, "
             f"kkt {referee.kkt(path.lambdas, path.coefs).max():.1e}",
@@ -168,11 +168,12 @@ def gpu(options):
     del chunks
     on_card, pool = cupy.asarray(X), cupy.get_default_memory_pool()
     print(f"{cupy.cuda.runtime.getDeviceProperties(0)['name'].decode()}, {os.cpu_count()} cores, X {X.shape}")
-    path = sh.fit(on_card, y, "binomial")
+    path = sh.fit(on_card, y, "binomial", stop_early=False)
     kkt = Referee(X, y, "binomial").kkt(path.lambdas[9::10], path.coefs[9::10], path.intercepts[9::10])
     print(f"Referee: kkt {kkt.max():.1e}")
 
     def report(name, function, *arguments, **settings):
+        settings["stop_early"] = False
         pool.free_all_blocks()
         before = pool.total_bytes()
         # No result is kept, since each may hold a copy of X on the card.
@@ -198,7 +199,7 @@ def gpu(options):
     report("Logistic path, with the upload", sh.fit, X, y, "binomial", device="cuda")
     sh.fit(X[:CHUNK_ROWS], y[:CHUNK_ROWS], "binomial")  # loads the kernels
     for threads in options.threads:
-        path, seconds = timed(sh.fit, X, y, "binomial", threads=threads)
+        path, seconds = timed(sh.fit, X, y, "binomial", threads=threads, stop_early=False)
         print(f"Logistic path, {threads} CPU threads: {seconds:.1f} s, certified: {path.converged.all()}")
 
 
