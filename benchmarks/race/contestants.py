@@ -62,12 +62,15 @@ def adelie(task):
             x = ad.matrix.standardize(X, n_threads=2)
         else:  # its own function fails on an array
             x = X - X.mean(axis=0)
-            x /= np.sqrt(np.einsum("ij,ij->j", x, x) / n)
+            deviations = np.sqrt(np.einsum("ij,ij->j", x, x) / n)
+            x /= np.where(deviations > 0, deviations, 1)
         ratio = 1e-4 if n >= p else 1e-2
         settings = options | {"early_exit": True, "min_ratio": ratio}
         if task.mode == "cv":
             ad.cv_grpnet(x, family(), n_folds=10, seed=0, **settings | {"early_exit": False})
-        return ad.grpnet(x, family(), **settings)
+        state = ad.grpnet(x, family(), **settings)
+        assert state.devs[-1] > 0, "it fitted nothing"  # as it does, quickly and silently, if X has a NaN
+        return state
 
     if task.default:
         return default_call, None

@@ -60,7 +60,6 @@ def test_products(form, count):
         (whole, all_cells),
         (whole.take_rows(slice(3, 30)).take_columns(columns), all_cells[3:30, columns]),
         (whole.take_rows(columns).take_columns(slice(1, 21)), all_cells[columns, 1:21]),
-        (whole.take(columns, columns), all_cells[np.ix_(columns, columns)]),
         (whole.shifted(shift), all_cells - shift),
     ]
     for x, cells in views:

@@ -61,10 +61,6 @@ class Matrix:
         """Some columns, each at most once."""
         raise NotImplementedError
 
-    def take(self, rows: Array, columns: Array) -> "Matrix":
-        """Some columns of some rows."""
-        return self.take_columns(columns).take_rows(rows)
-
     @property
     def nbytes(self) -> int:
         """About how much memory it takes: for each sparse entry, a number and an index."""

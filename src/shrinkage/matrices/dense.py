@@ -109,11 +109,6 @@ class Dense(Matrix):
         shift = None if self.shift is None else self.shift[columns]
         return type(self)(x.take(columns, axis=1) if along else x[:, columns], shift)
 
-    def take(self, rows: Array, columns: Array) -> Self:
-        return type(self)(
-            self.values[np.ix_(rows, columns)], None if self.shift is None else self.shift[columns]
-        )
-
     @property
     def nbytes(self) -> int:
         return self.values.nbytes

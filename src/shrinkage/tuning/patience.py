@@ -43,7 +43,8 @@ _TREND = 3
 # The steps of the first stage, and of the longest later one.
 _FIRST_STAGE, _LONGEST_STAGE = 24, 16
 # A stage's own cost, in cells of X for one lambda. Newton's method needs new rounds after so many lambdas anyway.
-_STAGE_COST, _NEWTON_STAGE = 4e5, 24
+# A quadratic's lambdas are much cheaper.
+_STAGE_COST, _NEWTON_STAGE, _QUADRATIC_STAGE_COST = 4e5, 24, 3e6
 # A curve that fell by one standard error over its last trend has about so many steps to go.
 _STEPS_TO_BEST = 5
 # A pass costs as much for one lambda as for so many.
@@ -70,7 +71,9 @@ class Patience:
         # A quadratic is solved on a Gram matrix, and its ridge by one decomposition for all lambdas.
         if problem.family.quadratic:
             self.shortest = (
-                _STAGE_COST / cells * max(1, rows / columns) if problem.penalty.mixing else len(lambdas)
+                _QUADRATIC_STAGE_COST / cells * max(1, rows / columns)
+                if problem.penalty.mixing
+                else len(lambdas)
             )
 
     def _count(self, steps: float) -> int:

@@ -22,8 +22,9 @@ from shrinkage.tuning.folds import Split
 from shrinkage.tuning.metrics import Metric, score_rows, squared_error_from
 from shrinkage.tuning.unseen import mixing_unseen
 
-# Below this many cells of X a fold is mostly interpreter time, which threads cannot share.
-_LEAST_PARALLEL_CELLS = 20_000
+# Below this many cells of X a fold is mostly interpreter time, which threads cannot share. Wide data counts as
+# so many columns for each row, since the rest are rarely read.
+_LEAST_PARALLEL_CELLS, _COLUMNS_PER_ROW = 100_000, 8
 # About how many numbers a fold keeps for each row (weights, or risk sets too) and for each coordinate; and how
 # many more for each coordinate while it runs.
 _PER_ROW, _PER_COUPLED_ROW, _PER_COORDINATE, _RUNNING_PER_COORDINATE = 1.5, 5, 18, 48
@@ -140,7 +141,8 @@ class Resampler:
         self, problem: Problem, splits: Sequence[Split], part: str = "the training rows of a fold"
     ) -> None:
         self.design, self.part = design, _ = problem.design, part
-        large = design.n_rows * design.n_columns > _LEAST_PARALLEL_CELLS
+        columns = min(design.n_columns, _COLUMNS_PER_ROW * design.n_rows) * problem.family.n_outputs
+        large = design.n_rows * columns > _LEAST_PARALLEL_CELLS
         self.workers = max(1, min(design.threads, len(splits))) if large else 1
         self.threads = design.threads // self.workers
         self.folds = [Fold(problem, split, self.threads, place) for place, split in enumerate(splits)]

@@ -69,7 +69,10 @@ def cut(solver: "PathSolver", part: Solution) -> Solution:
 
 def extreme_risks(solver: "PathSolver", part: Solution) -> Array:
     """Where a Cox fit all but orders the events. Its deviance does not show that, but its risks do."""
-    if not solver.objective.family.is_survival or np.abs(part.coefs).sum(axis=1).max() < _WIDEST_QUARTILES / 2:
+    if (
+        not solver.objective.family.is_survival
+        or np.abs(part.coefs).sum(axis=1).max() < _WIDEST_QUARTILES / 2
+    ):
         return np.zeros(len(part.lambdas), dtype=bool)
     objective = solver.objective.restrict(part.coordinates)
     eta = objective.design.eta(objective.predictor(part.coefs, part.nuisance, objective.shift))[:, 0]
