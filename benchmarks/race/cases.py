@@ -173,7 +173,8 @@ def simulate_columns(case, rng):
 def standardise(X):
     if not sparse.issparse(X):
         X = X - X.mean(axis=0)
-        return X / X.std(axis=0)
+        deviations = X.std(axis=0)
+        return X / np.where(deviations > 0, deviations, 1)
     variance = np.asarray(X.multiply(X).mean(axis=0) - np.square(X.mean(axis=0))).ravel()
     return sparse.csc_matrix(X @ sparse.diags(1 / np.sqrt(np.where(variance > 0, variance, 1))))
 
