@@ -13,7 +13,7 @@ from shrinkage.cli.options import Reading
 from shrinkage.cli.source import Source
 from shrinkage.tables.files import read_table
 
-SHARED = Path("/work/shared/data")
+SHARED = Path(__file__).resolve().parents[3] / "shared" / "data"
 PLAIN = "--lambda 0 --json"
 
 

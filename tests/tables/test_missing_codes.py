@@ -8,7 +8,7 @@ import shrinkage as sh
 from shrinkage.errors import InputError
 from shrinkage.tables.files import read_table
 
-SHARED = Path("/work/shared/data")
+SHARED = Path(__file__).resolve().parents[3] / "shared" / "data"
 WRITERS = {"csv": "to_csv", "xlsx": "to_excel", "parquet": "to_parquet"}
 
 
