@@ -203,7 +203,7 @@ class Referee:
             variance = np.einsum("i,ij,ij->j", self.w, centred, centred)
             constant = np.ptp(X, axis=0) == 0
             self.X, self.shift = centred if centre else X, np.zeros_like(mean)
-        self.mean, self.dead = mean * centre, constant & centre
+        self.mean, self.dead = mean * centre, constant & (centre | (mean == 0))
         self.sd = np.sqrt(np.where(constant, 1, variance))
 
     def _eta(self, coefs, levels):
