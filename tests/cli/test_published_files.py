@@ -34,6 +34,16 @@ def suggestion(outcome):
     return shlex.join(words)
 
 
+def test_one_message_names_both_a_missing_header_and_its_gaps(run, frame):
+    frame[["x", "z", "y"]].map(lambda value: None if value > 1 else value).to_csv(
+        "bare.csv", header=False, index=False, na_rep="?"
+    )
+    message = run("fit bare.csv -y V3 --missing drop", 2).err
+    assert "--no-header" in message
+    assert "--na '?'" in message
+    assert run("fit bare.csv -y V3 --missing drop --no-header --na ? --json").json["coefficients"]
+
+
 def test_svmlight_stays_sparse_and_keeps_its_feature_numbers(run, frame):
     x = frame[["x", "z", "u"]].clip(lower=0).set_axis(["x1", "x2", "x3"], axis=1)
     dump_svmlight_file(x, frame.y, "train.svm", zero_based=False)
@@ -153,7 +163,6 @@ def test_published_files_give_the_result_of_a_clean_copy(run):
     assert fitted(folder / "prostate_spaces.data", options) == pytest.approx(
         fitted(SHARED / "prostate.csv", options), rel=1e-4
     )
-    assert "--no-header" in run(f"fit {folder / 'horse-colic.csv'} -y V24", 2).err
     for name, target, options, clean in [
         ("co2_mm_mlo.csv", "average", "", {"na_values": [-1, -9.99, -0.99]}),
         ("processed.cleveland.data", "Target", "", {"na_values": "?"}),

@@ -27,10 +27,15 @@ def find_header(rows: Rows, header: bool | None) -> tuple[list[str], int]:
         full = (i for i in range(position) if len(rows[i]) == len(names) and any(map(is_number, rows[i])))
         return [f"V{j + 1}" for j in range(len(names))], next(full, position)
     if header is None and _is_data(names, rows[position + 1 :]):
+        gaps = sorted(filter(text.is_placeholder, {cell.strip() for row in rows[position:] for cell in row}))
+        declare = (
+            "" if set(gaps) <= set(text.MISSING_WORDS) else f". For its missing cells, set `na_values={gaps}`"
+        )
         raise InputError(
             f"its first row holds data ({listing(names, 4)}), not column names. Set `header=False`",
             IN_READ_TABLE,
             " to call the columns V1, V2 and so on. If these are names, set `header=True`",
+            declare,
         )
     return names, position + 1
 
