@@ -115,3 +115,11 @@ def test_installation_with_nowhere_to_write(tmp_path):
     slope, location = output.strip().split(maxsplit=1)
     assert float(slope) == pytest.approx(1.5)
     assert Path(location).parent.samefile(package)
+
+
+def test_reading_a_file_does_not_wait_for_numba():
+    code = "import sys, shrinkage.cli.source; print('numba' in sys.modules)"
+    assert (
+        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+        == "False\n"
+    )

@@ -326,13 +326,20 @@ def explore(
 
 def _prepare(data: str, columns: Roles, likelihood: Likelihood, reading: Reading) -> "Job":
     """The job, with a note on the columns that it leaves out unasked."""
-    from shrinkage.cli.job import prepare
-    from shrinkage.cli.source import LABEL, is_svmlight
+    from shrinkage.cli.source import LABEL, Source, is_svmlight
     from shrinkage.tables.names import listing, quoted
 
-    if not (columns.target or columns.time) and is_svmlight(data):
+    if not (columns.target or columns.time):
+        if not is_svmlight(data):
+            raise InputError(
+                "Name the column to predict with --target, or for survival with --time and --event."
+            )
         columns = replace(columns, target=[LABEL])
-    job = prepare(data, columns, likelihood, reading)
+    source = Source(data, reading, split(columns.categorical))
+    # Only now, since it brings Numba, which a large file's reader loads while Arrow parses.
+    from shrinkage.cli.job import prepare
+
+    job = prepare(source, columns, likelihood, reading)
     if job.source.labels is not None:
         return replace(job, y=job.source.labels)
     named = [value for field in astuple(columns) for value in (field if isinstance(field, list) else [field])]

@@ -46,11 +46,8 @@ class Job:
         return self.source.data
 
 
-def prepare(data: str, columns: Roles, likelihood: Likelihood, reading: Reading) -> Job:
-    """Read the data, and settle the response and the family."""
-    if not (columns.target or columns.time):
-        raise InputError("Name the column to predict with --target, or for survival with --time and --event.")
-    source = Source(data, reading, split(columns.categorical))
+def prepare(source: Source, columns: Roles, likelihood: Likelihood, reading: Reading) -> Job:
+    """Settle the response and the family."""
     categorical = source.find(columns.categorical)
     targets = source.find([*(columns.target or ()), *filter(None, [columns.time])])
     name, reason = likelihood.family, None

@@ -11,7 +11,6 @@ import numpy as np
 
 from shrinkage._support.arrays import Array, on_device
 from shrinkage._support.machine import free_memory
-from shrinkage.designs.gpu import upload
 from shrinkage.designs.streaming.mapping import mapped_root
 from shrinkage.errors import InputError
 
@@ -136,6 +135,7 @@ def open_source(X: Any, vectors: Mapping[str, Any], memory: Any, threads: int) -
         from shrinkage.designs.streaming.parquet import ParquetSource
 
         return ParquetSource(X, *arguments)
+    from shrinkage.designs.gpu import upload
     from shrinkage.designs.streaming.sources import MatrixSource
 
     return MatrixSource(upload(X).values if on_device(X) else X, *arguments)
