@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from shrinkage._support.blas import single_threaded_blas
 from shrinkage._support.progress import Progress
-from shrinkage._support.threads import single_threaded_blas
 from shrinkage.families import Family
 from shrinkage.models.fitting import fit_path, grid_of, is_unpenalized
 from shrinkage.models.path import Path

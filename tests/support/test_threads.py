@@ -5,7 +5,8 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from shrinkage._support import blas
-from shrinkage._support.threads import check_cancelled, default_threads, parallel_map, single_threaded_blas
+from shrinkage._support.blas import single_threaded_blas
+from shrinkage._support.threads import check_cancelled, default_threads, parallel_map
 
 
 def blas_threads():

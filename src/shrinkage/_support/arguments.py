@@ -5,6 +5,8 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from shrinkage.errors import InputError
 
 
@@ -25,3 +27,9 @@ def whole_number(value: Any, name: str, least: int = 1, most: float = math.inf) 
             f"`{name}` must be a whole number of at least {least}{limit}, not {value!r}.", option=name
         )
     return int(value)
+
+
+def require_flag(value: Any, name: str) -> None:
+    """Refuse anything but True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"`{name}` must be True or False, not {value!r}.", option=name)

@@ -4,8 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from shrinkage._support.blas import blas_limits
-from shrinkage._support.blas import single_threaded_blas as single_threaded_blas
+from shrinkage._support.blas import blas_limits, single_threaded_blas
 from shrinkage._support.machine import usable_cores
 
 Item = TypeVar("Item")

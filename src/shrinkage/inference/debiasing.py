@@ -14,9 +14,10 @@ from scipy.special import chdtrc, stdtr, stdtrit
 
 from shrinkage._support.arguments import require_choice, whole_number
 from shrinkage._support.arrays import Array
+from shrinkage._support.blas import single_threaded_blas
 from shrinkage._support.memory import require_memory
 from shrinkage._support.progress import Progress
-from shrinkage._support.threads import parallel_map, single_threaded_blas
+from shrinkage._support.threads import parallel_map
 from shrinkage.errors import InputError
 from shrinkage.families import Family
 from shrinkage.families.base import bounded_exp

@@ -7,8 +7,8 @@ from scipy.special import gammaln
 
 from shrinkage._support.arguments import require_choice
 from shrinkage._support.arrays import Array
+from shrinkage._support.blas import single_threaded_blas
 from shrinkage._support.memory import require_memory
-from shrinkage._support.threads import single_threaded_blas
 from shrinkage.designs.base import Block, Sums
 from shrinkage.designs.passes import PredictorPass
 from shrinkage.errors import InputError

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from shrinkage._support.arguments import whole_number
+from shrinkage._support.arguments import require_flag, whole_number
 from shrinkage._support.arrays import Array, as_vector, require
 from shrinkage._support.memory import require_memory
 from shrinkage.errors import InputError
@@ -41,8 +41,7 @@ class AutomaticGrid:
         whole_number(self.n_lambdas, "n_lambdas", 1, MOST_LAMBDAS)
         if (ratio := self.lambda_min_ratio) is not None and not (isinstance(ratio, Real) and 0 < ratio < 1):
             raise InputError(f"`lambda_min_ratio` must be a number between 0 and 1, not {ratio!r}.")
-        if not isinstance(self.stop_early, bool | np.bool_):
-            raise InputError(f"`stop_early` must be True or False, not {self.stop_early!r}.")
+        require_flag(self.stop_early, "stop_early")
         if self.max_nonzero is not None:
             whole_number(self.max_nonzero, "max_nonzero", 0)
 

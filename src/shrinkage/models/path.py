@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.blas import single_threaded_blas
 from shrinkage._support.lazy import lazy
-from shrinkage._support.threads import single_threaded_blas
 from shrinkage.designs.passes import Predictor
 from shrinkage.errors import InputError
 from shrinkage.families import Family

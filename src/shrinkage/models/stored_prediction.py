@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shrinkage._support.arrays import Array, on_device, to_host
-from shrinkage._support.threads import default_threads, single_threaded_blas
+from shrinkage._support.blas import single_threaded_blas
+from shrinkage._support.threads import default_threads
 from shrinkage.designs.streaming.sources import Piece, starts_of
 from shrinkage.errors import renumbered
 from shrinkage.problem import storage

@@ -11,8 +11,8 @@ from sklearn.utils import Tags
 
 from shrinkage._support.arguments import require_choice, whole_number
 from shrinkage._support.arrays import Array
+from shrinkage._support.blas import single_threaded_blas
 from shrinkage._support.progress import Progress
-from shrinkage._support.threads import single_threaded_blas
 from shrinkage.errors import InputError
 from shrinkage.models.fitting import as_lambdas
 from shrinkage.neural.network import ACTIVATIONS, Layers, Network, NetworkPath, NetworkValidation

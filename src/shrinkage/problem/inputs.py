@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shrinkage._support.arguments import require_choice, whole_number
+from shrinkage._support.arguments import require_choice, require_flag, whole_number
 from shrinkage._support.arrays import Array, on_device, to_host
 from shrinkage._support.threads import default_threads
 from shrinkage.designs.transforms import Imputation, Transforms
@@ -84,9 +84,8 @@ def build_problem(X: Any, y: Any, options: Options, **extras: Any) -> tuple[Prob
 
 
 def _check(options: Options) -> None:
-    for name, flag in (("standardize", options.standardize), ("intercept", options.intercept)):
-        if not isinstance(flag, bool | np.bool_):
-            raise InputError(f"`{name}` must be True or False, not {flag!r}.", option=name)
+    require_flag(options.standardize, "standardize")
+    require_flag(options.intercept, "intercept")
     require_choice(options.missing, ("error", "drop", "impute"), "missing")
     if options.device not in (None, "cpu", "cuda"):
         raise InputError(f"`device` must be 'cpu' or 'cuda', not {options.device!r}.", option="device")

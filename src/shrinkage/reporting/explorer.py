@@ -11,7 +11,7 @@ import numpy as np
 
 from shrinkage._support.arguments import whole_number
 from shrinkage._support.arrays import Array
-from shrinkage._support.threads import single_threaded_blas
+from shrinkage._support.blas import single_threaded_blas
 from shrinkage.errors import InputError
 from shrinkage.models.fitting import AutomaticGrid, grid_of
 from shrinkage.models.results import positive_class

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn import linear_model
 
 from shrinkage._support.arrays import Array
-from shrinkage._support.threads import single_threaded_blas
+from shrinkage._support.blas import single_threaded_blas
 from shrinkage.api import fit
 from shrinkage.errors import InputError
 from shrinkage.models.fitting import as_lambdas

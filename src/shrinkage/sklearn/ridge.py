@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 
 from shrinkage._support.arrays import Array, as_vector, require
-from shrinkage._support.threads import single_threaded_blas
+from shrinkage._support.blas import single_threaded_blas
 from shrinkage.api import fit
 from shrinkage.errors import InputError
 from shrinkage.models.fitting import fit_path

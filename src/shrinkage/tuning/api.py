@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from shrinkage._support.arrays import as_vector
-from shrinkage._support.threads import single_threaded_blas
+from shrinkage._support.blas import single_threaded_blas
 from shrinkage.errors import InputError
 from shrinkage.families import Family
 from shrinkage.models.fitting import grid_of, is_unpenalized

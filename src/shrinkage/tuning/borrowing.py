@@ -47,9 +47,8 @@ class Lender:
 
         def form(objective: Objective, coefs: Array, nuisance: float, precise: bool) -> Array:
             hessian = objective.hessian(coefs, nuisance, precise)
-            self.formed.append(_Formed(objective.coordinates, coefs.copy(), nuisance, precise, hessian))
-            while sum(own.hessian.nbytes for own in self.formed) > _MOST_BYTES:
-                self.formed.pop()
+            if hessian.nbytes + sum(own.hessian.nbytes for own in self.formed) <= _MOST_BYTES:
+                self.formed.append(_Formed(objective.coordinates, coefs.copy(), nuisance, precise, hessian))
             return hessian
 
         return form

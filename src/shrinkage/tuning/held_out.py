@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from shrinkage._support.arrays import Array
-from shrinkage._support.threads import single_threaded_blas
+from shrinkage._support.blas import single_threaded_blas
 from shrinkage.errors import InputError
 from shrinkage.models.margins import Margins
 from shrinkage.problem.problem import Problem

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.compiled.panels import LANES
 from shrinkage.problem.problem import Problem
 from shrinkage.tuning.curve import Curve
 
@@ -47,8 +48,6 @@ _FIRST_STAGE, _LONGEST_STAGE = 24, 16
 _STAGE_COST, _NEWTON_STAGE, _QUADRATIC_STAGE_COST = 4e5, 24, 3e6
 # A curve that fell by one standard error over its last trend has about so many steps to go.
 _STEPS_TO_BEST = 5
-# A pass costs as much for one lambda as for so many.
-_PANEL = 8
 
 
 class Verdict(NamedTuple):
@@ -82,10 +81,11 @@ class Patience:
 
     def stage_end(self, done: int = 0, steps: float = _FIRST_STAGE) -> int:
         """Where a stage of about `steps` ends. Where lambdas are cheap, stages are longer."""
-        count = _PANEL * round(max(self._count(steps), self.shortest) / _PANEL) or _PANEL // 2
+        # A pass costs as much for one lambda as for a whole panel.
+        count = LANES * round(max(self._count(steps), self.shortest) / LANES) or LANES // 2
         # The first lambda is the null model's, which costs nothing. A last few are not worth a stage.
         end = max(done, 1) + count
-        return end if end + _PANEL // 2 <= len(self.lambdas) else len(self.lambdas)
+        return end if end + LANES // 2 <= len(self.lambdas) else len(self.lambdas)
 
     @np.errstate(all="ignore")  # an infinite score, or a standard error of 0, compares as it should
     def review(self, curves: Sequence[Curve], deviance: Array, shares: Array) -> Verdict:

@@ -110,7 +110,8 @@ class Fold:
         if own > room:
             self._starts |= {key: walk.last for key, (_, walk) in self._walks.items() if walk.has_begun}
             self._walks.clear()
-            vars(self).pop("removed", None), vars(self).pop("problem", None)
+            vars(self).pop("removed", None)
+            vars(self).pop("problem", None)
         elif own + solving > room:
             for _, walk in self._walks.values():
                 walk.release()
@@ -140,7 +141,8 @@ class Resampler:
     def __init__(
         self, problem: Problem, splits: Sequence[Split], part: str = "the training rows of a fold"
     ) -> None:
-        self.design, self.part = design, _ = problem.design, part
+        design = problem.design
+        self.design, self.part = design, part
         columns = min(design.n_columns, _COLUMNS_PER_ROW * design.n_rows) * problem.family.n_outputs
         large = design.n_rows * columns > _LEAST_PARALLEL_CELLS
         self.workers = max(1, min(design.threads, len(splits))) if large else 1

@@ -16,7 +16,7 @@ from dask.base import get_scheduler, is_dask_collection
 from dask.task_spec import DataNode, Task, TaskRef
 
 from shrinkage._support.arrays import Array
-from shrinkage._support.threads import single_threaded_blas
+from shrinkage._support.blas import single_threaded_blas
 from shrinkage.designs.streaming.sources import Merge, Piece, Source, Value, Visit, require_length
 
 _FAN_IN = 8

@@ -10,7 +10,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from shrinkage._support.threads import Item, Result, single_threaded_blas
+from shrinkage._support.blas import single_threaded_blas
+from shrinkage._support.threads import Item, Result
 
 # More fits than this take turns, since each adds its own sums to the memory of a pass.
 MOST_AT_ONCE = 24
