@@ -64,10 +64,7 @@ GLMNET = {
 }
 
 
-@pytest.mark.parametrize("case", GLMNET)
-def test_glmnet(case):
-    (name, options), expected = GLMNET[case], R["glmnet"][case]
-    path = sh.fit(**arguments(name, **options), lambdas=expected["lambdas"])
+def assert_same_path(path, expected, name):
     X = load(name)[0]
     ours, theirs = (np.moveaxis(coefs, 1, -1) * X.std(axis=0) for coefs in (path.coefs, expected["coefs"]))
     # Even at this threshold glmnet stops about 1e-5 short of the optimum.
@@ -75,16 +72,132 @@ def test_glmnet(case):
     assert_allclose(path.intercepts, expected["intercepts"], atol=1e-4 * np.abs(path.intercepts).max())
 
 
-@pytest.mark.parametrize(
-    ("family", "name"), [("gaussian", "boston"), ("binomial", "pima"), ("poisson", "quine")]
-)
-def test_cv_glmnet(family, name):
-    expected, folds = R["cv.glmnet"][family], np.arange(len(load(name)[0])) % 5
-    options = arguments(name, weights=True, family=family)
-    result = sh.cross_validate(**options, folds=folds, lambdas=expected["lambdas"])
-    assert_allclose(result.mean, expected["mean"], rtol=1e-5)
-    assert_allclose(result.se, expected["se"], rtol=1e-4)
+@pytest.mark.parametrize("case", GLMNET)
+def test_glmnet(case):
+    (name, options), expected = GLMNET[case], R["glmnet"][case]
+    assert_same_path(sh.fit(**arguments(name, **options), lambdas=expected["lambdas"]), expected, name)
+
+
+def conversions():
+    """For each rule of docs/migrating.md: the data, our options, and what multiplies glmnet's lambda."""
+    (X, y, _), speeds = load("boston"), load("cars")[1]
+    size, offset = np.sqrt(np.mean(y**2)), 4 * X[:, 5]
+    factors = np.r_[0, np.inf, 3:14]
+
+    def elastic_net(name, k, **options):
+        scale = 0.3 + 0.7 * k
+        return name, options | {"penalty": sh.penalties.ElasticNet(0.3 / scale)}, scale
+
+    return {
+        "ridge": ("boston", {"penalty": sh.penalties.ElasticNet(0)}, 1 / y.std()),
+        "ridge_no_intercept": ("boston", {"penalty": "ridge", "intercept": False}, 1 / size),
+        "elastic_net_no_intercept": elastic_net("boston", y.std() / size, intercept=False),
+        "elastic_net_offset": elastic_net("boston", 1, offset=offset),
+        "multi_response_ridge": ("cars", {"penalty": "ridge"}, 1),
+        "multi_response_elastic_net": elastic_net("cars", np.sqrt(speeds.var(axis=0).mean())),
+        "zero_factors": ("boston", {"unpenalized": [0, 1, 2]}, 13 / 10),
+        "uneven_factors": (
+            "boston",
+            {
+                "penalty": sh.penalties.ElasticNet(
+                    0.3, factors=factors / np.nan_to_num(factors, posinf=1).mean()
+                )
+            },
+            1,
+        ),
+        "exclude": (
+            "boston",
+            {"penalty": sh.penalties.Lasso(factors=np.where(np.isin(range(13), [5, 12]), np.inf, 1))},
+            1,
+        ),
+        "relaxed": ("boston", {"relax": 0.25}, 1),
+    }
+
+
+@pytest.mark.parametrize("case", [case for case in R["glmnet"] if case not in GLMNET])
+def test_glmnet_after_conversion(case):
+    (name, options, scale), expected = conversions()[case], R["glmnet"][case]
+    path = sh.fit(**arguments(name, **options), lambdas=scale * np.array(expected["lambdas"]))
+    assert_same_path(path, expected, name)
+
+
+CURVES = {
+    "gaussian": ("boston", {}),
+    "gaussian_mae": ("boston", {"metric": "mae"}),
+    "multi_response": ("cars", {}),
+    "binomial": ("pima", {}),
+    "binomial_mse": ("pima", {"metric": "mse"}),
+    "binomial_mae": ("pima", {"metric": "mae"}),
+    "binomial_class": ("pima", {"metric": "misclassification"}),
+    "binomial_auc": ("pima", {"metric": "auc"}),
+    "multinomial": ("glass", {"penalty": sh.penalties.ElasticNet(0.9)}),
+    "poisson": ("quine", {"family": "poisson"}),
+    "cox_breslow": ("veteran", {"family": sh.families.Cox("breslow")}),
+    "cox_C": ("veteran", {"metric": "concordance"}),
+}
+
+
+def curve(name, lambdas, **options):
+    return sh.cross_validate(
+        **arguments(name, **options), folds=np.arange(len(load(name)[0])) % 5, lambdas=lambdas
+    )
+
+
+@pytest.mark.parametrize("case", CURVES)
+def test_cv_glmnet(case):
+    (name, options), expected = CURVES[case], R["cv.glmnet"][case]
+    result = curve(name, expected["lambdas"], weights=True, **options)
+    factor = 2 if case in ("binomial_mse", "binomial_mae") else 1  # glmnet adds the errors of both classes
+    assert_allclose(factor * result.mean, expected["mean"], rtol=1e-5)
+    assert_allclose(factor * result.se, expected["se"], rtol=1e-4)
     assert (result.lambda_min, result.lambda_1se) == (expected["lambda_min"], expected["lambda_1se"])
+    sizes = result.path.n_nonzero
+    assert sizes.tolist() == expected["df"]
+    if case == "multinomial":
+        sizes = np.ceil(np.median(np.count_nonzero(result.path.coefs, axis=1), axis=1))
+    assert (sizes + (case == "multi_response")).tolist() == expected["nzero"]
+
+
+def test_cv_glmnet_with_efron_ties_has_the_same_shape_at_another_level():
+    expected = R["cv.glmnet"]["cox_efron"]
+    gaps = curve("veteran", expected["lambdas"], weights=True).mean - expected["mean"]
+    assert np.ptp(gaps) < 0.03 * np.ptp(expected["mean"]) < gaps.min()
+
+
+def test_relaxed_cv_glmnet():
+    expected = R["relaxed"]
+    result = curve("boston", expected["lambdas"], relax=True)
+    means = {own.setting["blend"]: own.mean for own in result.candidates}
+    assert_allclose([means[gamma] for gamma in expected["gamma"]], expected["means"], rtol=1e-5)
+    assert (result.lambda_min, result.setting["blend"]) == (expected["lambda.min"], expected["gamma.min"])
+    # glmnet's one-standard-error rule searches all blends, and ours only the best.
+    within = np.min(list(means.values()), axis=0) <= result.mean.min() + result.se[result.index("min")]
+    assert result.lambda_1se < result.lambdas[within][0] == expected["lambda.1se"]
+
+
+def test_the_other_calls_of_glmnet():
+    expected, rows = R["calls"], [0, 49, 99]
+    path, X = sh.fit(**arguments("pima"), n_lambdas=8, lambda_min_ratio=0.01), load("pima")[0]
+    assert_allclose(path.lambdas, expected["grid"], rtol=1e-8)
+    assert_allclose(np.r_[path.at(0.05).intercept, path.at(0.05).coef], expected["between"], rtol=1e-4)
+    for kind in ("link", "response"):
+        assert_allclose(path[3].predict(X[rows], kind=kind), expected[kind], rtol=1e-5)
+
+    lambdas, X = [0.1, 0.02, 0.004], load("veteran")[0]
+    model = sh.fit(**arguments("veteran"), lambdas=lambdas)[1]
+    assert_allclose(model.survival(X[rows], [10, 100]), expected["survival"], rtol=1e-4)
+    assert_allclose(model.predict(X[rows], kind="link") + model.center, expected["cox_link"], rtol=1e-4)
+    breslow = sh.fit(**arguments("veteran", family=sh.families.Cox("breslow")), lambdas=lambdas)
+    assert_allclose(breslow.coefs, expected["default_ties"], atol=1e-5)
+
+    X, y, table = load("heart")
+    path = sh.fit(X, sh.Survival(*y.T, strata=table["id"].to_numpy() % 2), lambdas=lambdas, tol=1e-7)
+    assert_allclose(path.coefs, expected["start_stop_strata"], atol=1e-5)
+
+    table = load("quine")[2].iloc[:, 1:]
+    assert_allclose(
+        sh.fit(table, "Days", lambdas=0.3)[0].predict(table.iloc[rows]), expected["makeX"], rtol=1e-5
+    )
 
 
 @pytest.mark.parametrize(
