@@ -112,4 +112,7 @@ def renumbered(place: Callable[[int], int] | None) -> Iterator[None]:
 
 
 class ConvergenceWarning(UserWarning):
-    """Some fit is not certified as optimal; `converged` marks which."""
+    """Some fit is not certified as optimal; `converged` marks which.
+
+    A filter on scikit-learn's `ConvergenceWarning` catches it too.
+    """

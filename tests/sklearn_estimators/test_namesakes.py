@@ -1,6 +1,7 @@
 """The namesakes against scikit-learn's own estimators, run to a tight tolerance."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import config_context, linear_model
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectFromModel
 from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
@@ -140,6 +142,22 @@ def test_the_dual_gap_bounds_the_distance_from_the_optimum(l1_ratio):
     assert 0 <= exact.dual_gap_ < 1e-8 < objective(rough) - objective(exact) <= rough.dual_gap_
 
 
+def test_a_gram_matrix_is_accepted():
+    X, y, _ = simulate()
+    X = X - X.mean(axis=0)
+    mine, theirs = ours.Lasso(0.1, precompute=X.T @ X), linear_model.Lasso(0.1, precompute=X.T @ X, **TIGHT)
+    assert_allclose(mine.fit(X, y).coef_, theirs.fit(X, y).coef_, atol=1e-7)
+
+
+@pytest.mark.parametrize("category", [ConvergenceWarning, sh.ConvergenceWarning])
+def test_a_filter_on_either_warning_catches_it(category):
+    with warnings.catch_warnings(), pytest.raises(category) as caught:
+        warnings.resetwarnings()
+        warnings.simplefilter("error", category)
+        ours.Lasso(0.05, max_iter=1).fit(*simulate(40, 300)[:2])
+    assert isinstance(pickle.loads(pickle.dumps(caught.value)), category)  # as from a worker of a search
+
+
 def test_pipeline_search_and_selection_match():
     X, y, _ = simulate()
     frame = pd.DataFrame(X).add_prefix("c")
@@ -166,7 +184,7 @@ def test_names_are_recorded_and_forgotten_and_no_rows_are_kept():
 @pytest.mark.parametrize(
     ("estimator", "message"),
     [
-        (ours.Lasso(precompute=np.eye(8)), "Gram matrix"),
+        (ours.Lasso(precompute=np.eye(3)), "Gram matrix"),
         (ours.Lasso(alpha=-1), "alpha"),
         (ours.Ridge(solver="newton"), "solver"),
         (ours.Ridge(alpha=np.ones(2)), "1 targets"),

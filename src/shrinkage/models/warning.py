@@ -31,6 +31,11 @@ def warn_uncertified(lambdas: Array, converged: Array, finite: Array, where: str
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the first caller outside the package."""
+    # Importing scikit-learn takes a second, but no filter can name its class before it is loaded.
+    if category is ConvergenceWarning and "sklearn.exceptions" in sys.modules:
+        from shrinkage.models import sklearn_warning
+
+        category = sklearn_warning.ConvergenceWarning
     level, frame = 1, sys._getframe()
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         level, frame = level + 1, frame.f_back

@@ -130,7 +130,7 @@ class ElasticNet(_SingleFit, linear_model.ElasticNet):
     """scikit-learn's `ElasticNet`, with its parameters and attributes, solved and certified by shrinkage.
 
     It minimises `|y - Xw|^2 / (2 n) + alpha * (l1_ratio * |w|_1 + (1 - l1_ratio) * |w|^2 / 2)`.
-    `selection`, `random_state`, `warm_start`, `copy_X` and a boolean `precompute` only choose a route to that
+    `selection`, `random_state`, `warm_start`, `copy_X` and `precompute` only choose a route to that
     optimum, and have no effect. `dual_gap_` is the bound that the certificate implies.
     """
 

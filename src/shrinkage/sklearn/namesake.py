@@ -65,9 +65,11 @@ def training_data(
     """
     check_parameters(estimator)
     refuse_misaligned(X, y=y, sample_weight=sample_weight)
-    if not isinstance(getattr(estimator, "precompute", False), bool | np.bool_ | str):
-        raise InputError("`precompute` cannot be a Gram matrix: shrinkage forms its own. Leave it out.")
     X, y = checked_arrays(estimator, X, y, multi_output)
+    if (shape := np.shape(getattr(estimator, "precompute", False))) not in ((), (X.shape[1],) * 2):
+        raise InputError(
+            f"X has {X.shape[1]} columns, but the Gram matrix in `precompute` has shape {shape}. Leave it out."
+        )
     if isinstance(sample_weight, Number):
         sample_weight = np.full(X.shape[0], sample_weight)
     try:
