@@ -9,6 +9,7 @@ from shrinkage._support.lazy import lazy
 from shrinkage.errors import InputError, Row
 from shrinkage.matrices import Matrix, as_matrix
 from shrinkage.problem.storage import is_table, table_of
+from shrinkage.problem.variables import Variables
 
 if TYPE_CHECKING:
     from shrinkage.problem.fields import Grid
@@ -64,6 +65,11 @@ class Training:
         if self.grid is not None:
             return self.grid.names
         return tuple(f"x{column}" for column in range(len(self.deviations)))
+
+    @lazy
+    def variables(self) -> Variables:
+        """The variables that the columns stand for."""
+        return Variables(self.schema, self.feature_names, self.deviations, self.fills)
 
     @property
     def roles(self) -> Mapping[str, str]:

@@ -60,7 +60,11 @@ class Predictors:
         """The encoded rows, as an array or a `Matrix`. Categories must be coded as the schema's levels."""
         if not (self.others or schema.pairs):
             return self.block
+        return expand(schema, self.columns(), len(self.block), shares)
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """The numbers of each column, or the codes of its categories."""
         columns = dict(zip(self.block_names, self.block.T, strict=True))
         for name, column in self.others.items():
             columns[name] = column.codes if isinstance(column, Categories) else column
-        return expand(schema, columns, len(self.block), shares)
+        return columns

@@ -3,26 +3,37 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from shrinkage._support.arguments import require_choice
 from shrinkage.errors import InputError
 from shrinkage.tables.expansion import MISSING, UNSEEN, Shares
+from shrinkage.tables.factors import Factor, Input
 from shrinkage.tables.names import closest, listing, quoted, required
+from shrinkage.tables.shapes import Levels, Line
 from shrinkage.tables.text import label_key
 
 if TYPE_CHECKING:
     from shrinkage.tables.columns import Categories
     from shrinkage.tables.frame import Frame
+    from shrinkage.tables.predictors import Predictors
 
 MAX_FEATURES = 5_000_000
 # A smaller share of the training weight is rounding error.
 _LEAST_SHARE = 1e-12
+
+
+class NewRows(NamedTuple):
+    """The numbers, or the codes of levels, under each `Input.key`; and which rows have no history for their lags."""
+
+    columns: Mapping[str, np.ndarray]
+    n_rows: int
+    lacking: np.ndarray | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,6 +86,19 @@ class Schema:
     def skipped_levels(self, source: int, name: str) -> int:
         """1 if the first level of the variable `name` has no column in this source, else 0."""
         return int(source in self.contrasts and len(self.levels[name]) > 1)
+
+    def terms_of(self, source: int) -> range:
+        """The terms of one source."""
+        return range(source, source + 1)
+
+    def factors_of(self, term: int) -> tuple[Factor, ...]:
+        """The factors of one term."""
+        return tuple(
+            Factor(Input(name), Levels(self.levels[name], self.skipped_levels(term, name)))
+            if name in self.levels
+            else Factor(Input(name), Line())
+            for name in self.terms[term]
+        )
 
     @cached_property
     def starts(self) -> tuple[int, ...]:
@@ -160,14 +184,33 @@ class Schema:
         shares
             The levels' shares in training. A level that had no weight there counts as their mix too.
         """
+        return self._read(table, self.variables, unseen, allow_missing, shares).matrix(self, shares)
+
+    def read(
+        self,
+        table: Any,
+        inputs: Iterable[Input],
+        *,
+        unseen: str = "error",
+        allow_missing: bool = False,
+        shares: Shares = None,
+    ) -> NewRows:
+        """Just what `inputs` need of new rows, for `Input.values`. The options are those of `transform`."""
+        names = tuple(dict.fromkeys(own.column for each in inputs for own in each.read))
+        predictors = self._read(table, names, unseen, allow_missing, shares)
+        return NewRows(predictors.columns(), len(predictors.block))
+
+    def _read(
+        self, table: Any, names: tuple[str, ...], unseen: str, allow_missing: bool, shares: Shares
+    ) -> "Predictors":
         from shrinkage.tables import columns
         from shrinkage.tables.frame import Frame
         from shrinkage.tables.predictors import Predictors
 
         require_choice(unseen, ("error", "ignore"), "unseen")
-        frame = Frame(table)
-        found = self._match(frame)
-        frame.refuse_doubts(found[name] for name in self.variables if name not in self.levels)
+        frame = Frame.of(table)
+        found = self._match(frame, names)
+        frame.refuse_doubts(found[name] for name in names if name not in self.levels)
 
         def read(name: str) -> np.ndarray | columns.Categories:
             if name not in self.levels:
@@ -182,12 +225,12 @@ class Schema:
         predictors = Predictors.read(frame, found, self.levels, read)
         if (gaps := predictors.gaps()) and not allow_missing:
             columns.refuse_missing(gaps, "Fill them, or fit the model with `missing='impute'`.")
-        return predictors.matrix(self, shares)
+        return predictors
 
-    def _match(self, frame: "Frame") -> dict[str, str]:
+    def _match(self, frame: "Frame", names: tuple[str, ...]) -> dict[str, str]:
         taken = {*self.variables, *self.roles.values()}
-        found = frame.find_all(self.variables, taken)
-        if absent := [name for name in self.variables if name not in found]:
+        found = frame.find_all(names, taken)
+        if absent := [name for name in names if name not in found]:
             spare = [name for name in frame.names if name not in taken]
             nearest = closest(absent[0], spare)
             advice = f" Is {quoted(nearest)} meant to be {quoted(absent[0])}?" if nearest else ""
@@ -195,7 +238,7 @@ class Schema:
                 f"The new rows lack columns that the model was fitted on: "
                 f"{listing([quoted(name) for name in absent])}. Add or rename them.{advice}"
             )
-        return {name: found[name] for name in self.variables}
+        return {name: found[name] for name in names}
 
     def _codes(self, name: str, categories: "Categories", unseen: str) -> np.ndarray:
         levels = self.levels[name]

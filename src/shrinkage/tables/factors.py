@@ -1,0 +1,90 @@
+"""The factors of a model's terms: what each reads from a table, and its shape."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from shrinkage._support.arrays import Array
+from shrinkage.errors import InputError, Row
+from shrinkage.tables.names import quoted
+from shrinkage.tables.shapes import Shape
+
+
+@dataclass(frozen=True)
+class Input:
+    """A column of the table, and what is done to it before it is shaped, in the order of these attributes.
+
+    Attributes
+    ----------
+    column : str
+    lag : int
+        It is read so many time steps earlier.
+    function : {None, "log", "sqrt"}
+        Applied to the value `plus` a constant. A value outside its domain is an error.
+    by, means, mean
+        An anomaly: the value less the one of `means` that belongs to its level of the category `by`, in the
+        order of the schema's levels. An unseen level takes `mean`. `by` is missing where that category is.
+    """
+
+    column: str
+    lag: int = 0
+    function: str | None = None
+    plus: float = 0.0
+    by: "Input | None" = None
+    means: tuple[float, ...] = ()
+    mean: float = 0.0
+
+    @property
+    def key(self) -> str:
+        """The name of the values that are read: the column's, unless it is lagged."""
+        return f"lag({self.column}, {self.lag})" if self.lag else self.column
+
+    @property
+    def name(self) -> str:
+        """As in a formula."""
+        name = self.key
+        if self.function is not None:
+            plus = f" {'+' if self.plus > 0 else '-'} {abs(self.plus):g}" if self.plus else ""
+            name = f"{self.function}({name}{plus})"
+        if self.by is None:
+            return name
+        if self.by.lag == self.lag > 0:
+            return f"lag({replace(self, lag=0, by=Input(self.by.column)).name}, {self.lag})"
+        return f"anomaly({name}, by={self.by.key})"
+
+    @property
+    def read(self) -> tuple["Input", ...]:
+        """The columns that it reads, with their lags."""
+        return (Input(self.column, self.lag), *(() if self.by is None else (self.by,)))
+
+    def values(self, columns: Mapping[str, Array]) -> Array:
+        """Its values, from the numbers (NaN if missing) and the codes of categories under each `key`."""
+        values = columns[self.key]
+        if self.function is not None:
+            values = self._applied(values)
+        if self.by is not None:
+            # Counted from the end, the codes of unseen and missing levels pick the last two.
+            values = values - np.array([*self.means, self.mean, np.nan])[columns[self.by.key]]
+        return values
+
+    def _applied(self, values: Array) -> Array:
+        shifted, is_log = values + self.plus, self.function == "log"
+        if (outside := shifted <= 0 if is_log else shifted < 0).any():
+            row = int(outside.argmax())
+            advice = f" For amounts that can be 0, write log({self.column} + 1)." if shifted[row] == 0 else ""
+            raise InputError(
+                f"{replace(self, by=None).name} is not defined where {quoted(self.key)} is {values[row]:g}",
+                Row(row, of_table=True),
+                f".{advice}",
+                column=self.column,
+            )
+        return np.log(shifted) if is_log else np.sqrt(shifted)
+
+
+@dataclass(frozen=True)
+class Factor:
+    """An input and its shape. The columns of a term are the products of those of its factors."""
+
+    input: Input
+    shape: Shape
