@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 
 from shrinkage._support.arrays import Array
-from shrinkage.families.formulas import RowFormula
+from shrinkage.families.formulas import Formula, RowFormula
 
 if TYPE_CHECKING:
     from shrinkage.families.cox import Baseline
@@ -240,6 +240,12 @@ class Family:
         """Whether `evaluate_panel` stands for `evaluate`; not so in a subclass that has changed the loss."""
         kind = type(self)
         return isinstance(kind.rows, RowFormula) and kind.evaluate is Family.evaluate
+
+    @property
+    def formula(self) -> Formula | None:
+        """The lines of its `RowFormula`, if they are all that its loss needs."""
+        rows: Any = type(self).rows
+        return rows.formula if self.rowwise and self.takes_panels else None
 
     def evaluate_panel(self, panel: Array, intercepts: Array, response: Response) -> tuple[Array, Array]:
         """Overwrite a panel of linear predictors, less intercepts and offset, with the loss's derivatives.
