@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from shrinkage._support.arrays import Array, plain
-from shrinkage._support.compiled.decorators import kernel
+from shrinkage._support.compiled.decorators import inlined, kernel
 from shrinkage._support.lazy import lazy
 from shrinkage.errors import InputError
 
@@ -31,7 +31,8 @@ class Terms:
     """
 
     # What solvers and criteria may use: "elastic_net" if the formula above is the penalty, "subsets" for
-    # `SubsetTerms`, and the optional methods. A subclass that redefines the penalty inherits none of them.
+    # `SubsetTerms`, "graph" for `GraphTerms`, and the optional methods. A subclass that redefines the penalty
+    # inherits none of them.
     offers: ClassVar[frozenset[str]] = frozenset({"elastic_net", "as_groups", "curvature"})
 
     l1: Array
@@ -134,6 +135,10 @@ class Terms:
         """The sorted `coordinates` with all that must be solved together with them."""
         return coordinates
 
+    def with_neighbours(self, gradients: Array, coordinates: Array, coefs: Array, lambdas: Array) -> Array:
+        """For `entry`: the loss's `gradients`, plus any pull on all coordinates from the `coefs` of some."""
+        return gradients
+
     def pull(self, gradients: Array) -> Array:
         """The size of the gradient at zero, in the directions that the bounds allow."""
         if self.bounded:
@@ -192,18 +197,23 @@ class Terms:
         return flat & np.isinf(np.where(coefs < 0, self.lower, self.upper)) & (self.lower < coefs)
 
 
+@inlined
+def descent_rate(coef: float, slope: float, threshold: float, lower: float, upper: float) -> float:
+    """The objective's faster rate of descent in one coordinate, upwards or downwards, if it may move so."""
+    up = -slope - (-threshold if coef < 0 else threshold) if coef < upper else 0.0
+    down = slope - (-threshold if coef > 0 else threshold) if coef > lower else 0.0
+    return max(up, down)
+
+
 @kernel
 def _violations(
     coefs: Array, gradients: Array, lambdas: Array, thresholds: Array, l2: Array, lower: Array, upper: Array,
     worst: Array,
 ) -> None:  # fmt: skip
-    """The objective's fastest rate of descent, upwards or downwards, in any coordinate that may move so."""
     for i in range(len(worst)):
         rate = total = 0.0
         for j in range(len(l2)):
-            coef, threshold = coefs[i, j], thresholds[i, j]
-            slope = gradients[i, j] + lambdas[i] * l2[j] * coef
-            up = -slope - (-threshold if coef < 0 else threshold) if coef < upper[j] else 0.0
-            down = slope - (-threshold if coef > 0 else threshold) if coef > lower[j] else 0.0
-            rate, total = max(rate, max(up, down)), total + abs(slope)
+            slope = gradients[i, j] + lambdas[i] * l2[j] * coefs[i, j]
+            rate = max(rate, descent_rate(coefs[i, j], slope, thresholds[i, j], lower[j], upper[j]))
+            total += abs(slope)
         worst[i] = rate if total == total else np.nan
