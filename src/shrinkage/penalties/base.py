@@ -31,6 +31,8 @@ class TrainingColumns:
     # Fits the same rows under another penalty at one lambda, for a penalty that learns from them. Returns the
     # length of each standardised column's coefficients, or None if no finite fit exists.
     first_fit: Callable[["Penalty", float], Array | None] | None = None
+    # From the user's pairs of columns, or from None for the neighbours, to distinct pairs of positions.
+    edges: Callable[[Any], Array] | None = None
 
     @classmethod
     def plain(cls, count: int) -> "TrainingColumns":

@@ -1,6 +1,7 @@
 """The grid of an xarray field, such as latitude by longitude, whose cells are the columns of X."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -10,6 +11,16 @@ import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
+
+# What xarray calls the axis along which the variables of a dataset are stacked.
+VARIABLE = "variable"
+# Longitudes go round the globe if their widest gap is at most this many times the typical one.
+_CLOSED = 1.5
+
+
+def is_longitude(name: str) -> bool:
+    """Whether an axis is called as longitudes are."""
+    return re.search(r"(?:^|_)(?:lons?|long|longitudes?)(?:$|[_\d])", name.lower()) is not None
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,6 +52,36 @@ class Grid:
         words = [[f"{name}={label}" for label in labels] for name, labels in self.axes.items()]
         places = zip(*np.unravel_index(self.cells, self.shape), strict=True)
         return tuple(",".join(own[i] for own, i in zip(words, place, strict=True)) for place in places)
+
+    @cached_property
+    def edges(self) -> Array:
+        """The pairs of columns that are next to each other along an axis, other than one called "variable"."""
+        columns = np.full(self.shape, -1)
+        columns.flat[list(self.cells)] = range(len(self.cells))
+        edges = [np.empty((0, 2), dtype=np.intp)]
+        for axis, name in enumerate(self.axes):
+            if name != VARIABLE:
+                order, closed = self.order(name)
+                line = np.moveaxis(columns, axis, 0)[np.append(order, order[0]) if closed else order]
+                edges.append(np.column_stack([line[:-1].ravel(), line[1:].ravel()]))
+        pairs = np.vstack(edges)
+        return pairs[pairs.min(axis=1) >= 0]
+
+    def order(self, name: str) -> tuple[Array, bool]:
+        """The positions along an axis from one end to the other, and whether its ends meet.
+
+        Numbers are sorted. Longitudes lie on a circle, which is cut at its widest gap unless they go all round it.
+        """
+        labels = np.array(self.axes[name])
+        if labels.dtype.kind not in "iuf" or len(labels) < 2:
+            return np.arange(len(labels)), False
+        if not is_longitude(name):
+            return labels.argsort(), False
+        order = (labels % 360).argsort()
+        gaps = np.diff(labels[order] % 360, append=labels[order[0]] % 360 + 360)
+        if gaps.max() <= _CLOSED * np.median(np.sort(gaps)[:-1]):
+            return labels.argsort(), True
+        return np.roll(order, -1 - gaps.argmax()), False
 
     def columns_of(self, field: Any) -> Array:
         """New rows as a matrix. Cells are matched by their coordinates, in whatever order they come."""
