@@ -9,11 +9,13 @@ import numpy as np
 
 from shrinkage._support.blas import single_threaded_blas
 from shrinkage._support.progress import Progress
+from shrinkage.errors import InputError
 from shrinkage.families import Family
 from shrinkage.models.fitting import fit_path, grid_of, is_unpenalized
 from shrinkage.models.path import Path
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.penalties import Penalty
+from shrinkage.penalties.base import require_share
 from shrinkage.problem.inputs import build_problem, is_tiny
 from shrinkage.problem.options import Options, entry_point
 
@@ -40,6 +42,7 @@ def fit(
     max_nonzero: int | None = None,
     lambda_min_ratio: float | None = None,
     relax: bool | float = False,
+    blend: float | None = None,
     exposure: Any = None,
     missing: str = "error",
     drop: Sequence[str] = (),
@@ -96,8 +99,9 @@ def fit(
         Its smallest lambda as a share of its largest. By default 0.0001, or 0.01 with fewer rows than columns;
         ridge's follows from the spectrum.
     relax : bool or float
-        True returns the unpenalised refit of each model's columns, and a number that blend of the penalised
-        fit with it; see `Path.relaxed`.
+        True returns the unpenalised refit of each model's columns. A number is a `blend`.
+    blend : float, optional
+        Relax, and keep this share of the penalised fit; see `Path.relaxed`.
 
     Other Parameters
     ----------------
@@ -107,8 +111,8 @@ def fit(
     missing : {"error", "drop", "impute"}
         What to do about missing cells. Imputation uses the column means of the training rows.
     drop, categorical : sequence of str
-        Columns of a table to leave out, and numeric ones to treat as categories. A column in `categorical`
-        or `unpenalized` stays a predictor beside any other role, except that of the response.
+        Columns of a table to leave out, also by a pattern such as "pr_*", and numeric ones to treat as categories.
+        A column in `categorical` or `unpenalized` stays a predictor beside any other role, except the response's.
     interactions : bool or sequence of str
         Products of all pairs of a table's columns, or of those given as "a:b".
     memory : int or str, optional
@@ -126,6 +130,11 @@ def fit(
     ConvergenceWarning
         If any fit is not certified. `Path.converged` marks which.
     """
+    if blend is not None:
+        if not isinstance(relax, bool):
+            raise InputError("`relax` and `blend` both give a blend. Give only one.", option="blend")
+        require_share(blend, "`blend`")
+        relax = float(blend)
     return fit_with(X, y, Options.among(locals()))
 
 

@@ -1,6 +1,5 @@
 """The data that a command works on: a table in memory, or a file that the library reads in chunks."""
 
-import fnmatch
 import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -86,8 +85,12 @@ class Source:
             return [int(item) if item.isdecimal() else item for item in split(values)]
         for value in values or ():
             for name in [value] if frame.find(value) else split([value]):
-                matches = [] if frame.find(name) or "*" not in name else fnmatch.filter(frame.names, name)
-                found += matches or [frame.require(name) if strict else frame.find(name) or name]
+                try:
+                    found += frame.matching([name])
+                except InputError:
+                    if strict:
+                        raise
+                    found.append(name)
         return list(dict.fromkeys(found))
 
     def has(self, name: str) -> bool:

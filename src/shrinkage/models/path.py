@@ -22,6 +22,7 @@ from shrinkage.penalties import Penalty
 from shrinkage.penalties.base import require_share
 from shrinkage.problem.description import Training
 from shrinkage.problem.problem import Problem
+from shrinkage.problem.profile import profiled
 from shrinkage.solvers.solution import Solution
 
 
@@ -159,11 +160,18 @@ class Path(Result):
             converged=bool(self.converged[index]),
             family=self.family.fitted(self.nuisance[index]),
             penalty=self.penalty,
-            training=self.training,
+            training=self._profiled,
             baseline=self._baseline(index),
             blend=self.blend,
             center=0.0 if self.family.has_intercept else -float(self.constants[index, 0]),
         )
+
+    @lazy
+    def _profiled(self) -> Training:
+        """What its models know of the columns. Folds and fits that yield no model are spared the measuring."""
+        problem = self.problem
+        unchanged = problem is not None and problem.design.fingerprint() == self.fingerprint
+        return profiled(problem) if problem is not None and unchanged else self.training
 
     def _baseline(self, index: int) -> Baseline | None:
         if not self.family.is_survival:
@@ -296,6 +304,7 @@ class Path(Result):
     def __getstate__(self) -> dict[str, Any]:
         state = {field.name: getattr(self, field.name) for field in fields(self)}
         baselines = tuple(map(self._baseline, range(len(self)))) if self.family.is_survival else None
+        state["training"] = self._profiled
         return state | {"problem": None, "fingerprint": b"", "penalized": None, "baselines": baselines}
 
     def _table(self) -> dict[str, Array]:

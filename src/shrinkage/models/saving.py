@@ -165,6 +165,8 @@ def _check(model: Model) -> None:
     _expect(_are_numbers(model.center, ()), "its centre is not a number")
     _expect(_are_numbers(training.deviations, (count,)), "its scales do not fit")
     _expect(training.fills is None or _are_numbers(training.fills, (count,)), "its fills do not fit")
+    _expect(training.means is None or _are_numbers(training.means, (count,)), "its means do not fit")
+    _expect(training.ranges is None or _are_numbers(training.ranges, (count, 2)), "its ranges do not fit")
     levels = {} if training.schema is None else training.schema.levels
     mixes = (training.shares or {}).items()
     _expect(all(_are_numbers(own, (len(levels[name]),)) for name, own in mixes), "its shares do not fit")

@@ -10,6 +10,7 @@ from shrinkage.errors import InputError, Row
 from shrinkage.matrices import Matrix, as_matrix
 from shrinkage.problem.storage import is_table, table_of
 from shrinkage.problem.variables import Variables
+from shrinkage.tables.cases import as_table
 
 if TYPE_CHECKING:
     from shrinkage.problem.fields import Grid
@@ -38,6 +39,8 @@ class Training:
         Whether the user gave weights.
     shares : dict or None
         For each categorical variable, its levels' shares of the training weight.
+    means, ranges : ndarray of shape (p,) and (p, 2), or None
+        The mean of each column, by weight times any exposure, and its rounded range; 0 to 0 if not known.
     """
 
     n_rows: int
@@ -50,6 +53,8 @@ class Training:
     grid: "Grid | None" = None
     has_weights: bool = False
     shares: dict[str, Array] | None = None
+    means: Array | None = None
+    ranges: Array | None = None
 
     def __post_init__(self) -> None:
         if self.shares is not None and self.schema is not None:
@@ -82,7 +87,8 @@ class Training:
         return [name for role, name in self.roles.items() if role.startswith("target")]
 
     def read(self, X: Any) -> Any:
-        """The table in a file, with its categories as they are spelled. Anything else is returned as it is."""
+        """The table in a file, with its categories as spelled, or in a dict or series. Other X is left as it is."""
+        X = X if self.schema is None else as_table(X)
         return table_of(X, categorical=() if self.schema is None else self.schema.levels, new_rows=True)
 
     def matrix(self, X: Any, unseen: str) -> Matrix:

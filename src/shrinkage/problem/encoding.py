@@ -44,7 +44,7 @@ class Encoding:
         free = [name for name in as_columns(options.unpenalized) if isinstance(name, str)]
         asked = {*declared, *map(frame.find, itertools.chain(free, *_listed_pairs(options.interactions)))}
         excluded = {*named.values(), *(() if options.as_given else frame.row_labels)} - asked
-        excluded.update(map(frame.require, as_names(options.drop)))
+        excluded.update(frame.matching(as_names(options.drop)))
         excluded.update(name for role, name in named.items() if role.startswith(_RESPONSE))
         variables = tuple(name for name in frame.names if name not in excluded)
         if not variables:

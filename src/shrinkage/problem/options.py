@@ -21,6 +21,7 @@ _STRENGTH = (
 _ADVICE = {
     "alpha": _STRENGTH,
     "l1_ratio": _STRENGTH,
+    "blend": "Cross-validation chooses the blend with `relax=True`, or among those of `relax=[0.5, 1]`.",
     "positive": "The positive class is a setting of the family: `family=Binomial(positive=...)`.",
 }
 

@@ -1,5 +1,6 @@
 """One view of pandas, polars and pyarrow tables: columns by name, and numbers in bulk."""
 
+import fnmatch
 import re
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
@@ -116,6 +117,14 @@ class Frame:
             wanted = _by_folded_name(name for name in names if name not in found)
             spare = _by_folded_name(name for name in self._positions if name not in taken)
             found.update({wanted[key]: spare[key] for key in wanted.keys() & spare.keys()})
+        return found
+
+    def matching(self, names: Iterable[str]) -> list[str]:
+        """The columns with these names, where one that no column has may be a pattern, such as pr_*."""
+        found: list[str] = []
+        for name in names:
+            is_pattern = "*" in name and self.find(name) is None
+            found += (is_pattern and fnmatch.filter(self.names, name)) or [self.require(name)]
         return found
 
     def require(self, name: str) -> str:
