@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple, Unpack
 
@@ -15,6 +15,7 @@ from shrinkage.errors import InputError
 from shrinkage.families import Family
 from shrinkage.inference.correlation import collinear_share
 from shrinkage.inference.verdict import COLLINEAR, NULL, Verdict, judge
+from shrinkage.models.evaluation.result import Evaluation, require_level
 from shrinkage.models.fitting import AutomaticGrid, Grid, fit_path
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path
@@ -25,9 +26,10 @@ from shrinkage.problem.options import ModelKeywords, Options, TuningOptions, ent
 from shrinkage.problem.problem import Problem
 from shrinkage.tuning.api import planned_problem
 from shrinkage.tuning.curve import RULES, Curve
-from shrinkage.tuning.folds import Folding, Split, make_splits
+from shrinkage.tuning.folds import Folding, Split, make_splits, repeats_of
+from shrinkage.tuning.held_out import FoldRows, HeldOut, predict_fold
 from shrinkage.tuning.metrics import Metric, as_metric
-from shrinkage.tuning.resampling import Fold, Resampler
+from shrinkage.tuning.resampling import Fold, Resampler, null_lambda
 from shrinkage.tuning.result import dropped_note
 from shrinkage.tuning.validation import defined_folds, score_penalties
 
@@ -67,6 +69,11 @@ class Comparison(Result):
     models: tuple[Model, ...]
     omitted: Mapping[str, str]
     collinear_share: float
+    # Each method's predictions for the held-out rows. A pickle leaves them behind.
+    held_out: tuple[HeldOut, ...] = field(default=())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {own.name: getattr(self, own.name) for own in fields(self)} | {"held_out": ()}
 
     @property
     def family(self) -> Family:
@@ -159,6 +166,26 @@ class Comparison(Result):
         """A method's model, tuned and fitted on all rows; by default the recommended one's."""
         return self.models[self._position(method or self.recommended)]
 
+    def _held_out(self, method: str | None) -> HeldOut:
+        if not self.held_out:
+            raise InputError("A pickle leaves the held-out rows behind. Compare again.")
+        return self.held_out[self._position(method or self.recommended)]
+
+    def held_out_predictions(self, method: str | None = None) -> Any:
+        """A method's nested predictions, which line up with X as those of `CrossValidation` do."""
+        return self._held_out(method).means(self.model(method).output_names)
+
+    def held_out_survival(self, times: Any, method: str | None = None) -> Any:
+        """A method's nested survival probabilities; see `CrossValidation.held_out_survival`."""
+        return self._held_out(method).survival(times)
+
+    def evaluate(self, method: str | None = None, *, times: Any = None, level: float = 0.95) -> Evaluation:
+        """Score a method's nested predictions, as `CrossValidation.evaluate` does."""
+        require_level(level)
+        held_out, name = self._held_out(method), method or self.recommended
+        source = f"held out in {self.scheme}, by {name} tuned anew in each"
+        return Evaluation.of(self.model(method), held_out.rows, times, level, source, held_out.units, [])
+
     def to_frame(self) -> Any:
         """One row per method."""
         names = ("mean", "se", "gain", "gain_se", "skill", "skill_se", "excess", "excess_se", "n_nonzero")
@@ -241,9 +268,17 @@ def compare(
 
         def run(fold: Fold) -> _Outcome:
             tuned = tune(fold.problem, fold.split.train)
-            scores = [None if own.path is None else fold.score(own.path, metric).scores[0] for own in tuned]
-            weight, failed = response.weights @ fold.split.test, [own.uncertified for own in tuned]
-            return _Outcome(scores, weight, [own.reason for own in tuned], np.concatenate(failed))
+            paths, parts = [own.path for own in tuned], fold.parts
+            return _Outcome(
+                [
+                    [np.nan if path is None else part.score(path, metric).scores[0] for path in paths]
+                    for part in parts
+                ],
+                [response.weights @ part.split.test for part in parts],
+                [None if path is None else predict_fold(fold, path) for path in paths],
+                [own.reason for own in tuned],
+                np.concatenate([own.uncertified for own in tuned]),
+            )
 
         final = tune(problem, response.weights > 0)
         outcomes = Resampler(problem, splits).map(run, "Comparing")
@@ -265,8 +300,12 @@ def compare(
     )
     warn_uncertified(failed, failed < 0, failed >= 0, " in some folds, so a method may be tuned badly")
     kept = [position for position, name in enumerate(names) if name not in omitted]
-    scores = np.array([[outcome.scores[position] for position in kept] for outcome in outcomes])
-    weights, repeat = np.array([outcome.weight for outcome in outcomes]), np.array([s.repeat for s in splits])
+    scores = np.concatenate([outcome.scores for outcome in outcomes])[:, kept]
+    weights, repeat = np.concatenate([outcome.weights for outcome in outcomes]), repeats_of(splits)
+    folding, predicted = (
+        plan.record(splits, problem.family),
+        list(zip(*(own.rows for own in outcomes), strict=True)),
+    )
     defined = defined_folds(scores, repeat, metric)
     curve = Curve(
         scores[defined], weights[defined], repeat[defined], np.ones(len(kept), bool), metric.maximize
@@ -277,12 +316,13 @@ def compare(
         curve=curve,
         metric=metric.name,
         perfect=metric.perfect,
-        folding=plan.record(splits, problem.family),
+        folding=folding,
         rule=rule,
-        overlap=float(np.sqrt(1 + curve.n_folds * held_out_ratio)),
+        overlap=float(np.sqrt(1 + min(curve.n_folds, folding.n_folds) * held_out_ratio)),
         models=tuple(own.path[0] for own in map(final.__getitem__, kept) if own.path is not None),
         omitted=omitted,
         collinear_share=collinear,
+        held_out=tuple(HeldOut.joined(problem, splits, folding, predicted[position]) for position in kept),
     )
 
 
@@ -298,8 +338,11 @@ class _Tuned(NamedTuple):
 
 
 class _Outcome(NamedTuple):
-    scores: list[float | None]
-    weight: float
+    """One fold: the scores and weight of each of its parts, and for each method its predictions or its failure."""
+
+    scores: list[list[float]]
+    weights: list[float]
+    rows: list[FoldRows | None]
     reasons: list[str | None]
     uncertified: Array
 
@@ -317,7 +360,7 @@ def _tune(
     problem: Problem, splits: list[Split], penalties: list[Penalty], metric: Metric, rule: str, grid: Grid
 ) -> list[_Tuned]:
     """The null model, the unpenalised fit, and each penalty at the lambda that `splits` choose."""
-    tuned = [_certified(fit_path(problem, np.array([2 * problem.solver.null.lambda_max + 1])), 0)]
+    tuned = [_certified(fit_path(problem, null_lambda(problem)), 0)]
     if np.count_nonzero(problem.columns.usable) + problem.intercept < problem.moments.count:
         tuned.append(_certified(fit_path(problem, np.zeros(1)), 0))
     else:

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from shrinkage.problem.new_rows import role_values
 from shrinkage.problem.roles import row_weights, total_offset
 from shrinkage.problem.storage import in_memory
 from shrinkage.tables.text import position_of
+
+if TYPE_CHECKING:
+    from shrinkage.models.evaluation.result import Evaluation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -227,6 +230,42 @@ class Model(Result):
         exposure = role_values(training, X, "exposure", exposure, training.has_exposure, x.shape[0])
         total = total_offset(self.family, x.shape[0], offset, exposure)
         return eta if total is None else eta + total
+
+    def evaluate(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        times: Any = None,
+        level: float = 0.95,
+        groups: Any = None,
+        block: int | None = None,
+        weights: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "error",
+    ) -> "Evaluation":
+        """Score the predictions for new rows, each score with an interval and beside the null model's.
+
+        Parameters
+        ----------
+        X, y
+            As for `fit`. A table needs no `y` if it has the columns that held the response in training.
+        times : float or sequence of float, optional
+            For survival, when to judge the predicted risks; "auto" is a round time near the median follow-up.
+        level : float
+            The level of the intervals.
+        groups : array-like or str, optional
+            Rows with the same label are not independent. By default the column that had this role in training.
+        block : int, optional
+            For a series: so many consecutive rows, or groups, are not independent.
+        weights, offset, exposure, unseen
+            As for `predict`. A model that was fitted with weights is judged with them.
+        """
+        from shrinkage.models.evaluation.new_rows import evaluate
+
+        roles = {"weights": weights, "offset": offset, "exposure": exposure, "unseen": unseen}
+        return evaluate(self, X, y, times, level, groups, block, **roles)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, to be opened with `shrinkage.load`."""

@@ -31,6 +31,7 @@ class Data(NamedTuple):
     n_dropped: int
     weight_unit: float
     per_exposure: Array | None = None
+    kept: Array | None = None
 
 
 def loaded(
@@ -60,7 +61,7 @@ def loaded(
     x = as_matrix(x)
     design = _on_card(x, response, family) if on_card else MemoryDesign(x, response, threads, family.rowwise)
     amounts = per_exposure(family, rows.roles, rows.n_rows)
-    return Data(design, family, schema, rows.roles, X.shape[0] - rows.n_rows, unit, amounts)
+    return Data(design, family, schema, rows.roles, X.shape[0] - rows.n_rows, unit, amounts, rows.kept)
 
 
 def _on_card(x: Matrix, response: Response, family: Family) -> Design:

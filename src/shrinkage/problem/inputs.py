@@ -75,6 +75,8 @@ def build_problem(X: Any, y: Any, options: Options, **extras: Any) -> tuple[Prob
         has_weights=options.weights is not None,
         per_exposure=data.per_exposure,
         n_dropped=data.n_dropped,
+        kept=data.kept,
+        index=X.index if read is loaded and hasattr(X, "iloc") else None,
         weight_unit=data.weight_unit,
         grid=grid,
     )

@@ -45,6 +45,9 @@ class Problem:
     # For rows in memory, the exposure that y was divided by, if the family fits rates.
     per_exposure: Array | None = None
     n_dropped: int = 0
+    # For rows in memory: their places among the user's, if any were left out, and the user's pandas index.
+    kept: Array | None = None
+    index: Any = None
     # The user's weights are those of the design times this.
     weight_unit: float = 1.0
     # What these rows taught, and X as it was before, unless the transforms change nothing.

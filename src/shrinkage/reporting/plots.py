@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from shrinkage._support.arguments import require_choice
 from shrinkage.errors import InputError
-from shrinkage.reporting import curve_plots, inference_plots, model_plots, path_plots
+from shrinkage.reporting import curve_plots, evaluation_plots, inference_plots, model_plots, path_plots
 
 # The kinds of plot for each type of result, by name so as not to import them all. The first is the default.
 PLOTS: dict[str, dict[str, Callable[..., Axes]]] = {
@@ -17,6 +17,12 @@ PLOTS: dict[str, dict[str, Callable[..., Axes]]] = {
         "curve": curve_plots.plot_curve,
         "path": path_plots.plot_path,
         "settings": curve_plots.plot_settings,
+    },
+    "Evaluation": {
+        "calibration": evaluation_plots.plot_calibration,
+        "roc": evaluation_plots.plot_roc,
+        "lift": evaluation_plots.plot_lift,
+        "lorenz": evaluation_plots.plot_lorenz,
     },
     "Debiased": {"intervals": inference_plots.plot_intervals},
     "Stability": {"stability": inference_plots.plot_stability},

@@ -73,10 +73,11 @@ def cross_validate(
     ----------
     X, y
         As for `fit`, like `lambdas` and every option after it.
-    folds : int, array-like, str or splitter
+    folds : int, float, array-like, str or splitter
         A number of random folds, balanced over classes or events; one label per row, or the name of a column
         of them; "blocked" for contiguous blocks of rows; "forward" to predict each block from earlier rows
-        only; a scikit-learn splitter; or a list of (training rows, held-out rows).
+        only; a scikit-learn splitter; or a list of (training rows, held-out rows). A share, such as 0.2, holds
+        out one random validation set.
     groups : array-like or str, optional
         Rows with the same label stay in one fold. With "blocked" and "forward" the labels are time steps.
     repeats : int
@@ -122,9 +123,7 @@ def cross_validate_with(X: Any, y: Any, options: Options, tuning: TuningOptions)
         if penalties:
             problem = replace(problem, penalty=penalties[0])
         metric = as_metric(tuning.metric, problem.family, tuning.maximize)
-        splits = make_splits(problem, plan)
-        folding = plan.record(splits, problem.family)
-        return validate(problem, splits, metric, grid, penalties, blends, folding)
+        return validate(problem, make_splits(problem, plan), metric, grid, penalties, blends, plan)
 
 
 def planned_problem(X: Any, y: Any, options: Options, tuning: TuningOptions) -> tuple[Problem, FoldPlan]:

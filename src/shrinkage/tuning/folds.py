@@ -1,9 +1,9 @@
 """Which rows train and which are held out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,10 @@ from shrinkage.problem.problem import Problem
 
 ORDERED = ("blocked", "forward")
 MOST_SPLITS = 100_000
+# A spread is measured between at least so many parts of the held-out rows.
+_PARTS = 10
+# For a single validation set the rows are dealt into so many lots, of which a share is held out.
+_LOTS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +33,10 @@ class Split:
     # Whether every row that is not held out trains, so that the fold's sums follow by subtraction.
     complementary: bool = True
     repeat: int = 0
+    # If it is the only one: the parts of `test` that are scored apart, so that the score has a standard error.
+    parts: tuple[Any, ...] = ()
+    # The number of each row's group, which for ordered folds follows time; None without groups, or if streamed.
+    groups: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,8 @@ class Folding:
     stratified: bool = False
     seed: int = 0
     splitter: str | None = None
+    n_groups: int = 0  # 0 without groups, and for streamed rows
+    share: float | None = None  # of the rows or groups, if one random set of them was held out
 
     def __str__(self) -> str:
         words = {
@@ -52,8 +62,13 @@ class Folding:
             "splitter": f"folds of {self.splitter}",
             "labels": "given folds",
         }[self.kind]
+        words = f"{self.n_folds} {words}"
+        if self.share is not None:
+            words = f"one random validation set ({100 * self.share:g}%)"
+        elif self.n_folds == 1:
+            words = "one validation set"
         words += (" of whole groups" if self.grouped else "") + (f", gap {self.gap}" if self.gap else "")
-        return f"{self.n_folds} {words}" + (f", repeated {self.repeats} times" if self.repeats > 1 else "")
+        return words + (f", repeated {self.repeats} times" if self.repeats > 1 else "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +88,8 @@ class FoldPlan:
         whole_number(self.repeats, "repeats")
         if self.kind == "labels" and (self.folds is None or np.isscalar(self.folds)):
             raise InputError(
-                "`folds` must be a whole number, one label per row, a column of a table, 'blocked', "
-                f"'forward' or a scikit-learn splitter, not {self.folds!r}."
+                "`folds` must be a whole number, a share between 0 and 1, one label per row, a column of a "
+                f"table, 'blocked', 'forward' or a scikit-learn splitter, not {self.folds!r}."
             )
         if self.kind not in ORDERED and (self.gap or self.n_folds is not None):
             raise InputError("`gap` and `n_folds` go with `folds='blocked'` or `folds='forward'`.")
@@ -88,7 +103,12 @@ class FoldPlan:
         """One of "random", "blocked", "forward", "splitter", "pairs" and "labels"."""
         return fold_kind(self.folds)
 
-    def record(self, splits: list[Split], family: Family) -> Folding:
+    @property
+    def share(self) -> float | None:
+        """The share that is held out, if `folds` asks for one random validation set."""
+        return float(self.folds) if self.kind == "random" and not isinstance(self.folds, Integral) else None
+
+    def record(self, splits: Sequence[Split], family: Family) -> Folding:
         """What a result remembers of the `splits` that this plan made."""
         kind, repeats = self.kind, splits[-1].repeat + 1
         return Folding(
@@ -100,7 +120,34 @@ class FoldPlan:
             stratified=kind == "random" and type(family).strata is not Family.strata,
             seed=self.seed,
             splitter=type(self.folds).__name__ if kind == "splitter" else None,
+            n_groups=0 if splits[0].groups is None else int(splits[0].groups.max()) + 1,
+            share=self.share,
         )
+
+    def n_lots(self, units: int) -> int:
+        """For random folds: into how many lots that many rows or groups are dealt."""
+        what = "rows" if self.groups is None else "groups"
+        if self.share is None:
+            if not 2 <= int(self.folds) <= units:
+                raise InputError(
+                    f"`folds` must be from 2 to the number of {what} ({units}), not {self.folds}."
+                )
+            return int(self.folds)
+        lots = min(units, _LOTS)
+        if not 2 <= round(self.share * lots) <= lots - 2:
+            raise InputError(f"`folds={self.share:g}` is too near 0 or 1 to split these {units:,} {what}.")
+        return lots
+
+    def from_lots(self, lots: Array, repeat: int) -> list[Split]:
+        """The random folds, given each row's lot; -1 for a row that is not used."""
+        if self.share is None:
+            return _partition(lots, repeat)
+        # Lots that lie evenly apart hold even shares of every stratum.
+        count = int(lots.max()) + 1
+        held, parts = round(self.share * count), np.full(count + 1, -1)
+        parts[np.arange(held) * count // held] = np.arange(held) % _PARTS
+        test = parts[lots] >= 0
+        return [Split((lots >= 0) & ~test, test, True, repeat, _masks(parts[lots]))]
 
     def blocks(self, total: int) -> list[tuple[int, int]]:
         """The start and stop of each held-out block of "blocked" or "forward" folds, in `total` steps."""
@@ -116,14 +163,18 @@ class FoldPlan:
         """Split the rows where `used` is true. Random folds are balanced over the integer `strata`."""
         return self._splits(used, strata, np.arange(len(used)))
 
+    def require_repeatable(self) -> None:
+        """Refuse folds that say nothing of how to split other rows."""
+        if self.kind == "pairs" or hasattr(self.folds, "test_fold"):
+            raise InputError("Fixed splits cannot be repeated inside a training set; give `folds` as labels.")
+
     def inner_splits(self, train: Array, strata: Array | None, most: int) -> list[Split]:
         """Split a training set as the whole was split, into at most `most` folds where that is our choice."""
         rows, plan = np.flatnonzero(train), replace(self, repeats=1)
-        if self.kind == "pairs" or hasattr(self.folds, "test_fold"):
-            raise InputError("Fixed splits cannot be repeated inside a training set; give `folds` as labels.")
+        self.require_repeatable()
         if self.kind == "labels":
             plan = FoldPlan(most, groups=self.folds, seed=self.seed)
-        if plan.kind != "splitter":
+        if plan.kind != "splitter" and plan.share is None:
             count = max(2, min(most, int(units_of(plan.groups, train).max()) + 1))
             plan = replace(plan, folds=count) if plan.kind == "random" else replace(plan, n_folds=count)
         try:
@@ -136,15 +187,36 @@ class FoldPlan:
         strata = np.zeros(len(used), np.intp) if strata is None else strata
         units = units_of(self.groups, used, ordered=self.kind in ORDERED)
         if self.kind == "random":
-            return [split for repeat in range(self.repeats) for split in self._random(units, strata, repeat)]
+            splits = [
+                split for repeat in range(self.repeats) for split in self._random(units, strata, repeat)
+            ]
+        else:
+            splits = self._arranged(units, strata, seen)
+        return splits if self.groups is None else [replace(split, groups=units) for split in splits]
+
+    def _arranged(self, units: Array, strata: Array, seen: Array) -> list[Split]:
+        used = units >= 0
         if self.kind in ORDERED:
             splits = list(self._ordered(units))
         elif self.kind == "labels":
             splits = _partition(units_of(self.folds, used, name="folds"))
         else:
             splits = self._given(used, strata, seen)
+        if len(splits) == 1 and splits[0].train.any():
+            return [self._in_parts(self._whole_groups(splits, units)[0], units, strata)]
         if len(splits) < 2:
             raise InputError("`folds` must give at least 2 folds among the rows of positive weight.")
+        return self._whole_groups(splits, units)
+
+    def _in_parts(self, split: Split, units: Array, strata: Array) -> Split:
+        held, parts = np.unique(units[split.test], return_inverse=True)[1], np.full(len(units), -1)
+        if not held.any():
+            raise InputError("A single validation set needs at least 2 rows, or 2 of the `groups`.")
+        count, random = min(_PARTS, held.max() + 1), np.random.default_rng(self.seed)
+        parts[split.test] = deal_units(held, strata[split.test], count, random)
+        return replace(split, parts=_masks(parts))
+
+    def _whole_groups(self, splits: list[Split], units: Array) -> list[Split]:
         for split in splits if self.groups is not None else ():
             shared = split.test & np.isin(units, units[split.train])
             if shared.any():
@@ -156,20 +228,15 @@ class FoldPlan:
         return splits
 
     def _random(self, units: Array, strata: Array, repeat: int) -> list[Split]:
-        count, used, seed = int(self.folds), units >= 0, repeat_seed(self.seed, repeat)
-        if not 2 <= count <= units.max() + 1:
-            what = "rows" if self.groups is None else "groups"
-            raise InputError(
-                f"`folds` must be from 2 to the number of {what} ({units.max() + 1}), not {count}."
-            )
-        _require_room(count * self.repeats, len(units))
+        count, used, seed = self.n_lots(int(units.max()) + 1), units >= 0, repeat_seed(self.seed, repeat)
+        _require_room((count if self.share is None else _PARTS) * self.repeats, len(units))
         labels = np.full(len(units), -1)
         if self.groups is None:
             sizes = np.bincount(strata[used])
             labels[used] = deal(strata[used], np.zeros_like(sizes), sizes, count, seed)
         else:
             labels[used] = deal_units(units[used], strata[used], count, np.random.default_rng(seed))
-        return _partition(labels, repeat)
+        return self.from_lots(labels, repeat)
 
     def _ordered(self, units: Array) -> Iterator[Split]:
         used, blocks = units >= 0, self.blocks(int(units.max()) + 1)
@@ -224,12 +291,41 @@ def fold_kind(folds: Any) -> str:
     """What sort of thing `folds` is. The name of a column counts as labels."""
     if isinstance(folds, str):
         return folds if folds in ORDERED else "labels"
-    if isinstance(folds, Integral) and not isinstance(folds, bool):
+    if (
+        isinstance(folds, Real)
+        and not isinstance(folds, bool)
+        and (isinstance(folds, Integral) or 0 < float(folds) < 1)
+    ):
         return "random"
     if hasattr(folds, "split"):
         return "splitter"
     listed = isinstance(folds, list | tuple) and len(folds) > 0 and isinstance(folds[0], list | tuple)
     return "pairs" if listed or isinstance(folds, Iterator) else "labels"
+
+
+def repeats_of(splits: Sequence[Split]) -> Array:
+    """The repeat that each score belongs to; a split in parts has a score for each."""
+    return np.repeat([split.repeat for split in splits], [len(split.parts) or 1 for split in splits])
+
+
+def independent_units(splits: Sequence[Split], folding: Folding, rows: Sequence[Array]) -> tuple[Array, str]:
+    """For the held-out `rows` of the splits in turn: units, numbered from 0, that can be taken as independent.
+
+    Only random folds declare the rows independent. Other folds may follow time or hide groups, so the units are
+    the folds themselves, cut into runs of rows or time steps where there are few. Also returns what they are.
+    """
+    groups, everything = splits[0].groups, np.concatenate(rows)
+    if folding.kind == "random" and not folding.grouped:
+        units, words = everything, "rows"
+    elif groups is not None and folding.kind not in ORDERED:
+        units, words = groups[everything], "groups"
+    else:
+        each = 1 if folding.grouped and groups is None and len(splits) > 1 else -(-_PARTS // len(splits))
+        steps = (np.unique(own if groups is None else groups[own], return_inverse=True)[1] for own in rows)
+        runs = np.concatenate([fold * each + own * each // (own.max() + 1) for fold, own in enumerate(steps)])
+        _, first, copies = np.unique(everything, return_index=True, return_inverse=True)
+        units, words = runs[first][copies], "folds" if each == 1 else "runs of rows"
+    return np.unique(units, return_inverse=True)[1], words
 
 
 def repeat_seed(seed: int, repeat: int) -> int:
@@ -282,6 +378,10 @@ def _partition(labels: Array, repeat: int = 0) -> list[Split]:
     used, count = labels >= 0, int(labels.max()) + 1
     _require_room(count, len(labels))
     return [Split(used & (labels != label), labels == label, True, repeat) for label in range(count)]
+
+
+def _masks(labels: Array) -> tuple[Array, ...]:
+    return tuple(labels == label for label in range(labels.max() + 1))
 
 
 def _split(train: Array, test: Array, used: Array) -> Split:

@@ -14,8 +14,9 @@ from shrinkage.designs.passes import PredictorPass
 from shrinkage.errors import InputError
 from shrinkage.families import Family
 from shrinkage.families.base import Response
+from shrinkage.models.evaluation import ranking
+from shrinkage.models.evaluation.losses import ROW_LOSSES
 from shrinkage.models.path import Path
-from shrinkage.tuning import ranking
 
 # Linear predictors held at once, in numbers.
 _CELLS = 1 << 21
@@ -35,23 +36,15 @@ class Metric:
     @property
     def is_squared_error(self) -> bool:
         """Whether, for a Gaussian fit, it is the mean squared error."""
-        return self.score in (_deviance, _squared_error)
+        return self.additive and self.name in ("deviance", "mse")
 
 
 def _deviance(family: Family, eta: Array, response: Response, nuisance: Array) -> Array:
     return 2 * (to_host(family.evaluate(eta, response, nuisance)[0]) - float(family.saturated_loss(response)))
 
 
-def _squared_error(family: Family, eta: Array, response: Response, nuisance: Array) -> Array:
-    return ((family.mean(eta) - response.y) ** 2).sum(axis=1) @ response.weights
-
-
-def _absolute_error(family: Family, eta: Array, response: Response, nuisance: Array) -> Array:
-    return np.abs(family.mean(eta) - response.y).sum(axis=1) @ response.weights
-
-
-def _misclassification(family: Family, eta: Array, response: Response, nuisance: Array) -> Array:
-    return family.class_errors(eta, response.y) @ response.weights
+def _total(name: str, family: Family, eta: Array, response: Response, nuisance: Array) -> Array:
+    return ROW_LOSSES[name](family, eta, response.y) @ response.weights
 
 
 def _auc(family: Family, eta: Array, response: Response, nuisance: Array) -> Array:
@@ -75,10 +68,7 @@ _METRICS = {
     metric.name: metric
     for metric in (
         Metric("deviance", _deviance, smooth=True),
-        Metric("mse", _squared_error, smooth=True),
-        Metric("mae", _absolute_error, smooth=True),
-        Metric("brier", _squared_error, smooth=True),
-        Metric("misclassification", _misclassification),
+        *(Metric(name, partial(_total, name), smooth=name != "misclassification") for name in ROW_LOSSES),
         Metric("auc", _auc, False, True, 1.0),
         Metric("concordance", _concordance, False, True, 1.0),
     )

@@ -75,6 +75,14 @@ class Fold:
             self.whole if self.whole.untransformed is None else self.problem, self.split.test
         )
 
+    @property
+    def parts(self) -> list["Fold"]:
+        """The folds on which its fits are scored: itself, or for a single split the parts of its held-out rows."""
+        parts = [Fold(self.whole, Split(self.split.train, rows, False)) for rows in self.split.parts]
+        for part in parts:
+            part.problem = self.problem
+        return parts or [self]
+
     def fit(
         self,
         penalty: Penalty,
@@ -204,6 +212,11 @@ class Resampler:
 def with_penalty(problem: Problem, penalty: Penalty) -> Problem:
     """The same rows under `penalty`, sharing their moments."""
     return problem if penalty is problem.penalty else problem.changed(penalty=penalty)
+
+
+def null_lambda(problem: Problem) -> Array:
+    """A grid of one lambda at which a penalty that selects keeps nothing."""
+    return np.array([2 * problem.solver.null.lambda_max + 1])
 
 
 def blended(path: Path, blend: float | None) -> Path:

@@ -3,15 +3,27 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from shrinkage._support.arguments import require_flag
 from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
+from shrinkage.models.fitting import Grid
 from shrinkage.models.model import Model
 from shrinkage.models.path import Path
 from shrinkage.models.results import Result, class_line, data_frame, text_table
+from shrinkage.penalties import Penalty
+from shrinkage.problem.problem import Problem
 from shrinkage.tuning.curve import RULES, Curve
-from shrinkage.tuning.folds import Folding, Split
+from shrinkage.tuning.folds import Folding, FoldPlan, Split
+from shrinkage.tuning.metrics import Metric
+from shrinkage.tuning.resampling import Fold, blended, null_lambda
+
+if TYPE_CHECKING:
+    from shrinkage.models.evaluation.result import Evaluation
+    from shrinkage.tuning.held_out import FoldRows, HeldOut
 
 # The one-sided level at which the best model's paired gain is decisive. It is this small because that model was
 # chosen as the best, and because folds share training rows; `benchmarks/default_rule.py` measures the outcome.
@@ -21,6 +33,17 @@ _DECISIVE = 0.0025
 def dropped_note(count: int) -> list[str]:
     """A line for a summary, if incomplete rows were left out."""
     return [f"{count:,} incomplete row{'s were' if count > 1 else ' was'} dropped."] if count else []
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """All that a cross-validation chose among, and how, so that it can be done again on other rows."""
+
+    metric: Metric
+    grid: Grid
+    penalties: tuple[Penalty, ...]
+    blends: tuple[float | None, ...]
+    plan: FoldPlan | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,10 +75,14 @@ class CrossValidation(Curve, Result):
     folding: Folding = field(default_factory=Folding)
     setting: Mapping[str, float] = field(default_factory=dict)
     candidates: tuple["CrossValidation", ...] = ()
-    splits: tuple[Split, ...] | None = None  # left behind by a pickle, like the data
+    # A pickle leaves these behind, like the data. `arguments` are as `cross_validate` was given them.
+    splits: tuple[Split, ...] | None = None
+    search: Search | None = None
+    arguments: Mapping[str, Any] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {own.name: getattr(self, own.name) for own in fields(self)} | {"splits": None}
+        state = {own.name: getattr(self, own.name) for own in fields(self)}
+        return state | {"splits": None, "search": None, "arguments": {}}
 
     @property
     def scheme(self) -> str:
@@ -111,26 +138,87 @@ class CrossValidation(Curve, Result):
         model = self.path[self.index(rule)]
         if not intervals:
             return model
-        from shrinkage.tuning.held_out import conformal_margins
+        if not model.family.continuous or model.family.n_outputs > 1:
+            raise InputError(
+                "Prediction intervals need one continuous response: the gaussian or gamma family."
+            )
+        return replace(model, margins=self._held_out(rule, False, "A prediction interval").margins())
 
-        return replace(
-            model, margins=conformal_margins(*self._refit(rule or self.default_rule, "A prediction interval"))
-        )
+    def predict(self, X: Any, rule: str | None = None, **options: Any) -> Array:
+        """Predict for new rows with the `model` of a rule. `options` are those of `Model.predict`."""
+        return self.model(rule).predict(X, **options)
 
-    def held_out_predictions(self, rule: str | None = None) -> Array:
-        """Each row's predicted mean from the folds that held it out, as (n,) or (n, K); NaN if none did.
+    def evaluate(
+        self, rule: str | None = None, *, nested: bool = False, times: Any = None, level: float = 0.95
+    ) -> "Evaluation":
+        """Score the held-out predictions, as `Model.evaluate` scores those of new rows.
 
-        Rows that `missing="drop"` left out have no entry.
+        The null model is fitted in each fold too. The intervals keep together the rows that the folds did.
+
+        Parameters
+        ----------
+        rule : str, optional
+            As for `model`.
+        nested : bool
+            Repeat the whole search inside each training set, so that no row helps to choose the lambda that
+            predicts it. It takes about as long as one cross-validation for each fold.
+        times, level
+            As for `Model.evaluate`.
         """
-        from shrinkage.tuning.held_out import held_out_means
+        from shrinkage.models.evaluation.result import Evaluation, require_level
 
-        return held_out_means(*self._refit(rule or self.default_rule, "Predicting held-out rows"))
+        require_level(level)
+        held_out = self._held_out(rule, nested, "Judging held-out rows", streamed=True)
+        source = (
+            f"held out in {self.scheme}, by the {rule or ('default' if nested else self.default_rule)} rule"
+        )
+        notes = []
+        if nested:
+            source += " tuned anew in each"
+        elif not held_out.rows.model.constant and (len(self.lambdas) > 1 or self.candidates):
+            notes = ["These rows also chose lambda, which can flatter the scores; `nested=True` avoids that."]
+        return Evaluation.of(self.model(rule), held_out.rows, times, level, source, held_out.units, notes)
 
-    def _refit(self, rule: str, purpose: str) -> tuple[Any, ...]:
+    def held_out_predictions(self, rule: str | None = None, *, nested: bool = False) -> Any:
+        """Each row's predicted mean from the folds that held it out, as (n,) or (n, K).
+
+        There is one for each row of X: NaN if it was dropped, has no weight or was never held out. For a pandas
+        X they come with its index. `nested` is as for `evaluate`.
+        """
+        return self._held_out(rule, nested, "Predicting held-out rows").means(self.model(rule).output_names)
+
+    def held_out_survival(self, times: Any, rule: str | None = None, *, nested: bool = False) -> Any:
+        """Each row's held-out chance of not having had the event by each of `times`, as (n, times).
+
+        They line up as `held_out_predictions` do, and are NaN past the follow-up of a fold's training rows.
+        """
+        return self._held_out(rule, nested, "Predicting held-out rows").survival(times)
+
+    def _held_out(self, rule: str | None, nested: bool, purpose: str, streamed: bool = False) -> "HeldOut":
+        from shrinkage.tuning.held_out import HeldOut, predict_fold
+        from shrinkage.tuning.nesting import nested_held_out
+
+        require_flag(nested, "nested")
+        problem, splits = self._refit(rule, purpose)
+        if not streamed:
+            problem.design.loaded(purpose)
+        lambdas = self.lambdas[: self.index(rule) + 1]
+        if nested:
+            assert self.search is not None
+            return nested_held_out(problem, splits, self.folding, self.search, rule)
+        # At the lambda where all rows keep nothing, some folds still keep a column. It is the null model that counts.
+        empty = lambdas[-1] >= problem.solver.null.solution.lambdas[0]
+
+        def predict(fold: Fold) -> "FoldRows":
+            path = fold.fit(problem.penalty, null_lambda(fold.problem) if empty else lambdas)
+            return predict_fold(fold, blended(path, self.setting.get("blend")))
+
+        return HeldOut.of(problem, splits, self.folding, predict)
+
+    def _refit(self, rule: Any, purpose: str) -> tuple[Problem, tuple[Split, ...]]:
         if self.splits is None:
             raise InputError(f"{purpose} needs the training data, which a pickle leaves behind. Fit again.")
-        problem = self.path.require_problem(purpose)
-        return problem, self.splits, self.lambdas[: self.index(rule) + 1], self.setting.get("blend")
+        return self.path.require_problem(purpose), self.splits
 
     def report(self, path: Any, **options: Any) -> Any:
         """Write one offline HTML file with the data, the chosen model, plots and a methods paragraph."""
@@ -146,6 +234,12 @@ class CrossValidation(Curve, Result):
     def note(self) -> str | None:
         """What it means if a rule keeps no column, or the best score is at the end of the grid."""
         best = self.index("min")
+        # Well past the best, an uncertified fit is no loss.
+        if not self.converged[: best + 2].all():
+            return (
+                f"{np.count_nonzero(~self.converged)} of {len(self.lambdas)} lambdas were not certified and could "
+                "not be chosen, so a better model may have been missed; the warning says why."
+            )
         nothing, null = "no column", "a constant"
         if self.path.n_nonzero[0]:  # read only if the first model is the null model
             nothing, null = "no penalised column", "the unpenalised columns alone"

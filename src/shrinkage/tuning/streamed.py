@@ -1,7 +1,7 @@
 """The folds of rows that are not in memory. They are the folds that the same rows would get there."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from shrinkage._support.arrays import Array, as_labels
 from shrinkage.designs.streaming.design import Stream
 from shrinkage.designs.streaming.reading import Reader, Rows, without_dates
-from shrinkage.designs.streaming.selectors import ByPosition, ByValue, Dealt, Rule, Selector, strata_of
+from shrinkage.designs.streaming.selectors import ByPosition, ByValue, Dealt, Selector, strata_of
 from shrinkage.designs.streaming.sources import starts_of
 from shrinkage.errors import InputError, renumbered
 from shrinkage.families import Family
@@ -41,30 +41,36 @@ def _require_few(count: int) -> None:
         raise InputError(f"Rows that are not in memory take at most {MOST_FOLDS:,} folds, not {count:,}.")
 
 
-def _count(plan: FoldPlan, units: int, what: str) -> int:
-    if not 2 <= int(plan.folds) <= units:
-        raise InputError(f"`folds` must be from 2 to the number of {what} ({units}), not {plan.folds}.")
-    _require_few(int(plan.folds) * plan.repeats)
-    return int(plan.folds)
+def _count(plan: FoldPlan, units: int) -> int:
+    lots = plan.n_lots(units)
+    _require_few((lots if plan.share is None else 1) * plan.repeats)
+    return lots
 
 
-def _partition(rule: Rule, folds: Array, repeat: int) -> list[Split]:
-    """One split for each fold, where `folds` gives the fold of each of the rule's labels."""
-    tests = (folds == fold for fold in range(folds.max() + 1))
-    return [Split(Selector(rule, ~test), Selector(rule, test), True, repeat) for test in tests]
+def _selecting(splits: list[Split], selector: Callable[[Array], Selector]) -> list[Split]:
+    """The splits of the rows, from those of a rule's labels."""
+    return [
+        Split(
+            selector(own.train),
+            selector(own.test),
+            own.complementary,
+            own.repeat,
+            (*map(selector, own.parts),),
+        )
+        for own in splits
+    ]
 
 
 def _dealt(stream: Stream, plan: FoldPlan) -> list[Split]:
     family, counts = stream.reader.family, stream.census.used[:, None]
-    folds = _count(plan, int(counts.sum()), "rows")
+    folds = _count(plan, int(counts.sum()))
     if type(family).strata is not Family.strata:
         found = stream.scan(_count_strata, operator.or_)
         counts = np.array([found[partition] for partition in range(len(counts))])
     splits = []
     for repeat in range(plan.repeats):
-        splits += _partition(
-            Dealt(family, counts, folds, repeat_seed(plan.seed, repeat)), np.arange(folds), repeat
-        )
+        rule = Dealt(family, counts, folds, repeat_seed(plan.seed, repeat))
+        splits += _selecting(plan.from_lots(np.arange(folds), repeat), partial(Selector, rule))
     return splits
 
 
@@ -137,13 +143,13 @@ def _by_value(stream: Stream, plan: FoldPlan) -> list[Split]:
     assert tally is not None
     rule, used = ByValue(role, tally.values), tally.counts.sum(axis=1) > 0
     if plan.kind == "random":
-        count, counts = _count(plan, int(used.sum()), "groups"), tally.counts[used]
+        count, counts = _count(plan, int(used.sum())), tally.counts[used]
         rarity = counts.sum(axis=0).argsort(kind="stable").argsort()
         rarest, splits = np.where(counts > 0, rarity, len(rarity)).min(axis=1), []
         for repeat in range(plan.repeats):
             folds, random = np.full(len(used), -1), np.random.default_rng(repeat_seed(plan.seed, repeat))
             folds[used] = deal_groups(counts.sum(axis=1), rarest, count, random)
-            splits += _partition(rule, folds, repeat)
+            splits += _selecting(plan.from_lots(folds, repeat), partial(Selector, rule))
         return splits
     _require_few(int(used.sum()) if plan.kind == "labels" else plan.n_folds or 0)
     # The plan splits a miniature, in which each value has at most two rows.
@@ -153,5 +159,4 @@ def _by_value(stream: Stream, plan: FoldPlan) -> list[Split]:
         return Selector(rule, np.bincount(miniature[rows], minlength=len(used)) > 0)
 
     labels: dict[str, Any] = {role: tally.values[miniature]}
-    splits = replace(plan, **labels).splits(np.ones(len(miniature), dtype=bool))
-    return [replace(split, train=selector(split.train), test=selector(split.test)) for split in splits]
+    return _selecting(replace(plan, **labels).splits(np.ones(len(miniature), dtype=bool)), selector)

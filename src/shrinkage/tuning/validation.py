@@ -17,11 +17,11 @@ from shrinkage.solvers.path.walk import Advance
 from shrinkage.solvers.solution import Solution, join
 from shrinkage.tuning.borrowing import Lender
 from shrinkage.tuning.curve import Curve
-from shrinkage.tuning.folds import Folding, Split
+from shrinkage.tuning.folds import Folding, FoldPlan, Split, repeats_of
 from shrinkage.tuning.metrics import Metric
 from shrinkage.tuning.patience import Patience, Verdict
 from shrinkage.tuning.resampling import Fold, FoldScore, Resampler, blended, with_penalty
-from shrinkage.tuning.result import CrossValidation
+from shrinkage.tuning.result import CrossValidation, Search
 
 
 class _Search:
@@ -102,7 +102,7 @@ def score_penalties(
     Beside each result it returns which lambdas have a finite fit everywhere.
     """
     resampler = Resampler(problem, splits)
-    repeats = np.array([split.repeat for split in splits])
+    repeats = repeats_of(splits)
     # The fit to all rows goes first, on all cores, and spares the folds any lambdas past its end. On a stream it
     # runs beside them instead, to share their passes.
     beside = problem.design.streamed
@@ -115,11 +115,12 @@ def score_penalties(
             if not search.more or search.walk.nbytes * len(active) > resampler.room(search.walk.nbytes):
                 search.walk.release()
 
-    def fit_fold(fold: Fold) -> list[list[FoldScore]]:
-        scores = []
+    def fit_fold(fold: Fold) -> list[list[list[FoldScore]]]:
+        scores, parts = [], fold.parts
         for search, (lambdas, more) in zip(active, plans, strict=True):
             path = fold.fit(search.problem.penalty, lambdas, advance, more, search.lender)
-            scores.append([fold.score(blended(path, blend), metric) for blend in blends])
+            paths = [blended(path, blend) for blend in blends]
+            scores.append([[part.score(own, metric) for own in paths] for part in parts])
         fold.suspend(resampler.room(fold.solving_bytes) if any(more for _, more in plans) else 0)
         return scores
 
@@ -133,7 +134,7 @@ def score_penalties(
         plans = [(search.lambdas[search.stage], search.more) for search in active]
         folds = resampler.stage(fit_fold, fit_all_rows if beside else None)
         for search, scores in zip(active, zip(*folds, strict=True), strict=True):
-            search.record(scores, repeats)
+            search.record([part for parts in scores for part in parts], repeats)
         active = [search for search in active if search.stage.start < search.end]
 
     results = []
@@ -164,27 +165,37 @@ def validate(
     grid: Grid,
     penalties: Sequence[Penalty] = (),
     blends: Sequence[float | None] = (None,),
-    folding: Folding | None = None,
+    plan: FoldPlan | None = None,
 ) -> CrossValidation:
     """Fit all rows and score each split on the same grid. Of several penalties or blends the best wins."""
     if not metric.additive:
         problem.design.loaded(f"The {metric.name}, unlike the deviance,")
-    penalties = penalties or [problem.penalty]
-    with Progress("Cross-validating", len(penalties) * (len(splits) + 1) * len(grid)) as progress:
-        scored = score_penalties(problem, splits, metric, grid, penalties, blends, progress.advance)
+    search = Search(metric, grid, tuple(penalties or [problem.penalty]), tuple(blends), plan)
+    with Progress("Cross-validating", len(search.penalties) * (len(splits) + 1) * len(grid)) as progress:
+        best, scored = best_setting(problem, splits, search, progress.advance)
+    # A losing refit that separates is no news; a fit that was cut short might have won.
+    failed = [i for i, (result, finite) in enumerate(scored) if (finite & ~result.converged).any()]
+    result, finite = scored[failed[0] if failed and scored[best][0].converged.all() else best]
+    warn_uncertified(result.lambdas, result.converged, finite, " in the full fit or a fold")
+    results = tuple(result for result, _ in scored)
+    return replace(results[best], candidates=results) if len(results) > 1 else results[0]
+
+
+def best_setting(
+    problem: Problem, splits: Sequence[Split], search: Search, advance: Advance = None
+) -> tuple[int, list[tuple[CrossValidation, Array]]]:
+    """What `score_penalties` gives, with each result's setting, after the position of the best. It never warns."""
+    penalties, blends, plan = search.penalties, search.blends, search.plan
+    scored = score_penalties(problem, splits, search.metric, search.grid, penalties, blends, advance)
+    folding = Folding(n_folds=len(splits)) if plan is None else plan.record(splits, problem.family)
     settings = [
         ({"l1_ratio": penalty.mixing} if len(penalties) > 1 else {})
         | ({} if blend is None else {"blend": blend})
         for penalty in penalties
         for blend in blends
     ]
-    results = [
-        replace(result, folding=folding or Folding(n_folds=result.n_folds), setting=setting)
-        for (result, _), setting in zip(scored, settings, strict=True)
+    scored = [
+        (replace(result, folding=folding, setting=setting, search=search), finite)
+        for (result, finite), setting in zip(scored, settings, strict=True)
     ]
-    best = int(np.argmin([result.errors.min() for result in results])) if len(results) > 1 else 0
-    # A losing refit that separates is no news; a fit that was cut short might have won.
-    failed = [i for i, (result, finite) in enumerate(scored) if (finite & ~result.converged).any()]
-    result, finite = scored[failed[0] if failed and results[best].converged.all() else best]
-    warn_uncertified(result.lambdas, result.converged, finite, " in the full fit or a fold")
-    return replace(results[best], candidates=tuple(results)) if len(results) > 1 else results[0]
+    return int(np.argmin([result.errors.min() for result, _ in scored])) if len(scored) > 1 else 0, scored

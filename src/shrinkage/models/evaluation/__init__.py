@@ -1,0 +1,1 @@
+"""Holding predictions against what happened: scores, their intervals, and the null model."""

@@ -1,0 +1,28 @@
+"""The metrics that are means over rows. Each gives (lambdas, rows) for `eta` of (lambdas, outputs, rows)."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from shrinkage._support.arrays import Array
+from shrinkage.families import Family
+
+
+def _squared_error(family: Family, eta: Array, y: Array) -> Array:
+    return ((family.mean(eta) - y) ** 2).sum(axis=1)
+
+
+def _absolute_error(family: Family, eta: Array, y: Array) -> Array:
+    return np.abs(family.mean(eta) - y).sum(axis=1)
+
+
+def _misclassification(family: Family, eta: Array, y: Array) -> Array:
+    return family.class_errors(eta, y)
+
+
+ROW_LOSSES: dict[str, Callable[[Family, Array, Array], Array]] = {
+    "mse": _squared_error,
+    "mae": _absolute_error,
+    "brier": _squared_error,
+    "misclassification": _misclassification,
+}
