@@ -30,6 +30,8 @@ class Matrix:
     divisible: bool = True
     # False where it lives elsewhere, and has only `forward` and `backward`.
     takes_panels: bool = True
+    # `to_array` gives its own cells, contiguous and writable, and no copy.
+    is_array: bool = False
     # Where each product is a pass over stored rows: how many vectors it may take at once.
     most_vectors: int | None = None
 

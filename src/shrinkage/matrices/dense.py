@@ -39,6 +39,10 @@ class Dense(Matrix):
         self.shape = values.shape  # type: ignore[assignment, unused-ignore]
         self._ready = shift is None and values.dtype == np.float64
 
+    @property
+    def is_array(self) -> bool:  # type: ignore[override]
+        return self._ready and self.values.flags.forc and self.values.flags.writeable
+
     def _tiles(self, whole_if_ready: bool = True) -> Iterator[tuple[slice, slice, Array]]:
         """The rows and columns of each tile, and its cells in float64."""
         if self._ready and whole_if_ready:

@@ -28,7 +28,7 @@ _ALONG, _ACROSS, _BAND = 2048, 24, 2400
 
 def add_product(matrix: Array, panel: Array, sums: Array) -> None:
     """`sums += matrix @ panel`, for a float64 matrix and two panels."""
-    _multiply(matrix.__array_interface__["data"][0], *matrix.strides, panel, sums)
+    multiply(matrix.__array_interface__["data"][0], *matrix.strides, panel, sums)
 
 
 @intrinsic
@@ -70,7 +70,8 @@ def _tile(
 
 
 @kernel
-def _multiply(matrix: int, row_stride: int, depth_stride: int, panel: Array, sums: Array) -> None:
+def multiply(matrix: int, row_stride: int, depth_stride: int, panel: Array, sums: Array) -> None:
+    """`add_product` for kernels, with the address and the strides of the matrix."""
     (depth, width), source, target = panel.shape, np.int64(panel.ctypes.data), np.int64(sums.ctypes.data)
     rows = len(sums)
     # Follow the memory: along the rows if they are contiguous, otherwise across them in a few streams.

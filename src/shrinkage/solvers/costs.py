@@ -30,7 +30,7 @@ BLOCK_CELLS = 4e6
 _JUMPY_BLOCK, _JUMPY_LARGE_BLOCK, _JUMPY_LARGE_MODEL = 8, 2, 30
 
 # Screening. Up to this many coordinates all are in the working set; more where each pass reads a file.
-_UNSCREENED, _UNSCREENED_STREAMED = 64, 1000
+UNSCREENED, _UNSCREENED_STREAMED = 64, 1000
 # Rows for each column from which sparse data counts as tall.
 _TALL = 20
 # Every coordinate predicted above the first share of its threshold is admitted. So are the best few above the
@@ -86,6 +86,36 @@ _COORDINATES_PER_RETRY = 1000
 # The largest Hessian whose spectrum is computed for the range of a ridge grid.
 LARGEST_SPECTRUM = 3000
 
+# The compiled path takes one lambda at a time, so its working set must stay in cache. Its limits: the cells of the
+# working set, and of all columns; those that it may copy into an array; the coordinates; the unpenalised ones.
+_COMPILED_CELLS, _COMPILED_ALL_CELLS, _COMPILED_COPY, _COMPILED_ROOM, _COMPILED_SMOOTH = (
+    300_000,
+    4e6,
+    200_000,
+    640,
+    50,
+)
+# Its check does not shift the columns, which loses as many digits as their means are deviations from 0.
+_COMPILED_FARTHEST = 1e4
+
+
+def compiled_room(objective: Objective) -> int:
+    """The coordinates that the compiled path has room for."""
+    return min(objective.size, 2 * objective.design.n_rows + 200, _COMPILED_ROOM)
+
+
+def compiles_path(objective: Objective, smooth: int) -> bool:
+    """Whether the compiled path is the faster, if `smooth` coordinates are in every model."""
+    design = objective.design
+    if isinstance(objective, GramObjective) or not design.in_memory or smooth > _COMPILED_SMOOTH:
+        return False
+    cells, x = design.n_rows * design.n_columns, design.whole().x
+    return (
+        design.n_rows * compiled_room(objective) <= _COMPILED_CELLS
+        and cells <= (_COMPILED_ALL_CELLS if x.is_array else _COMPILED_COPY)
+        and objective.scaling.farthest < _COMPILED_FARTHEST
+    )
+
 
 def first_block(objective: Objective) -> int:
     """The lambdas in the first block."""
@@ -125,7 +155,7 @@ def jumpy_block(objective: Objective, nonzero: int) -> int:
 def screens(objective: Objective, size: int) -> bool:
     """Whether a working set pays among `size` coordinates."""
     design = objective.design
-    least = _UNSCREENED_STREAMED if design.streamed else _UNSCREENED
+    least = _UNSCREENED_STREAMED if design.streamed else UNSCREENED
     if design.sparse and design.in_memory and objective.n_outputs == 1:
         # The frequent columns enter first and hold most entries, so leaving out the rest only shrinks the Hessian.
         least = max(least, math.isqrt(design.whole().x.entries) if design.n_rows > _TALL * size else 0)
@@ -172,7 +202,7 @@ def _row_entries(objective: Objective) -> float:
     """The numbers that a product with the working set reads in each row."""
     design = objective.design
     if not (design.sparse and design.in_memory):
-        return len(objective.columns) if len(objective.coordinates) else min(objective.n_columns, _UNSCREENED)
+        return len(objective.columns) if len(objective.coordinates) else min(objective.n_columns, UNSCREENED)
     block = design.whole()
     return (block.narrow or block.x).entries / design.n_rows
 

@@ -46,6 +46,8 @@ _FIRST_STAGE, _LONGEST_STAGE = 24, 16
 # A stage's own cost, in cells of X for one lambda. Newton's method needs new rounds after so many lambdas anyway.
 # A quadratic's lambdas are much cheaper.
 _STAGE_COST, _NEWTON_STAGE, _QUADRATIC_STAGE_COST = 4e5, 24, 3e6
+# The same for the compiled path, whose lambdas cost least, with its shortest and longest stage.
+_COMPILED_STAGE_COST, _COMPILED_STAGES = 1.2e7, (16, 40)
 # A curve that fell by one standard error over its last trend has about so many steps to go.
 _STEPS_TO_BEST = 5
 
@@ -74,6 +76,8 @@ class Patience:
                 if problem.penalty.mixing
                 else len(lambdas)
             )
+        if problem.solver.compiles and problem.penalty.mixing:
+            self.shortest = float(np.clip(_COMPILED_STAGE_COST / cells, *_COMPILED_STAGES))
 
     def _count(self, steps: float) -> int:
         """So many steps, in lambdas."""

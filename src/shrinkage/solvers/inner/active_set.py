@@ -60,18 +60,22 @@ class ActiveSet(InnerSolver):
     ) -> None:
         count = len(self.hessian)
         # Large coefficients go first in the factor: dropping is cheap near its end.
-        ranking = (-np.abs(coefs[0])).argsort()
+        scratch = new_scratch((-np.abs(coefs[0])).argsort())
         # Begin at the end of the batch where the factor is.
         backwards = not chain and 2 * self.size > np.count_nonzero(coefs[0]) + np.count_nonzero(coefs[-1])
-        work, integers = np.empty((_ROWS + _FEW, count)), np.empty((3, count), dtype=np.int64)
-        scratch = work, integers, np.empty(8, dtype=np.int32), np.empty(2)
         system = self.hessian, self.factor, self.order, self.ridge
         penalty = terms.l1, terms.l2, terms.lower, terms.upper
         problems = coefs, gradients, lambdas, tolerances
         step = max(1, int(_WORK_PER_CALL / (count * count + 1)))
         for start in range(0, len(lambdas), step):
             turns = start, min(start + step, len(lambdas)), backwards
-            self.size = _solve(system, self.size, penalty, problems, turns, chain, ranking, scratch)
+            self.size = _solve(system, self.size, penalty, problems, turns, chain, scratch)
+
+
+def new_scratch(ranking: Array) -> tuple:
+    """Work arrays for `solve_one`, whose factor takes new coordinates in the order of `ranking`."""
+    work, integers = np.empty((_ROWS + _FEW, len(ranking))), np.empty((3, len(ranking)), dtype=np.int64)
+    return work, integers, np.empty(8, dtype=np.int32), np.empty(2), ranking
 
 
 _trsm = fortran("blas", "dtrsm", 11)
@@ -307,71 +311,80 @@ def _walk(
     return size
 
 
-@kernel
-def _solve(
-    system: tuple, size: int, penalty: tuple, problems: tuple, turns: tuple, chain: bool, ranking: Array, scratch: tuple
+@callee
+def solve_one(
+    system: tuple, size: int, penalty: tuple, coef: Array, gradient: Array, lambda_: float, tolerance: float,
+    scratch: tuple,
 ) -> int:  # fmt: skip
-    """Solve some of the `problems` in turn, with a factor of `size` rows. Returns its new size."""
+    """Solve for one lambda, in place, with a factor of `size` rows. Returns its new size."""
     hessian, factor, order, ridge = system
     l1, l2, lower, upper = penalty
+    work, integers = scratch[0], scratch[1]
+    count, member, free = len(coef), integers[0], integers[1]
+    residual, moved, violation, sign = work[_RESIDUAL], work[_MOVED], work[_SPARE, :count], work[_SIGN]
+    for j in range(count):
+        free[j] = lower[j] < coef[j] and coef[j] < upper[j] and (coef[j] != 0 or lambda_ * l1[j] == 0)
+        member[j], sign[j] = 0, 1.0 if coef[j] > 0 else -1.0
+    # F is order[:end], of which order[:size] is in the factor.
+    size = end = _match(factor, order, ridge, size, free, work[_FORWARD])
+    stale = False
+    for i in range(end):
+        member[order[i]], stale = 1, stale or l2[order[i]] > 0
+        # Under half the true ridge, steps can overshoot and never converge.
+        if lambda_ * l2[order[i]] > 1.8 * ridge[i]:
+            size = 0
+    stale = stale and size > 0
+    for j in scratch[4]:
+        if j < count and free[j] and not member[j]:
+            order[end], member[j] = j, 1
+            end += 1
+
+    previous, refinements = np.inf, 0
+    for _ in range(60 + count):
+        inside, outside = _scan(coef, gradient, lambda_, penalty, member, work)
+        # Violations smaller than those inside F often vanish with them, so F is solved first.
+        if outside > tolerance and (previous < np.inf or outside > 1.5 * inside or inside <= tolerance):
+            end = _enlist(order, end, member, violation, tolerance, outside)
+            previous, refinements = np.inf, 0
+        elif inside > tolerance:
+            # Refine with this factor, unless at the present rate a new one is cheaper.
+            rate = inside / previous
+            if stale and (rate > 0.7 or inside * rate ** (2.0 + size / 60.0) > tolerance):
+                size, stale, refinements = 0, False, 0
+            elif not stale and (rate > 0.9 or refinements > 8):
+                break
+            previous, refinements = inside, refinements + 1
+        else:
+            break
+        if end > size:
+            _append(system, size, end, l2, lambda_, scratch)
+        size = end = _walk(system, end, coef, lambda_, penalty, member, work)
+
+        # gradient += H moved, by whichever rows are fewer; on F it follows from the system just solved.
+        if 2 * size <= count:
+            _add_rows(hessian, count, moved, integers[2], gradient)
+            continue
+        for i in range(size):
+            gradient[order[i]] += residual[order[i]] - ridge[i] * moved[order[i]]
+        for j in range(count):
+            if not member[j]:
+                total = 0.0
+                for k in range(uint64(count)):
+                    total += hessian[uint64(j), k] * moved[k]
+                gradient[j] += total
+    return size
+
+
+@kernel
+def _solve(
+    system: tuple, size: int, penalty: tuple, problems: tuple, turns: tuple, chain: bool, scratch: tuple
+) -> int:
     coefs, gradients, lambdas, tolerances = problems
     first, stop, backwards = turns
-    work, integers = scratch[0], scratch[1]
-    count, member, free = len(hessian), integers[0], integers[1]
-    residual, moved, violation, sign = work[_RESIDUAL], work[_MOVED], work[_SPARE], work[_SIGN]
     for turn in range(first, stop):
         index = len(lambdas) - 1 - turn if backwards else turn
-        coef, gradient, lambda_, tolerance = coefs[index], gradients[index], lambdas[index], tolerances[index]
-        for j in range(count):
-            if chain and index > 0:
-                coef[j], gradient[j] = coefs[index - 1, j], gradients[index - 1, j]
-            free[j] = lower[j] < coef[j] and coef[j] < upper[j] and (coef[j] != 0 or lambda_ * l1[j] == 0)
-            member[j], sign[j] = 0, 1.0 if coef[j] > 0 else -1.0
-        # F is order[:end], of which order[:size] is in the factor.
-        size = end = _match(factor, order, ridge, size, free, work[_FORWARD])
-        stale = False
-        for i in range(end):
-            member[order[i]], stale = 1, stale or l2[order[i]] > 0
-            # Under half the true ridge, steps can overshoot and never converge.
-            if lambda_ * l2[order[i]] > 1.8 * ridge[i]:
-                size = 0
-        stale = stale and size > 0
-        for j in ranking:
-            if free[j] and not member[j]:
-                order[end], member[j] = j, 1
-                end += 1
-
-        previous, refinements = np.inf, 0
-        for _ in range(60 + count):
-            inside, outside = _scan(coef, gradient, lambda_, penalty, member, work)
-            # Violations smaller than those inside F often vanish with them, so F is solved first.
-            if outside > tolerance and (previous < np.inf or outside > 1.5 * inside or inside <= tolerance):
-                end = _enlist(order, end, member, violation, tolerance, outside)
-                previous, refinements = np.inf, 0
-            elif inside > tolerance:
-                # Refine with this factor, unless at the present rate a new one is cheaper.
-                rate = inside / previous
-                if stale and (rate > 0.7 or inside * rate ** (2.0 + size / 60.0) > tolerance):
-                    size, stale, refinements = 0, False, 0
-                elif not stale and (rate > 0.9 or refinements > 8):
-                    break
-                previous, refinements = inside, refinements + 1
-            else:
-                break
-            if end > size:
-                _append(system, size, end, l2, lambda_, scratch)
-            size = end = _walk(system, end, coef, lambda_, penalty, member, work)
-
-            # gradient += H moved, by whichever rows are fewer; on F it follows from the system just solved.
-            if 2 * size <= count:
-                _add_rows(hessian, count, moved, integers[2], gradient)
-                continue
-            for i in range(size):
-                gradient[order[i]] += residual[order[i]] - ridge[i] * moved[order[i]]
-            for j in range(count):
-                if not member[j]:
-                    total = 0.0
-                    for k in range(uint64(count)):
-                        total += hessian[uint64(j), k] * moved[k]
-                    gradient[j] += total
+        coef, gradient = coefs[index], gradients[index]
+        for j in range(len(coef) if chain and index > 0 else 0):
+            coef[j], gradient[j] = coefs[index - 1, j], gradients[index - 1, j]
+        size = solve_one(system, size, penalty, coef, gradient, lambdas[index], tolerances[index], scratch)
     return size

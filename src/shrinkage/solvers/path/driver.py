@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from shrinkage.solvers.small.tracer import SmallTracer
 from shrinkage._support.arrays import Array
 from shrinkage._support.lazy import lazy
 from shrinkage.penalties.terms import Terms
@@ -37,6 +38,11 @@ class PathSolver:
     def saturated_loss(self) -> float:
         """The mean loss of a perfect fit."""
         return self.objective.saturated_loss()
+
+    @lazy
+    def compiles(self) -> bool:
+        """Whether the problem is one for the compiled path."""
+        return SmallTracer.suits(self.objective, self.terms, self.settings)
 
     @lazy
     def row_space(self) -> "tuple[RowSpace, PathSolver]":
@@ -89,7 +95,8 @@ class PathSolver:
         if start is not self.null.solution:
             found = self.objective.restrict(start.coordinates).evaluate(start.coefs, start.nuisance, True)
             gradient = found.gradients[0]
-        return Tracer(self.objective, self.terms, self.settings, self.null.kkt_scale, start, gradient)
+        kind = SmallTracer if self.compiles else Tracer
+        return kind(self.objective, self.terms, self.settings, self.null.kkt_scale, start, gradient)
 
     def trace(self, lambdas: Array, start: Solution) -> Iterator[Solution]:
         """A non-convex penalty's fits at positive `lambdas` that follow `start`, unchecked for separation."""

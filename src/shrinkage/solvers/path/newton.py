@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from shrinkage.families.base import Family
+from shrinkage.solvers.inner.base import Settings
 from shrinkage._support.arrays import Array
 from shrinkage._support.threads import check_cancelled
 from shrinkage.solvers import costs
@@ -71,9 +73,16 @@ class Batch:
 def inner_tolerances(working: WorkingSet, targets: Array, distances: Array | float) -> Array:
     """How well to solve the quadratic model, for iterates that are `distances` targets from the optimum."""
     assert working.solver is not None
-    if not working.objective.family.quadratic:
-        return targets * np.maximum(_FINEST_SHARE, working.solver.share * distances)
-    return targets * (min(0.5, _EXACT_KKT / working.settings.tol) if working.solver.exact else 0.5)
+    family, solver = working.objective.family, working.solver
+    finest = finest_share(family, working.settings, solver.exact)
+    return targets * (finest if family.quadratic else np.maximum(finest, solver.share * distances))
+
+
+def finest_share(family: Family, settings: Settings, exact: bool) -> float:
+    """The share of the target to which a model is solved at best, by a solver that is `exact` or not."""
+    if not family.quadratic:
+        return _FINEST_SHARE
+    return min(0.5, _EXACT_KKT / settings.tol) if exact else 0.5
 
 
 @np.errstate(over="ignore", invalid="ignore")  # a wild trial step has a non-finite value, and is rejected
