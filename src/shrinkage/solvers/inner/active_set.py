@@ -23,6 +23,8 @@ _WORK_PER_CALL = 4e8
 _MOST_SPARE = 400
 # Columns that are added to the factor without BLAS.
 _FEW = 32
+# The rounds for one lambda that may drop several coordinates at once.
+_BOLD_TURNS = 3
 # The rows of the work array; those from `_ROWS` on hold new columns of the factor.
 _FORWARD, _RESIDUAL, _STEP, _MOVED, _SPARE, _SIGN, _ROWS = range(7)
 
@@ -269,9 +271,13 @@ def _enlist(order: Array, end: int, member: Array, violation: Array, cutoff: flo
 
 @callee
 def _walk(
-    system: tuple, size: int, coef: Array, lambda_: float, penalty: tuple, member: Array, work: Array
-) -> int:
-    """Go to the minimum on F, dropping each coordinate that gets in the way. Returns the new size of F."""
+    system: tuple, size: int, coef: Array, lambda_: float, penalty: tuple, member: Array, work: Array, bold: bool
+) -> int:  # fmt: skip
+    """Go to the minimum on F, dropping each coordinate that gets in the way. Returns the new size of F.
+
+    If `bold`, all that the step would carry too far are dropped at once. That spares a solve for each, but may
+    raise the objective.
+    """
     (_, factor, order, ridge), (l1, _, lower, upper) = system, penalty
     forward, step, moved, stops, sign = work[_FORWARD], work[_STEP], work[_MOVED], work[_SPARE], work[_SIGN]
     for j in range(len(coef)):
@@ -286,21 +292,29 @@ def _walk(
         start -= 1
     while length < 1.0:
         _backward(factor, size, forward, step, start)
-        length = 1.0
+        length, blocking = 1.0, 0
         for i in range(start, size):
             j = order[i]
             limit = upper[j] if step[i] > 0 else lower[j]
             stops[j] = 0.0 if step[i] * sign[j] < 0 and lambda_ * l1[j] > 0 else limit
             if step[i] != 0:
-                length = min(length, abs((stops[j] - coef[j]) / step[i]))
+                room = abs((stops[j] - coef[j]) / step[i])
+                length, blocking = min(length, room), blocking + (room < 1)
         if start > 0 and length > 0:
             length, start = 0.0, 0
             continue
+        reach = length * (1 + 1e-14)
+        if bold and 1 < blocking < 4 + size // 20:  # more would be a sign that F is singular
+            length, reach = 0.0, 1.0
         for i in range(size):
             forward[i] *= 1.0 - length
         for i in range(size - 1, start - 1, -1):
             j = order[i]
-            if step[i] != 0 and abs((stops[j] - coef[j]) / step[i]) <= length * (1 + 1e-14):
+            if step[i] != 0 and abs((stops[j] - coef[j]) / step[i]) <= reach:
+                # A move of one coordinate changes R^-T times the residual by its column of R.
+                jump = stops[j] - coef[j] - length * step[i]
+                for k in range(i + 1 if jump != 0 else 0):
+                    forward[k] -= jump * factor[k, i]
                 moved[j] += stops[j] - coef[j]
                 coef[j], member[j] = stops[j], 0
                 _drop(factor, order, ridge, size, i, forward)
@@ -340,7 +354,7 @@ def solve_one(
             end += 1
 
     previous, refinements = np.inf, 0
-    for _ in range(60 + count):
+    for turn in range(60 + count):
         inside, outside = _scan(coef, gradient, lambda_, penalty, member, work)
         # Violations smaller than those inside F often vanish with them, so F is solved first.
         if outside > tolerance and (previous < np.inf or outside > 1.5 * inside or inside <= tolerance):
@@ -358,7 +372,7 @@ def solve_one(
             break
         if end > size:
             _append(system, size, end, l2, lambda_, scratch)
-        size = end = _walk(system, end, coef, lambda_, penalty, member, work)
+        size = end = _walk(system, end, coef, lambda_, penalty, member, work, turn < _BOLD_TURNS)
 
         # gradient += H moved, by whichever rows are fewer; on F it follows from the system just solved.
         if 2 * size <= count:
