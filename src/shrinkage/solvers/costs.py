@@ -75,6 +75,8 @@ _SMALL_HESSIAN, _LARGEST_HESSIAN = 300, 10_000
 # Between them, descent wins where H has this many entries per non-zero of sparse columns, or where dense ones
 # pass a number and a multiple of the rows. On word counts 1 entry was as good, and 12 up to a fifth slower.
 _ENTRIES_PER_NONZERO, _MANY_DENSE, _DENSE_PER_ROW = 4, 3000, 3
+# GraphNet needs a new factor every few lambdas, so its descent wins from fewer columns.
+_MANY_NEIGHBOURS = 800
 # A block is first solved to this `kkt`, or the second for a quadratic, which gave two threads the most even shares.
 # Then just the coordinates above the third share of their threshold stay or join. On word counts that left four
 # fifths of the rounds.
@@ -235,13 +237,15 @@ def descent_has_failed(objective: Objective, models: int) -> bool:
     return models > 1 + len(objective.coordinates) // _COORDINATES_PER_RETRY
 
 
-def descends(objective: Objective, only_if_forced: bool) -> bool:
+def descends(objective: Objective, only_if_forced: bool, graph: bool) -> bool:
     """Whether sweeps over the columns are cheaper than a Hessian and its factor."""
     design, count = objective.design, objective.hessian_rows
     if count < _SMALL_HESSIAN or isinstance(objective, GramObjective) or not design.in_memory:
         return False
     if count > _LARGEST_HESSIAN or only_if_forced:
         return count > _LARGEST_HESSIAN
+    if graph:
+        return count > _MANY_NEIGHBOURS and count > _DENSE_PER_ROW * design.n_rows
     if design.sparse:
         block = design.whole()
         return count**2 > _ENTRIES_PER_NONZERO * (block.narrow or block.x).entries

@@ -17,8 +17,12 @@ class ColumnModel:
         self.block = objective.design.whole()
         self.shift = objective.scaling.shift(4)
         self.own = objective.predictor(self.point, np.zeros(1), self.shift).own_columns(self.block)
-        self.x = self.own.to_sparse()
         self.centers = objective.centers(self.shift, objective.columns) * objective.inverse
+
+    @lazy
+    def x(self) -> scipy.sparse.csc_array:
+        """The working set's columns."""
+        return self.own.to_sparse()
 
     def eta(self, coefs: Array) -> Array:
         """The linear predictors of each row of `coefs`."""

@@ -30,6 +30,7 @@ def admit(working: WorkingSet, scores: Array) -> None:
     """Add the violators, whose `scores` are above 1, and those that nearly are."""
     needed = np.zeros(len(scores), dtype=bool)
     needed[_leading(scores, costs.SPARE_AFTER_MISS, costs.MOST_AFTER_MISS + len(working.coordinates))] = True
+    needed[working.coordinates] = True
     _include(working, needed, prune=False)
 
 

@@ -109,7 +109,7 @@ class Tracer:
             full = self._everywhere(working, batch.gradients)
         else:
             full = working.objective.evaluate(batch.coefs, batch.nuisance, full=True).gradients
-            old, scores = working.coordinates, _scores(self.terms.entry(full), lambdas)
+            old, scores = working.coordinates, _scores(self._entry(working, batch, full), lambdas)
             rescreen(working, old[batch.coefs.any(axis=0)], scores)
             batch.move(old, working.coordinates, full)
             if working.solver is None:
@@ -138,7 +138,7 @@ class Tracer:
                 found = working.objective.evaluate(batch.coefs[~checked], batch.nuisance[~checked], full=True)
                 full[np.flatnonzero(~checked)] = found.gradients
             full, checked[:] = full[: len(moved)], True
-            entry, old = self.terms.entry(full), working.coordinates
+            entry, old = self._entry(working, batch, full), working.coordinates
             entry[:, old] = 0
             forced = entry.max(axis=1) > lambdas
             # For terms from outside the package, `entry` only screens and `violation` decides.
@@ -154,6 +154,12 @@ class Tracer:
                 return self._solution(working, batch), full
             admit(working, _scores(entry[forced], lambdas[forced]))
             batch.move(old, working.coordinates, full)
+
+    def _entry(self, working: WorkingSet, batch: Batch, full: Array) -> Array:
+        """The lambda below which each coordinate would leave zero, given the gradients in all of them."""
+        return self.terms.entry(
+            self.terms.with_neighbours(full, working.coordinates, batch.coefs, batch.lambdas)
+        )
 
     def _everywhere(self, working: WorkingSet, values: Array) -> Array:
         """Values on the working set, with zeros in all other coordinates."""
@@ -198,7 +204,8 @@ class Tracer:
                 predicted = predicted + min(reach, costs.LONGEST_SEEN_REACH) * (seen[1] - predicted)
             elif self.before is not None:
                 predicted = predicted + self._reach(lambda_) * (predicted - self.before[1])
-            scores = self.terms.entry(predicted[None])[0]
+            last = self.last.coordinates, self.last.coefs, lambdas[-1:]
+            scores = self.terms.entry(self.terms.with_neighbours(predicted[None], *last))[0]
             scores /= max(lambda_, 1e-30 * self.kkt_scale.null_gradient)
             if screen(self.working, nonzero, scores, insist=len(lambdas) <= costs.UNSPLIT_BLOCK):
                 return lambdas

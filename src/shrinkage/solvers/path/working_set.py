@@ -118,4 +118,5 @@ class WorkingSet:
         return choice.hessian_solver(self.hessian, self.terms, self.settings, self.objective.design.threads)
 
     def _descends(self) -> bool:
-        return costs.descends(self.objective, self._descent_failed or self.settings.solver != "auto")
+        only_if_forced = self._descent_failed or self.settings.solver != "auto"
+        return costs.descends(self.objective, only_if_forced, "graph" in self.terms.offers)
