@@ -69,6 +69,9 @@ class SideBySide(Matrix):
         stacked = scipy.sparse.hstack([self.dense.to_sparse(), self.other.to_sparse()], "csc")
         return stacked[:, self._places() + self.dense.shape[1] * ~self.is_dense]
 
+    def to_array(self) -> Array:
+        return self._joined(self.dense.to_array(), self.other.to_array())
+
     def square_sums(self, weights: Array | None) -> Array:
         return self._joined(self.dense.square_sums(weights), self.other.square_sums(weights))
 

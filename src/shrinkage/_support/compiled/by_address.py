@@ -3,6 +3,7 @@
 from typing import Any
 
 from numba.core import cgutils, types
+from numba.core.types.containers import Tuple
 from numba.extending import intrinsic
 
 
@@ -25,6 +26,6 @@ def caller(signature: Any) -> Any:
                 builder, function, *form, cgutils.unpack_tuple(builder, values[1])
             )[1]
 
-        return signature.return_type(types.int64, types.Tuple(signature.args)), generate
+        return signature.return_type(types.int64, Tuple(signature.args)), generate
 
     return intrinsic(typed)

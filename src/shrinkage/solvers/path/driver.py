@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from shrinkage.solvers.small.tracer import SmallTracer
 from shrinkage._support.arrays import Array
 from shrinkage._support.lazy import lazy
 from shrinkage.penalties.terms import Terms
@@ -19,6 +18,7 @@ from shrinkage.solvers.path.null import fit_null
 from shrinkage.solvers.path.row_space import RowSpace, suits_row_space
 from shrinkage.solvers.path.tracer import Tracer
 from shrinkage.solvers.path.walk import Walk
+from shrinkage.solvers.small.tracer import SmallTracer
 from shrinkage.solvers.solution import Solution
 
 # The automatic grid's smallest lambda as a share of its largest, with fewer rows than columns and with more.

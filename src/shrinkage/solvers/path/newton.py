@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from shrinkage.families.base import Family
-from shrinkage.solvers.inner.base import Settings
 from shrinkage._support.arrays import Array
 from shrinkage._support.threads import check_cancelled
+from shrinkage.families.base import Family
 from shrinkage.solvers import costs
+from shrinkage.solvers.inner.base import Settings
 from shrinkage.solvers.inner.choice import hessian_solver
 from shrinkage.solvers.objective import Evaluation
 from shrinkage.solvers.path.anderson import Anderson

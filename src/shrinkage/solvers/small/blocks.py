@@ -94,31 +94,31 @@ def _check(
 ) -> int:
     """Turn `products` into gradients, and return how many leading `fits` have no violation outside the working set."""
     cells, _, down, across = x
-    last, totals, lambdas = uint64(every.shape[1] - 1), uint64(every.shape[1] - 1), uint64(len(fits))
+    last = uint64(every.shape[1] - 1)  # the intercept, whose products are the sums of the slopes
     for j in range(uint64(len(products))):
         for lane in range(LANES):
             products[j, lane] = 0.0
     multiply(np.int64(cells.ctypes.data), 8 * across, 8 * down, panel, products[:last])
     for i in range(uint64(len(panel))):
         for lane in range(LANES):
-            products[totals, lane] += panel[i, lane]
-    passed, place = lambdas, 0
+            products[last, lane] += panel[i, lane]
+    passed, place = len(fits), 0
     for j in range(last):
         center, inverse, largest = every[CENTER, j], every[INVERSE, j], 0.0
         for lane in range(LANES):
-            products[j, lane] = gradient = (products[j, lane] - center * products[totals, lane]) * inverse
+            products[j, lane] = gradient = (products[j, lane] - center * products[last, lane]) * inverse
             largest = max(largest, abs(gradient))
         if place < count and members[place] == j:
             place += 1
         elif largest > fits[len(fits) - 1, LAMBDA] * every[L1, j]:
-            for lane in range(lambdas):
+            for lane in range(len(fits)):
                 ratio = _pull(products[j, lane], every[LOWER, j], every[UPPER, j]) / (
                     fits[lane, LAMBDA] * every[L1, j]
                 )
                 if ratio > 1:
                     passed = min(passed, lane)
                     every[SCORE, j] = max(every[SCORE, j], _MISSED * ratio)
-    return np.int64(passed)
+    return passed
 
 
 @kernel
