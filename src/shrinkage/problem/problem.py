@@ -13,6 +13,7 @@ from shrinkage.designs.transforms import Imputation, Transforms
 from shrinkage.families.base import Family
 from shrinkage.penalties.base import Penalty, TrainingColumns
 from shrinkage.problem.description import Training
+from shrinkage.problem.neighbours import edges_of
 from shrinkage.solvers.inner.base import Settings
 from shrinkage.solvers.objective import GramObjective, Objective
 from shrinkage.solvers.path.driver import PathSolver
@@ -104,6 +105,7 @@ class Problem:
             or 1.0,
             n_rows=self.moments.count,
             first_fit=self._first_fit,
+            edges=lambda given: edges_of(self.training, given),
         )
 
     def _first_fit(self, penalty: Penalty, lambda_: float) -> Array | None:
