@@ -15,6 +15,7 @@ _HOMES = {
     "Model": "models.model",
     "load": "models.saving",
     "CrossValidation": "tuning.result",
+    "Evaluation": "models.evaluation.result",
     "Survival": "families.cox",
     "compare": "inference.comparison",
     "debias": "inference.debiasing",
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from shrinkage.inference.comparison import compare as compare
     from shrinkage.inference.debiasing import debias as debias
     from shrinkage.inference.stability import stability_selection as stability_selection
+    from shrinkage.models.evaluation.result import Evaluation as Evaluation
     from shrinkage.models.lars import lars as lars
     from shrinkage.models.model import Model as Model
     from shrinkage.models.path import Path as Path
