@@ -1,25 +1,28 @@
 """One fitted model."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shrinkage._support.arguments import require_choice
 from shrinkage._support.arrays import Array, as_labels, as_vector
+from shrinkage._support.lazy import lazy
 from shrinkage.errors import InputError
 from shrinkage.families import Family
 from shrinkage.families.base import bounded_exp
 from shrinkage.families.cox import Baseline
+from shrinkage.models import describing
+from shrinkage.models.effects import Effects
 from shrinkage.models.margins import Margins
-from shrinkage.models.results import Result, class_line, data_frame, positive_class, text_table
+from shrinkage.models.results import Result, data_frame, positive_class
+from shrinkage.models.scoring import Scorer
 from shrinkage.models.warning import warn
 from shrinkage.penalties import Penalty
 from shrinkage.problem.description import Training
 from shrinkage.problem.new_rows import role_values
-from shrinkage.problem.roles import row_weights, total_offset
-from shrinkage.problem.storage import in_memory
+from shrinkage.problem.roles import row_weights
 from shrinkage.tables.text import position_of
 
 if TYPE_CHECKING:
@@ -71,6 +74,16 @@ class Model(Result):
     def __post_init__(self) -> None:
         self.coef.setflags(write=False)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @lazy
+    def scorer(self) -> Scorer:
+        """What predicts for this model. It is prepared once, so that one case is quick."""
+        columns, slopes = self.selected, self.coef.reshape(len(self.coef), -1)
+        constants = np.atleast_1d(self.intercept - self.center)
+        return Scorer(self.training, [self.family], columns, slopes[columns], constants, single=True)
+
     @property
     def feature_names(self) -> tuple[str, ...]:
         """The name of each coefficient."""
@@ -91,6 +104,11 @@ class Model(Result):
         """What each column of a two-dimensional `coef` belongs to: a class or a response."""
         roles = self.training.roles
         return self.classes or tuple(roles.get(f"target{k}", f"y{k}") for k in range(self.family.n_outputs))
+
+    @property
+    def output_title(self) -> str:
+        """What `output_names` are, as the name of a table's column."""
+        return "response" if self.classes is None else "class"
 
     @property
     def selected(self) -> Array:
@@ -118,7 +136,8 @@ class Model(Result):
         Parameters
         ----------
         X : array, sparse matrix, table or file name
-            A table's columns are matched by name, and any others ignored.
+            A table's columns are matched by name, and only those that the model uses are needed. A dict or a
+            series is one row.
         offset, exposure : float, array-like or str, optional
             Required if the model was fitted with one, unless the table has the column that was used then.
             `exposure=1` gives rates.
@@ -131,19 +150,13 @@ class Model(Result):
         Returns
         -------
         ndarray of shape (rows,) or (rows, K)
-        """
-        require_choice(kind, ("response", "link", "class"), "kind")
-        if kind == "class" and self.classes is None:
-            raise InputError(f"A {self.family.name} model has no classes; use `kind='response'`.")
-        if not in_memory(X):
-            from shrinkage.models.stored_prediction import predict_stored
 
-            return predict_stored(self, X, offset, kind, exposure, unseen)
-        eta = self._link(self.training.read(X), offset, exposure, unseen)
-        if kind == "class":
-            return np.array(self.classes)[self.family.classify(eta)]
-        values = eta if kind == "link" else self.family.mean(eta)
-        return values[0] if self.coef.ndim == 1 else values.T
+        Warns
+        -----
+        UserWarning
+            Of values far outside the training range, and of a row with nothing observed.
+        """
+        return self.scorer.predict(X, offset, kind, exposure, unseen)
 
     def predict_interval(
         self,
@@ -163,7 +176,7 @@ class Model(Result):
         if self.margins is None:
             raise InputError("This model has no prediction intervals; get it by `cv.model(intervals=True)`.")
         training, X = self.training, self.training.read(X)
-        eta = self._link(X, offset, exposure, unseen)[0]
+        eta = self.predict(X, offset, "link", exposure=exposure, unseen=unseen)
         if self.margins.variance is not None:
             roles = {
                 "weights": role_values(training, X, "weights", weights, training.has_weights, len(eta)),
@@ -188,7 +201,7 @@ class Model(Result):
         if self.baseline is None:
             raise InputError(f"Survival curves need a Cox model, not a {self.family.name} one.")
         X, times = self.training.read(X), as_vector(np.atleast_1d(times), "times")
-        risks = bounded_exp(self._link(X, offset, None, unseen)[0] - self.baseline.reference)
+        risks = bounded_exp(self.predict(X, offset, "link", unseen=unseen) - self.baseline.reference)
         known = self.family.strata_labels
         if isinstance(strata, str) and strata in known:
             strata = np.full(len(risks), strata)
@@ -216,20 +229,42 @@ class Model(Result):
             raise InputError(f"Stratum {label!r} was not in the training data, which had {list(known)}.")
         return position
 
-    def _link(self, X: Any, offset: Any, exposure: Any, unseen: str) -> Array:
-        """The linear predictor, as (outputs, rows)."""
-        training, x = self.training, self.training.matrix(X, unseen)
-        if training.fills is not None:
-            x = x.filled(training.fills)
-        with np.errstate(invalid="ignore"):
-            eta = x.forward(np.atleast_2d(self.coef.T)) + np.reshape(self.intercept - self.center, (-1, 1))
-        # A missing cell of a dense row spoils its product even where the coefficient is 0.
-        if x.sparse or not np.isfinite(eta).all():
-            training.refuse_nonfinite(x)
-        offset = role_values(training, X, "offset", offset, training.has_offset, x.shape[0])
-        exposure = role_values(training, X, "exposure", exposure, training.has_exposure, x.shape[0])
-        total = total_offset(self.family, x.shape[0], offset, exposure)
-        return eta if total is None else eta + total
+    def effects(self, base: Mapping[str, Any] | None = None) -> Any:
+        """The effect of each variable that is in the model, against a named base.
+
+        Parameters
+        ----------
+        base : dict, optional
+            The base of any variable. By default it is the level or band with most weight (times any exposure), a
+            curve's middle knot, or a number's rounded mean.
+
+        Returns
+        -------
+        DataFrame
+            With the columns `variable`, `level`, `value` (a point of a curve, or a band's lower end), `base`,
+            `share` (of the training weight), `effect` (on the link) and, where the link has ratios, `ratio`.
+            The first row, "baseline", is the case with every variable at its base: its ratio is the base rate.
+        """
+        return Effects(self, base).to_frame()
+
+    def explain(
+        self,
+        X: Any,
+        offset: Any = None,
+        *,
+        exposure: Any = None,
+        unseen: str = "error",
+        base: Mapping[str, Any] | None = None,
+        kept_only: bool = False,
+    ) -> Any:
+        """A frame that splits each row's link into "baseline", each variable's effect, and any "offset".
+
+        The baseline and `base` are those of `effects`, and the other arguments those of `predict`. `kept_only`
+        leaves out the variables that are not in the model. With several outputs, each has a row of its own.
+        """
+        from shrinkage.models.explaining import explain
+
+        return explain(Effects(self, base), X, offset, exposure, unseen, kept_only)
 
     def evaluate(
         self,
@@ -273,25 +308,10 @@ class Model(Result):
 
         save(self, path)
 
-    def _table(self, columns: Array) -> dict[str, Any]:
-        names, outputs = self.feature_names, self.family.n_outputs
-        coefs = self.coef[columns].ravel()
-        table: dict[str, Any] = {"feature": [names[column] for column in columns for _ in range(outputs)]}
-        if self.coef.ndim == 2:
-            table["response" if self.classes is None else "class"] = list(self.output_names) * len(columns)
-        table |= {
-            "coefficient": coefs,
-            "per_sd": coefs * np.repeat(self.training.deviations[columns], outputs),
-        }
-        if self.family.ratio_name is not None:
-            ratio = self.family.ratio_name.replace(" ", "_")
-            table |= {ratio: bounded_exp(coefs), f"{ratio}_per_sd": bounded_exp(table["per_sd"])}
-        return table
-
     def to_frame(self) -> Any:
         """The coefficients in the user's units and per standard deviation, with ratios where they apply."""
         modelled = {} if self.positive_class is None else {"class": self.positive_class}
-        return data_frame(self._table(np.arange(len(self.coef))) | modelled)
+        return data_frame(describing.coefficient_table(self, np.arange(len(self.coef))) | modelled)
 
     def to_xarray(self) -> Any:
         """The coefficients on the grid of the field that was fitted; NaN in the cells that had no data."""
@@ -299,30 +319,10 @@ class Model(Result):
             raise InputError(
                 "The model was not fitted to an xarray field, so it has no grid. Use `to_frame()`."
             )
-        axis = "response" if self.classes is None else "class"
         return self.training.grid.coefficients(
-            self.coef, {axis: self.output_names} if self.coef.ndim > 1 else {}
+            self.coef, {self.output_title: self.output_names} if self.coef.ndim > 1 else {}
         )
 
     def summary(self) -> str:
-        """The largest coefficients, as text."""
-        selected, training = self.by_size, self.training
-        table = self._table(selected[:20])
-        lines = [
-            f"{self.family.name} {self.penalty.name} model at lambda {self.lambda_:.5g}: "
-            f"{len(selected):,} of {len(self.coef):,} columns, fitted on {training.n_rows:,} rows"
-            + (f" ({training.n_dropped:,} incomplete rows dropped)" if training.n_dropped else ""),
-            f"{'certified' if self.converged else 'NOT certified'} (kkt {self.kkt:.1e})",
-        ]
-        if self.blend < 1:
-            lines.append(f"relaxed: blend {self.blend:g}")
-        lines += class_line(self.family)
-        intercept = {"intercept": self.intercept} if self.family.has_intercept else {}
-        for name, values in (self.family.parameters | intercept).items():
-            lines.append(f"{name}: " + ", ".join(f"{value:.5g}" for value in np.atleast_1d(values)))
-        if self.center:
-            lines.append("risks are relative to a row at the training means")
-        if len(selected):
-            rows = [list(row) for row in zip(*table.values(), strict=True)]
-            lines.append(text_table(list(table), rows, len(selected) * self.family.n_outputs))
-        return "\n".join(lines)
+        """The largest effects, as text."""
+        return describing.summary(self)

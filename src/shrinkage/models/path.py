@@ -17,6 +17,7 @@ from shrinkage.families.cox import Baseline
 from shrinkage.models.model import Model
 from shrinkage.models.relaxing import blend_of, refit
 from shrinkage.models.results import Result, class_line, data_frame, text_table
+from shrinkage.models.scoring import Scorer
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.penalties import Penalty
 from shrinkage.penalties.base import require_share
@@ -136,6 +137,24 @@ class Path(Result):
         slopes = np.ascontiguousarray(self.slopes[rows].transpose(0, 2, 1))
         columns = None if len(self.columns) == len(self.training.deviations) else self.columns
         return Predictor(columns, slopes, self.constants[rows], self.nuisance[rows])
+
+    def predict(
+        self,
+        X: Any,
+        offset: Any = None,
+        kind: str = "response",
+        *,
+        exposure: Any = None,
+        unseen: str = "error",
+    ) -> Array:
+        """Every model's predictions, as (rows, L) or (rows, L, K). The arguments are those of `Model.predict`."""
+        used = self.slopes.any(axis=(0, 2))
+        slopes = self.slopes[:, used].transpose(1, 0, 2).reshape(used.sum(), self.constants.size)
+        families = list(map(self.family.fitted, self.nuisance))
+        scorer = Scorer(
+            self._profiled, families, self.columns[used], slopes, self.constants.ravel(), single=False
+        )
+        return scorer.predict(X, offset, kind, exposure, unseen)
 
     def __len__(self) -> int:
         return len(self.lambdas)

@@ -50,13 +50,16 @@ def data_frame(columns: dict[str, Any], **options: Any) -> Any:
     return pandas.DataFrame(columns, **options)
 
 
-def text_table(header: list[str], rows: list[list[Any]], total: int | None = None) -> str:
+def text_table(
+    header: list[str], rows: list[list[Any]], total: int | None = None, most: int = _ROWS_SHOWN
+) -> str:
     """Aligned plain text: the first column to the left, the rest to the right. `total` counts unseen rows too."""
     cells = [header] + [
-        [f"{cell:.5g}" if isinstance(cell, float) else str(cell) for cell in row]
-        for row in rows[:_ROWS_SHOWN]
+        [f"{cell:.5g}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows[:most]
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells]
+    lines = [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells
+    ]
     hidden = (len(rows) if total is None else total) - (len(cells) - 1)
     return "\n".join([*lines, f"... and {hidden:,} more; see `to_frame()`"] if hidden > 0 else lines)

@@ -14,32 +14,32 @@ from shrinkage.errors import renumbered
 from shrinkage.problem import storage
 
 if TYPE_CHECKING:
-    from shrinkage.models.model import Model
+    from shrinkage.models.scoring import Scorer
 
 
-def predict_stored(model: "Model", X: Any, offset: Any, kind: str, exposure: Any, unseen: str) -> Array:
+def predict_stored(scorer: "Scorer", X: Any, offset: Any, kind: str, exposure: Any, unseen: str) -> Array:
     """As `Model.predict`. For a Dask collection the result is a Dask array, and otherwise a NumPy array."""
     X, given = storage.mapped(X), {"offset": storage.mapped(offset), "exposure": storage.mapped(exposure)}
     if storage.is_field(X):
-        X = X.data if model.training.grid is None else model.training.grid.columns_of(X)
+        X = X.data if scorer.training.grid is None else scorer.training.grid.columns_of(X)
     if storage.in_memory(X):
-        return model.predict(X, kind=kind, unseen=unseen, **given)
+        return scorer.predict(X, kind=kind, unseen=unseen, **given)
     vectors = {
         role: to_host(value) for role, value in given.items() if not (value is None or np.isscalar(value))
     }
     source = storage.open_source(X, vectors, None, 1 if on_device(X) else default_threads())
-    source.make_room(len(model.coef))
-    like = np.array(model.classes)[:0] if kind == "class" else np.empty((0, *model.coef.shape[1:]))
+    source.make_room(len(scorer.training.deviations))
+    like = scorer.results(np.empty((len(scorer.families), scorer.families[0].n_outputs, 0)), kind)
     options = {"kind": kind, "unseen": unseen} | {role: given[role] for role in given.keys() - vectors.keys()}
     starts = starts_of(source.count_rows())
     with single_threaded_blas():
-        return source.stack(partial(_predict, model=model, options=options, starts=starts, like=like), like)
+        return source.stack(partial(_predict, scorer=scorer, options=options, starts=starts, like=like), like)
 
 
 def _predict(
     partition: int,
     pieces: Iterator[Piece],
-    model: "Model",
+    scorer: "Scorer",
     options: dict[str, Any],
     starts: Array,
     like: Array,
@@ -48,6 +48,6 @@ def _predict(
     for piece in pieces:
         with renumbered(start.__add__):
             # A piece of a memory map is small, so it counts as being in memory.
-            parts.append(model.predict(to_host(piece.x), **{**piece.vectors, **options}))
+            parts.append(scorer.predict(to_host(piece.x), **{**piece.vectors, **options}))
         start += piece.n_rows
     return np.concatenate(parts)

@@ -76,6 +76,16 @@ class Training:
         """The variables that the columns stand for."""
         return Variables(self.schema, self.feature_names, self.deviations, self.fills)
 
+    @lazy
+    def positions(self) -> dict[str, int]:
+        """The position of each column, by its name."""
+        return {name: position for position, name in enumerate(self.feature_names)}
+
+    @lazy
+    def variable_positions(self) -> dict[str, int]:
+        """The position of each variable, by its name."""
+        return {name: position for position, name in enumerate(self.variables.names)}
+
     @property
     def roles(self) -> Mapping[str, str]:
         """The column of a table that had each role, such as "target" or "exposure"."""
@@ -107,9 +117,9 @@ class Training:
             raise InputError(f"The model has {len(self.deviations)} columns, but X has {x.shape[1]}.")
         return x
 
-    def refuse_nonfinite(self, x: Matrix) -> None:
-        """Name the first missing or infinite cell of `matrix`'s result, if there is one."""
+    def refuse_nonfinite(self, x: Matrix, columns: Array | None = None) -> None:
+        """Name the first missing or infinite cell of `matrix`'s result, or of those `columns` of it."""
         if found := x.first_nonfinite():
             row, column, value = found
-            name = self.feature_names[column]
+            name = self.feature_names[column if columns is None else columns[column]]
             raise InputError(f"Column {name!r} of X is {value}", Row(row), ". Replace it.", column=name)

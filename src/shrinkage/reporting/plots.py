@@ -8,7 +8,14 @@ from matplotlib.axes import Axes
 
 from shrinkage._support.arguments import require_choice
 from shrinkage.errors import InputError
-from shrinkage.reporting import curve_plots, evaluation_plots, inference_plots, model_plots, path_plots
+from shrinkage.reporting import (
+    curve_plots,
+    effect_plots,
+    evaluation_plots,
+    inference_plots,
+    model_plots,
+    path_plots,
+)
 
 # The kinds of plot for each type of result, by name so as not to import them all. The first is the default.
 PLOTS: dict[str, dict[str, Callable[..., Axes]]] = {
@@ -29,6 +36,7 @@ PLOTS: dict[str, dict[str, Callable[..., Axes]]] = {
     "Comparison": {"comparison": inference_plots.plot_comparison},
     "Model": {
         "coefficients": model_plots.plot_coefficients,
+        "effects": effect_plots.plot_effects,
         "residuals": model_plots.plot_residuals,
         "calibration": model_plots.plot_calibration,
         "survival": model_plots.plot_survival,

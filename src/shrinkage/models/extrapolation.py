@@ -1,0 +1,91 @@
+"""Warnings for new rows of which the training rows say little."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from shrinkage._support.arrays import Array
+from shrinkage.models.contributions import Contributions
+from shrinkage.models.warning import warn
+from shrinkage.problem.description import Training
+from shrinkage.tables.names import listing, quoted
+
+# Where the range is not known, a value is far from so many deviations on, or from the root of the number of
+# rows if that is more: no training row can lie beyond it (Samuelson's inequality).
+_LEAST_DEVIATIONS = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Limits:
+    """The training range of some inputs, and the `slack` by which new values may exceed it.
+
+    A long tail yields stray values and other units move all of them. So one value is far if it is outside by
+    the width of the range, and a whole column already by half of that.
+    """
+
+    names: Sequence[str]
+    low: Array
+    high: Array
+    slack: Array
+
+    @classmethod
+    def of_columns(cls, training: Training, columns: Array) -> Self:
+        """The limits of some columns of the matrix."""
+        low, high, slack = (
+            np.full(len(columns), -np.inf),
+            np.full(len(columns), np.inf),
+            np.zeros(len(columns)),
+        )
+        if training.means is not None:
+            reach = max(_LEAST_DEVIATIONS, training.n_rows**0.5) * training.deviations[columns]
+            reach[reach == 0] = np.inf
+            low, high = training.means[columns] - reach, training.means[columns] + reach
+        if training.ranges is not None:
+            least, most = training.ranges[columns].T
+            slack = (most - least) / 2
+            low, high = np.where(slack > 0, least, low), np.where(slack > 0, most, high)
+        return cls([training.feature_names[column] for column in columns.tolist()], low, high, slack)
+
+    @classmethod
+    def of_inputs(cls, contributions: Contributions) -> Self:
+        """The limits of each of the `inputs`. A category has none."""
+        training, inputs, first = contributions.training, contributions.inputs, len(contributions.lines)
+        lines = cls.of_columns(training, contributions.lines)
+        bounds = np.tile([-np.inf, np.inf, 0.0], (len(inputs), 1))
+        bounds[:first] = np.transpose([lines.low, lines.high, lines.slack])
+        places = {own: position for position, own in enumerate(inputs[first:], first)}
+        for factor in contributions.factors:
+            if factor.shape.labels:
+                continue
+            if (span := getattr(factor.shape, "span", None)) and span[1] > span[0]:
+                bounds[places[factor.input]] = *span, (span[1] - span[0]) / 2
+            elif (column := training.positions.get(factor.input.name)) is not None:
+                own = cls.of_columns(training, np.array([column]))
+                bounds[places[factor.input]] = own.low[0], own.high[0], own.slack[0]
+        return cls([own.name for own in inputs], *bounds.T)
+
+    def check(self, least: Array, most: Array) -> None:
+        """Warn if the least and the greatest new value of any input are far outside its range."""
+        far = np.maximum(self.low - least, most - self.high) > 2 * self.slack
+        far |= np.maximum(self.low - most, least - self.high) > self.slack
+        if far.any():
+            # Without the values, the pieces of a large file all give the same warning, which is shown once.
+            found = [
+                quoted(self.names[own])
+                + (f" ({self.low[own]:g} to {self.high[own]:g})" if self.slack[own] else "")
+                for own in np.flatnonzero(far).tolist()
+            ]
+            warn(
+                f"Some values lie far outside the training range of {listing(found, 5)}, so their predictions "
+                "may be far off. Check the units."
+            )
+
+
+def warn_unobserved() -> None:
+    """For rows in which every cell that the model uses is missing."""
+    warn(
+        "In some rows nothing is observed: every column that the model uses is missing. They get the "
+        "prediction for the training means."
+    )
