@@ -22,6 +22,5 @@ def test_slips_are_named(claims):
     table, model = claims
     with pytest.raises(sh.InputError, match="no column 'Years' for the exposure"):
         model.predict(table, exposure="Years")
-    for row in (table.iloc[0], table.iloc[0].to_dict()):
-        with pytest.raises(sh.InputError, match="For one row"):
-            model.predict(row)
+    with pytest.raises(sh.InputError, match="For one row"):
+        model.predict(np.zeros(len(model.coef)))

@@ -82,7 +82,9 @@ class Effect:
 
     def deviation(self) -> float:
         """About its standard deviation over the training rows, for the output where that is largest."""
-        values, shares = zip(*(self.case.sample(own, self.shapes(own), self.bases[own]) for own in self.inputs), strict=True)
+        values, shares = zip(
+            *(self.case.sample(own, self.shapes(own), self.bases[own]) for own in self.inputs), strict=True
+        )
         weights = reduce(np.multiply.outer, shares).ravel()
         effects = self.at(values).reshape(len(weights), -1)
         return float(np.sqrt(weights @ (effects - weights @ effects) ** 2).max())
@@ -159,7 +161,9 @@ class Effects:
             self._move_margins(products)
         terms = {name: [term for own in sums for term in own] for name, sums in self._sums.items()}
         self.contributions = replace(fitted, terms=terms)
-        self.at_base = {name: np.sum([term.at(self.bases)[:, 0] for term in own], axis=0) for name, own in terms.items()}
+        self.at_base = {
+            name: np.sum([term.at(self.bases)[:, 0] for term in own], axis=0) for name, own in terms.items()
+        }
         self.baseline = model.scorer.constants + self.line_bases @ fitted.slopes + sum(self.at_base.values())
 
     def _bases(self, fitted: Contributions) -> dict[Input, float]:
@@ -193,7 +197,9 @@ class Effects:
         """The variables that have an effect, from that with the largest standard deviation."""
         fitted = self.contributions
         sizes = np.abs(fitted.slopes).max(axis=1) * fitted.training.deviations[fitted.lines]
-        sizes = np.append(sizes, [np.linalg.norm([own.deviation() for own in self.of(name)]) for name in self._sums])
+        sizes = np.append(
+            sizes, [np.linalg.norm([own.deviation() for own in self.of(name)]) for name in self._sums]
+        )
         names = [*fitted.line_names, *self._sums]
         return [names[own] for own in np.argsort(-sizes, kind="stable").tolist()]
 
