@@ -20,7 +20,7 @@ def test_panels_equal_arrays_to_rounding(family, reach):
     response = Response(random.random((1, 50)), random.integers(0, 3, 50).astype(float), offset)
     losses, slopes, _ = family.evaluate((eta + intercepts[:, None] + offset)[:, None], response, np.zeros(11))
     panel = to_panel(eta)
-    found, totals = family.evaluate_panel(panel, intercepts, response)
+    found, totals, _ = family.evaluate_panel(panel, intercepts, response, np.zeros(11))
     assert_allclose(found, losses, rtol=1e-13)
     assert_allclose(from_panel(panel, 11), slopes[:, 0], rtol=1e-13, atol=2e-15)
     assert_allclose(totals, slopes.sum(axis=(1, 2)), rtol=1e-12, atol=1e-13)

@@ -90,10 +90,9 @@ def _results(
             rows, level, **options, **given(weights=weights)
         ).T
     if moments:
-        curves = model.survival(rows, moments, offset=options["offset"], unseen=options["unseen"])
-        results |= {
-            f"survival_{as_label(time)}": curve for time, curve in zip(moments, curves.T, strict=True)
-        }
+        name = "incidence" if model.family.competing_risks else "survival"
+        curves = getattr(model, name)(rows, moments, offset=options["offset"], unseen=options["unseen"])
+        results |= {f"{name}_{as_label(time)}": curve for time, curve in zip(moments, curves.T, strict=True)}
     return results
 
 

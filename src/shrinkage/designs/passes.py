@@ -19,7 +19,7 @@ class Predictor:
     columns: Array | None  # None for all, in order
     slopes: Array  # (lambdas, outputs, columns)
     intercepts: Array  # (lambdas, outputs)
-    nuisance: Array  # (lambdas,)
+    nuisance: Array  # (lambdas,), or (lambdas, thresholds)
     shift: Array | None = None  # (all columns,): keeps a huge mean from cancelling
 
     def rows(self, rows: slice) -> "Predictor":
@@ -95,8 +95,10 @@ class Gradient(PredictorPass):
                 else (block.x.shifted(predictor.shift), None)
             )
         if x.takes_panels and self.family.takes_panels and self.n_lambdas > 1:
-            panel, nuisance = x.times(to_panel(predictor.slopes[:, 0])), None
-            loss, totals = self.family.evaluate_panel(panel, predictor.intercepts[:, 0], block.response)
+            panel, intercepts = x.times(to_panel(predictor.slopes[:, 0])), predictor.intercepts[:, 0]
+            loss, totals, nuisance = self.family.evaluate_panel(
+                panel, intercepts, block.response, predictor.nuisance
+            )
             products = from_panel(read.transposed_times(panel), self.n_lambdas)
         else:
             with np.errstate(all="ignore"):  # a wild trial step gives a non-finite loss, which is rejected
@@ -128,11 +130,15 @@ class _Curvature(PredictorPass):
 class WeightedGram(_Curvature):
     """The curvature's sum, its products with the columns, and the last `order` rows of their weighted Gram."""
 
+    output: int = 0
+
     def __call__(self, block: Block) -> Sums:
         family, predictor, response = self.family, self.predictor, block.response
         x, weights = predictor.own_columns(block), response.weights
         if not family.quadratic:
-            weights = family.curvature(predictor.eta(block, x)[0], response, predictor.nuisance[0])[0]
+            weights = family.curvature(predictor.eta(block, x)[0], response, predictor.nuisance[0])[
+                self.output
+            ]
         equal = family.quadratic and not response.weighted
         gram = x.gram(None if equal else weights, x.shape[1] - self.order, self.dtype)
         return float(weights.sum()), x.backward(weights[None])[0], gram
@@ -174,6 +180,21 @@ class CoupledHessian(_Curvature):
             rows.append((x.backward(images) - images.sum(axis=1)[:, None] * self.centers) * self.scales)
         hessian = np.concatenate(rows)
         return ((hessian + hessian.T) / 2)[np.ix_(self.places, self.places)]
+
+
+@dataclass(frozen=True, eq=False)
+class Coupling(PredictorPass):
+    """The second derivatives at one lambda in each threshold and: each column, a constant, each threshold."""
+
+    @property
+    def width(self) -> int:
+        return self.predictor.nuisance.shape[1]
+
+    def __call__(self, block: Block) -> Sums:
+        predictor = self.predictor
+        x = predictor.own_columns(block)
+        cross, own = self.family.coupling(predictor.eta(block, x)[0], block.response, predictor.nuisance[0])
+        return x.backward(cross), to_host(cross.sum(axis=1)), own
 
 
 @dataclass(frozen=True, eq=False)

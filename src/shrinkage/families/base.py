@@ -14,7 +14,8 @@ from shrinkage._support.arrays import Array
 from shrinkage.families.formulas import Formula, RowFormula
 
 if TYPE_CHECKING:
-    from shrinkage.families.cox import Baseline
+    from shrinkage.families.cox import Baseline, Survival
+    from shrinkage.families.distribution import Distribution
 
 # exp() of this and its square are finite, so a row of weight zero cannot turn a sum into NaN.
 LARGEST_EXPONENT = 300.0
@@ -29,7 +30,7 @@ class Response:
     offset: Array | None = None
     weighted: bool = True
     # What a family derives from these rows once, such as Cox's risk sets.
-    derived: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    derived: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)
     # The same for what does not depend on the weights, which the folds share.
     shared: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
@@ -73,13 +74,17 @@ class Family:
 
     name: ClassVar[str]
     # What y holds. Encoded, "binary" is the share of the second class, "classes" an indicator per class, and
-    # "survival" the four rows time, event, start and stratum.
+    # "survival" the rows time, event, start and stratum; with `competing_risks` a fifth marks the other causes.
     kind: ClassVar[Literal["amount", "binary", "classes", "survival"]] = "amount"
     # The scores of held-out rows that apply, and the one that tunes by default.
     metrics: ClassVar[tuple[str, ...]] = ("deviance", "mse", "mae")
     default_metric: ClassVar[str] = "deviance"
+    # The one among them that `own_errors` computes.
+    own_metric: ClassVar[str | None] = None
     # What the metric "deviance" is in words, where the loss is not a sum of the rows' deviances.
     deviance_substitute: ClassVar[str | None] = None
+    # The loss is a negative log-likelihood, so that its Hessian is also the variance of its gradient.
+    is_likelihood: ClassVar[bool] = True
     # The variance has a scale that the mean does not determine.
     dispersed: ClassVar[bool] = False
     # y counts events, so the mean determines the variance, and weights may be trials or exposures.
@@ -88,10 +93,18 @@ class Family:
     continuous: ClassVar[bool] = False
     never_negative: ClassVar[bool] = False
     takes_several_responses: ClassVar[bool] = False
+    competing_risks: ClassVar[bool] = False
+    # How `mean` follows from eta: "identity", "log", "logit", "probit", "cloglog", "softmax", "cumulative_logit",
+    # or "sorted" within each row.
+    link_name: ClassVar[str | None] = None
     # What exp(coefficient) is called, where it has a meaning.
     ratio_name: ClassVar[str | None] = None
     # The Hessian does not depend on the coefficients.
     quadratic: ClassVar[bool] = False
+    # The size of a row's second derivative, unless it is about that of a residual.
+    typical_curvature: ClassVar[float | None] = None
+    # The loss has a minimum whatever the columns are.
+    always_finite: ClassVar[bool] = False
     # The loss is a sum over rows, so that rows can be evaluated in chunks.
     rowwise: ClassVar[bool] = True
     # The curvature is not diagonal, and the family forms its own `hessian`.
@@ -99,6 +112,9 @@ class Family:
     # A perfect fit lies at infinity, so that a path should stop short of it.
     separable: ClassVar[bool] = False
     has_intercept: ClassVar[bool] = True
+    # The nuisance parameters are a vector of thresholds, which is compared with eta in place of an intercept.
+    # The loss is convex in them and the coefficients together, and they are solved as one through `coupling`.
+    has_thresholds: ClassVar[bool] = False
     takes_exposure: ClassVar[bool] = False
     # With an exposure, y is divided by it and weighted by it; otherwise its logarithm is an offset.
     fits_rates: ClassVar[bool] = False
@@ -146,6 +162,39 @@ class Family:
         return 1
 
     @property
+    def n_offsets(self) -> int:
+        """Offsets per row."""
+        return self.n_outputs
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """If `mean` gives quantiles of y: the level of each output."""
+        return ()
+
+    @property
+    def learns(self) -> bool:
+        """Whether it must `learn` from the training rows before it has a loss."""
+        return False
+
+    def learn(self, y: "Distribution", errors: "Distribution") -> Self:
+        """The family for rows with this y, less the offset, and these errors of a robust pilot fit."""
+        raise NotImplementedError
+
+    @property
+    def dispersion(self) -> float | None:
+        """If it has learned it: the variance of the loss's derivative over the mean second derivative."""
+        return None
+
+    @property
+    def penalty_unit(self) -> float:
+        """Coefficients are penalised in this unit. A loss that is free of the units of y needs those here."""
+        return 1.0
+
+    def ridge_unit(self, deviations: Array) -> float:
+        """What divides an elastic net's ridge part to free it of the units of y, given those of the `targets`."""
+        return 1.0
+
+    @property
     def shares_selection(self) -> bool:
         """Whether a column enters for all outputs together."""
         return False
@@ -176,6 +225,22 @@ class Family:
 
     def baseline(self, eta: Array, response: Response) -> "Baseline":
         """If it `is_survival`: the baseline hazard for the linear predictor `eta` (rows,)."""
+        raise NotImplementedError
+
+    def outcome(self, time: Any, event: Any, start: Any = None, strata: Any = None) -> "Survival":
+        """If it `is_survival`: the response of new rows, whose events are coded as in training."""
+        raise NotImplementedError
+
+    def ranked(self, y: Array) -> Array:
+        """If it `is_survival`: the time, event, start and stratum by which concordance compares the rows."""
+        return y
+
+    def observed_survival(self, y: Array, weights: Array, times: Array) -> Array:
+        """If it `is_survival`: the share of these rows that is free of the event at each of `times`."""
+        raise NotImplementedError
+
+    def own_errors(self, eta: Array, y: Array) -> Array:
+        """Each row's `own_metric`, as (lambdas, rows)."""
         raise NotImplementedError
 
     def events(self, y: Array, trials: Array | float, repeats: Array) -> float:
@@ -224,36 +289,47 @@ class Family:
         return 2 * np.maximum(self.rows(eta[None], y)[0][0] - self.saturated(y), 0)
 
     def evaluate(self, eta: Array, response: Response, nuisance: Array) -> tuple[Array, Array, Array | None]:
-        """The weighted loss per lambda, its derivative in `eta`, and any sums for `update_nuisance`."""
+        """The weighted loss per lambda, its derivative in `eta`, and any sums for `update_nuisance`.
+
+        If it `has_thresholds`, the sums are the derivatives in those.
+        """
         loss, residual = self.rows(eta, response.y)
         if response.weighted:
             residual *= response.weights
         return loss @ response.weights, residual, None
 
     @property
-    def setting(self) -> float:
-        """The last argument of a `RowFormula`."""
+    def setting(self) -> Any:
+        """The last argument of a `RowFormula`, or a tuple of its last ones."""
         return 0.0
 
     @property
-    def takes_panels(self) -> bool:
-        """Whether `evaluate_panel` stands for `evaluate`; not so in a subclass that has changed the loss."""
+    def row_formula(self) -> RowFormula | None:
+        """The formula that is its whole loss, for one output; none in a subclass that has changed the loss."""
         kind = type(self)
-        return isinstance(kind.rows, RowFormula) and kind.evaluate is Family.evaluate
+        whole = kind.evaluate is Family.evaluate and self.n_outputs == 1
+        return kind.rows if whole and isinstance(kind.rows, RowFormula) else None
+
+    @property
+    def takes_panels(self) -> bool:
+        """Whether `evaluate_panel` stands for `evaluate`."""
+        return self.row_formula is not None
 
     @property
     def formula(self) -> Formula | None:
-        """The lines of its `RowFormula`, if they are all that its loss needs."""
-        rows: Any = type(self).rows
-        return rows.formula if self.rowwise and self.takes_panels else None
+        """The lines of its `RowFormula`, if they and one `setting` are all that its loss needs."""
+        return None if self.row_formula is None else self.row_formula.formula
 
-    def evaluate_panel(self, panel: Array, intercepts: Array, response: Response) -> tuple[Array, Array]:
+    def evaluate_panel(
+        self, panel: Array, intercepts: Array, response: Response, nuisance: Array
+    ) -> tuple[Array, Array, Array | None]:
         """Overwrite a panel of linear predictors, less intercepts and offset, with the loss's derivatives.
 
-        Returns the weighted loss and the sum of the derivatives for each of `intercepts`.
+        Returns for each of `intercepts` the weighted loss, the sum of the derivatives, and any sums of `evaluate`.
         """
-        formula: Any = type(self).rows
-        return formula.on_panel(panel, intercepts, response, self.setting)
+        assert self.row_formula is not None
+        losses, totals = self.row_formula.on_panel(panel, intercepts, response, self.setting)
+        return losses, totals, None
 
     def saturated_loss(self, response: Response) -> Array:
         """The weighted loss of a perfect fit."""
@@ -277,7 +353,11 @@ class Family:
         """If `coupled`: the Hessian along `vectors[columns[i]]` in output `outputs[i]`, for all i."""
         raise NotImplementedError
 
-    def start_nuisance(self, means: Array, deviations: Array) -> float:
+    def coupling(self, eta: Array, response: Response, nuisance: Array) -> tuple[Array, Array]:
+        """If it `has_thresholds`: the second derivatives in those and each row's `eta`, and in those alone."""
+        raise NotImplementedError
+
+    def start_nuisance(self, means: Array, deviations: Array) -> Any:
         """A start for the parameter, if any, that is estimated beside the coefficients at each lambda."""
         return 0.0
 
@@ -291,6 +371,15 @@ class Family:
     def fitted(self, nuisance: float) -> Self:
         """The family of one fitted model."""
         return self
+
+    def along(self, nuisance: Array) -> Self:
+        """The family whose `mean`, `classify` and `own_errors` take the `eta` of the lambdas with this `nuisance`."""
+        return self
+
+    @property
+    def nuisance(self) -> Array:
+        """Of a `fitted` family: what `evaluate` takes for its one lambda."""
+        return np.zeros(1)
 
 
 def bounded_exp(values: Array) -> Array:

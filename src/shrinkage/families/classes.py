@@ -1,20 +1,24 @@
-"""Logistic regression for two classes and for several."""
+"""Regression for two classes, and for several that have no order."""
 
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
 
+from shrinkage._support.arguments import require_choice
 from shrinkage._support.arrays import Array, as_labels, require
 from shrinkage.errors import InputError
-from shrinkage.families.base import LARGEST_EXPONENT, Family, Response, bounded_exp, weighted_gram, x_log_x
+from shrinkage.families.base import LARGEST_EXPONENT, Family, Response, weighted_gram, x_log_x
 from shrinkage.families.formulas import RowFormula
+from shrinkage.families.links import LINKS
 
 MOST_CLASSES = 1000
-_CLASS_METRICS = (*Family.metrics, "brier", "misclassification")
+CLASS_METRICS = (*Family.metrics, "brier", "misclassification")
 
 
-def _require_every_class(shares: Array, classes: tuple[Any, ...]) -> None:
+def require_every_class(shares: Array, classes: tuple[Any, ...]) -> None:
+    """Refuse rows among which a class has no weight."""
     if shares.min() <= 0:
         absent = classes[int(shares.argmin())]
         raise InputError(
@@ -32,6 +36,12 @@ def _in_order(labels: Array, codes: Array, order: tuple[Any, ...]) -> tuple[Arra
     return labels[arranged], arranged.argsort()[codes]
 
 
+def indicators(labels: Array, codes: Array, order: tuple[Any, ...]) -> tuple[tuple[Any, ...], Array]:
+    """The classes, following `order` if that holds them all, and a row of indicators for each."""
+    labels, codes = _in_order(labels, codes, order)
+    return tuple(labels.tolist()), (np.arange(len(labels))[:, None] == codes).astype(np.float64)
+
+
 @dataclass(frozen=True)
 class Binary(Family):
     """Base class for two labels, booleans or proportions. A subclass defines `link`, `mean`, `rows`, `curvature`.
@@ -39,11 +49,11 @@ class Binary(Family):
     The encoded y is the share of the positive class; see `Binomial` for the parameters.
     """
 
-    classes: tuple[Any, ...] = (0, 1)
+    classes: tuple[Any, ...] = field(default=(0, 1), kw_only=True)
     positive: Any = field(default=None, kw_only=True)
 
     kind = "binary"
-    metrics = (*_CLASS_METRICS, "auc")
+    metrics = (*CLASS_METRICS, "auc")
     counts_events = True
     separable = True
 
@@ -81,7 +91,7 @@ class Binary(Family):
         return (y[0] > 0.5).astype(np.intp)
 
     def start(self, means: Array) -> Array:
-        _require_every_class(np.array([1 - means[0], means[0]]), self.classes)
+        require_every_class(np.array([1 - means[0], means[0]]), self.classes)
         return super().start(means)
 
     def saturated(self, y: Array) -> Array:
@@ -100,12 +110,14 @@ class Binary(Family):
         return float(min(repeats @ (trials * y[0]), repeats @ (trials * (1 - y[0]))))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Binomial(Binary):
-    """Logistic regression on two labels, booleans, or proportions with the trials as weights.
+    """Regression on two labels, booleans, or proportions with the trials as weights.
 
     Parameters
     ----------
+    link : {"logit", "probit", "cloglog"}
+        The probability is `expit(eta)`, `Phi(eta)`, or `1 - exp(-exp(eta))`.
     positive : optional
         The class whose probability is modelled. By default the second of y's declared categories, or else
         the second label in sorted order.
@@ -116,31 +128,35 @@ class Binomial(Binary):
         The negative and the positive class. Taken from y when fitting.
     """
 
-    name = "binomial"
-    title = "logistic"
-    ratio_name = "odds ratio"
+    link: Any = LINKS["logit"]
 
-    def link(self, mean: Array) -> Array:
-        return np.log(mean / (1 - mean))
+    name = "binomial"
+    title = property(attrgetter("link.model_name"))
+    link_name = property(lambda self: str(self.link))
+    ratio_name = property(attrgetter("link.ratio_name"))
+
+    def __init__(
+        self, link: str = "logit", positive: Any = None, *, classes: tuple[Any, ...] = (0, 1)
+    ) -> None:
+        require_choice(link, tuple(LINKS), "link")
+        vars(self).update(link=LINKS[link], positive=positive, classes=classes)
+
+    @property
+    def row_formula(self) -> RowFormula | None:
+        unchanged = type(self).rows is Binomial.rows and type(self).evaluate is Family.evaluate
+        return type(self.link).rows if unchanged else None
 
     def mean(self, eta: Array) -> Array:
-        odds = bounded_exp(eta)
-        return odds / (1 + odds)
+        return self.link.mean(eta)
 
-    @RowFormula
-    @staticmethod
-    def rows(eta: Array, y: Array, setting: float) -> tuple[Array, Array]:
-        odds = bounded_exp(eta)
-        total = 1 + odds
-        # log(1 + e^eta) is eta where the exponent was bounded.
-        return np.maximum(np.log(total), eta) - eta * y, odds / total - y
+    def rows(self, eta: Array, y: Array) -> tuple[Array, Array]:
+        return type(self.link).rows.on_arrays(0.0, eta, y)
 
     def log_probabilities(self, eta: Array) -> Array:
-        return -np.logaddexp(0, np.concatenate([eta, -eta]))  # unlike the loss, exact next to 0
+        return self.link.log_probabilities(eta)
 
     def curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
-        odds = np.exp(-np.minimum(np.abs(eta), LARGEST_EXPONENT))
-        return odds / (1 + odds) ** 2 * response.weights
+        return self.link.curvature(eta, response.y) * response.weights
 
 
 @dataclass(frozen=True)
@@ -164,7 +180,8 @@ class Multinomial(Family):
     name = "multinomial"
     title = "multinomial logistic"
     kind = "classes"
-    metrics = _CLASS_METRICS
+    link_name = "softmax"
+    metrics = CLASS_METRICS
     coupled = True
     separable = True
 
@@ -187,9 +204,8 @@ class Multinomial(Family):
                 f"The multinomial family takes 2 to {MOST_CLASSES} classes, but y has {len(labels)} "
                 "distinct values. Is y the column of class labels?"
             )
-        labels, codes = _in_order(labels, codes, self.classes)
-        indicators = np.arange(len(labels))[:, None] == codes
-        return replace(self, classes=tuple(labels.tolist())), indicators.astype(np.float64)
+        classes, encoded = indicators(labels, codes, self.classes)
+        return replace(self, classes=classes), encoded
 
     def strata(self, y: Array) -> Array:
         return y.argmax(axis=0)
@@ -201,7 +217,7 @@ class Multinomial(Family):
         return eta - np.logaddexp.reduce(eta, axis=0)
 
     def link(self, mean: Array) -> Array:
-        _require_every_class(mean, self.classes)
+        require_every_class(mean, self.classes)
         return np.log(mean)
 
     def mean(self, eta: Array) -> Array:

@@ -1,6 +1,6 @@
 """Cox's proportional hazards model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -24,7 +24,7 @@ _TIE_TOLERANCE = np.finfo(np.float64).eps ** 0.5
 
 @dataclass(frozen=True, eq=False)
 class Survival:
-    """The response of a Cox model. With a table, each of the first four may be a column name.
+    """The response of a survival model. With a table, each of the first four may be a column name.
 
     Parameters
     ----------
@@ -37,7 +37,9 @@ class Survival:
     strata : array-like or str, optional
         Labels of the groups that have their own baseline hazard.
     event_value : optional
-        The value of `event` that marks an event; all others are censoring.
+        The value of `event` that marks an event. For Cox, all others are censoring.
+    censored_value : optional
+        For Fine and Gray's model, the value that marks censoring, if not 0. All others are competing causes.
     """
 
     time: Any
@@ -45,6 +47,7 @@ class Survival:
     start: Any = None
     strata: Any = None
     event_value: Any = None
+    censored_value: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,17 +92,19 @@ class Cox(Family):
     Attributes
     ----------
     strata_labels : tuple
-        The strata in sorted order, or empty. Taken from y when fitting.
+        The strata in sorted order, or empty. Taken from y when fitting, like `event_value`.
     """
 
     ties: str = "efron"
     strata_labels: tuple[Any, ...] = ()
+    event_value: Any = field(default=None, kw_only=True)
 
     name = "cox"
     title = "Cox proportional hazards"
     kind = "survival"
     metrics = ("deviance", "concordance")
     deviance_substitute = "partial-likelihood deviance that the held-out rows add"
+    link_name = "log"
     ratio_name = "hazard ratio"
     rowwise = False
     coupled = True
@@ -112,7 +117,7 @@ class Cox(Family):
 
     def encode(self, y: Any) -> tuple[Self, Array]:
         if not isinstance(y, Survival):
-            raise InputError("The Cox family needs y=shrinkage.Survival(time, event).")
+            raise InputError(f"The {self.name} family needs y=shrinkage.Survival(time, event).")
         time = as_vector(y.time, "time")
         event = as_vector(_events(y), "event", len(time))
         start = np.full(len(time), -np.inf)
@@ -128,7 +133,10 @@ class Cox(Family):
         if y.strata is not None:
             labels, codes = as_labels(y.strata, "strata")
         encoded = np.stack([time, event, start, as_vector(codes, "strata", len(time))])
-        return replace(self, strata_labels=tuple(labels.tolist())), encoded
+        return replace(self, strata_labels=tuple(labels.tolist()), event_value=y.event_value), encoded
+
+    def outcome(self, time: Any, event: Any, start: Any = None, strata: Any = None) -> Survival:
+        return Survival(time, event, start, strata, self.event_value)
 
     def decode(self, y: Array) -> Survival:
         return Survival(*y)
@@ -174,13 +182,15 @@ class Cox(Family):
     def takes_panels(self) -> bool:
         return type(self).evaluate is Cox.evaluate
 
-    def evaluate_panel(self, panel: Array, intercepts: Array, response: Response) -> tuple[Array, Array]:
+    def evaluate_panel(
+        self, panel: Array, intercepts: Array, response: Response, nuisance: Array
+    ) -> tuple[Array, Array, None]:
         losses, totals = Risks(panel, self.risk_sets(response), response).to_residuals()
-        return losses[: len(intercepts)], totals[: len(intercepts)]
+        return losses[: len(intercepts)], totals[: len(intercepts)], None
 
     def evaluate(self, eta: Array, response: Response, nuisance: Array) -> tuple[Array, Array, None]:
         panel = to_panel(eta[:, 0])
-        losses, _ = self.evaluate_panel(panel, np.zeros(len(eta)), replace(response, offset=None))
+        losses = self.evaluate_panel(panel, np.zeros(len(eta)), replace(response, offset=None), nuisance)[0]
         return losses, from_panel(panel, len(eta))[:, None], None
 
     def saturated_loss(self, response: Response) -> Array:
@@ -212,10 +222,19 @@ class Cox(Family):
         steps = np.bincount(sets.moment, sets.weight / denominators[:, 0])
         parts = np.split(steps, np.flatnonzero(np.diff(sets.stratum)) + 1)
         hazards = np.concatenate([part.cumsum() for part in parts])
-        time, _, _, stratum = response.y[:, response.weights > 0]
+        time, _, _, stratum = response.y[:4, response.weights > 0]
         follow_up = np.full(max(len(self.strata_labels), 1), -np.inf)
         np.maximum.at(follow_up, stratum.astype(np.intp), time)
         return Baseline(sets.stratum, sets.time, hazards, top, follow_up)
+
+    def observed_survival(self, y: Array, weights: Array, times: Array) -> Array:
+        """The product-limit estimate from the strata together: Kaplan-Meier's, or 1 less Aalen-Johansen's."""
+        pooled = Response(np.vstack([y[:3], np.zeros_like(weights), y[4:]]), weights)
+        if not weights @ y[1]:
+            return np.ones(len(times))
+        steps = replace(self, ties="breslow").baseline(np.zeros(len(weights)), pooled)
+        shares = np.cumprod(np.maximum(1 - np.diff(steps.cumulative_hazard, prepend=0), 0))
+        return np.append(1, shares)[np.searchsorted(steps.times, times, side="right")]
 
 
 def _tied(*vectors: Array) -> tuple[Array, ...]:

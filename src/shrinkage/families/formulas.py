@@ -13,18 +13,18 @@ from shrinkage._support.compiled.lanes import load, store
 from shrinkage._support.compiled.panels import LANES
 from shrinkage._support.compiled.tracing import traced
 
-Formula = Callable[[Any, Any, Any], tuple[Any, Any]]
+Formula = Callable[..., tuple[Any, Any]]
 _NO_OFFSET = np.empty(0)
 
 
 class RowFormula:
-    """Decorates `rows(eta, y, setting)` of a family with one output; see `traced` for what it may use."""
+    """Decorates `rows(eta, y, *settings)` of a family; see `traced` for what it may use."""
 
     def __init__(self, formula: Formula) -> None:
         self.formula, compute = formula, traced(formula, results=2)
 
         def evaluate(
-            panel: Array, sums: Array, y: Array, weights: Array, offset: Array, setting: float
+            panel: Array, sums: Array, y: Array, weights: Array, offset: Array, settings: tuple
         ) -> None:
             step = uint64(panel.shape[1] // LANES)
             for part in range(step):
@@ -32,7 +32,8 @@ class RowFormula:
                 totals = losses
                 for row in range(uint64(len(y))):
                     eta = load(panel, row * step + part) + intercepts
-                    loss, slope = compute((eta + offset[row] if len(offset) else eta, y[row], setting))
+                    eta = eta + offset[row] if len(offset) else eta
+                    loss, slope = compute((eta, y[row]) + settings)  # noqa: RUF005  # Numba cannot unpack here
                     slope = slope * weights[row]
                     store(panel, row * step + part, slope)
                     losses, totals = losses + loss * weights[row], totals + slope
@@ -43,16 +44,23 @@ class RowFormula:
         self._kernel = kernel(evaluate)
 
     def __get__(self, family: Any, owner: Any = None) -> Any:
-        return self if family is None else partial(self._on_arrays, family.setting)
+        return self if family is None else partial(self.on_arrays, family.setting)
 
-    def _on_arrays(self, setting: float, eta: Array, y: Array) -> tuple[Array, Array]:
-        loss, slope = self.formula(eta, y, setting)
-        return loss[:, 0], slope
+    def on_arrays(self, setting: Any, eta: Array, y: Array) -> tuple[Array, Array]:
+        """See `Family.rows`. A setting may have a value for each output."""
+        settings = (np.asarray(own, like=eta) if np.ndim(own) else own for own in _as_tuple(setting))
+        loss, slope = self.formula(eta, y, *settings)
+        return loss[:, 0] if loss.shape[1] == 1 else loss.sum(axis=1), slope
 
-    def on_panel(self, panel: Array, intercepts: Array, response: Any, setting: float) -> tuple[Array, Array]:
+    def on_panel(self, panel: Array, intercepts: Array, response: Any, setting: Any) -> tuple[Array, Array]:
         """See `Family.evaluate_panel`."""
         sums, count = np.zeros((2, panel.shape[1])), len(intercepts)
         sums[0, :count] = intercepts
         offset = _NO_OFFSET if response.offset is None else plain(response.offset[0])
-        self._kernel(panel, sums, plain(response.y[0]), plain(response.weights), offset, float(setting))
+        settings = tuple(map(float, _as_tuple(setting)))
+        self._kernel(panel, sums, plain(response.y[0]), plain(response.weights), offset, settings)
         return sums[1, :count], sums[0, :count]
+
+
+def _as_tuple(setting: Any) -> tuple[Any, ...]:
+    return setting if type(setting) is tuple else (setting,)

@@ -25,7 +25,10 @@ class Gaussian(Family):
     name = "gaussian"
     title = "linear"
     default_metric = "mse"
+    link_name = "identity"
     quadratic = True
+    typical_curvature = 1.0
+    always_finite = True
     dispersed = True
     continuous = True
     takes_several_responses = True
@@ -57,6 +60,9 @@ class Gaussian(Family):
 
     def targets(self, response: Response) -> Array:
         return response.y if response.offset is None else response.y - response.offset
+
+    def ridge_unit(self, deviations: Array) -> float:
+        return float(deviations @ deviations / len(deviations)) ** 0.5 or 1.0
 
     def residual_size(self, means: Array, deviations: Array) -> float:
         return float((deviations + 1e-4 * np.abs(means)).max())

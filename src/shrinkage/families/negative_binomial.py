@@ -54,6 +54,10 @@ class NegativeBinomial(LogLinkFamily):
     def fitted(self, nuisance: float) -> Self:
         return self if self.theta is not None else replace(self, theta=float(1 / nuisance))
 
+    @property
+    def nuisance(self) -> Array:
+        return 1 / np.array([self.theta])
+
     def residual_size(self, means: Array, deviations: Array) -> float:
         return float(min(means[0], 1.0))
 

@@ -18,6 +18,7 @@ _EVENTS_PER_COUNT = 5
 class LogLinkFamily(Family):
     """A response that is never negative, with mean exp(eta)."""
 
+    link_name = "log"
     ratio_name = "rate ratio"
     never_negative = True
     takes_exposure = True

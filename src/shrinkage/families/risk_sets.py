@@ -5,6 +5,7 @@ magnitude. Where they might (`careful`), such rows go into a segment tree over t
 subtracted, for a factor of log n.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ from shrinkage._support.compiled.lanes import load, store
 from shrinkage._support.compiled.panels import LANES, new_panel
 
 
-class RiskSets(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class RiskSets:
     """Who is at risk when. A *moment* is a distinct event time in a stratum; they are numbered in order."""
 
     last: Array  # per row: the last moment at which it is at risk, or -1 for none
@@ -32,14 +34,18 @@ class RiskSets(NamedTuple):
     def over_rows(self, panel: Array, factors: Array, careful: bool = True) -> Array:
         """For each event, the sum over its risk set of the rows of `panel` times their `factors`."""
         sums = new_panel(len(self.moment), panel.shape[1])
-        _over_rows(*self[:5], self.stratum, panel, plain(factors), *self._room(panel, careful), sums)
+        _over_rows(*self._index, panel, plain(factors), *self._room(panel, careful), sums)
         return sums
 
     def over_events(self, panel: Array, careful: bool = True) -> Array:
         """For each row, the sum of the rows of `panel` over the events whose risk set holds it."""
         sums = new_panel(len(self.last), panel.shape[1])
-        _over_events(*self[:5], self.stratum, panel, *self._room(panel, careful), sums)
+        _over_events(*self._index, panel, *self._room(panel, careful), sums)
         return sums
+
+    @property
+    def _index(self) -> tuple[Array, ...]:
+        return self.last, self.before, self.died, self.moment, self.fraction, self.stratum
 
     def _room(self, panel: Array, careful: bool) -> tuple[Array, Array]:
         """Sums per moment over all at risk and over the tied events; and the tree, if it is needed."""
@@ -61,7 +67,7 @@ class EventTimes(NamedTuple):
     @classmethod
     def of(cls, y: Array) -> "EventTimes":
         """For `y` = (time, event, start, stratum); a row is at risk on (start, time]."""
-        time, event, start, stratum = y
+        time, event, start, stratum = y[:4]
         times = np.unique(time[event > 0])
         # One integer orders by stratum, then by time.
         base = stratum.astype(np.int64) * (len(times) + 1)

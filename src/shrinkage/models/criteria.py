@@ -57,6 +57,7 @@ def criterion_values(
         The trials of proportions and the exposures of rates are recognised without it.
     variance : float, optional
         The noise variance of a Gaussian fit, or a gamma or Tweedie fit's dispersion; see `noise_variance`.
+        For Huber and quantile fits it follows from the learned scale of the errors.
     gamma : float
         How much EBIC charges for searching many columns, from 0 (BIC) to 1.
 
@@ -73,7 +74,7 @@ def criterion_values(
         raise InputError(f"The {family.name} family has no `variance` to set.")
     if criterion == "gcv" and family.deviance_substitute:
         raise InputError(f"GCV does not apply to the {family.name} family; use 'aic' or `cross_validate`.")
-    problem = path.require_problem("An information criterion")
+    problem, variance = path.require_problem("An information criterion"), variance or family.dispersion
     seen = observations(problem, frequency_weights)
     # Declared trials count in the charge per coefficient, as they would one to a row.
     rows = problem.moments.weight * seen.unit if frequency_weights and criterion != "gcv" else seen.rows
@@ -89,8 +90,8 @@ def _penalized_deviance(
     path: Path, criterion: str, seen: Observations, rows: float, variance: float | None, gamma: float
 ) -> Array:
     problem, family = path.require_problem("An information criterion"), path.family
-    # Several Gaussian responses are that many observations per row, with one variance.
-    cells = rows * (family.n_outputs if family.quadratic else 1)
+    # Several responses or levels are that many observations per row, with one variance.
+    cells = rows * (1 if family.coupled else family.n_outputs)
     leverage = Leverage(path)
     freedom = _freedom(path, leverage)
     if criterion == "gcv":

@@ -20,7 +20,9 @@ def leave_one_out(path: Path, frequency_weights: bool) -> Array:
     """The mean deviance of each row under the fit without it, at each lambda."""
     problem, family = path.require_problem("Leave-one-out"), path.family
     if not (problem.design.in_memory and family.rowwise):
-        raise InputError("Leave-one-out needs all rows in memory, and no Cox model. Use `cross_validate`.")
+        raise InputError(
+            "Leave-one-out needs all rows in memory, and no survival model. Use `cross_validate`."
+        )
     if not problem.solver.terms.convex or path.blend < 1 or problem.penalty.learns:
         raise InputError(
             "Leave-one-out without refitting would flatter a relaxed, adaptive or non-convex fit, since "

@@ -281,11 +281,12 @@ class Leverage:
         reach, identity = reach / self.objective.moments.weight, np.eye(eta.shape[1])
         response = Response(response.y, np.minimum(response.weights, self.most_weight))
         residual = self.family.evaluate(eta, response, np.zeros(1))[1][0].T
-        curvature = identity
         if self.family.coupled:
             shares = self.family.mean(eta[0]).T
-            curvature = shares[:, :, None] * (identity - shares[:, None])
-        rest = identity - response.weights[:, None, None] * curvature @ reach
+            curvature = (shares.T * response.weights).T[:, :, None] * (identity - shares[:, None])
+        else:
+            curvature = self.family.curvature(eta[0], response, 0.0).T[:, :, None] * identity
+        rest = identity - curvature @ reach
         alone = np.linalg.svd(rest, compute_uv=False)[:, -1] < _ALONE
         rest[alone] = identity
         moved = eta + (reach @ np.linalg.solve(rest, residual[:, :, None]))[:, :, 0].T

@@ -78,6 +78,20 @@ class Margins:
         return eta[:, None] + reach
 
 
+def central_quantiles(levels: tuple[float, ...], level: float) -> list[int]:
+    """The positions of the two quantiles between which lies the central share `level`."""
+    pairs = np.argwhere(np.triu(np.isclose(np.add.outer(levels, levels), 1), 1)).tolist()
+    shares = [levels[high] - levels[low] for low, high in pairs]
+    for pair, share in zip(pairs, shares, strict=True):
+        if isinstance(level, Real) and abs(share - level) < 1e-9:
+            return pair
+    offered = f"give `level` as {' or '.join(f'{share:g}' for share in shares)}, or " if shares else ""
+    raise InputError(
+        f"The quantiles {levels} hold no central interval of level {level!r}: {offered}fit the levels "
+        "(1 - level) / 2 and (1 + level) / 2."
+    )
+
+
 def _fit_variance(residuals: Array, counts: Array, weights: Array) -> tuple[float, float]:
     """The a and b of `a + b / weight` with the best normal likelihood.
 

@@ -7,23 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shrinkage._support.arrays import Array, as_labels, as_vector
+from shrinkage._support.arrays import Array
 from shrinkage._support.lazy import lazy
 from shrinkage.errors import InputError
 from shrinkage.families import Family
-from shrinkage.families.base import bounded_exp
 from shrinkage.families.cox import Baseline
 from shrinkage.models import describing
+from shrinkage.models.curves import cumulative_hazards
 from shrinkage.models.effects import Effects
-from shrinkage.models.margins import Margins
+from shrinkage.models.margins import Margins, central_quantiles
 from shrinkage.models.results import Result, data_frame, positive_class
 from shrinkage.models.scoring import Scorer
-from shrinkage.models.warning import warn
 from shrinkage.penalties import Penalty
 from shrinkage.problem.description import Training
 from shrinkage.problem.new_rows import role_values
 from shrinkage.problem.roles import row_weights
-from shrinkage.tables.text import position_of
 
 if TYPE_CHECKING:
     from shrinkage.models.evaluation.result import Evaluation
@@ -36,7 +34,7 @@ class Model(Result):
     Attributes
     ----------
     coef : ndarray of shape (p,) or (p, K)
-        Coefficients in the user's units; K is the number of classes or responses.
+        Coefficients in the user's units; K is the number of classes, quantiles or responses.
     intercept : float or ndarray of shape (K,)
     lambda_ : float
     kkt : float
@@ -49,7 +47,7 @@ class Model(Result):
     training : Training
         Names, scales and the encoding of the training columns.
     baseline : Baseline or None
-        A Cox model's baseline hazard.
+        A survival model's baseline hazard.
     blend : float
         For a relaxed fit, the share of the penalised coefficients; the rest is the unpenalised refit.
     margins : Margins or None
@@ -101,14 +99,14 @@ class Model(Result):
 
     @property
     def output_names(self) -> tuple[Any, ...]:
-        """What each column of a two-dimensional `coef` belongs to: a class or a response."""
-        roles = self.training.roles
-        return self.classes or tuple(roles.get(f"target{k}", f"y{k}") for k in range(self.family.n_outputs))
+        """What each column of a two-dimensional `coef` belongs to: a class, a quantile or a response."""
+        responses = (self.training.roles.get(f"target{k}", f"y{k}") for k in range(self.family.n_outputs))
+        return self.classes or self.family.levels or tuple(responses)
 
     @property
     def output_title(self) -> str:
         """What `output_names` are, as the name of a table's column."""
-        return "response" if self.classes is None else "class"
+        return "class" if self.classes else "quantile" if self.family.levels else "response"
 
     @property
     def selected(self) -> Array:
@@ -172,7 +170,11 @@ class Model(Result):
 
         The model must come from `cross_validate(...).model(intervals=True)`. If its rows differed in weight, the
         width depends on the new rows' `weights`, which are given like an offset. The rest is as for `predict`.
+        A model of several quantiles gives instead the two that leave equal tails.
         """
+        if len(self.family.levels) > 1:
+            ends = central_quantiles(self.family.levels, level)
+            return self.predict(X, offset, exposure=exposure, unseen=unseen)[:, ends]
         if self.margins is None:
             raise InputError("This model has no prediction intervals; get it by `cv.model(intervals=True)`.")
         training, X = self.training, self.training.read(X)
@@ -198,36 +200,21 @@ class Model(Result):
         `strata` gives each row's stratum, unless the table has that column. The result is (rows, times).
         Past the last follow-up of a row's stratum it is NaN, with a warning.
         """
-        if self.baseline is None:
-            raise InputError(f"Survival curves need a Cox model, not a {self.family.name} one.")
-        X, times = self.training.read(X), as_vector(np.atleast_1d(times), "times")
-        risks = bounded_exp(self.predict(X, offset, "link", unseen=unseen) - self.baseline.reference)
-        known = self.family.strata_labels
-        if isinstance(strata, str) and strata in known:
-            strata = np.full(len(risks), strata)
-        strata = role_values(self.training, X, "strata", strata, bool(known), len(risks))
-        positions, codes = [0], np.zeros(1, dtype=np.intp)
-        if strata is not None:
-            labels, codes = as_labels(strata, "strata")
-            if len(codes) != len(risks):
-                raise InputError(f"X has {len(risks)} rows, but strata has {len(codes)}.")
-            positions = [self._stratum(label) for label in labels.tolist()]
-        hazards = np.array([self.baseline.at(times, position) for position in positions])
-        if (ended := np.isnan(hazards).any(axis=1)).any() and self.baseline.follow_up is not None:
-            first = min(np.array(positions)[ended], key=self.baseline.follow_up.__getitem__)
-            where = f" in stratum {known[first]!r}" if known else ""
-            others = f" ({ended.sum()} strata end too early)" if ended.sum() > 1 else ""
-            warn(
-                f"Follow-up ends at time {self.baseline.follow_up[first]:g}{where}{others}. The data say nothing "
-                "of survival after that, so it is NaN."
+        if self.family.competing_risks:
+            raise InputError(
+                "A Fine-Gray model knows only one cause, so it has no survival. Use `incidence`."
             )
-        return np.exp(-risks[:, None] * hazards[codes])
+        return np.exp(-cumulative_hazards(self, X, times, strata, offset, unseen))
 
-    def _stratum(self, label: Any) -> int:
-        known = self.family.strata_labels
-        if (position := position_of(label, known)) is None:
-            raise InputError(f"Stratum {label!r} was not in the training data, which had {list(known)}.")
-        return position
+    def incidence(
+        self, X: Any, times: Any, strata: Any = None, *, offset: Any = None, unseen: str = "error"
+    ) -> Array:
+        """The probability that each new row has the event by each of `times`; otherwise as `survival`.
+
+        Under Fine and Gray's model it is the cumulative incidence of the cause. Under Cox's it is 1 less the
+        survival, which overstates that if other causes compete.
+        """
+        return -np.expm1(-cumulative_hazards(self, X, times, strata, offset, unseen))
 
     def effects(self, base: Mapping[str, Any] | None = None) -> Any:
         """The effect of each variable that is in the model, against a named base.

@@ -80,7 +80,10 @@ class Path(Result):
     def of(cls, problem: Problem, solution: Solution) -> Self:
         """The solver's result in the user's units."""
         solver, (columns, slopes, constants) = problem.solver, problem.in_user_units(solution)
-        if not problem.family.has_intercept:
+        nuisance = solution.nuisance
+        if problem.family.has_thresholds:  # the solver's are for centred columns
+            nuisance = nuisance + problem.scaling.centers[columns] @ slopes
+        elif not problem.family.has_intercept:
             # The loss ignores a constant. Centred on their own training means, the risks of folds are comparable.
             constants = 0.0 - problem.scaling.centers[columns] @ slopes
             if (response := problem.design.response).offset is not None:
@@ -90,7 +93,7 @@ class Path(Result):
             columns,
             slopes,
             constants,
-            nuisance=solution.nuisance,
+            nuisance=nuisance,
             kkt=solution.kkt,
             converged=(solution.kkt <= problem.settings.tol) & solution.finite,
             finite=solution.finite,
@@ -182,7 +185,7 @@ class Path(Result):
             training=self._profiled,
             baseline=self._baseline(index),
             blend=self.blend,
-            center=0.0 if self.family.has_intercept else -float(self.constants[index, 0]),
+            center=-float(self.constants[index, 0]) if self.family.is_survival else 0.0,
         )
 
     @lazy
@@ -217,7 +220,9 @@ class Path(Result):
         problem, outputs = self.require_problem("A new fit"), self.family.n_outputs
         rows = index if isinstance(index, slice) else [index]
         scaling, slopes, columns = problem.scaling, self.slopes[rows], self.columns
-        coefs = slopes * scaling.deviations[columns, None]
+        coefs, nuisance = slopes * scaling.deviations[columns, None], self.nuisance[rows]
+        if self.family.has_thresholds:
+            nuisance = nuisance - scaling.centers[columns] @ slopes
         if problem.intercept:
             levels = self.constants[rows] + scaling.centers[columns] @ slopes
             coefs = np.concatenate([coefs, levels[:, None]], axis=1)
@@ -227,7 +232,7 @@ class Path(Result):
             self.lambdas[rows],
             coordinates,
             np.clip(coefs.reshape(len(coefs), -1), terms.lower[coordinates], terms.upper[coordinates]),
-            self.nuisance[rows],
+            nuisance,
             self.deviance[rows] / 2 + problem.solver.saturated_loss,
             self.kkt[rows],
             self.finite[rows],

@@ -17,6 +17,7 @@ from shrinkage.api import fit_with
 from shrinkage.errors import InputError
 from shrinkage.families import FAMILIES, Cox, Family, Poisson, as_family
 from shrinkage.families.cox import Survival
+from shrinkage.models.evaluation.ranking import concordance
 from shrinkage.penalties import Penalty
 from shrinkage.problem.alignment import refuse_misaligned
 from shrinkage.problem.options import Options, TuningOptions
@@ -33,7 +34,6 @@ from shrinkage.sklearn.conventions import (
     require_rows_to_split,
 )
 from shrinkage.tuning.api import cross_validate_with
-from shrinkage.tuning.ranking import concordance
 
 _PARAMETERS = """
     Parameters

@@ -1,6 +1,7 @@
 """The certificate: how far a solution is from optimal, and whether an optimum exists at all."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -35,17 +36,19 @@ class KktScale:
         return 0.99 * tol * self.divisor(lambdas * self.typical_factor)
 
 
-def diverges(objective: Objective, coefs: Array, nuisance: float, free: Array, null_coefs: Array) -> bool:
+def diverges(objective: Objective, coefs: Array, nuisance: Any, free: Array, null_coefs: Array) -> bool:
     """Whether the loss keeps falling as the `free` coordinates go to infinity from the near-optimum `coefs`.
 
     Near a finite optimum Newton's steps vanish quadratically. Under separation each one moves some linear
     predictors by about 1 for ever, and the curvature along it tends to 0. Steps are measured by the curvature at
     `null_coefs`, which leaves out the directions that the data do not determine.
     """
-    if objective.family.quadratic or not free.any():
+    family, block, null_nuisance = objective.family, np.ix_(free, free), nuisance
+    if family.always_finite or not free.any():
         return False
-    block = np.ix_(free, free)
-    values, vectors = eigen(objective.hessian(null_coefs, nuisance)[block])
+    if family.has_thresholds:
+        null_nuisance = family.start_nuisance(objective.target_means, objective.target_deviations)
+    values, vectors = eigen(objective.hessian(null_coefs, null_nuisance)[block])
     kept = values > _UNDETERMINED * values.max()
     if not kept.any():
         return False
@@ -54,15 +57,22 @@ def diverges(objective: Objective, coefs: Array, nuisance: float, free: Array, n
     one_row = np.sqrt(values.max() / len(values) / objective.moments.count)
     coefs, nuisances = coefs.copy(), np.array([nuisance])
     for _ in range(_MOST_STEPS):
-        hessian = objective.hessian(coefs, nuisance)[block]
+        thresholds = objective.thresholds(coefs, nuisances[0])
+        hessian = objective.hessian(coefs, nuisances[0], thresholds=thresholds)[block]
         if not np.isfinite(hessian).all():
             return True
         curvatures, axes = np.linalg.eigh(basis.T @ hessian @ basis)
         if curvatures[0] < _FLAT:
             return True
-        gradient = objective.evaluate(coefs[None], nuisances).gradients[0, free]
-        step = axes @ (axes.T @ (basis.T @ gradient) / curvatures)
+        _, gradients, own = objective.evaluate(coefs[None], nuisances)
+        if thresholds is not None and own is not None:
+            gradients = thresholds.reduced_gradients(gradients, own)
+        step = axes @ (axes.T @ (basis.T @ gradients[0, free]) / curvatures)
         if np.linalg.norm(step) < _VANISHED * one_row:
             return False
-        coefs[free] -= basis @ step
+        change = np.zeros_like(coefs)
+        change[free] = -basis @ step
+        coefs += change
+        if thresholds is not None:
+            nuisances += thresholds.steps(change, own)
     return True

@@ -1,6 +1,6 @@
 """The smooth part of the objective, in the solver's coordinates (see `penalties.terms`)."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from shrinkage.designs.moments import Moments
 from shrinkage.families.base import Family
 from shrinkage.matrices.base import Index
 from shrinkage.solvers.scaling import Scaling, raw_coefficients, standard_gradients, standard_hessian
+from shrinkage.solvers.thresholds import Thresholds
 
 # Multiplications above which a Hessian, which only preconditions, is formed in float32.
 _SINGLE_PRECISION_WORK = 5e6
@@ -116,12 +117,26 @@ class Objective:
         else:
             layout = self.places, self.outputs, self.own_centers, self.inverse
         standard_gradients(plain(products), totals, *layout, weight, self.intercept, gradients)
+        if self.family.has_thresholds:
+            nuisance_sums = nuisance_sums / weight
         return Evaluation(losses / weight, gradients, nuisance_sums)
 
+    def thresholds(self, coefs: Array, nuisance: Any) -> Thresholds | None:
+        """The model of the family's thresholds at one point, if it has any."""
+        if not self.family.has_thresholds:
+            return None
+        task = passes.Coupling(self.family, self.predictor(coefs[None], nuisance[None], self.shift))
+        products, totals, own = self.design.reduce(task)
+        cross, weight = np.empty((len(own), len(self.coordinates))), self.moments.weight
+        layout = self.places, self.outputs, self.own_centers, self.inverse
+        standard_gradients(plain(products), totals, *layout, weight, False, cross)
+        return Thresholds(cross, own / weight)
+
     def hessian(
-        self, coefs: Array, nuisance: float, precise: bool = True, known: Array | None = None
-    ) -> Array:
-        """The Hessian in the working set at one point.
+        self, coefs: Array, nuisance: Any, precise: bool = True, known: Array | None = None,
+        thresholds: Thresholds | None = None,
+    ) -> Array:  # fmt: skip
+        """The Hessian in the working set at one point, while any `thresholds` follow the coefficients.
 
         For several Gaussian responses it is the one matrix that they share, with a row for each column of
         the working set. `known` is a leading block of it that need not be computed again.
@@ -143,20 +158,28 @@ class Objective:
             vectors = centers, self.inverse, self.places, self.outputs
             task = passes.CoupledHessian(self.family, predictor, count, dtype, *vectors)
             hessian = self.design.reduce(task)[0] / self.moments.weight
+        elif self.family.quadratic or self.n_outputs == 1:
+            hessian = self._weighted_gram(predictor, centers, dtype, self.places[:: self.n_outputs], known)
         else:
-            hessian = self._weighted_gram(predictor, centers, dtype, known)
+            hessian = np.zeros((count, count))
+            for output in np.unique(self.outputs):
+                own = np.flatnonzero(self.outputs == output)
+                block = self._weighted_gram(predictor, centers, dtype, self.places[own], None, output)
+                hessian[np.ix_(own, own)] = block
         if single:  # rounding must not make it indefinite
             hessian.flat[:: count + 1] *= 1 + 4e-6
-        return hessian
+        thresholds = thresholds or self.thresholds(coefs, nuisance)
+        return hessian if thresholds is None else thresholds.reduced_hessian(hessian)
 
     def _weighted_gram(
-        self, predictor: passes.Predictor, centers: Array, dtype: type, known: Array | None
-    ) -> Array:
-        places, count = self.places[:: self.n_outputs], len(self.columns)
+        self, predictor: passes.Predictor, centers: Array, dtype: type, places: Array, known: Array | None,
+        output: int = 0,
+    ) -> Array:  # fmt: skip
+        count = len(self.columns)
         old = 0 if known is None or self.n_outputs > 1 else len(known)
         first = int((places[:old] < count).sum())
         total, along, gram = self.design.reduce(
-            passes.WeightedGram(self.family, predictor, count - first, dtype)
+            passes.WeightedGram(self.family, predictor, count - first, dtype, output)
         )
         hessian = np.empty((len(places), len(places)))
         if old:
@@ -221,8 +244,9 @@ class GramObjective(Objective):
         return Evaluation(np.maximum(losses, 0), flat if full else flat.take(self.coordinates, axis=1))
 
     def hessian(
-        self, coefs: Array, nuisance: float, precise: bool = True, known: Array | None = None
-    ) -> Array:
+        self, coefs: Array, nuisance: Any, precise: bool = True, known: Array | None = None,
+        thresholds: Thresholds | None = None,
+    ) -> Array:  # fmt: skip
         if self.everything and self.coordinates[-1] == self.size - 1:
             return self.gram
         rows = self.coordinates[:: self.n_outputs] // self.n_outputs

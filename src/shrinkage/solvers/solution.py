@@ -66,8 +66,9 @@ def join(parts: Sequence[Solution], stop_reason: str | None = None) -> Solution:
     own = [part.coordinates[mask] for part, mask in zip(parts, used, strict=True)]
     coordinates = np.bincount(np.concatenate(own)).nonzero()[0]
     # One concatenation for all that is a number per lambda.
-    numbers = [(p.lambdas, p.nuisance, p.losses, p.kkt, p.finite, p.iterations) for p in parts]
-    lambdas, nuisance, losses, kkt, finite, rounds = np.concatenate(numbers, axis=1)
+    numbers = [(p.lambdas, p.losses, p.kkt, p.finite, p.iterations) for p in parts]
+    lambdas, losses, kkt, finite, rounds = np.concatenate(numbers, axis=1)
+    nuisance = np.concatenate([part.nuisance for part in parts])
     coefs, row = np.zeros((len(lambdas), len(coordinates))), 0
     for part, mask, present in zip(parts, used, own, strict=True):
         rows, row = slice(row, row + len(part.lambdas)), row + len(part.lambdas)

@@ -44,7 +44,7 @@ def _deviance(family: Family, eta: Array, response: Response, nuisance: Array) -
 
 
 def _total(name: str, family: Family, eta: Array, response: Response, nuisance: Array) -> Array:
-    return ROW_LOSSES[name](family, eta, response.y) @ response.weights
+    return ROW_LOSSES[name](family.along(nuisance), eta, response.y) @ response.weights
 
 
 def _auc(family: Family, eta: Array, response: Response, nuisance: Array) -> Array:

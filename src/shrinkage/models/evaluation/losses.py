@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from shrinkage._support.arrays import Array
-from shrinkage.families import Family
+from shrinkage.families import FAMILIES, Family
 
 
 def _squared_error(family: Family, eta: Array, y: Array) -> Array:
@@ -20,9 +20,14 @@ def _misclassification(family: Family, eta: Array, y: Array) -> Array:
     return family.class_errors(eta, y)
 
 
+def _own_errors(family: Family, eta: Array, y: Array) -> Array:
+    return family.own_errors(eta, y)
+
+
 ROW_LOSSES: dict[str, Callable[[Family, Array, Array], Array]] = {
     "mse": _squared_error,
     "mae": _absolute_error,
     "brier": _squared_error,
     "misclassification": _misclassification,
+    **{family.own_metric: _own_errors for family in FAMILIES.values() if family.own_metric},
 }

@@ -71,7 +71,7 @@ class ColumnDescent(InnerSolver):
         if self.classes:
             mean = family.mean(eta)
             return mean + parts * (response.y - mean)
-        weights = model.row_weights(eta)[:, :1]
+        weights = model.row_weights(eta)
         if family.counts_events and parts.max() > _LEAST_ANTICIPATED:
             residuals = np.abs(family.mean(eta) - response.y) * response.weights
             return np.maximum(weights, parts / self.objective.moments.weight * residuals)
@@ -84,8 +84,9 @@ class ColumnDescent(InnerSolver):
 
         def descend(rows: slice) -> bool:
             starts, slopes, settled = coefs[rows].copy(), gradients[rows].copy(), True
-            curvature = self._curvature(terms, starts, slopes, lambdas[rows])
-            for columns, intercepts, penalty in parts:
+            curvatures = self._curvature(terms, starts, slopes, lambdas[rows])
+            for output, (columns, intercepts, penalty) in enumerate(parts):
+                curvature = curvatures if self.classes else curvatures[:, output : output + 1]
                 outputs = self.objective.outputs[intercepts] * self.classes
                 pulls = np.zeros((len(starts), curvature.shape[1]))
                 pulls[:, outputs] = slopes[:, intercepts]

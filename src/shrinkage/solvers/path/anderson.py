@@ -14,10 +14,11 @@ _DEPTH = 2
 class Anderson:
     """Each lambda's last trial points, with the steps that led to them and H times those steps."""
 
-    def __init__(self, lambdas: int, terms: Terms, nuisance: bool) -> None:
+    def __init__(self, lambdas: int, terms: Terms, floors: Array) -> None:
         self.limits = terms.l1, terms.lower, terms.upper
-        if nuisance:  # one more coordinate, which stays positive
-            self.limits = np.append(terms.l1, 0), np.append(terms.lower, 0), np.append(terms.upper, np.inf)
+        if len(floors):  # one more coordinate for each nuisance parameter, which stays above its floor
+            more = np.zeros(len(floors)), floors, np.full(len(floors), np.inf)
+            self.limits = tuple(map(np.append, self.limits, more))  # type: ignore[assignment]
         self.history = np.empty((lambdas, _DEPTH + 1, 3, len(self.limits[0])))
         self.counts = np.zeros(lambdas, dtype=np.int64)
         self.system = np.empty((_DEPTH, _DEPTH + 1))

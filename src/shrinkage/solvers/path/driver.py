@@ -81,7 +81,7 @@ class PathSolver:
                 floor = 1e-12 * values.max() * terms.l2[penalized].min() / terms.l2.max()
                 return 100 * values.max(), max(0.01 * values[values > 0].min(), floor)
         # Without the spectrum: its sum bounds the top, and the diagonal suggests the bottom.
-        curvature = 1.0 if self.objective.family.quadratic else self.objective.residual_size
+        curvature = self.objective.family.typical_curvature or self.objective.residual_size
         diagonal = curvature / terms.l2[penalized]
         return 10 * diagonal.sum(), 1e-3 * float(np.median(diagonal))
 

@@ -66,7 +66,7 @@ def _saturated(solver: "PathSolver", before: Solution, part: Solution) -> Array:
         # coefficient for every second row. Gaussian ridge has those from the start.
         sizes = np.count_nonzero(part.coefs, axis=1) / objective.n_outputs
         reached &= (2 * sizes >= objective.moments.count) & (
-            solver.null.solution.lambdas[0] < np.inf or not objective.family.quadratic
+            solver.null.solution.lambdas[0] < np.inf or not objective.family.always_finite
         )
     return reached & reached[-1]
 
@@ -80,7 +80,7 @@ def _settled(solver: "PathSolver", before: Solution, part: Solution) -> Array:
     """
     null, objective = solver.null.solution, solver.objective
     total = null.losses[0] - solver.saturated_loss
-    curvature = 1.0 if objective.family.quadratic else min(objective.residual_size, total)
+    curvature = objective.family.typical_curvature or min(objective.residual_size, total)
     explained = null.losses[0] - part.losses
     allowed = _SETTLED * np.minimum(explained, total - explained)
     reached = (solver.terms.l1 @ solver.terms.l1) * part.lambdas**2 < 2 * curvature * allowed

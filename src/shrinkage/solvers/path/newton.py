@@ -97,13 +97,15 @@ def converge(
     The `forced` lambdas take a step even if they meet it. `batch.violations` is left up to date. With
     `may_shorten`, a batch that proves too long for one Hessian loses its tail.
     """
-    limit, search = working.settings.max_iter or MOST_ROUNDS, None
+    limit, search, family = working.settings.max_iter or MOST_ROUNDS, None, working.objective.family
     while True:
         check_cancelled()
         batch.violations = working.terms.violation(batch.coefs, batch.gradients, batch.lambdas)
+        if batch.nuisance_sums is not None and family.has_thresholds:
+            batch.violations = np.maximum(batch.violations, np.abs(batch.nuisance_sums).max(axis=1))
         distances, nuisance = batch.violations / batch.targets, batch.nuisance
-        if batch.nuisance_sums is not None:
-            proposed, errors = working.objective.family.update_nuisance(nuisance, batch.nuisance_sums)
+        if batch.nuisance_sums is not None and not family.has_thresholds:
+            proposed, errors = family.update_nuisance(nuisance, batch.nuisance_sums)
             errors /= max(_NUISANCE_SHARE * working.settings.tol, _NUISANCE_FLOOR)
             nuisance, distances = np.where(errors > 1, proposed, nuisance), np.maximum(distances, errors)
         pending = distances > 1 if forced is None else (distances > 1) | forced
@@ -128,10 +130,14 @@ class _Search:
         self.working, self.batch, count = working, batch, len(batch.lambdas)
         self.merits = batch.losses + working.terms.value(batch.coefs, batch.lambdas)
         self.lengths, self.stalls, self.distances = np.ones(count), np.zeros(count), np.full(count, np.inf)
-        self.milestones = np.zeros((count * (batch.nuisance_sums is not None), batch.coefs.shape[1] + 1))
+        # Thresholds step with the coefficients. Any other nuisance parameter takes a step of its own.
+        joint = working.objective.family.has_thresholds
+        self.alternates = batch.nuisance_sums is not None and not joint
+        floors = np.full(batch.nuisance.shape[1], -np.inf) if joint else np.zeros(int(self.alternates))
+        self.milestones = np.zeros((count * self.alternates, batch.coefs.shape[1] + 1))
         self.steps, self.refreshed_at = 0, -_NUISANCE_ROUNDS
         self.moved, self.flat = np.zeros((2, count), dtype=bool)
-        self.anderson, self.refreshes = Anderson(count, working.terms, batch.nuisance_sums is not None), 0
+        self.anderson, self.refreshes = Anderson(count, working.terms, floors), 0
 
     def renew_model(self, rows: Array, distances: Array) -> None:
         """Form a new Hessian if, at the present rate, that saves more rounds than it costs."""
@@ -142,7 +148,11 @@ class _Search:
             if not self.steps:  # there is no rate yet
                 return
             recent = self.steps < self.refreshed_at + _NUISANCE_ROUNDS
-            waits = working.true_newton if batch.nuisance_sums is None else recent
+            waits = (
+                working.true_newton
+                if batch.nuisance_sums is None
+                else recent and (self.alternates or working.descending)
+            )
             rate = sorted(rates.tolist())[len(rates) // 2]
             if waits or not costs.renews_within_block(
                 lambda: working.model_cost(len(rows)), distances.max(), rate
@@ -163,7 +173,11 @@ class _Search:
         assert working.solver is not None
         starts, gradients = batch.coefs.take(rows, axis=0), batch.gradients.take(rows, axis=0)
         lambdas = batch.lambdas[rows]
-        trial, slopes = starts.copy(), gradients.copy()
+        thresholds, reduced = working.thresholds, gradients
+        if thresholds is not None and batch.nuisance_sums is not None:
+            own = batch.nuisance_sums[rows]
+            reduced = thresholds.reduced_gradients(gradients, own)
+        trial, slopes = starts.copy(), reduced.copy()
         tolerances = inner_tolerances(working, batch.targets[rows], distances)
         working.solver.solve(terms, trial, slopes, lambdas, tolerances, False)
         if not terms.convex and working.hessian is not None:
@@ -173,7 +187,9 @@ class _Search:
                 tangent, row = terms.tangent(starts[i], lambdas[i]), slice(i, i + 1)
                 trial[i], tolerance = starts[i], 0.1 * batch.targets[rows[row]]
                 solver = hessian_solver(working.hessian, tangent, working.settings)
-                solver.solve(tangent, trial[row], gradients[row].copy(), lambdas[row], tolerance, False)
+                solver.solve(tangent, trial[row], reduced[row].copy(), lambdas[row], tolerance, False)
+        if thresholds is not None:
+            nuisance = nuisance + thresholds.steps(trial - starts, own)
         family = working.objective.family
         exact_model = family.quadratic or (working.true_newton and batch.nuisance_sums is None)
         if terms.convex and not exact_model:
@@ -182,7 +198,7 @@ class _Search:
         if lengths.min() < 1:
             short = lengths < 1
             trial[short] = starts[short] + lengths[short, None] * (trial - starts)[short]
-            nuisance = batch.nuisance[rows] * (1 - lengths) + lengths * nuisance
+            nuisance = (batch.nuisance[rows].T * (1 - lengths) + lengths * nuisance.T).T
             self.anderson.forget(rows[short])
             self.lengths[rows] = np.minimum(1, 2 * lengths)
         found = working.objective.evaluate(trial, nuisance)
@@ -211,11 +227,14 @@ class _Search:
             self.anderson.mix(rows, starts, trial, images)
             return trial, nuisance
         # The nuisance parameter and the coefficients each move the other's optimum, so they are mixed as one vector.
+        plain, origins = np.column_stack([trial, nuisance]), np.column_stack([starts, present])
+        joint, count = plain.copy(), trial.shape[1]
+        if not self.alternates:
+            self.anderson.mix(rows, origins, joint, np.column_stack([images, -sums[rows]]))
+            return joint[:, :count].copy(), joint[:, count:]
         moving = nuisance != present
         image = -sums[rows, 0] * moving / self.working.objective.moments.weight
-        plain = np.column_stack([trial, nuisance])
-        joint = plain.copy()
-        self.anderson.mix(rows, np.column_stack([starts, present]), joint, np.column_stack([images, image]))
+        self.anderson.mix(rows, origins, joint, np.column_stack([images, image]))
         # Just past the end of a branch of optima the steps are small but never vanish, and mixing returns to where
         # they are least. So a mix that reverses the nuisance parameter's step is dropped, and the slow progress is
         # extrapolated at intervals instead.

@@ -25,7 +25,7 @@ EXTREME = (
 
 def mark_finite(solver: "PathSolver", part: Solution) -> Solution:
     """Mark the lambdas at which no finite optimum exists. A convex penalty rules that out above 0."""
-    if solver.objective.family.quadratic or (solver.terms.convex and part.lambdas[-1] > 0):
+    if solver.objective.family.always_finite or (solver.terms.convex and part.lambdas[-1] > 0):
         return part
     finite, least = part.finite.copy(), np.inf
     for row in reversed(range(len(finite))):
@@ -58,7 +58,7 @@ def _diverges_wide(solver: "PathSolver") -> bool:
 def cut(solver: "PathSolver", part: Solution) -> Solution:
     """End an automatic path before a diverging fit."""
     reason, count = None, len(part.lambdas)
-    if solver.objective.family.quadratic:
+    if solver.objective.family.always_finite:
         return part
     if (extreme := extreme_risks(solver, part)).any():
         count, reason = int(extreme.argmax()), EXTREME

@@ -220,17 +220,20 @@ class Tracer:
         coordinates = working.coordinates
         here, gradient = self.last.on(coordinates), self.gradient[coordinates]
         targets = self.kkt_scale.targets(lambdas, working.settings.tol)
-        nuisance = self.last.nuisance.repeat(count)
+        nuisance = self.last.nuisance.repeat(count, axis=0)
         if guesses is not None:
             coefs, nuisance = guesses.on(coordinates), guesses.nuisance.copy()
         else:
             if working.solver is None or (
                 not self.quadratic and costs.renews_between_blocks(working.model_cost(count), self.rounds)
             ):
-                middle = here
+                middle, own = here, nuisance[0]
                 if self.before is not None and not self.quadratic:
-                    middle = here + self._reach(lambdas[count // 2]) * (here - self.before[0].on(coordinates))
-                working.refresh(middle[0], nuisance[0], source=self.hessians)
+                    reach, earlier = self._reach(lambdas[count // 2]), self.before[0]
+                    middle = here + reach * (here - earlier.on(coordinates))
+                    if working.objective.family.has_thresholds:
+                        own = own + reach * (own - earlier.nuisance[0])
+                working.refresh(middle[0], own, source=self.hessians)
             assert working.solver is not None
             coefs, slopes = here.repeat(count, axis=0), gradient[None].repeat(count, axis=0)
             if working.solver.chains:
@@ -244,6 +247,8 @@ class Tracer:
                 coefs += reaches[:, None] * (here - self.before[0].on(coordinates))
                 coefs *= (coefs * here > 0) | working.terms.smooth
                 coefs = coefs.clip(working.terms.lower, working.terms.upper)
+            if working.thresholds is not None:
+                nuisance += working.thresholds.steps(coefs - here)
         # A quadratic's first iterate is its solution, so it goes straight to the check on all columns.
         full = self.quadratic and not working.complete and not working.sweeping
         found = working.objective.evaluate(coefs, nuisance, full)

@@ -13,6 +13,7 @@ from shrinkage.solvers.inner import choice
 from shrinkage.solvers.inner.base import InnerSolver, Settings
 from shrinkage.solvers.inner.column_model import ColumnModel
 from shrinkage.solvers.objective import Objective
+from shrinkage.solvers.thresholds import Thresholds
 
 # What stands for `Objective.hessian(coefs, nuisance, precise)`.
 HessianSource = Callable[[Objective, Array, float, bool], Array]
@@ -35,6 +36,7 @@ class WorkingSet:
         self.objective, self.all_terms, self.settings = objective, terms, settings
         self.hessian: Array | None = None
         self.solver: InnerSolver | None = None
+        self.thresholds: Thresholds | None = None
         # Whether Hessians are formed in float64, and whether descent on the columns has proved too slow.
         self.precise, self._descent_failed = precise, False
         self.coordinates, self.movable = np.empty(0, dtype=np.intp), terms.movable.nonzero()[0]
@@ -72,9 +74,13 @@ class WorkingSet:
         if failed:
             self.precise |= costs.needs_precision(self.objective, failed, lambdas)
             self._descent_failed |= self.descending and costs.descent_has_failed(self.objective, failed)
+        self.thresholds = self.objective.thresholds(coefs, nuisance)
         if self._descends():
             model = ColumnModel(self.objective, coefs, nuisance)
             self.hessian, self.solver = None, choice.column_solver(model, self.terms, self.settings)
+        elif self.thresholds is not None:  # they and the Hessian must be taken at one point
+            self.hessian = self.objective.hessian(coefs, nuisance, self.precise, thresholds=self.thresholds)
+            self.solver = self._solver()
         elif self.hessian is None or not self.objective.family.quadratic:
             self.hessian = (source or type(self.objective).hessian)(
                 self.objective, coefs, nuisance, self.precise

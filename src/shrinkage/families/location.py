@@ -1,0 +1,81 @@
+"""What Huber's and the quantile loss share: they act on the residual, at a scale that the training rows teach."""
+
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from shrinkage._support.arrays import Array, as_vector
+from shrinkage.errors import InputError
+from shrinkage.families.base import Family, Information, Response
+
+# Beyond the quadratic part the loss has no curvature. The solver is given this share of the secant's, so that
+# a step stays finite where few rows are inside.
+_OUTER_CURVATURE = 0.02
+
+
+@dataclass(frozen=True)
+class Location(Family):
+    """Base class of the losses that are quadratic in a small residual and linear in a large one.
+
+    Attributes
+    ----------
+    spread : float
+        The robust standard deviation of y less the offset; 0 until it is learned.
+    origin : tuple of float
+        The intercepts from which the solver starts.
+    """
+
+    _: KW_ONLY
+    spread: float = 0.0
+    origin: tuple[float, ...] = ()
+
+    link_name = "identity"
+    is_likelihood = False
+    always_finite = True
+    dispersed = True
+    continuous = True
+
+    @property
+    def learns(self) -> bool:
+        return not self.spread
+
+    @property
+    def n_offsets(self) -> int:
+        return 1
+
+    def encode(self, y: Any) -> tuple[Self, Array]:
+        return self, as_vector(y, "y")[None]
+
+    def start(self, means: Array) -> Array:
+        return np.array(self.origin)
+
+    def link(self, mean: Array) -> Array:
+        return mean
+
+    def mean(self, eta: Array) -> Array:
+        return eta
+
+    def information(self, eta: Array, response: Response, nuisance: float) -> Information:
+        # The curvature of one row is all or nothing, so its expectation is taken from all.
+        curvature = self.curvature(eta, response, nuisance)[0]
+        return Information(response.weights * (curvature.sum() / response.weights.sum()))
+
+
+def huber_loss(residuals: Array, reach: Any) -> tuple[Array, Array]:
+    """Half the square up to `reach`, and linear beyond; and its derivative."""
+    slopes = np.minimum(np.maximum(residuals, -reach), reach)
+    return slopes * (residuals - 0.5 * slopes), slopes
+
+
+def huber_curvature(residuals: Array, reach: Any) -> Array:
+    """The second derivative of `huber_loss`, kept above 0."""
+    sizes = np.abs(residuals)
+    return np.where(sizes <= reach, 1.0, _OUTER_CURVATURE * reach / np.maximum(sizes, reach))
+
+
+def require_width(value: Any, name: str) -> None:
+    """Check a setting in the units of y."""
+    if not (isinstance(value, Real) and 0 < float(value) < np.inf):
+        raise InputError(f"{name} must be a positive number in the units of y, or None, not {value!r}.")
