@@ -5,13 +5,26 @@ from shrinkage.penalties.adaptive import AdaptiveLasso
 from shrinkage.penalties.base import Penalty
 from shrinkage.penalties.concave import MCP, SCAD
 from shrinkage.penalties.elastic_net import ElasticNet, Lasso, Ridge
+from shrinkage.penalties.graph_net import GraphNet
 from shrinkage.penalties.group_lasso import GroupLasso
 from shrinkage.penalties.subset import L0
 
-__all__ = ["L0", "MCP", "SCAD", "AdaptiveLasso", "ElasticNet", "GroupLasso", "Lasso", "Penalty", "Ridge"]
+__all__ = [
+    "L0",
+    "MCP",
+    "SCAD",
+    "AdaptiveLasso",
+    "ElasticNet",
+    "GraphNet",
+    "GroupLasso",
+    "Lasso",
+    "Penalty",
+    "Ridge",
+]
 
 PENALTIES: dict[str, type[Penalty]] = {
-    penalty.name: penalty for penalty in (Lasso, Ridge, ElasticNet, SCAD, MCP, AdaptiveLasso, GroupLasso, L0)
+    penalty.name: penalty
+    for penalty in (Lasso, Ridge, ElasticNet, SCAD, MCP, AdaptiveLasso, GroupLasso, GraphNet, L0)
 }
 
 

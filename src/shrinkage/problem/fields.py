@@ -1,31 +1,24 @@
-"""The grid of an xarray field, such as latitude by longitude, whose cells are the columns of X."""
+"""The grid of an xarray field, such as latitude by longitude, whose cells are columns of X."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
+from shrinkage.tables.axes import VARIABLE, axis_labels, in_order
 
-# What xarray calls the axis along which the variables of a dataset are stacked.
-VARIABLE = "variable"
-# Longitudes go round the globe if their widest gap is at most this many times the typical one.
-_CLOSED = 1.5
-
-
-def is_longitude(name: str) -> bool:
-    """Whether an axis is called as longitudes are."""
-    return re.search(r"(?:^|_)(?:lons?|long|longitudes?)(?:$|[_\d])", name.lower()) is not None
+if TYPE_CHECKING:
+    pass
 
 
 @dataclass(frozen=True, repr=False)
 class Grid:
-    """Where each column of X lies.
+    """Where the columns of X lie.
 
     Attributes
     ----------
@@ -33,10 +26,13 @@ class Grid:
         The labels along each dimension of the field, apart from the one of its rows.
     cells : tuple of int
         Each column's position in the flattened grid. Cells that never have data, such as land, are left out.
+    columns : tuple of int or None
+        Which columns of X those are, in rising order, if there are covariates beside them.
     """
 
     axes: Mapping[str, tuple[Any, ...]]
     cells: tuple[int, ...]
+    columns: tuple[int, ...] | None = None
 
     def __repr__(self) -> str:
         return f"Grid({', '.join(f'{name}: {len(labels)}' for name, labels in self.axes.items())})"
@@ -46,42 +42,32 @@ class Grid:
         """The length of each axis."""
         return tuple(map(len, self.axes.values()))
 
+    @property
+    def positions(self) -> Array:
+        """The column of X that holds each of `cells`."""
+        return np.arange(len(self.cells)) if self.columns is None else np.array(self.columns)
+
     @cached_property
     def names(self) -> tuple[str, ...]:
-        """The name of each column, such as "lat=-2.5,lon=210.0"."""
+        """The name of each cell, such as "lat=-2.5,lon=210.0"."""
         words = [[f"{name}={label}" for label in labels] for name, labels in self.axes.items()]
-        places = zip(*np.unravel_index(self.cells, self.shape), strict=True)
-        return tuple(",".join(own[i] for own, i in zip(words, place, strict=True)) for place in places)
+        places = np.unravel_index(self.cells, self.shape)
+        parts = (np.array(own, dtype=object)[place] for own, place in zip(words, places, strict=True))
+        return tuple(map(",".join, zip(*parts, strict=True)))
 
     @cached_property
     def edges(self) -> Array:
-        """The pairs of columns that are next to each other along an axis, other than one called "variable"."""
+        """The pairs of columns that are next to each other along an axis. Different variables never are."""
         columns = np.full(self.shape, -1)
-        columns.flat[list(self.cells)] = range(len(self.cells))
+        columns.flat[list(self.cells)] = self.positions
         edges = [np.empty((0, 2), dtype=np.intp)]
-        for axis, name in enumerate(self.axes):
+        for axis, (name, labels) in enumerate(self.axes.items()):
             if name != VARIABLE:
-                order, closed = self.order(name)
+                order, closed = in_order(name, labels)
                 line = np.moveaxis(columns, axis, 0)[np.append(order, order[0]) if closed else order]
                 edges.append(np.column_stack([line[:-1].ravel(), line[1:].ravel()]))
         pairs = np.vstack(edges)
         return pairs[pairs.min(axis=1) >= 0]
-
-    def order(self, name: str) -> tuple[Array, bool]:
-        """The positions along an axis from one end to the other, and whether its ends meet.
-
-        Numbers are sorted. Longitudes lie on a circle, which is cut at its widest gap unless they go all round it.
-        """
-        labels = np.array(self.axes[name])
-        if labels.dtype.kind not in "iuf" or len(labels) < 2:
-            return np.arange(len(labels)), False
-        if not is_longitude(name):
-            return labels.argsort(), False
-        order = (labels % 360).argsort()
-        gaps = np.diff(labels[order] % 360, append=labels[order[0]] % 360 + 360)
-        if gaps.max() <= _CLOSED * np.median(np.sort(gaps)[:-1]):
-            return labels.argsort(), True
-        return np.roll(order, -1 - gaps.argmax()), False
 
     def columns_of(self, field: Any) -> Array:
         """New rows as a matrix. Cells are matched by their coordinates, in whatever order they come."""
@@ -90,46 +76,81 @@ class Grid:
             raise InputError(
                 f"X must have the dimensions {list(self.axes)} and one for its rows, not {list(field.dims)}."
             )
-        places = []
-        for (name, labels), own in zip(
-            self.axes.items(), np.unravel_index(self.cells, self.shape), strict=True
-        ):
-            found = {label: position for position, label in enumerate(_labels(field, name))}
-            if absent := [labels[i] for i in np.unique(own) if labels[i] not in found]:
+        places = self._places({name: axis_labels(field, name) for name in self.axes})
+        return _take(_flat(field.transpose(*others, *self.axes)), places)
+
+    def _places(self, axes: Mapping[str, Sequence[Any]]) -> Array:
+        """The position of each of `cells` in another flattened grid, whose `axes` have the same names."""
+        indices, places = dict(zip(self.axes, np.unravel_index(self.cells, self.shape), strict=True)), []
+        for name, theirs in axes.items():
+            labels, found = self.axes[name], {label: position for position, label in enumerate(theirs)}
+            if absent := [labels[i] for i in np.unique(indices[name]) if labels[i] not in found]:
                 raise InputError(
                     f"X has no {name}={absent[0]}, which the model needs. Put it on the same grid."
                 )
-            places.append(np.array([found.get(label, 0) for label in labels])[own])
-        field = field.transpose(*others, *self.axes)
-        return _take(_flat(field), np.ravel_multi_index(places, field.shape[1:]))
+            places.append(np.array([found.get(label, 0) for label in labels])[indices[name]])
+        return np.ravel_multi_index(places, tuple(map(len, axes.values())))
+
+    def spread(self, values: Array, columns: Array | None = None) -> Array:
+        """The `values` of all columns of X, or of some `columns`, in the shape of the grid; NaN elsewhere."""
+        cells, positions = np.array(self.cells), self.positions
+        if columns is not None:
+            _, known, positions = np.intersect1d(positions, columns, return_indices=True)
+            cells = cells[known]
+        spread = np.full((math.prod(self.shape), *values.shape[1:]), np.nan)
+        spread[cells] = values[positions]
+        return spread.reshape(*self.shape, *values.shape[1:])
 
     def coefficients(self, coef: Array, outputs: Mapping[str, Sequence[Any]]) -> Any:
         """One value for each column as an `xarray.DataArray`. `outputs` labels any further axis of `coef`."""
         import xarray
 
-        values = np.full((math.prod(self.shape), *coef.shape[1:]), np.nan)
-        values[list(self.cells)] = coef
         axes = {name: list(labels) for name, labels in {**self.axes, **outputs}.items()}
-        return xarray.DataArray(
-            values.reshape(*self.shape, *coef.shape[1:]), axes, list(axes), name="coefficient"
-        )
+        return xarray.DataArray(self.spread(coef), axes, list(axes), name="coefficient")
+
+    def dataset(self, values: Mapping[str, Array], columns: Array | None = None) -> Any:
+        """Several named values for each column, or for some `columns`, as an `xarray.Dataset`."""
+        import xarray
+
+        variables = {name: (list(self.axes), self.spread(own, columns)) for name, own in values.items()}
+        return xarray.Dataset(variables, {name: list(labels) for name, labels in self.axes.items()})
 
     def to_dict(self) -> dict[str, Any]:
         """The grid as plain JSON values."""
-        return {
-            "axes": [[name, list(labels)] for name, labels in self.axes.items()],
-            "cells": list(self.cells),
-        }
+        axes = [[name, list(labels)] for name, labels in self.axes.items()]
+        return {"axes": axes, "cells": list(self.cells), "columns": self.columns and list(self.columns)}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "Grid":
         """The inverse of `to_dict`. Raises `InputError` if `saved` is not a consistent grid."""
         try:
-            grid = cls({name: tuple(labels) for name, labels in saved["axes"]}, tuple(saved["cells"]))
+            axes, columns = {name: tuple(labels) for name, labels in saved["axes"]}, saved.get("columns")
+            grid = cls(axes, tuple(saved["cells"]), None if columns is None else tuple(columns))
             np.unravel_index(grid.cells, grid.shape)
+            if (np.diff(grid.positions, prepend=-1) > 0).sum() != len(grid.cells):
+                raise ValueError("its columns do not fit its cells")
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"The grid is damaged: {error}.") from error
         return grid
+
+
+def required_grid(grid: Grid | None) -> Grid:
+    """The grid of a result that is to be mapped."""
+    if grid is None:
+        raise InputError("X was no xarray field or NetCDF file, so there is no grid. Use `to_frame()`.")
+    return grid
+
+
+def refuse_other_rows(data: Any, roles: Mapping[str, Any]) -> None:
+    """Refuse a role, such as y, whose first coordinate differs from that of a field or dataset."""
+    for role, values in roles.items():
+        along = next(iter(getattr(values, "dims", ())), None)
+        index = getattr(values, "indexes", {}).get(along)
+        if index is not None and along in data.indexes and not index.equals(data.indexes[along]):
+            name = "y" if role == "target" else role
+            raise InputError(
+                f"X and {name} differ in their {along} coordinates. Match them with xarray.align."
+            )
 
 
 def flatten(field: Any, roles: Mapping[str, Any]) -> tuple[Array, Grid]:
@@ -137,30 +158,14 @@ def flatten(field: Any, roles: Mapping[str, Any]) -> tuple[Array, Grid]:
     named = [values.dims[0] for values in roles.values() if getattr(values, "dims", ())]
     if field.ndim < 2 or field.dtype.kind not in "biuf":
         raise InputError(f"X must hold numbers, with dimensions for rows and columns, not {field.dims}.")
-    along = next(name for name in (*named, "time", field.dims[0]) if name in field.dims)
-    for role, values in roles.items():
-        index = getattr(values, "indexes", {}).get(along)
-        if index is not None and along in field.indexes and not index.equals(field.indexes[along]):
-            name = "y" if role == "target" else role
-            raise InputError(
-                f"X and {name} differ in their {along} coordinates. Match them with xarray.align."
-            )
-    field = field.transpose(along, ...)
+    refuse_other_rows(field, roles)
+    field = field.transpose(next(name for name in (*named, "time", *field.dims) if name in field.dims), ...)
     x = _flat(field)
     cells = np.flatnonzero(~np.asarray(np.isnan(x).all(axis=0)))
     if not len(cells):
         raise InputError("Every cell of X is missing.")
-    return _take(x, cells), Grid(
-        {str(name): _labels(field, name) for name in field.dims[1:]}, tuple(cells.tolist())
-    )
-
-
-def _labels(field: Any, name: str) -> tuple[Any, ...]:
-    values = field[name].values
-    labels = tuple((values if values.dtype.kind in "biuf" else values.astype(str)).tolist())
-    if len(set(labels)) < len(labels):
-        raise InputError(f"The coordinate {name} of X repeats a label, so its cells cannot be told apart.")
-    return labels
+    axes = {str(name): axis_labels(field, name) for name in field.dims[1:]}
+    return _take(x, cells), Grid(axes, tuple(cells.tolist()))
 
 
 def _flat(field: Any) -> Array:

@@ -1,5 +1,7 @@
 """Which columns are neighbours, for a penalty on their differences."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,24 @@ import numpy as np
 from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.problem.description import Training
+from shrinkage.problem.naming import Named, column_mask
 from shrinkage.tables.names import required
+from shrinkage.tables.schema import Schema
+
+
+@dataclass(frozen=True)
+class Pairs(Named):
+    """The rows of a file of edges, as text. The first is a header unless it names a column."""
+
+    rows: Sequence[tuple[str, ...]]
+
+    def spread(self, schema: Schema) -> list[Any]:
+        names = schema.feature_names
+        known = {name: column for column, name in enumerate(names)}
+        if names[0] == "x0":  # the columns of a matrix are known by their positions too
+            known = {str(column): column for column in range(len(names))} | known
+        rows = self.rows[int(known.keys().isdisjoint(self.rows[0])) :]
+        return [[known[required(name, known, "predictor")] for name in row] for row in rows]
 
 
 def edges_of(training: Training, given: Any) -> Array:
@@ -54,6 +73,10 @@ def _positions(training: Training, given: Any) -> Array:
         ends = edges.ravel().tolist()
         ends = [known[required(end, known, "predictor")] if isinstance(end, str) else end for end in ends]
         edges = np.reshape(ends, (-1, 2))
+    elif training.schema is not None:
+        labels = [int(name) for name in training.feature_names if name.isdecimal()]
+        # This refuses a number that is the position of one column and the label of another.
+        column_mask(np.intersect1d(edges, labels).astype(int).tolist(), count, training.schema, "edges")
     if len(wrong := edges[~np.isin(edges, np.arange(count))]):
         raise InputError(f"`edges` holds {wrong[0]}, which is not a column of X (0 to {count - 1}).")
     return edges.astype(np.intp)

@@ -14,6 +14,8 @@ from shrinkage.solvers.inner.column_model import ColumnModel
 from shrinkage.solvers.inner.descent import ColumnDescent
 from shrinkage.solvers.inner.first_order import multiply
 from shrinkage.solvers.inner.fista import Fista
+from shrinkage.solvers.inner.graph_columns import GraphColumns
+from shrinkage.solvers.inner.graph_hessian import GraphHessian
 from shrinkage.solvers.inner.reweighted import Reweighted
 from shrinkage.solvers.inner.ridge import RidgeSolver
 
@@ -27,6 +29,8 @@ def hessian_solver(hessian: Array, terms: Terms, settings: Settings, threads: in
     name, size = settings.solver, len(terms.l1)
     if not size or (name == "auto" and terms.is_ridge):
         return RidgeSolver(hessian, terms)
+    if GraphHessian.serves(terms):
+        return GraphHessian(hessian, terms, partial(hessian_solver, settings=settings))
     if name == "auto" and size == len(hessian) and ActiveSet.serves(terms):
         return ActiveSet(hessian)
     if name in ("auto", "cd") and BlockDescent.serves(terms):
@@ -38,6 +42,8 @@ def hessian_solver(hessian: Array, terms: Terms, settings: Settings, threads: in
 
 def column_solver(model: ColumnModel, terms: Terms, settings: Settings) -> InnerSolver:
     """The solver for a working set too large for a Hessian, which rules out ADMM."""
+    if GraphColumns.serves(terms):
+        return GraphColumns(model, settings.max_iter)
     if settings.solver != "fista" and ColumnDescent.serves(terms):
         return ColumnDescent(model, settings.max_iter)
     if settings.solver != "fista" and BlockDescent.serves(terms):

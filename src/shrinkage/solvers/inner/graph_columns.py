@@ -1,0 +1,152 @@
+"""GraphNet on the columns themselves, for patches of thousands of cells.
+
+A patch has far more cells than there are rows only where the squared differences are strong. They then make the
+problem well conditioned, so that some hundred gradient steps cost less than a Hessian and its factor.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from shrinkage._support.arrays import Array, plain
+from shrinkage._support.compiled.decorators import kernel
+from shrinkage._support.compiled.lanes import LANES, load, maximum, minimum, store
+from shrinkage._support.compiled.panels import new_panel, to_panel
+from shrinkage._support.threads import check_cancelled, parallel_map
+from shrinkage.solvers.inner.base import InnerSolver
+from shrinkage.solvers.inner.blocks.penalty import Groups, shrink_rows
+from shrinkage.solvers.inner.column_model import ColumnModel
+
+_MOST_STEPS = 3000
+# The steps of the power method, which approaches the largest eigenvalue from below, and the allowance for that.
+_POWER_STEPS, _POWER_MARGIN = 8, 1.15
+# The violation is judged by the length of the last step, which is taken to this share of the tolerance.
+_STEP_SHARE = 0.5
+
+
+class GraphColumns(InnerSolver):
+    """FISTA for eight lambdas at once, each with the curvature at its own start.
+
+    Coordinate j takes steps of `1 / (h + 2 lambda Q_jj)`, where h is the largest eigenvalue of H.
+    """
+
+    needs, chains = frozenset({"graph"}), False
+
+    def __init__(self, model: ColumnModel, most: int | None) -> None:
+        self.model, self.objective, self.most = model, model.objective, most or _MOST_STEPS
+        objective = model.objective
+        self.true_newton = not objective.family.coupled and objective.family.rowwise
+        # A panel has a row for each column and for the intercept, and in it eight lambdas for each output.
+        self.slots = objective.places * objective.n_outputs + objective.outputs
+        self.scales = np.append(objective.inverse, 1.0)[objective.places]
+        self.levels = np.append(-objective.centers(model.shift, objective.columns), 1.0)
+
+    def solve(
+        self, terms: Any, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool
+    ) -> None:
+        def descend(rows: slice) -> bool:
+            return self._descend(terms, coefs[rows], gradients[rows], lambdas[rows], tolerances[rows])
+
+        blocks = [slice(start, start + LANES) for start in range(0, len(lambdas), LANES)]
+        self.settled = all(parallel_map(descend, blocks, self.objective.design.threads))
+
+    def _weights(self, coefs: Array) -> Array:
+        """Each row's curvature, as a panel. Spare lanes repeat the last lambda."""
+        model = self.model
+        eta = model.shared_eta if self.objective.family.quadratic else model.eta(coefs)
+        weights = model.row_weights(eta)[np.arange(LANES).clip(max=len(eta) - 1)]
+        return weights.T.reshape(eta.shape[2], -1)
+
+    def _multiply(self, panel: Array, weights: Array) -> Array:
+        """`Z' diag(weights) Z panel`, where Z has the centred columns and a last one of ones."""
+        x = self.model.own
+        eta = x.times(panel[:-1])
+        eta += self.levels @ panel
+        if not self.objective.family.has_intercept:  # a constant in the linear predictor changes nothing
+            eta -= (weights * eta).sum(axis=0) / (weights.sum(axis=0) + 1e-300)
+        eta *= weights
+        image = np.dot(self.levels[:, None], eta.sum(axis=0)[None])
+        image[:-1] += x.transposed_times(eta)
+        return image
+
+    def _product(self, vectors: Array, weights: Array) -> Array:
+        """H times a panel with a row for each coordinate."""
+        panel = new_panel(len(self.levels), weights.shape[1])
+        panel.reshape(-1, LANES)[self.slots] = vectors * self.scales[:, None]
+        return self._multiply(panel, weights).reshape(-1, LANES)[self.slots] * self.scales[:, None]
+
+    def _largest_eigenvalue(self, weights: Array) -> float:
+        vectors = np.random.default_rng(0).random((len(self.slots), 1)).repeat(LANES, axis=1) - 0.25
+        for _ in range(_POWER_STEPS):
+            vectors = self._product(vectors / (np.linalg.norm(vectors, axis=0) + 1e-300), weights)
+        return _POWER_MARGIN * float(np.linalg.norm(vectors, axis=0).max()) + 1e-300
+
+    def _descend(self, terms: Any, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array) -> bool:
+        """Solve for up to eight lambdas, in place. Returns whether the steps sufficed."""
+        count, weights, graph = len(lambdas), self._weights(coefs), terms.laplacian
+        curvature = self._largest_eigenvalue(weights) + 2 * lambdas.max() * terms.l2
+        limits, groups = np.stack([terms.l1, terms.lower, terms.upper, 1 / curvature], axis=1), None
+        if "elastic_net" not in terms.lasso.offers:  # a column enters for all outputs at once
+            limits[:, :3], groups = (0, -np.inf, np.inf), Groups.of(terms.lasso.as_groups(), curvature)
+        laplacian = graph.indptr.astype(np.uint64), graph.indices.astype(np.uint64), plain(graph.data)
+        start, slope, here, ahead, new = map(to_panel, (coefs, gradients, coefs, coefs, coefs))
+        panel = new_panel(len(self.levels), weights.shape[1])
+        layout, image = (self.slots, self.scales), np.zeros_like(panel)
+        strengths, ages, sums = to_panel(lambdas[:, None]), np.zeros(LANES), np.zeros((3, LANES))
+        for _ in range(self.most):
+            check_cancelled()
+            _step(laplacian, limits, layout, strengths, slope, image.reshape(-1, LANES), ahead, new)
+            if groups is not None:
+                values = new[:, :count].T.copy()
+                new[:, :count] = shrink_rows(groups, np.array(lambdas), values, np.empty(len(new))).T
+            _extrapolate(curvature, layout, ages, sums, start, here, ahead, new, panel.reshape(-1, LANES))
+            here, new = new, here
+            if settled := not (sums[0, :count] > _STEP_SHARE * tolerances).any():
+                break
+            image = self._multiply(panel, weights)
+        coefs[:] = here[:, :count].T
+        gradients += self._product(here - start, weights)[:, :count].T
+        return settled
+
+
+@kernel
+def _step(
+    laplacian: tuple, limits: Array, layout: tuple, strengths: Array, slope: Array, image: Array, ahead: Array,
+    new: Array,
+) -> None:  # fmt: skip
+    """A step down the gradient at `ahead`, with the soft threshold and the bounds. `image` is from `_multiply`."""
+    (starts, neighbours, entries), (slots, scales), lambdas = laplacian, layout, load(strengths, 0)
+    for i in range(len(slots)):
+        pull = lambdas * 0.0
+        for entry in range(starts[i], starts[i + 1]):
+            pull = pull + load(ahead, neighbours[entry]) * entries[entry]
+        gradient = load(slope, i) + load(image, slots[i]) * scales[i] + pull * lambdas
+        value, threshold = load(ahead, i) - gradient * limits[i, 3], lambdas * (limits[i, 0] * limits[i, 3])
+        value = maximum(value - threshold, 0.0) + minimum(value + threshold, 0.0)
+        store(new, i, minimum(maximum(value, limits[i, 1]), limits[i, 2]))
+
+
+@kernel
+def _extrapolate(
+    curvature: Array, layout: tuple, ages: Array, sums: Array, start: Array, here: Array, ahead: Array, new: Array,
+    panel: Array,
+) -> None:  # fmt: skip
+    """Put `ahead` beyond `new`, and its distance from `start` in `panel`.
+
+    `sums[0]` becomes the largest gradient that the last step implies. Momentum that points uphill is dropped.
+    """
+    slots, scales = layout
+    largest = downhill = load(sums, 0) * 0.0
+    for i in range(len(slots)):
+        step = (load(new, i) - load(ahead, i)) * curvature[i]
+        largest = maximum(largest, maximum(step, step * -1.0))
+        downhill = downhill + step * (load(new, i) - load(here, i))
+    store(sums, 0, largest)
+    store(sums, 1, downhill)
+    for lane in range(LANES):
+        ages[lane] = ages[lane] + 1 if sums[1, lane] >= 0 else 0
+        sums[2, lane] = ages[lane] / (ages[lane] + 3)
+    for i in range(len(slots)):
+        value = load(new, i) + (load(new, i) - load(here, i)) * load(sums, 2)
+        store(ahead, i, value)
+        store(panel, slots[i], (value - load(start, i)) * scales[i])
