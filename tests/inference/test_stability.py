@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import lars_path
 
@@ -111,4 +112,22 @@ def test_a_group_lasso_counts_groups_so_that_a_large_one_can_be_selected():
     result = sh.stability_selection(X, y, penalty=penalty, pairs=10, n_selected=1, threshold=0.9)
     assert result.selected.tolist() == list(range(8))
     assert result.expected_false == false_selection_bound(1, 5, 0.9, 10)
-    assert "1 group of columns" in result.summary()
+    assert "1 group of variables" in result.summary()
+
+
+def test_a_category_is_one_variable_that_any_of_its_levels_selects():
+    X, y = sample(sparse(12, [3], 0.5))
+    codes = np.arange(120) % 6
+    table = (
+        pd.DataFrame(X).add_prefix("x").assign(city=np.array(list("abcdef"))[codes], y=y + 1.5 * (codes > 2))
+    )
+    result = sh.stability_selection(table, "y", n_selected=3, threshold=0.8, pairs=10)
+    assert result.to_frame().feature.tolist() == list(table.columns[:-1])
+    assert result.expected_false == false_selection_bound(3, 13, 0.8, 10)
+    counts, encoded = np.zeros(13), np.column_stack([X, np.eye(6)[codes]])
+    for half in half_samples(sh.fit(table, "y", n_lambdas=1).problem, 10):
+        x, target = (encoded[half] - encoded[half].mean(axis=0)) / encoded[half].std(axis=0), table.y[half]
+        entered = np.minimum(lars_path(x, (target - target.mean()).to_numpy(), max_iter=8)[1], 12)
+        counts[list(dict.fromkeys(entered))[:3]] += 1
+    np.testing.assert_allclose(result.probability, counts / 20, atol=1e-12)
+    assert result.selected_names == ("x3", "city")

@@ -31,12 +31,20 @@ def collinear_share(problem: Problem, least: float, most_columns: int = 1000) ->
     return float(((np.abs(correlations(problem, columns)) >= least).sum(axis=1) > 1).mean())
 
 
-def correlated_clusters(problem: Problem, columns: Array, least: float) -> list[Array]:
-    """Clusters of two or more `columns`, merged while their mean absolute correlation reaches `least`."""
+def correlated_clusters(problem: Problem, variables: Array, least: float) -> list[Array]:
+    """Clusters of two or more sorted `variables`, merged while their mean absolute correlation reaches `least`.
+
+    Variables of several columns count by their most correlated pair of columns.
+    """
     from scipy.cluster import hierarchy
 
-    if len(columns) < 2:
+    if len(variables) < 2:
         return []
-    distances = 1 - np.abs(correlations(problem, columns))[np.triu_indices(len(columns), 1)]
+    sources = problem.training.variables.sources
+    columns = np.flatnonzero(np.isin(sources, variables))
+    sizes = np.abs(correlations(problem, columns))
+    for axis in (0, 1) if len(columns) > len(variables) else ():
+        sizes = np.maximum.reduceat(sizes, sources[columns].searchsorted(variables), axis)
+    distances = 1 - sizes[np.triu_indices(len(variables), 1)]
     labels = hierarchy.fcluster(hierarchy.linkage(distances, "average"), 1 - least + 1e-12, "distance")
-    return [columns[labels == label] for label in np.flatnonzero(np.bincount(labels) > 1)]
+    return [variables[labels == label] for label in np.flatnonzero(np.bincount(labels) > 1)]

@@ -1,10 +1,12 @@
 """Stability selection by complementary pairs (Meinshausen and Bühlmann 2010; Shah and Samworth 2013)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Unpack
 
 import numpy as np
+import scipy.sparse
+from scipy.sparse.csgraph import connected_components
 
 from shrinkage._support.arguments import whole_number
 from shrinkage._support.arrays import Array
@@ -17,16 +19,18 @@ from shrinkage.models.observations import observations
 from shrinkage.models.path import Path
 from shrinkage.models.results import Result, class_line, data_frame, text_table
 from shrinkage.models.warning import warn_uncertified
+from shrinkage.problem.fields import Grid, required_grid
 from shrinkage.problem.inputs import build_problem
 from shrinkage.problem.options import ModelKeywords, Options, entry_point
 from shrinkage.problem.problem import Problem
+from shrinkage.problem.variables import Variables
 from shrinkage.tables.names import listing
 from shrinkage.tuning.folds import Split, deal_units, units_of
 from shrinkage.tuning.resampling import Fold, Resampler
 from shrinkage.tuning.result import dropped_note
 
 MOST_PAIRS = 10_000
-# Beyond this many columns, only those that were ever selected are clustered.
+# Beyond this many columns, only the variables that were ever selected are clustered.
 _MOST_CLUSTERED = 2000
 # Each half follows its path in stretches of this many steps of this ratio, until it has selected enough.
 _STRETCH, _STEP, _STRETCHES = 16, 0.92, 10
@@ -34,24 +38,30 @@ _STRETCH, _STEP, _STRETCHES = 16, 0.92, 10
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Stability(Result):
-    """How often each column is selected in random halves of the rows.
+    """How often each variable is selected in random halves of the rows.
+
+    A category, a curve or a range of lags is one variable, which is selected if any of its columns is.
 
     Attributes
     ----------
-    probability : ndarray of shape (p,)
-        The share of halves that select each column; 1 for an unpenalised column.
+    feature_names : tuple of str
+        The name of each variable. All positions below are among these.
+    probability : ndarray
+        The share of halves that select each variable; 1 for an unpenalised one.
     selected : ndarray
-        The positions of the penalised columns whose probability reaches `threshold`.
+        The positions of the penalised variables whose probability reaches `threshold`.
     n_selected : int
-        The most columns that one half selects.
+        The most variables that one half selects.
     expected_false : float
-        A bound on the expected number of noise columns among `selected`.
+        A bound on the expected number of noise variables among `selected`.
     clusters : tuple of ndarray
-        The positions of correlated columns, two or more in each cluster, the most often selected first.
+        The positions of correlated variables, two or more in each cluster, the most often selected first.
     cluster_probability : ndarray
-        The share of halves that select any column of each cluster. The bound does not cover these.
+        The share of halves that select any variable of each cluster. The bound does not cover these.
     counts_groups : bool
-        Whether `n_selected` and `expected_false` count the groups of a group lasso, and not columns.
+        Whether `n_selected` and `expected_false` count a group lasso's groups of variables.
+    grid : Grid or None
+        Where the variables lie in a field.
     """
 
     feature_names: tuple[str, ...]
@@ -67,6 +77,7 @@ class Stability(Result):
     family: Family
     n_dropped: int = 0
     counts_groups: bool = False
+    grid: Grid | None = None
 
     def __post_init__(self) -> None:
         for values in (self.probability, self.selected, self.cluster_probability, *self.clusters):
@@ -74,11 +85,11 @@ class Stability(Result):
 
     @property
     def selected_names(self) -> tuple[str, ...]:
-        """The names of the selected columns."""
+        """The names of the selected variables."""
         return tuple(self.feature_names[column] for column in self.selected)
 
     def to_frame(self) -> Any:
-        """One row per column; one that is in no cluster has cluster -1 and its own probability."""
+        """One row per variable; one that is in no cluster has cluster -1 and its own probability."""
         count = len(self.probability)
         labels, shared = np.full(count, -1), self.probability.copy()
         for label, members in enumerate(self.clusters):
@@ -88,36 +99,46 @@ class Stability(Result):
         return data_frame(own | {"selected": chosen, "cluster": labels, "cluster_probability": shared})
 
     def cluster_frame(self) -> Any:
-        """One row per cluster of correlated columns."""
+        """One row per cluster of correlated variables."""
         members = [tuple(self.feature_names[column] for column in cluster) for cluster in self.clusters]
         return data_frame({"features": members, "probability": self.cluster_probability})
 
-    def summary(self) -> str:
-        """The most stable columns and clusters, as text."""
-        order = np.argsort(-self.probability, kind="stable")[: max(10, len(self.selected))]
-        rows = [
-            [
-                self.feature_names[column],
-                f"{self.probability[column]:.2f}",
-                "yes" if column in self.selected else "",
-            ]
-            for column in order[self.probability[order] > 0]
-        ]
-        unit = ("group{} of columns" if self.counts_groups else "column{}").format(
+    def to_xarray(self) -> Any:
+        """The probabilities on the grid of a field, with a coordinate `selected`; NaN in cells with no data."""
+        probability = required_grid(self.grid).dataset({"probability": self.probability}).probability
+        chosen = np.isin(np.arange(len(self.probability)), self.selected)
+        return probability.assign_coords(
+            selected=(probability.dims, required_grid(self.grid).spread(chosen) == 1)
+        )
+
+    @property
+    def remarks(self) -> list[str]:
+        """What was done and found, as sentences."""
+        unit = ("group{} of variables" if self.counts_groups else "variable{}").format(
             "s" if self.n_selected > 1 else ""
         )
-        lines = [
-            f"Stability selection: {self.pairs} pairs of {self.scheme}, {self.n_selected} {unit} from each",
-            f"{len(self.selected)} of {len(self.probability):,} columns reach {self.threshold:.2f}; "
-            f"at most {self.expected_false:.2g}{' groups' if self.counts_groups else ''} are expected to be false",
-            *class_line(self.family),
-            text_table(["feature", "probability", "selected"], rows),
+        remarks = [
+            f"Stability selection: {self.pairs} pairs of {self.scheme}, {self.n_selected} {unit} from each.",
+            f"{len(self.selected)} of {len(self.probability):,} variables reach {self.threshold:.2f}; at most "
+            f"{self.expected_false:.2g}{' groups' if self.counts_groups else ''} are expected to be false.",
         ]
         for members, probability in zip(self.clusters[:5], self.cluster_probability, strict=False):
             if probability >= 0.5:
                 names = [self.feature_names[j] for j in members[np.argsort(-self.probability[members])]]
-                lines.append(f"{probability:.2f} for any of the correlated {listing(names, 5)}")
-        return "\n".join(lines + dropped_note(self.n_dropped))
+                remarks.append(
+                    f"The share is {probability:.2f} for any of the correlated {listing(names, 5)}."
+                )
+        return remarks + dropped_note(self.n_dropped)
+
+    def summary(self) -> str:
+        """The most stable variables and clusters, as text."""
+        order = np.argsort(-self.probability, kind="stable")[: max(10, len(self.selected))]
+        rows = [
+            [self.feature_names[j], f"{self.probability[j]:.2f}", "yes" if j in self.selected else ""]
+            for j in order[self.probability[order] > 0]
+        ]
+        table, remarks = text_table(["variable", "probability", "selected"], rows), self.remarks
+        return "\n".join([*remarks[:2], *class_line(self.family), table, *remarks[2:]])
 
 
 @entry_point
@@ -135,7 +156,7 @@ def stability_selection(
     seed: int = 0,
     **options: Unpack[ModelKeywords],
 ) -> Stability:
-    """Find the columns that are selected whichever half of the rows is used.
+    """Find the variables that are selected whichever half of the rows is used.
 
     Any two of `expected_false`, `threshold` and `n_selected` determine the third.
 
@@ -145,12 +166,12 @@ def stability_selection(
         As for `fit`, with a penalty that selects. With `missing="impute"`, the pairs take turns among
         multiple imputations, as `debias` makes them.
     expected_false : float
-        The most noise columns that may be expected among those selected; 1 by default.
+        The most noise variables that may be expected among those selected; 1 by default.
     threshold : float, optional
-        The share of halves, above 0.5, that must select a column. By default the lowest from 0.6 up that
+        The share of halves, above 0.5, that must select a variable. By default the lowest from 0.6 up that
         keeps the bound.
     n_selected : int, optional
-        The most columns that one half selects. By default what the bound allows at a threshold of 0.75,
+        The most variables that one half selects. By default what the bound allows at a threshold of 0.75,
         up to a quarter of the rows.
     pairs : int
         How many times the rows are split in two. Halves are balanced over classes or events.
@@ -159,7 +180,7 @@ def stability_selection(
     block : int, optional
         For a time series: this many consecutive rows, or groups, stay together.
     correlation : float
-        The mean absolute correlation from which columns form a cluster.
+        The mean absolute correlation from which variables form a cluster.
     seed : int
 
     Returns
@@ -175,10 +196,8 @@ def stability_selection(
         if problem.penalty.mixing == 0:
             raise InputError("Ridge keeps every column; stability selection needs a `penalty` that selects.")
         halves = half_samples(problem, pairs, extras.get("groups"), block, seed)
-        terms, outputs = problem.solver.terms, problem.family.n_outputs
-        always, optional = (mask[:-outputs:outputs] for mask in (terms.smooth, terms.movable & ~terms.smooth))
-        # Columns that can only enter together count as one, or a large group could never be selected.
-        units = terms.blocks[:-outputs:outputs]
+        variables, grid = problem.training.variables, problem.training.grid
+        always, optional, units = _candidates(problem)
         total = len(np.unique(units[optional]))
         if not total:
             raise InputError("No column is both penalised and varying, so there is nothing to select.")
@@ -195,26 +214,26 @@ def stability_selection(
 
         def select(fold: Fold) -> tuple[Array, float | None]:
             fold.whole = completed[fold.position // 2 % len(completed)]
-            return _first_selected(fold.problem, optional, units, count)
+            return _first_selected(fold.problem, variables, optional, units, count)
 
         splits = [Split(half, None, complementary=False) for half in halves]
         chosen, failures = zip(*Resampler(problem, splits, "half of the rows").map(select), strict=True)
         probability = np.bincount(np.concatenate(chosen), minlength=len(optional)) / len(halves)
-        candidates = np.argsort(-probability, kind="stable")[:_MOST_CLUSTERED]
-        candidates = np.sort(
-            candidates[(optional if optional.sum() <= _MOST_CLUSTERED else probability > 0)[candidates]]
-        )
+        widths, ranked = np.bincount(variables.sources), np.argsort(-probability, kind="stable")
+        eligible = optional if widths[optional].sum() <= _MOST_CLUSTERED else probability > 0
+        ranked = ranked[(eligible & (widths <= _MOST_CLUSTERED))[ranked]]
+        candidates = np.sort(ranked[widths[ranked].cumsum() <= _MOST_CLUSTERED])
         clusters = correlated_clusters(problem, candidates, correlation)
     lambdas = np.array([failure for failure in failures if failure is not None])
-    warn_uncertified(lambdas, lambdas < 0, lambdas >= 0, " in some halves, which select fewer columns")
+    warn_uncertified(lambdas, lambdas < 0, lambdas >= 0, " in some halves, which select fewer variables")
     hits = np.zeros((len(halves), len(candidates)), dtype=bool)
-    for row, columns in zip(hits, chosen, strict=True):
-        row[:] = np.isin(candidates, columns)
+    for row, own in zip(hits, chosen, strict=True):
+        row[:] = np.isin(candidates, own)
     shares = np.array([hits[:, np.searchsorted(candidates, own)].any(axis=1).mean() for own in clusters])
     order = np.argsort(-shares, kind="stable")
     halved = "groups" if groups is not None else "rows"
     return Stability(
-        feature_names=problem.training.feature_names,
+        feature_names=tuple(variables.names),
         probability=np.where(always, 1.0, probability),
         selected=np.flatnonzero(probability >= threshold - 1e-12),
         threshold=threshold,
@@ -227,7 +246,25 @@ def stability_selection(
         family=problem.family,
         n_dropped=problem.n_dropped,
         counts_groups=bool(total < optional.sum()),
+        grid=grid and replace(grid, columns=tuple(variables.sources[grid.positions].tolist())),
     )
+
+
+def _candidates(problem: Problem) -> tuple[Array, Array, Array]:
+    """For each variable: whether it is in every model, whether it can be selected, and the unit that it counts as.
+
+    Variables that can only enter together are one unit, or a large group could never be selected.
+    """
+    terms, outputs, sources = (
+        problem.solver.terms,
+        problem.family.n_outputs,
+        problem.training.variables.sources,
+    )
+    smooth, movable, blocks = (own[:-outputs:outputs] for own in (terms.smooth, terms.movable, terms.blocks))
+    always = np.bincount(sources, smooth) > 0
+    members = scipy.sparse.csr_array((np.ones(len(sources)), (sources, blocks)))
+    units = connected_components(members @ members.T, directed=False)[1]
+    return always, (np.bincount(sources, movable) > 0) & ~always, units
 
 
 def half_samples(
@@ -255,7 +292,7 @@ def half_samples(
 
 
 def false_selection_bound(selected: int, total: int, threshold: float, pairs: int) -> float:
-    """A bound on the noise columns expected to reach `threshold`, if halves select `selected` of `total`.
+    """A bound on the noise variables expected to reach `threshold`, if halves select `selected` of `total`.
 
     It is Shah and Samworth's bound for unimodal selection frequencies where that applies, and otherwise
     Meinshausen and Bühlmann's.
@@ -276,7 +313,7 @@ def _is_number(value: Any) -> bool:
 def _calibrate(
     total: int, rows: int, pairs: int, expected_false: Any, threshold: Any, count: Any
 ) -> tuple[int, float]:
-    """How many columns each half selects, and the threshold."""
+    """How many variables each half selects, and the threshold."""
     if expected_false is not None and threshold is not None and count is not None:
         raise InputError("Give at most two of `expected_false`, `threshold` and `n_selected`.")
     allowed: Any = 1.0 if expected_false is None else expected_false
@@ -290,7 +327,7 @@ def _calibrate(
             count += 1
     elif whole_number(count, "n_selected") > total:
         raise InputError(
-            f"`n_selected` must be at most the number of penalised columns ({total}), not {count}."
+            f"`n_selected` must be at most the number of penalised variables ({total}), not {count}."
         )
     elif threshold is not None:
         return int(count), float(threshold)
@@ -298,34 +335,44 @@ def _calibrate(
         if false_selection_bound(count, total, level, pairs) <= allowed:
             return int(count), float(level)
     raise InputError(
-        f"With {count} of {total} columns selected in each half, the bound cannot be as low as {allowed:g}. "
+        f"With {count} of {total} variables selected in each half, the bound cannot be as low as {allowed:g}. "
         "Raise `expected_false` or `threshold`, or lower `n_selected`."
     )
 
 
 def _first_selected(
-    problem: Problem, optional: Array, units: Array, count: int
+    problem: Problem, variables: Variables, optional: Array, units: Array, count: int
 ) -> tuple[Array, float | None]:
-    """The columns of the first `count` `units` along the path, or fewer; and any uncertified lambda that stopped it."""
+    """The variables of the first `count` `units` on the path, or fewer; and an uncertified lambda that stopped it."""
     last = problem.solver.solve(problem.solver.grid(1))
     best, step, refinements = np.empty(0, dtype=np.intp), _STEP, 0
     for _ in range(_STRETCHES):
         lambdas = last.lambdas * step ** np.arange(1, _STRETCH + 1)
         solution = problem.solver.solve(lambdas, start=last)
         path = Path.of(problem, solution)
-        members = path.slopes.any(axis=2) & optional[path.columns]
-        sizes = np.array([len(set(units[path.columns[row]].tolist())) for row in members])
+        members = [own[optional[own]] for own in _in_models(path, variables)]
+        sizes = np.array([len(set(units[own].tolist())) for own in members])
         end = int(np.append((sizes >= count) | ~path.converged, True).argmax())
         if end:
-            best, last = path.columns[members[end - 1]], solution.rows([end - 1])
+            best, last = members[end - 1], solution.rows([end - 1])
         if end == len(path):
             continue
         if not path.converged[end]:
             return best, float(lambdas[end]) if path.finite[end] else None
         if sizes[end] == count:
-            return path.columns[members[end]], None
+            return members[end], None
         if refinements == 2:
             break
-        # Several columns entered in one step, which is taken again in smaller ones.
+        # Several variables entered in one step, which is taken again in smaller ones.
         step, refinements = step ** (1 / _STRETCH), refinements + 1
     return best, None
+
+
+def _in_models(path: Path, variables: Variables) -> list[Array]:
+    """The positions of the variables in each model of a path."""
+    nonzero: Any = path.slopes.any(axis=2)
+    if len(variables) == len(variables.sources):
+        return [path.columns[row] for row in nonzero]
+    spread = np.zeros((len(path), len(variables.sources)), dtype=bool)
+    spread[:, path.columns] = nonzero
+    return list(map(np.flatnonzero, variables.selected(spread)))
