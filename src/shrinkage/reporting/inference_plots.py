@@ -53,7 +53,7 @@ def plot_intervals(result: Debiased, *, top: int = 25, scale: str = "sd", ax: Ax
 
 
 def plot_stability(result: "Stability", *, top: int = 20, ax: Axes | None = None) -> Axes:
-    """How often each of the `top` columns is selected, and how often any column of its cluster is."""
+    """How often each of the `top` variables is selected, and how often any member of its cluster is."""
     order = np.argsort(-result.probability, kind="stable")[: whole_number(top, "top")]
     shown = order[result.probability[order] > 0]
     shares, clustered = result.probability[shown], result.probability.copy()
@@ -68,11 +68,11 @@ def plot_stability(result: "Stability", *, top: int = 20, ax: Axes | None = None
         result.threshold, color=INK, linestyle="--", linewidth=1, label=f"threshold {result.threshold:.2f}"
     )
     if (higher := clustered[shown] > shares).any():
-        words = "it or a correlated column"
+        words = "it or a correlated variable"
         ax.plot(clustered[shown][higher], rows[higher], "D", ms=4.5, color=RED, mfc="white", label=words)
     ax.set_xlim(0, 1.02)
     canvas.legend_above(ax)
-    canvas.name_axes(ax, "Share of half-samples that select the column")
+    canvas.name_axes(ax, "Share of half-samples that select the variable")
     bound = f"at most {result.expected_false:.2g} expected to be false"
     canvas.footnote(ax, f"{len(result.selected)} of {len(clustered):,} selected; {bound}")
     return ax

@@ -13,6 +13,7 @@ from shrinkage.reporting import (
     effect_plots,
     evaluation_plots,
     inference_plots,
+    maps,
     model_plots,
     path_plots,
 )
@@ -32,11 +33,12 @@ PLOTS: dict[str, dict[str, Callable[..., Axes]]] = {
         "lorenz": evaluation_plots.plot_lorenz,
     },
     "Debiased": {"intervals": inference_plots.plot_intervals},
-    "Stability": {"stability": inference_plots.plot_stability},
+    "Stability": {"stability": inference_plots.plot_stability, "map": maps.plot_stability_map},
     "Comparison": {"comparison": inference_plots.plot_comparison},
     "Model": {
         "coefficients": model_plots.plot_coefficients,
         "effects": effect_plots.plot_effects,
+        "map": maps.plot_map,
         "residuals": model_plots.plot_residuals,
         "calibration": model_plots.plot_calibration,
         "survival": model_plots.plot_survival,
@@ -49,7 +51,9 @@ def plot(result: Any, kind: str | None = None, *arguments: Any, **options: Any) 
     kinds = next((PLOTS[base.__name__] for base in type(result).__mro__ if base.__name__ in PLOTS), None)
     if kinds is None:
         raise InputError(f"A {type(result).__name__} has no plot; use its `to_frame()`.")
-    kind = next(iter(kinds)) if kind is None else kind
+    if kind is None:  # a field is mapped, unless the `top` few of its cells are asked for
+        is_field = "map" in kinds and getattr(result, "training", result).grid is not None
+        kind = "map" if is_field and "top" not in options else next(iter(kinds))
     require_choice(kind, kinds, "kind")
     try:
         signature(kinds[kind]).bind(result, *arguments, **options)

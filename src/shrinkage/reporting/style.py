@@ -22,7 +22,7 @@ _METRICS = {
     "misclassification": "misclassification rate",
     "deviance": "mean deviance",
 }
-_PENALTIES = {"scad": "SCAD", "mcp": "MCP", "l0": "L0"}
+_PENALTIES = {"scad": "SCAD", "mcp": "MCP", "l0": "L0", "graph_net": "GraphNet"}
 
 
 def metric_name(metric: str) -> str:
