@@ -150,6 +150,40 @@ def predict(
 
 @app.command()
 @with_groups
+def export(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit --save wrote.")],
+    *,
+    to: Annotated[str, _output("FORM", "sql for a query, or table for the effects.")],
+    output: Annotated[
+        Path | None, _output("FILE", "Write here, not to standard output.", "--output", "-o")
+    ] = None,
+    base: Annotated[
+        Texts, option("Table", "VAR=X", "A variable's base, such as area=C. Repeat it for more.")
+    ] = None,
+    table: Annotated[Text, option("SQL", "NAME", "The table to score (data).")] = None,
+    dialect: Annotated[Text, option("SQL", "NAME", "duckdb (default), sqlite, postgres and others.")] = None,
+    keep: Annotated[Texts, option("SQL", "COLS", "Columns to give beside the predictions (all).")] = None,
+    offset: Annotated[Text, option("SQL", "COL", "The offset: another column, or a number.")] = None,
+    exposure: Annotated[Text, option("SQL", "COL", "Another column, or a number: 1 gives rates.")] = None,
+    unseen: Annotated[
+        Text, option("SQL", "HOW", "New categories: error (NULL, the default) or ignore.")
+    ] = None,
+) -> None:
+    """Write a saved model as SQL, or as a table of effects and ratios.
+
+    Examples:
+      shrinkage export model.json --to table -o rating.csv
+      shrinkage export model.json --to sql --table policies --dialect postgres
+    """
+    check_outputs({"--output": output}, [model])
+    from shrinkage.cli.exporting import run
+
+    roles = {"offset": offset, "exposure": exposure, "unseen": unseen}
+    run(model, to, output, base, keep, table=table, dialect=dialect, **roles)
+
+
+@app.command()
+@with_groups
 def inspect(
     data: Data,
     *,

@@ -11,6 +11,7 @@ from shrinkage.cli.console import note
 from shrinkage.cli.options import Reading, Texts, given, numbers, split
 from shrinkage.cli.source import Source
 from shrinkage.errors import InputError, renumbered
+from shrinkage.models.describing import prediction_names
 from shrinkage.models.model import Model
 from shrinkage.models.saving import load
 from shrinkage.tables.exporting import write_table
@@ -102,9 +103,7 @@ def _predictions(model: Model, rows: Any, kind: str, options: dict[str, Any]) ->
         if model.classes is not None and kind == "response":
             note(f"Each prediction is the probability of {model.classes[1]!r}.")
         return {"prediction": values}
-    names = map(as_label, model.output_names)
+    columns = dict(zip(prediction_names(model, kind), values.T, strict=True))
     if model.classes is None:
-        return {f"prediction_{name}": column for name, column in zip(names, values.T, strict=True)}
-    prefix = "probability" if kind == "response" else kind
-    likeliest = {"prediction": [model.classes[position] for position in values.argmax(axis=1)]}
-    return likeliest | {f"{prefix}_{name}": column for name, column in zip(names, values.T, strict=True)}
+        return columns
+    return {"prediction": [model.classes[position] for position in values.argmax(axis=1)]} | columns

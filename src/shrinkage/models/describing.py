@@ -8,6 +8,7 @@ from shrinkage._support.arrays import Array
 from shrinkage.families.base import bounded_exp
 from shrinkage.models.effects import Effects, Rows
 from shrinkage.models.results import class_line, text_table
+from shrinkage.tables.text import as_label
 
 if TYPE_CHECKING:
     from shrinkage.models.model import Model
@@ -30,6 +31,12 @@ def coefficient_table(model: "Model", columns: Array) -> dict[str, Any]:
         ratio = model.family.ratio_name.replace(" ", "_")
         table |= {ratio: bounded_exp(coefs), f"{ratio}_per_sd": bounded_exp(table["per_sd"])}
     return table
+
+
+def prediction_names(model: "Model", kind: str = "response") -> list[str]:
+    """The names of the columns of a table of predictions, where each row has several."""
+    prefix = "prediction" if model.classes is None else "probability" if kind == "response" else kind
+    return [f"{prefix}_{as_label(name)}" for name in model.output_names]
 
 
 def summary(model: "Model") -> str:

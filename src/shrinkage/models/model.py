@@ -289,6 +289,33 @@ class Model(Result):
         roles = {"weights": weights, "offset": offset, "exposure": exposure, "unseen": unseen}
         return evaluate(self, X, y, times, level, groups, block, **roles)
 
+    def to_sql(
+        self,
+        table: str = "data",
+        dialect: str = "duckdb",
+        *,
+        keep: Any = None,
+        offset: str | float | None = None,
+        exposure: str | float | None = None,
+        unseen: str = "error",
+    ) -> str:
+        """A SELECT whose column `prediction` equals `predict`. It is NULL for a row that `predict` would refuse.
+
+        Parameters
+        ----------
+        table : str or sequence of str
+            A name, with dots after any schema and catalogue; or those parts in a list.
+        dialect : str
+            "duckdb", "sqlite", "postgres", or any other of sqlglot's.
+        keep : sequence of str, optional
+            The table's columns to give beside the predictions. By default all, and the link.
+        offset, exposure, unseen
+            As for `predict`, with a column's name or a number.
+        """
+        from shrinkage.models.sql.query import to_sql
+
+        return to_sql(self, table, dialect, keep, offset, exposure, unseen)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, to be opened with `shrinkage.load`."""
         from shrinkage.models.saving import save

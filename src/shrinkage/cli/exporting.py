@@ -1,0 +1,51 @@
+"""`shrinkage export`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from shrinkage._support.arguments import require_choice
+from shrinkage._support.writing import atomic_write
+from shrinkage.cli.console import note
+from shrinkage.cli.options import Texts, given, split
+from shrinkage.errors import InputError
+from shrinkage.models.effects import Effects
+from shrinkage.models.saving import load
+from shrinkage.tables.exporting import write_table
+from shrinkage.tables.text import number
+
+
+def run(saved: Path, to: str, output: Path | None, base: Texts, keep: Texts, **options: Any) -> None:
+    """Write a saved model's effects or its query. `options` go to `Model.to_sql`."""
+    require_choice(to, ("sql", "table"), "to")
+    options = given(**options, keep=split(keep) or None)
+    if stray := list(options) if to == "table" else ["base"] if base else []:
+        raise InputError(f"--{stray[0]} has no meaning with --to {to}. Leave it out.")
+    model = load(saved)
+    if not model.converged:
+        note("Warning: the model is not certified as optimal.")
+    if to == "table":
+        levels = {} if model.training.schema is None else model.training.schema.levels
+        bases = {
+            name: text if name in levels else _number_or_text(text) for name, text in map(_pair, base or ())
+        }
+        write_table(Effects(model, bases).columns(), output)
+        return
+    options |= {role: _number_or_text(options[role]) for role in options.keys() & {"offset", "exposure"}}
+    query = f"{model.to_sql(**options)};\n".encode()
+    if output is None:
+        sys.stdout.buffer.write(query)
+    else:
+        with atomic_write(output) as temporary:
+            temporary.write_bytes(query)
+
+
+def _pair(item: str) -> tuple[str, str]:
+    name, equals, value = item.partition("=")
+    if not equals:
+        raise InputError(f"--base takes a variable and its base, such as area=C, not '{item}'.")
+    return name, value
+
+
+def _number_or_text(text: str) -> float | str:
+    return text if (value := number(text)) is None else value
