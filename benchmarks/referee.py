@@ -130,6 +130,8 @@ class Referee:
     groups, within
         One group label per column, and the share of the threshold that goes to a plain L1 term
         (the sparse group lasso). A group's size is its number of varying columns.
+    edges
+        Pairs of columns, each listed once, whose squared differences replace the ridge part (GraphNet).
     grouped
         Whether a column's K coefficients enter together. True by default for a multi-response fit.
     theta
@@ -138,7 +140,7 @@ class Referee:
 
     def __init__(
         self, X, y, family="gaussian", *, penalty="lasso", l1_ratio=1.0, gamma=None, factors=1.0,
-        lower=-np.inf, upper=np.inf, groups=None, within=0.0, grouped=None, weights=None, offset=None,
+        lower=-np.inf, upper=np.inf, groups=None, within=0.0, grouped=None, edges=None, weights=None, offset=None,
         standardize=True, intercept=True, power=1.5, theta=np.inf, ties="efron",
     ):  # fmt: skip
         n, p = X.shape
@@ -168,6 +170,12 @@ class Referee:
         )[1]
         self.labels, self.members = labels, sparse.csr_array((np.ones(p), (labels, np.arange(p))))
         self.group_factors = (np.bincount(labels, self.factors) / np.sqrt(np.bincount(labels)))[labels]
+        self.quadratic = sparse.diags_array(self.factors)
+        if edges is not None:
+            first, second = np.reshape(edges, (-1, 2)).T
+            roots = np.sqrt(self.factors) * ~self.dead
+            links = sparse.coo_array((roots[first] * roots[second], (first, second)), shape=(p, p))
+            self.quadratic = sparse.diags_array((links + links.T).sum(axis=0)) - links - links.T
         self.c = 1.0
         if family == "gaussian" and 0 < l1_ratio < 1:
             target = (self.y - self.offset)[:, 0]
@@ -314,7 +322,8 @@ class Referee:
             for v in (self.s, self.sd, self.factors, self.group_factors, self.lower, self.upper)
         )
         lambdas, scaled = lambdas[:, None], coefs * s
-        smooth = gradient / s + lambdas * (1 - self.l1_ratio) / self.c * factors * scaled
+        pulls = (self.quadratic @ scaled.reshape(len(scaled), -1)).reshape(scaled.shape)
+        smooth = gradient / s + lambdas * (1 - self.l1_ratio) / self.c * pulls
         single = lambdas * self.l1_ratio * factors * self.within
         norms = self._group_norms(scaled)
         joint = lambdas * self.l1_ratio * group_factors * (1 - self.within)

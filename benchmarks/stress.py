@@ -114,6 +114,11 @@ def draw_penalty(rng, name, X):
         return kind(**shared), shared | {"l1_ratio": float(name == "lasso")}
     if name == "elastic_net":
         shared["l1_ratio"] = float(rng.choice([0.05, 0.5, 0.95]))
+        own = rng.spawn(1)[0]  # leaves the draws of the other trials as they are
+        if own.random() < 0.5:
+            shared["edges"] = np.argwhere(np.triu(own.random((p, p)) < 3 / p, 1))
+            shared["l1_ratio"] *= float(own.choice([1, 0.01]))
+            return sh.penalties.GraphNet(**shared), shared
         return sh.penalties.ElasticNet(**shared), shared
     shared["l1_ratio"] = float(rng.choice([1, 1, 0.7]))
     if name == "group":
@@ -148,7 +153,11 @@ def draw(seed, scale=1):
         options["n_lambdas"] = int(rng.choice([5, 20, 20, 100], p=[0.3, 0.3, 0.35, 0.05]))
     problem |= penalty_options | shared
     folds = 3 if rng.random() < 0.1 else 0
-    extras = [key for key in ("weights", "offset", "factors", "lower", "lambdas") if key in problem | options]
+    extras = [
+        key
+        for key in ("weights", "offset", "factors", "lower", "edges", "lambdas")
+        if key in problem | options
+    ]
     extras += [f"no {key}" for key in ("standardize", "intercept") if not shared[key]] + ["CV"] * bool(folds)
     if rng.random() < 0.1:
         options["solver"] = str(rng.choice(["cd", "fista", "admm"]))
