@@ -15,7 +15,7 @@ from shrinkage._support.arrays import Array, as_labels, as_numbers, as_vector, r
 from shrinkage.errors import InputError, Wording
 from shrinkage.problem.alignment import refuse_misaligned
 from shrinkage.problem.response import refuse_response_as_predictor, with_named_bands
-from shrinkage.problem.storage import is_table
+from shrinkage.problem.storage import is_field, is_table
 
 _FLOATS = (np.float64, np.float32)
 _RENAMED = {
@@ -120,12 +120,14 @@ def checked_weights(sample_weight: Any, rows: int | None = None) -> Array | None
 
 
 def checked_inputs(estimator: Any, X: Any, reset: bool) -> Any:
-    """A table as it is, for the core to encode and to match by name; anything else as a float matrix."""
+    """A table or a field as it is, for the core to encode and to match by name; else a float matrix."""
     if estimator.missing not in ("error", "impute"):
         raise InputError(f"An estimator's `missing` must be 'error' or 'impute', not {estimator.missing!r}.")
     if not reset:
         check_is_fitted(estimator)
-    if not (is_table(X) and (reset or estimator._fitted_on_table)):
+    if is_field(X) and X.ndim > 2:
+        X = X.transpose("time", ..., missing_dims="ignore")
+    elif not (is_table(X) and (reset or estimator._fitted_on_table)):
         finite = True if estimator.missing == "error" else "allow-nan"
         X = _validate(estimator, X, reset=reset, ensure_all_finite=finite)
     elif reset:
