@@ -48,6 +48,8 @@ def fit(
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
     interactions: Any = False,
+    smooth: bool = False,
+    formula: str | None = None,
     memory: int | str | None = None,
     device: str | None = None,
 ) -> Path:
@@ -58,8 +60,9 @@ def fit(
     X : array, sparse matrix, table or file name
         One row per observation. It is never changed. A table's text columns are encoded.
         It may also be a memory map, a Dask array or frame, an xarray field or a CuPy array.
-    y : array-like, column name, or Survival
-        The response. With a table, `weights`, `offset` and `exposure` may be column names too.
+    y : array-like, column name, Survival or formula
+        The response, or a formula such as "cost ~ s(age) + sex". With a table, `weights`, `offset` and
+        `exposure` may be column names too.
     family : str or Family, optional
         "gaussian", "binomial", "multinomial", "poisson", "negative_binomial", "gamma", "tweedie", "cox",
         or an object from `shrinkage.families`. By default numbers are Gaussian; text, booleans and categories
@@ -115,6 +118,10 @@ def fit(
         A column in `categorical` or `unpenalized` stays a predictor beside any other role, except the response's.
     interactions : bool or sequence of str
         Products of all pairs of a table's columns, or of those given as "a:b".
+    smooth : bool
+        A curve for each numeric column. With `interactions`, a pair enters only beside its two main effects.
+    formula : str, optional
+        The right side of a formula, for a response that is given as `y`.
     memory : int or str, optional
         The budget for a Parquet file or folder, a .npy file or a memory map, such as "500MB". Data that does
         not fit in it is read in chunks at each pass.

@@ -1,13 +1,16 @@
 """Changes to X that are learned from the training rows, and then replayed on any rows."""
 
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage.designs.base import Block, Design, Pass, Sums
 from shrinkage.matrices.base import Matrix
+
+if TYPE_CHECKING:
+    from shrinkage.tables.schema import Schema
 
 # Less than this share of the weight is what rounding leaves of a column with no observed cell.
 _NONE_OBSERVED = 1e-12
@@ -25,6 +28,14 @@ class Transform:
     def apply(self, x: Matrix) -> Matrix:
         """Transform some rows, each by itself."""
         raise NotImplementedError
+
+    def width(self, columns: int) -> int:
+        """How many columns it makes of so many, once it has learned."""
+        return columns
+
+    def described(self, schema: "Schema | None") -> "Schema | None":
+        """The schema of its result, given that of what it is applied to."""
+        return schema
 
     @property
     def idle(self) -> bool:
@@ -46,8 +57,18 @@ class Transforms(Transform):
 
     def apply(self, x: Matrix) -> Matrix:
         for step in self.steps:
-            x = step.apply(x)
+            x = x if step.idle else step.apply(x)
         return x
+
+    def width(self, columns: int) -> int:
+        for step in self.steps:
+            columns = step.width(columns)
+        return columns
+
+    def described(self, schema: "Schema | None") -> "Schema | None":
+        for step in self.steps:
+            schema = step.described(schema)
+        return schema
 
     @property
     def idle(self) -> bool:
@@ -67,12 +88,12 @@ class Imputation(Transform):
     """Fills each missing cell with the weighted mean of its column's observed cells, or 0 if it has none."""
 
     fills: Array | None = None
-    # The missing cells of all rows that it was learned on, with weight or without.
-    n_gaps: int = 0
+    # The missing cells of each column, in all rows that it was learned on, with weight or without.
+    gaps: Array | None = None
 
     def learn(self, design: Design) -> Self:
         found, gaps = design.reduce(_ObservedMeans())
-        return replace(self, fills=found.means, n_gaps=int(gaps))
+        return replace(self, fills=found.means, gaps=gaps)
 
     def apply(self, x: Matrix) -> Matrix:
         assert self.fills is not None
@@ -80,7 +101,7 @@ class Imputation(Transform):
 
     @property
     def idle(self) -> bool:
-        return not self.n_gaps
+        return self.gaps is None or not self.gaps.any()
 
 
 @dataclass(frozen=True)
@@ -111,4 +132,4 @@ class _ObservedMeans(Pass):
         ):  # a second round, about the mean, so that rounding cannot make a constant column vary
             means += x.filled(means).shifted(means).backward(weights)[0] / observed
         means, observed = np.nan_to_num([means, observed], posinf=0, neginf=0)
-        return _Means(means, observed), counts.sum()
+        return _Means(means, observed), counts

@@ -33,6 +33,7 @@ class TrainingColumns:
     first_fit: Callable[["Penalty", float], Array | None] | None = None
     # From the user's pairs of columns, or from None for the neighbours, to distinct pairs of positions.
     edges: Callable[[Any], Array] | None = None
+    signs: Array | None = None  # the sign that a monotone term gives each coefficient, or 0
 
     @classmethod
     def plain(cls, count: int) -> "TrainingColumns":
@@ -145,6 +146,8 @@ class Penalty:
         count, factors = len(columns.units), self.column_factors(columns)
         lower = _per_column(self.lower, "lower", count, -np.inf, -np.inf, 0, "must be 0 or less")
         upper = _per_column(self.upper, "upper", count, np.inf, 0, np.inf, "must be 0 or more")
+        if columns.signs is not None:
+            lower, upper = np.where(columns.signs > 0, 0.0, lower), np.where(columns.signs < 0, 0.0, upper)
         usable = columns.usable & (factors < np.inf)
         factors = np.where(usable, factors, 0.0)
         ridge = (1 - self.mixing) / (columns.response_deviation if self.mixing > 0 else 1.0)

@@ -32,6 +32,7 @@ class Data(NamedTuple):
     weight_unit: float
     per_exposure: Array | None = None
     kept: Array | None = None
+    n_lagged: int = 0
 
 
 def loaded(
@@ -59,9 +60,13 @@ def loaded(
         x, schema = layout.encode(rows)
         family, response, unit = whole_response(family, y, rows.roles, rows.n_rows)
     x = as_matrix(x)
+    if on_card and schema is not None and schema.learns:
+        raise InputError("Curves, bands and anomalies cannot be fitted on the GPU. Set `device='cpu'`.")
     design = _on_card(x, response, family) if on_card else MemoryDesign(x, response, threads, family.rowwise)
     amounts = per_exposure(family, rows.roles, rows.n_rows)
-    return Data(design, family, schema, rows.roles, X.shape[0] - rows.n_rows, unit, amounts, rows.kept)
+    return Data(
+        design, family, schema, rows.roles, X.shape[0] - rows.n_rows, unit, amounts, rows.kept, rows.n_lagged
+    )
 
 
 def _on_card(x: Matrix, response: Response, family: Family) -> Design:

@@ -8,7 +8,7 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.lazy import lazy
 from shrinkage.errors import InputError, Row
 from shrinkage.matrices import Matrix, as_matrix
-from shrinkage.problem.storage import is_table, table_of
+from shrinkage.problem.storage import is_table, numbered_table, table_of
 from shrinkage.problem.variables import Variables
 from shrinkage.tables.cases import as_table
 
@@ -24,7 +24,7 @@ class Training:
     Attributes
     ----------
     n_rows, n_dropped : int
-        Rows of positive weight, and rows left out on request for missing cells.
+        Rows of positive weight, and rows left out: on request for missing cells, or for their lags.
     deviations : ndarray
         The weighted standard deviation of each column.
     fills : ndarray or None
@@ -41,6 +41,8 @@ class Training:
         For each categorical variable, its levels' shares of the training weight.
     means, ranges : ndarray of shape (p,) and (p, 2), or None
         The mean of each column, by weight times any exposure, and its rounded range; 0 to 0 if not known.
+    n_lagged : int
+        Those of the rows left out that were too early to have their lags.
     """
 
     n_rows: int
@@ -55,6 +57,7 @@ class Training:
     shares: dict[str, Array] | None = None
     means: Array | None = None
     ranges: Array | None = None
+    n_lagged: int = 0
 
     def __post_init__(self) -> None:
         if self.shares is not None and self.schema is not None:
@@ -99,6 +102,8 @@ class Training:
     def read(self, X: Any) -> Any:
         """The table in a file, with its categories as spelled, or in a dict or series. Other X is left as it is."""
         X = X if self.schema is None else as_table(X)
+        if self.schema is not None and self.schema.positional and not (is_table(X) or isinstance(X, Matrix)):
+            X = numbered_table(X, len(self.schema.variables))
         return table_of(X, categorical=() if self.schema is None else self.schema.levels, new_rows=True)
 
     def matrix(self, X: Any, unseen: str) -> Matrix:

@@ -3,16 +3,21 @@
 import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 from shrinkage.errors import InputError
+from shrinkage.problem.calls import Calls, Written
 from shrinkage.problem.naming import as_columns
 from shrinkage.problem.options import Options
+from shrinkage.problem.shaping import Shaping, Term, distinct
+from shrinkage.tables.clock import Clock, is_dates
+from shrinkage.tables.factors import Input
 from shrinkage.tables.frame import Frame
 from shrinkage.tables.names import as_names, folded, listing, quoted, required, unknown
 from shrinkage.tables.schema import Schema
 
-MAX_INTERACTING = 1000
+MAX_INTERACTING, MAX_SMOOTH_INTERACTING = 1000, 100
 _RESPONSE = ("target", "time", "event", "strata")
 
 
@@ -28,6 +33,8 @@ class Encoding:
     identified: bool
     # Whether an intercept, or a baseline hazard, stands for a level that is left out.
     intercept: bool
+    # With a formula or `smooth`, the terms, in the place of the variables and the pairs.
+    shaping: Shaping | None = None
 
     @classmethod
     def of(cls, frame: Frame, roles: Mapping[str, str], options: Options, intercept: bool) -> Self:
@@ -44,17 +51,32 @@ class Encoding:
         free = [name for name in as_columns(options.unpenalized) if isinstance(name, str)]
         asked = {*declared, *map(frame.find, itertools.chain(free, *_listed_pairs(options.interactions)))}
         excluded = {*named.values(), *(() if options.as_given else frame.row_labels)} - asked
-        excluded.update(frame.matching(as_names(options.drop)))
-        excluded.update(name for role, name in named.items() if role.startswith(_RESPONSE))
-        variables = tuple(name for name in frame.names if name not in excluded)
+        dropped = set(frame.matching(as_names(options.drop)))
+        excluded.update(dropped, (name for role, name in named.items() if role.startswith(_RESPONSE)))
+        variables, shaping = tuple(name for name in frame.names if name not in excluded), None
+        if options.formula is not None or (options.smooth and variables):
+            shaping, categories = _shaping(frame, variables, named, options)
+            read = _read(shaping, named, dropped)
+            variables = tuple(dict.fromkeys(own.column for own in read))
+            declared |= categories
         if not variables:
             shown = listing(list(map(quoted, frame.names)))
             raise InputError(f"No column is left as a predictor; the table has only {shown}.")
         frame.refuse_doubts(name for name in (*variables, *named.values()) if name not in declared)
-        pairs = _pairs(options.interactions, variables)
-        return cls(
-            variables, named, declared, pairs, frozenset(map(folded, free)), options.identified, intercept
-        )
+        pairs = _pairs(options.interactions, variables, MAX_INTERACTING) if shaping is None else ()
+        unpenalized = frozenset(map(folded, free))
+        return cls(variables, named, declared, pairs, unpenalized, options.identified, intercept, shaping)
+
+    @cached_property
+    def inputs(self) -> tuple[Input, ...]:
+        """With a `shaping`, each column at each lag at which it is read."""
+        return () if self.shaping is None else self.shaping.read
+
+    @cached_property
+    def numeric(self) -> frozenset[str]:
+        """The columns that a formula needs as numbers."""
+        factors = () if self.shaping is None else self.shaping.factors
+        return frozenset(own.input.column for own in factors if not own.takes_levels)
 
     def schema(self, levels: Mapping[str, tuple[str, ...]]) -> Schema:
         """The schema in which these variables are categorical, with these levels.
@@ -62,29 +84,104 @@ class Encoding:
         Each level gets an indicator, so that a penalty treats all alike. The first is left out where that
         changes no prediction: with two levels, and without a penalty.
         """
-        mains = [i for i, name in enumerate(self.variables) if name in levels]
-        chosen = [i for i in mains if self._is_free(self.variables[i])]
+        if self.shaping is None:
+            plain = [*zip(self.variables), *self.pairs] if levels else []
+            return Schema(self.variables, levels, self.pairs, self._contrasts(plain, levels), self.roles)
+        levels, written = self.shaping.sorted_levels(levels), self.shaping.kept(levels)
+        skipping = self._contrasts([tuple(own.spelled for own in term) for term in written], levels)
+        formula = self.shaping.formula(written, levels, skipping.__contains__)
+        contrasts = (i for i, term in enumerate(formula.terms) if any(own.shape.skips for own in term))
+        return Schema(self.variables, levels, (), frozenset(contrasts), self.roles, formula)
+
+    def _contrasts(
+        self, terms: list[tuple[str, ...]], levels: Mapping[str, tuple[str, ...]]
+    ) -> frozenset[int]:
+        """The terms whose categories leave out their first level. Their factors are given by name."""
+        mains = {i: term[0] for i, term in enumerate(terms) if len(term) == 1 and term[0] in levels}
+        chosen = [i for i, name in mains.items() if self._is_free(name) or self._is_free(f"C({name})")]
         spanning = chosen[:1] if not self.intercept else []  # its levels stand for the intercept
         if self.intercept or spanning:
-            chosen += [i for i in mains if len(levels[self.variables[i]]) == 2]
-        chosen += [
-            source
-            for source, pair in enumerate(self.pairs, len(self.variables))
-            if (pair[0] in levels or pair[1] in levels) and self._is_free(":".join(pair))
-        ]
-        return Schema(self.variables, levels, self.pairs, frozenset(chosen).difference(spanning), self.roles)
+            bases = {} if self.shaping is None else self.shaping.bases
+            chosen += [i for i, name in mains.items() if len(levels[name]) == 2 or name in bases]
+        products = [i for i, term in enumerate(terms) if len(term) > 1 and not levels.keys().isdisjoint(term)]
+        present = set(map(frozenset, terms)) if products else set()
+        for i in products:  # the term without the category stands for the level that is left out
+            spanned = all(frozenset(terms[i]) - {name} in present for name in terms[i] if name in levels)
+            chosen += [i] if spanned and self._is_free(":".join(terms[i])) else []
+        return frozenset(chosen).difference(spanning)
 
     def _is_free(self, source: str) -> bool:
         return self.identified or folded(source) in self.unpenalized
 
 
+def _shaping(
+    frame: Frame, others: tuple[str, ...], named: Mapping[str, str], options: Options
+) -> tuple[Shaping, set[str]]:
+    """The terms that a formula, `smooth` and `interactions` ask for, and the columns that they make categories."""
+    calls, clock = Calls(str), None
+    terms: list[Term] = [(Written.of_column(name),) for name in others]
+    if (text := options.formula) is not None:
+        terms, calls = text.terms(frame.require, others), text.calls
+        if any(factor.input.lag for term in terms for own in term for factor in own.factors):
+            clock = _clock(frame, calls, named, options)
+            if dates := [name for name in clock.columns or () if name in others and is_dates(frame, name)]:
+                terms = text.terms(frame.require, [name for name in others if name not in dates])
+    terms = distinct(terms)
+    mains = {term[0].name: term[0] for term in terms if len(term) == 1}
+    most = MAX_SMOOTH_INTERACTING if options.smooth else MAX_INTERACTING
+    pairs = [(mains[a], mains[b]) for a, b in _pairs(options.interactions, tuple(mains), most)]
+    automatic, count = options.smooth and not isinstance(options.interactions, Iterable), len(terms)
+    written = set(terms)
+    terms += [pair for pair in pairs if written.isdisjoint([pair, pair[::-1]])]
+    stepped = {
+        own.input.column for term in terms for each in term for own in each.factors if own.shape.is_basis
+    }
+    ordered = frozenset(name for name in stepped if getattr(frame.column(name).type, "ordered", False))
+    settings = calls.bases, calls.orders, ordered, clock, options.positional
+    return Shaping(
+        tuple(terms), bool(options.smooth), automatic * (len(terms) - count), *settings
+    ), calls.categorical
+
+
+def _clock(frame: Frame, calls: Calls, named: Mapping[str, str], options: Options) -> Clock:
+    if not frame.n_rows:
+        raise InputError(
+            "A lag needs each row's neighbours, so the table must be in memory. Load it, or raise `memory`."
+        )
+    if "time" in calls.timing:
+        return Clock(calls.timing["time"], calls.timing.get("by")).measured(frame)
+    return Clock.found(frame, calls.timing.get("by"), named.get("groups"), options.groups_are_times)
+
+
+def _read(shaping: Shaping, named: Mapping[str, str], dropped: set[str]) -> tuple[Input, ...]:
+    """What the terms read, which must be neither dropped nor the response of the same row."""
+    barred = {
+        name: f"the {role.rstrip('0123456789')}" for role, name in named.items() if role.startswith(_RESPONSE)
+    }
+    for own in shaping.read:
+        if own.column in dropped or (own.column in barred and not own.lag):
+            cause = "in `drop`" if own.column in dropped else barred[own.column]
+            raise InputError(
+                f"The formula has {quoted(own.column)} as a predictor, but it is {cause}.", column=own.column
+            )
+    columns = {own.column for own in shaping.read}
+    for factor in shaping.factors:
+        if clashes := columns & {factor.input.key, factor.input.raw_name, factor.input.name} - {
+            factor.input.column
+        }:
+            raise InputError(
+                f"The formula has both a term and a column called {quoted(min(clashes))}. Rename it."
+            )
+    return shaping.read
+
+
 def _pairs(
-    interactions: bool | Iterable[str | tuple[str, str]], variables: tuple[str, ...]
+    interactions: bool | Iterable[str | tuple[str, str]], variables: tuple[str, ...], most: int
 ) -> tuple[tuple[str, str], ...]:
     if not isinstance(interactions, Iterable):
-        if interactions and len(variables) > MAX_INTERACTING:
+        if interactions and len(variables) > most:
             raise InputError(
-                f"All pairs of {len(variables):,} columns are too many; the limit is {MAX_INTERACTING:,} "
+                f"All pairs of {len(variables):,} columns are too many; the limit is {most:,} "
                 "columns. List the pairs that you want in `interactions`."
             )
         return tuple(itertools.combinations(variables, 2)) if interactions else ()

@@ -8,7 +8,7 @@ import numpy as np
 from shrinkage._support.arguments import require_choice, require_flag, whole_number
 from shrinkage._support.arrays import Array, on_device, to_host
 from shrinkage._support.threads import default_threads
-from shrinkage.designs.transforms import Imputation, Transforms
+from shrinkage.designs.transforms import Imputation, Transform, Transforms
 from shrinkage.errors import InputError
 from shrinkage.families import Cox, Family, as_family
 from shrinkage.families.cox import Survival
@@ -27,6 +27,8 @@ from shrinkage.solvers.inner.choice import SOLVERS
 if TYPE_CHECKING:
     from shrinkage.problem.fields import Grid
 
+_NO_COLUMNS = np.zeros(0, dtype=bool)
+
 
 def build_problem(X: Any, y: Any, options: Options, **extras: Any) -> tuple[Problem, dict[str, Array]]:
     """Check the arguments of `fit` and build the problem.
@@ -35,6 +37,10 @@ def build_problem(X: Any, y: Any, options: Options, **extras: Any) -> tuple[Prob
     problem's rows. Streamed rows keep them, and a stand-in comes back.
     """
     _check(options)
+    if options.smooth or options.formula is not None or (isinstance(y, str) and "~" in y):
+        from shrinkage.problem.formula import with_terms
+
+        X, y, options = with_terms(X, y, options)
     family, penalty, settings = _family(options.family, y), as_penalty(options.penalty), _settings(options)
     given = {"weights": options.weights, "offset": options.offset, "exposure": options.exposure, **extras}
     roles = {
@@ -58,36 +64,49 @@ def build_problem(X: Any, y: Any, options: Options, **extras: Any) -> tuple[Prob
         raise InputError("Column names, `drop`, `categorical` and `interactions` need X to be a table.")
     data = read(X, y, roles, family, options, _threads(X, options.threads))
 
-    schema, count = data.schema, data.design.n_columns
+    schema = data.schema
     if schema is not None:
-        refuse_response_as_predictor(X, y, schema.variables)
+        refuse_response_as_predictor(X, y, schema.concurrent)
     problem = Problem(
         data.design,
         data.family,
-        with_names_spread(penalty, schema, count),
+        penalty,
         settings,
         standardize=bool(options.standardize),
         intercept=bool(options.intercept) and data.family.has_intercept,
-        unpenalized=column_mask(as_columns(options.unpenalized), count, schema, "unpenalized", options.drop),
+        unpenalized=_NO_COLUMNS,
         schema=schema,
         has_offset=options.offset is not None,
         has_exposure=options.exposure is not None,
         has_weights=options.weights is not None,
         per_exposure=data.per_exposure,
         n_dropped=data.n_dropped,
+        n_lagged=data.n_lagged,
         kept=data.kept,
         index=X.index if read is loaded and hasattr(X, "iloc") else None,
         weight_unit=data.weight_unit,
         grid=grid,
     )
-    if options.missing == "impute":
-        problem = problem.learning(data.design, Transforms((Imputation(),)))
+    steps: list[Transform] = [Imputation()] if options.missing == "impute" else []
+    if schema is not None and schema.learns:
+        from shrinkage.designs.expansion import Expansion
+
+        steps.insert(0, Expansion(schema))
+    if steps:
+        problem = problem.learning(data.design, Transforms(tuple(steps)))
+    # Only now is it known which columns each name stands for. The problem is new, and has derived nothing.
+    schema, count = problem.schema, problem.design.n_columns
+    vars(problem).update(
+        penalty=with_names_spread(penalty, schema, count),
+        unpenalized=column_mask(as_columns(options.unpenalized), count, schema, "unpenalized", options.drop),
+    )
     return problem, {role: data.roles[role] for role in extras if role in data.roles}
 
 
 def _check(options: Options) -> None:
     require_flag(options.standardize, "standardize")
     require_flag(options.intercept, "intercept")
+    require_flag(options.smooth, "smooth")
     require_choice(options.missing, ("error", "drop", "impute"), "missing")
     if options.device not in (None, "cpu", "cuda"):
         raise InputError(f"`device` must be 'cpu' or 'cuda', not {options.device!r}.", option="device")

@@ -52,14 +52,23 @@ class Layout:
     def read(self, piece: Piece, start: int = 0, whole: bool = False) -> Rows:
         """The kept rows of one piece, with their roles. A piece that is `whole` holds all rows."""
         x, roles, gaps = self._parse(piece, whole)
-        if self.drops_rows:
+        lacking = self._lacking(x)
+        if self.drops_rows or lacking is not None:
             for role, values in piece.vectors.items():
                 require_length(np.asarray(values), role, piece.n_rows)
-            incomplete = np.any([*gaps, *map(missing_cells, piece.vectors.values())], axis=0)
+            gaps = [*gaps, *map(missing_cells, piece.vectors.values())] if self.drops_rows else []
+            incomplete = np.any(gaps if lacking is None else [*gaps, lacking], axis=0)
             if incomplete.any():
                 kept = np.flatnonzero(~incomplete)
                 roles = {role: np.asarray(values)[kept] for role, values in roles.items()}
-                return Rows(self._take(x, kept), roles, len(kept), start, kept)
+                return Rows(
+                    self._take(x, kept),
+                    roles,
+                    len(kept),
+                    start,
+                    kept,
+                    0 if lacking is None else int(lacking.sum()),
+                )
         return Rows(x, roles, piece.n_rows, start)
 
     def _parse(self, piece: Piece, whole: bool) -> tuple[Any, Mapping[str, Any], list[Array]]:
@@ -68,6 +77,10 @@ class Layout:
             return piece.x, piece.vectors, []
         x = as_matrix(piece.x)
         return x, piece.vectors, [x.gaps().forward(np.ones((1, x.shape[1])))[0] > 0]
+
+    def _lacking(self, x: Any) -> Array | None:
+        """Which rows of what `_parse` gave are too early to have their lags, if there are any lags."""
+        return None
 
     def _take(self, x: Any, rows: Array) -> Any:
         return x.take_rows(rows)

@@ -39,7 +39,7 @@ class _Selected:
 
 @dataclass(frozen=True, eq=False)
 class Options(_Selected):
-    """The options of `fit`, which documents them, and two that only the package sets.
+    """The options of `fit`, which documents them, and those that only the package sets.
 
     Attributes
     ----------
@@ -47,6 +47,10 @@ class Options(_Selected):
         Leave out each category's first level, as least squares and inference need.
     as_given : bool
         For an estimator, which leaves out no column, not even one that labels the rows.
+    positional : bool
+        The table stands for an array.
+    groups_are_times : bool
+        The folds follow time, which `groups` gives.
     """
 
     family: str | Family | None = None
@@ -71,10 +75,14 @@ class Options(_Selected):
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
     interactions: Any = False
+    smooth: bool = False
+    formula: Any = None
     memory: int | str | None = None
     device: str | None = None
     identified: bool = False
     as_given: bool = False
+    positional: bool = False
+    groups_are_times: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +113,8 @@ class DataKeywords(TypedDict, total=False):
     drop: Sequence[str]
     categorical: Sequence[str]
     interactions: Any
+    smooth: bool
+    formula: str | None
     tol: float
     max_iter: int | None
     threads: int | None

@@ -10,6 +10,7 @@ from shrinkage._support.lazy import lazy
 from shrinkage.designs.base import Design
 from shrinkage.designs.moments import Moments, measure, remaining
 from shrinkage.designs.transforms import Imputation, Transforms
+from shrinkage.errors import InputError
 from shrinkage.families.base import Family
 from shrinkage.penalties.base import Penalty, TrainingColumns
 from shrinkage.problem.description import Training
@@ -45,7 +46,9 @@ class Problem:
     has_weights: bool = False
     # For rows in memory, the exposure that y was divided by, if the family fits rates.
     per_exposure: Array | None = None
+    # The rows that were left out, and those of them that were too early to have their lags.
     n_dropped: int = 0
+    n_lagged: int = 0
     # For rows in memory: their places among the user's, if any were left out, and the user's pandas index.
     kept: Array | None = None
     index: Any = None
@@ -79,7 +82,8 @@ class Problem:
     def scaling(self) -> Scaling:
         """The centre and scale of each column."""
         schema, centered = self.schema, self.intercept or not self.family.has_intercept
-        categories = () if schema is None else map(schema.features_of, schema.levels)
+        terms = () if schema is None else schema.category_terms.values()
+        categories = (list(range(*schema.starts[term : term + 2])) for term in terms if schema)
         return Scaling.of(self.moments, self.design.n_columns, centered, categories)
 
     @lazy
@@ -92,9 +96,15 @@ class Problem:
     def columns(self) -> TrainingColumns:
         """The columns as a penalty sees them. Cached, they would form a reference cycle."""
         scaling, spreads = self.scaling, self.objective.target_deviations
+        units, signs = np.ones_like(scaling.deviations) if self.standardize else 1 / scaling.deviations, None
+        if (schema := self.schema) is not None and (formula := schema.formula) is not None:
+            units = units * formula.penalty_scales(schema.starts, scaling.deviations)
+            signs = np.repeat([term[0].shape.sign for term in formula.terms], np.diff(schema.starts))
+            if signs.any() and self.family.kind == "classes":
+                raise InputError("`monotone` has no direction among unordered classes. Leave it out.")
         return TrainingColumns(
             deviations=scaling.deviations,
-            units=np.ones_like(scaling.deviations) if self.standardize else 1 / scaling.deviations,
+            units=units,
             usable=scaling.inverse > 0,
             unpenalized=self.unpenalized,
             sources=None if self.schema is None else self.schema.sources,
@@ -106,6 +116,7 @@ class Problem:
             n_rows=self.moments.count,
             first_fit=self._first_fit,
             edges=lambda given: edges_of(self.training, given),
+            signs=signs,
         )
 
     def _first_fit(self, penalty: Penalty, lambda_: float) -> Array | None:
@@ -139,6 +150,7 @@ class Problem:
             self.grid,
             self.has_weights,
             shares,
+            n_lagged=self.n_lagged,
         )
 
     def changed(self, **changes: Any) -> "Problem":
@@ -147,9 +159,11 @@ class Problem:
 
     @property
     def n_gaps(self) -> int:
-        """How many cells are imputed."""
+        """How many cells of the user's X are imputed."""
         imputation = self.transforms.find(Imputation)
-        return 0 if imputation is None else imputation.n_gaps
+        if imputation is None or imputation.gaps is None:
+            return 0
+        return int(imputation.gaps.sum()) if self.schema is None else self.schema.table_gaps(imputation.gaps)
 
     def learning(self, design: Design, transforms: Transforms = NO_TRANSFORMS) -> "Problem":
         """The problem on `design`, with `transforms` as its rows teach them."""
@@ -158,6 +172,7 @@ class Problem:
         return replace(
             self,
             design=learned.applied(design),
+            schema=learned.described(self.schema),
             transforms=learned,
             untransformed=untransformed,
             known_moments=None,

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from importlib import import_module
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -101,6 +102,34 @@ def table_of(X: Any, **options: Any) -> Any:
     from shrinkage.tables.files import read_table
 
     return read_table(X, **options)
+
+
+def column_names(X: Any) -> list[str]:
+    """The names of the columns of a frame, or of Parquet that is read in chunks."""
+    if isinstance(X, str | os.PathLike):
+        from shrinkage.tables.parquet import ParquetFiles
+
+        return ParquetFiles.of(X).schema.names
+    names = X.collect_schema() if hasattr(X, "collect_schema") else getattr(X, "column_names", None)
+    return list(map(str, X.columns if names is None else names))
+
+
+def numbered_table(X: Any, width: int | None = None) -> Any:
+    """A dense array as a table that shares its memory, with columns x0, x1, ...; so many, if `width` is given."""
+    from scipy.sparse import issparse
+
+    from shrinkage.matrices import as_matrix
+
+    if is_field(X) or on_device(X) or issparse(X):
+        raise InputError("Curves and formulas need X as a table or a dense array.")
+    values = X if is_lazy(X) else as_matrix(X).values  # type: ignore[attr-defined]
+    if values.ndim != 2 or width not in (None, values.shape[1]):
+        raise InputError(f"X must have rows and {width or 'some'} columns, but has shape {values.shape}.")
+    names = [f"x{column}" for column in range(values.shape[1])]
+    if is_lazy(X):
+        return import_module("dask.dataframe").from_dask_array(X, columns=names)
+    values = values.view(np.uint8) if values.dtype == bool else values
+    return import_module("pandas").DataFrame(values, columns=names, copy=False)
 
 
 def is_field(X: Any) -> bool:

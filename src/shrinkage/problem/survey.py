@@ -20,11 +20,12 @@ from shrinkage.families.classes import MOST_CLASSES
 from shrinkage.matrices import Matrix, as_matrix
 from shrinkage.problem.layout import Layout
 from shrinkage.problem.roles import build_response, require_weight, row_weights, target_of
-from shrinkage.tables.expansion import is_sparse
+from shrinkage.tables.expansion import wide_terms
 from shrinkage.tables.schema import Schema
 
 # A sparse cell is built from a row, a column and a value, each copied once.
 _NUMBERS_PER_SPARSE_CELL = 6
+_COLUMNS_PER_SHAPE = 4  # of its 10 to 20, as a basis has fewer copies than a piece
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,7 @@ class SurveyedReader(Reader):
 
     def matrix(self, rows: Rows) -> Matrix:
         with renumbered(rows.place):
-            x = rows.stored if self.schema is None else self.schema.transform(rows.stored, allow_missing=True)
+            x = rows.stored if self.schema is None else self.schema.encode(rows.stored, "error", True)
             return as_matrix(x)
 
     def response(self, rows: Rows) -> Response:
@@ -114,9 +115,16 @@ def survey(source: Source, layout: Layout, family: Family) -> tuple[SurveyedRead
             family, encodings = family.encode(classes)
     if not family.has_classes or len(classes) > MOST_CLASSES:
         classes = classes[:0]
-    sparse = issparse(source.template) if schema is None else is_sparse(schema)
-    n_columns = source.template.shape[1] if schema is None else len(schema.feature_names)
-    width = _NUMBERS_PER_SPARSE_CELL * len(schema.terms) if schema is not None and sparse else n_columns
+    sparse, n_columns = issparse(source.template), source.template.shape[1]
+    width = n_columns
+    if schema is not None:
+        wide, n_columns = wide_terms(schema), schema.starts[-1]
+        if schema.learns:
+            n_columns = len(schema.raw_names) + int(np.diff(schema.starts) @ wide)
+        sparse = bool(wide.any())
+        width = _NUMBERS_PER_SPARSE_CELL * len(schema.terms) if sparse else n_columns
+        if schema.learns:  # a piece's basis may be built whole
+            width = max(width, _COLUMNS_PER_SHAPE * len(schema.terms))
     source.make_room(width + family.n_outputs - 1)
     unit = float(found.weight / used.sum())
     reader = SurveyedReader(layout, schema, n_columns, family, unit, classes, encodings)

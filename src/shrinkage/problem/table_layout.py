@@ -33,11 +33,11 @@ class TableLayout(Layout):
 
     def streamed(self, template: Any) -> Self:
         frame, declared = Frame.of(template), self.encoding.categorical
+        numbers = frame.number_names | self.encoding.numeric
         labelled = (
             name
             for name in self.encoding.variables
-            if name in declared
-            or not (name in frame.number_names or pa.types.is_decimal(frame.column(name).type))
+            if name in declared or not (name in numbers or pa.types.is_decimal(frame.column(name).type))
         )
         return replace(self, labelled=tuple(labelled))
 
@@ -61,11 +61,17 @@ class TableLayout(Layout):
 
         def read(name: str) -> Array | Categories:
             # Only all rows together can tell whether text is numbers or categories.
+            if whole and name in self.encoding.numeric - declared:
+                return columns.read_numbers(frame, name)
             if whole:
                 return columns.read_predictor(frame, name, name in declared)
             return columns.read_categories(frame, name)
 
         predictors = Predictors.read(frame, {name: name for name in self.encoding.variables}, declared, read)
+        if (shaping := self.encoding.shaping) is not None and shaping.clock is not None:
+            predictors = predictors.lagged(self.encoding.inputs, shaping.clock, frame)
+            _require_history(predictors.lacking)
+            gaps = {name: own for name, absent in gaps.items() if (own := absent > predictors.lacking).any()}
         every = gaps | predictors.gaps()
         if whole and every:
             self._refuse_gaps(gaps, every)
@@ -89,6 +95,9 @@ class TableLayout(Layout):
             remedy = "No row is complete. Name the emptiest columns in `drop`, or set `missing='impute'`."
             columns.refuse_missing(gaps, remedy)
 
+    def _lacking(self, x: Any) -> Array | None:
+        return x.lacking if isinstance(x, Predictors) else None
+
     def _take(self, x: Any, rows: Array) -> Any:
         return x.take(rows)
 
@@ -103,8 +112,22 @@ class TableLayout(Layout):
 
     def _learn(self, read: Mapping[str, Array | Categories]) -> tuple[Schema, dict[str, Categories]]:
         """The schema that these predictors teach, and those that are categories, coded by its levels."""
-        categories = {name: own.as_levels() for name, own in read.items() if isinstance(own, Categories)}
-        return self.encoding.schema({name: tuple(own.labels) for name, own in categories.items()}), categories
+        sources = {own.key: own.column for own in self.encoding.inputs if own.lag}
+        categories = {
+            key: own
+            if sources.get(key, key) in sources.values()
+            else own.as_levels()  # all lags share their levels
+            for key, own in read.items()
+            if isinstance(own, Categories)
+        }
+        schema = self.encoding.schema(
+            {sources.get(key, key): tuple(own.labels) for key, own in categories.items()}
+        )
+        for key, own in categories.items():
+            if (levels := schema.levels[sources.get(key, key)]) != tuple(own.labels):
+                places = {label: place for place, label in enumerate(own.labels)}
+                categories[key] = own.reordered([places[level] for level in levels])
+        return schema, categories
 
     def labels(self, rows: Rows) -> "_Labels | None":
         if not self.labelled:
@@ -122,6 +145,14 @@ class TableLayout(Layout):
             for name, own in cells.items()
         }
         return self._learn(read)[0]
+
+
+def _require_history(lacking: Array | None) -> None:
+    if lacking is not None and lacking.all():
+        raise InputError(
+            "No row has all its lags, since a lag never reaches across a gap in the times. Ask for shorter ones, or "
+            "count the steps in a column and name it, as in lag(x, 1, time=trading_day)."
+        )
 
 
 def _refuse_empty(names: list[str]) -> None:

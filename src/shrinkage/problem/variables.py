@@ -1,9 +1,9 @@
 """A model's variables: the units in which results speak, whatever columns of the matrix stand for them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -106,31 +106,107 @@ class Variables:
 
     def selected(self, nonzero: Array) -> Array:
         """Which variables are in a model, as (..., variables), from which of its columns are, as (..., columns)."""
-        return np.logical_or.reduceat(nonzero, self._starts, axis=-1)
+        used = np.logical_or.reduceat(nonzero, self._starts, axis=-1)
+        for pair, mains in self._nested.items():
+            used[..., mains] |= used[..., [pair]]
+        return used
 
     def sizes(self, coefs: Array) -> Array:
         """About the standard deviation of what each variable adds, as (..., variables), from (..., columns)."""
-        return np.sqrt(np.add.reduceat((coefs * self._deviations) ** 2, self._starts, axis=-1))
+        squares = np.add.reduceat((coefs * self._deviations) ** 2, self._starts, axis=-1)
+        if self._schema is not None and self._schema.formula is not None and self._schema.learns:
+            summaries = self._schema.formula.summaries
+            for index, (variable, parts) in self._fitted(coefs.reshape(-1, coefs.shape[-1]).T).items():
+                if variable.is_basis or self._nested:
+                    own = [_variance(part, summaries) for part in parts]
+                    if all(variance is not None for variance in own):
+                        squares[..., index] = np.sum(own, axis=0).reshape(coefs.shape[:-1])  # type: ignore[arg-type]
+        return np.sqrt(squares)
 
     @lazy
     def _starts(self) -> Array:
         return self.sources.searchsorted(np.arange(len(self)))
+
+    @lazy
+    def _nested(self) -> dict[int, list[int]]:
+        """For each pair whose columns hold main effects, the variables of those."""
+        schema = self._schema
+        if schema is None or schema.formula is None or not schema.formula.nested:
+            return {}
+        terms, sources = schema.formula.terms, schema.term_sources
+        mains = {
+            own[0].input: sources[i] for i, own in enumerate(terms) if len(own) == 1 and own[0].shape.nests
+        }
+        return {
+            sources[i]: [mains[factor.input] for factor in terms[i]] for i in sorted(schema.formula.nested)
+        }
 
     def fitted(self, coef: Array) -> list[Fitted]:
         """The variables of the model with these coefficients. With its intercept they add up to its link.
 
         A level that training did not see takes the mean over the levels, weighted by `Training.shares`.
         """
-        coef = coef.reshape(len(coef), -1)
-        used = self.selected(np.count_nonzero(coef, axis=1) > 0)
-        chosen = (self[index] for index in np.flatnonzero(used).tolist())
-        return [Fitted(variable, self._parts(variable, coef)) for variable in chosen]
+        return list(self._fitted(coef.reshape(len(coef), -1)).values())
 
-    def _parts(self, variable: Variable, coef: Array) -> tuple[Part, ...]:
+    def _fitted(self, coef: Array) -> dict[int, Fitted]:
+        used = self.selected(np.count_nonzero(coef, axis=1) > 0)
+        variables = {index: self[index] for index in np.flatnonzero(used).tolist()}
+        parts = {index: self._parts(variable, coef) for index, variable in variables.items()}
+        margins: dict[tuple[int, Factor], tuple[Any, Any]] = {}
+        for pair in sorted(self._nested.keys() & parts.keys()):
+            assert self._schema is not None and self._schema.formula is not None
+            means = [self._schema.formula.moments(factor)[0] for factor in parts[pair][0].factors]
+            parts[pair][0], *own = _split(parts[pair][0], *means)
+            for main, ((factor,), coefs, fill) in zip(self._nested[pair], own, strict=True):
+                before = margins.get((main, factor), (0, 0))
+                margins[main, factor] = before[0] + coefs, before[1] + fill
+        for (main, margin), (added, more) in margins.items():
+            (factor,), coefs, fill = parts[main][0]
+            shape, coefs = factor.shape.joined(coefs, margin.shape, added)
+            parts[main][0] = Part(
+                (Factor(factor.input, shape),), coefs, None if fill is None else fill + more
+            )
+        return {index: Fitted(variable, tuple(parts[index])) for index, variable in variables.items()}
+
+    def _parts(self, variable: Variable, coef: Array) -> list[Part]:
         parts, start = [], variable.positions.start
         for factors in variable.terms:
             widths = [factor.shape.width for factor in factors]
             own = slice(start, start := start + math.prod(widths))
             fill = None if self._fills is None else self._fills[own] @ coef[own]
             parts.append(Part(factors, coef[own].reshape(*widths, -1), fill))
-        return tuple(parts)
+        return parts
+
+
+def _split(pair: Part, first_means: Array, second_means: Array) -> tuple[Part, Part, Part]:
+    """A pair as what its two factors add only together, and what each adds alone.
+
+    For columns u and v with means a and b, `u v = (u - a)(v - b) + b u + a (v - b)`. A missing u counts as a.
+    """
+    (first, second), coefs = pair.factors, pair.coefs
+    alone, beside = np.tensordot(coefs, second_means, (1, 0)), np.tensordot(first_means, coefs, 1)
+    second_alone, beside = second.shape.centered(beside, second_means)
+    second_shape, coefs = second.shape.centered(coefs.swapaxes(0, 1), second_means)
+    first_shape, coefs = first.shape.centered(coefs.swapaxes(0, 1), first_means)
+    zero, centered = (
+        np.zeros(coefs.shape[-1]),
+        (Factor(first.input, first_shape), Factor(second.input, second_shape)),
+    )
+    return (
+        Part(centered, coefs, None if pair.fill is None else zero),
+        Part((first,), alone, first_means @ alone),
+        Part((Factor(second.input, second_alone),), beside, zero),
+    )
+
+
+def _variance(part: Part, summaries: Mapping[str, tuple[Sequence[float], Sequence[float]]]) -> Array | None:
+    """The variance of each output, if the inputs were independent and took just the values of their summaries."""
+    values, weights = part.coefs, np.ones(1)
+    for axis, factor in enumerate(part.factors):
+        if factor.input.name not in summaries:
+            return None
+        points, shares = map(np.array, summaries[factor.input.name])
+        values = factor.shape.evaluate(points, values.swapaxes(0, axis)).swapaxes(0, axis)
+        weights = np.outer(weights, shares).ravel()
+    values = values.reshape(len(weights), -1)
+    return weights @ (values - weights @ values) ** 2

@@ -1,5 +1,6 @@
 """Build the matrix of indicators and products from parsed columns."""
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -30,30 +31,37 @@ def expand(schema: "Schema", columns: Mapping[str, np.ndarray], n_rows: int, sha
 
     An unseen category is the mix of the levels that `shares` gives.
     """
-    width, widths = len(schema.feature_names), np.diff(schema.starts)
-    narrow = widths <= (_MOST_DENSE_LEVELS if is_sparse(schema) else width)
-    is_dense, wide = np.repeat(narrow, widths), np.flatnonzero(~narrow)
-    _check_memory(n_rows * (int(is_dense.sum()) + len(wide) * _NUMBERS_PER_ENTRY), n_rows, width)
-    # Each source's first column among the dense ones, or among the others.
-    starts = np.where(narrow, (widths * narrow).cumsum(), (widths * ~narrow).cumsum()) - widths
-    dense, parts = np.zeros((n_rows, is_dense.sum()), order="F"), []
-    for source, (term, start) in enumerate(zip(schema.terms, starts, strict=True)):
-        if not any(name in schema.levels for name in term):
-            dense[:, start] = columns[term[0]] * columns[term[1]] if len(term) == 2 else columns[term[0]]
-            continue
-        rows, offsets, values = _entries(schema, source, columns, n_rows, shares)
-        if narrow[source]:
+    width, widths, wide = len(schema.feature_names), np.diff(schema.starts), wide_terms(schema)
+    is_dense = np.repeat(~wide, widths)
+    _check_memory(n_rows * (int(is_dense.sum()) + int(wide.sum()) * _NUMBERS_PER_ENTRY), n_rows, width)
+    dense, starts = np.zeros((n_rows, is_dense.sum()), order="F"), (widths * ~wide).cumsum() - widths
+    for source in np.flatnonzero(~wide).tolist():
+        term, start = schema.terms[source], starts[source]
+        if any(name in schema.levels for name in term):
+            rows, offsets, values = _entries(schema, source, columns, n_rows, shares)
             dense[rows, start + offsets] = values
         else:
-            parts.append((rows, start + offsets, values))
-    if not parts:
+            dense[:, start] = math.prod((columns[name] for name in term[1:]), start=columns[term[0]])
+    if not wide.any():
         return dense
-    return SideBySide(Dense(dense), _compact(parts, n_rows, width - dense.shape[1]), is_dense)
+    return SideBySide(Dense(dense), wide_columns(schema, columns, n_rows, shares), is_dense)
 
 
-def is_sparse(schema: "Schema") -> bool:
-    """Whether there are so many levels that `expand` gives a sparse `Matrix`, not an array."""
-    return schema.starts[-1] >= max(_SPARSE_FROM_COLUMNS, _SPARSE_FROM_COLUMNS_PER_SOURCE * len(schema.terms))
+def wide_terms(schema: "Schema") -> np.ndarray:
+    """Which terms are stored as sparse columns: none, unless there are many levels. No term that learns is."""
+    widths = np.diff(schema.starts) * schema.fixed_terms
+    least = max(_SPARSE_FROM_COLUMNS, _SPARSE_FROM_COLUMNS_PER_SOURCE * np.count_nonzero(widths))
+    return (widths > _MOST_DENSE_LEVELS) & (widths.sum() >= least)
+
+
+def wide_columns(schema: "Schema", columns: Mapping[str, np.ndarray], n_rows: int, shares: Shares) -> Matrix:
+    """The columns of the `wide_terms`."""
+    parts, start = [], 0
+    for source in np.flatnonzero(wide_terms(schema)).tolist():
+        rows, offsets, values = _entries(schema, source, columns, n_rows, shares)
+        parts.append((rows, start + offsets, values))
+        start += schema.starts[source + 1] - schema.starts[source]
+    return _compact(parts, n_rows, start)
 
 
 def _compact(parts: list[Entries], n_rows: int, width: int) -> Matrix:

@@ -41,17 +41,21 @@ class Input:
         return f"lag({self.column}, {self.lag})" if self.lag else self.column
 
     @property
+    def raw_name(self) -> str:
+        """The name of the values before any anomaly is taken, which need no training rows."""
+        if self.function is None:
+            return self.key
+        plus = f" {'+' if self.plus > 0 else '-'} {abs(self.plus):.15g}" if self.plus else ""
+        return f"{self.function}({self.key}{plus})"
+
+    @property
     def name(self) -> str:
         """As in a formula."""
-        name = self.key
-        if self.function is not None:
-            plus = f" {'+' if self.plus > 0 else '-'} {abs(self.plus):g}" if self.plus else ""
-            name = f"{self.function}({name}{plus})"
         if self.by is None:
-            return name
+            return self.raw_name
         if self.by.lag == self.lag > 0:
             return f"lag({replace(self, lag=0, by=Input(self.by.column)).name}, {self.lag})"
-        return f"anomaly({name}, by={self.by.key})"
+        return f"anomaly({self.raw_name}, by={self.by.key})"
 
     @property
     def read(self) -> tuple["Input", ...]:
@@ -60,21 +64,24 @@ class Input:
 
     def values(self, columns: Mapping[str, Array]) -> Array:
         """Its values, from the numbers (NaN if missing) and the codes of categories under each `key`."""
-        values = columns[self.key]
-        if self.function is not None:
-            values = self._applied(values)
-        if self.by is not None:
-            # Counted from the end, the codes of unseen and missing levels pick the last two.
-            values = values - np.array([*self.means, self.mean, np.nan])[columns[self.by.key]]
-        return values
+        values = self.raw(columns)
+        return values if self.by is None else self.less_means(values, columns[self.by.key])
 
-    def _applied(self, values: Array) -> Array:
+    def less_means(self, values: Array, codes: Array) -> Array:
+        """The anomalies of raw values. Counted from the end, the codes of unseen and missing levels pick the last."""
+        return values - np.array([*self.means, self.mean, np.nan])[codes]
+
+    def raw(self, columns: Mapping[str, Array]) -> Array:
+        """Its `values` before any anomaly is taken."""
+        values = columns[self.key]
+        if self.function is None:
+            return values
         shifted, is_log = values + self.plus, self.function == "log"
         if (outside := shifted <= 0 if is_log else shifted < 0).any():
             row = int(outside.argmax())
             advice = f" For amounts that can be 0, write log({self.column} + 1)." if shifted[row] == 0 else ""
             raise InputError(
-                f"{replace(self, by=None).name} is not defined where {quoted(self.key)} is {values[row]:g}",
+                f"{self.raw_name} is not defined where {quoted(self.key)} is {values[row]:g}",
                 Row(row, of_table=True),
                 f".{advice}",
                 column=self.column,
@@ -88,3 +95,26 @@ class Factor:
 
     input: Input
     shape: Shape
+
+    @property
+    def name(self) -> str:
+        """As in a formula, without its settings."""
+        return f"{self.shape.function}({self.input.name})" if self.shape.is_basis else self.input.name
+
+    @property
+    def learns(self) -> bool:
+        """Whether it is more than a number as it is read, or the indicators of a category."""
+        return self.shape.is_basis or self.input.by is not None
+
+    @property
+    def takes_levels(self) -> bool:
+        """Whether its column may be a category."""
+        return self.shape.takes_levels and self.input.name == self.input.column
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The name of each of its columns."""
+        endings = self.shape.endings()
+        if len(set(endings)) < len(endings):  # a fold has left some of them empty
+            endings = [f"[{place}]" for place in range(len(endings))]
+        return [self.name + ending for ending in endings]

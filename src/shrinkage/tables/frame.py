@@ -157,6 +157,26 @@ class Frame:
             array = pa.array([None if absent else as_label(cell) for cell, absent in cells], pa.string())
         return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
 
+    def seconds(self, name: str | None) -> np.ndarray | None:
+        """The seconds since 1970 of a column, or for None of a pandas index, if its type is one of dates."""
+        if self.is_pandas:
+            import pandas
+
+            times = (
+                self._native.index
+                if name is None
+                else pandas.Index(self._native.iloc[:, self._position(name)])
+            )
+            times = times.to_timestamp() if isinstance(times, pandas.PeriodIndex) else times
+            if times.dtype.kind == "M":
+                return (times.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+        if name is None or not (
+            pa.types.is_timestamp(kind := self.column(name).type) or pa.types.is_date(kind)
+        ):
+            return None
+        microseconds = self.column(name).cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+        return microseconds.cast(pa.float64(), safe=False).to_numpy() / 1e6
+
     def block(self, names: Sequence[str]) -> np.ndarray:
         """Columns of `number_names` as float64, with NaN where missing. It may be a read-only view."""
         positions = [self._position(name) for name in names]

@@ -17,7 +17,7 @@ from shrinkage.problem.inputs import build_problem
 from shrinkage.problem.options import Options, TuningOptions, entry_point
 from shrinkage.problem.problem import Problem
 from shrinkage.problem.storage import is_npy, is_table
-from shrinkage.tuning.folds import FoldPlan, fold_kind, make_splits
+from shrinkage.tuning.folds import ORDERED, FoldPlan, fold_kind, make_splits
 from shrinkage.tuning.metrics import as_metric
 from shrinkage.tuning.result import CrossValidation
 from shrinkage.tuning.validation import validate
@@ -61,12 +61,14 @@ def cross_validate(
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
     interactions: Any = False,
+    smooth: bool = False,
+    formula: str | None = None,
     memory: int | str | None = None,
     device: str | None = None,
 ) -> CrossValidation:
     """Fit a path and estimate its error on held-out rows.
 
-    Centring, scaling, imputation, adaptive weights and a negative binomial's theta are learned inside each
+    Centring, scaling, imputation, knots, adaptive weights and a negative binomial's theta are learned inside each
     fold. A table's column that is named by `folds` or `groups` is not a predictor.
 
     Parameters
@@ -132,6 +134,8 @@ def planned_problem(X: Any, y: Any, options: Options, tuning: TuningOptions) -> 
     labelled = fold_kind(folds) == "labels" and (isinstance(folds, str) or not np.isscalar(folds))
     if labelled and isinstance(folds, str) and not is_table(X) and not is_npy(folds):
         FoldPlan(folds)  # an array has no such column: say what `folds` may be
+    if tuning.groups is not None and fold_kind(folds) in ORDERED:
+        options = replace(options, groups_are_times=True)
     problem, found = build_problem(X, y, options, folds=folds if labelled else None, groups=tuning.groups)
     scheme = tuning.n_folds, tuning.gap, tuning.repeats, tuning.seed
     return problem, FoldPlan(found.get("folds", folds), found.get("groups"), *scheme)

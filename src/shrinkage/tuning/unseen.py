@@ -17,36 +17,33 @@ def mixing_unseen(path: Path) -> Path:
     lacking = {name for name, own in shares.items() if not own.all()}
     if schema is None or not lacking:
         return path
-    pairs = [source for source, term in enumerate(schema.terms) if len(term) == 2 and lacking & {*term}]
-    names = lacking.union(*(schema.terms[source] for source in pairs))
-    mains = {name: source for source, name in enumerate(schema.variables) if name in names}
-    spans = {source: np.arange(*schema.starts[source : source + 2]) for source in (*pairs, *mains.values())}
-    columns = np.union1d(path.columns, np.concatenate(list(spans.values())))
+    names = set().union(*(term for term in schema.terms if lacking & {*term}))
+    factors = {
+        term: schema.factors_of(term) for term, own in enumerate(schema.terms) if names.issuperset(own)
+    }
+    spans = {term: np.arange(*schema.starts[term : term + 2]) for term in factors}
+    columns = np.union1d(path.columns, np.concatenate([path.columns, *spans.values()]))
     slopes, constants = np.zeros((len(path), len(columns), path.slopes.shape[2])), path.constants.copy()
     slopes[:, np.searchsorted(columns, path.columns)] = path.slopes
 
-    def skipped(source: int) -> list[int]:
-        return [name in shares and schema.skipped_levels(source, name) for name in schema.terms[source]]
-
-    # Each source's effects as (lambdas, levels of each variable..., outputs), with 0 for a reference level.
-    effects: dict[int, Array] = {}
-    for source, span in spans.items():
-        term, skips = schema.terms[source], skipped(source)
-        sizes = [len(shares.get(name, [1])) - skip for name, skip in zip(term, skips, strict=True)]
-        block = slopes[:, np.searchsorted(columns, span)].reshape(len(path), *sizes, -1)
-        effects[source] = np.pad(block, [(0, 0), *((int(skip), 0) for skip in skips), (0, 0)])
-        for axis, name in enumerate(term, 1):
-            if name in lacking:
-                levels = np.moveaxis(effects[source], axis, 0)
-                levels[shares[name] == 0] = np.tensordot(shares[name], levels, 1)
-    # A reference level has no column, so its effect moves to the term below: a main effect, or the intercept.
-    for source, block in effects.items():
-        term, skips = schema.terms[source], skipped(source)
-        for axis in np.flatnonzero(skips).tolist():
-            reference = block.take(0, axis + 1)
-            block -= np.expand_dims(reference, axis + 1)
-            below = constants if len(term) == 1 else effects[mains[term[1 - axis]]]
-            below += reference
-        shown = block[(slice(None), *(slice(skip, None) for skip in map(int, skips)))]
-        slopes[:, np.searchsorted(columns, spans[source])] = shown.reshape(len(path), len(spans[source]), -1)
+    # Each term's coefficients as (columns of each factor..., lambdas, outputs), which are views of the slopes.
+    blocks: dict[tuple[str, ...], Array] = {(): constants}
+    for term, own in factors.items():
+        start = int(np.searchsorted(columns, spans[term][0]))
+        block = np.moveaxis(slopes[:, start : start + len(spans[term])], 1, 0)
+        blocks[tuple(factor.name for factor in own)] = block.reshape(
+            *(factor.shape.width for factor in own), len(path), -1
+        )
+    for own in sorted(factors.values(), key=len, reverse=True):
+        names_of_term = tuple(factor.name for factor in own)
+        for axis, factor in enumerate(own):
+            if factor.input.name in lacking:
+                coefs, mix = np.moveaxis(blocks[names_of_term], axis, 0), shares[factor.input.name]
+                effects = factor.shape.polynomials(coefs)[:, 0]
+                effects[mix == 0] = np.tensordot(mix, effects, 1)
+                # A first level without a column passes its effect to the term below, or to the intercept.
+                coefs[:], first = factor.shape.coefficients(effects)
+                below = blocks.get(names_of_term[:axis] + names_of_term[axis + 1 :])
+                if below is not None and below.shape == first.shape:
+                    below += first
     return replace(path, columns=columns, slopes=slopes, constants=constants)

@@ -37,6 +37,9 @@ class _View:
     def transformed(self, x: Matrix) -> Matrix:
         return x if self.transform is None else self.transform.apply(x)
 
+    def width(self, columns: int) -> int:
+        return columns if self.transform is None else self.transform.width(columns)
+
     def part(self, rows: slice) -> "_View":
         return self if self.given is None else replace(self, given=self.given.take(rows))
 
@@ -73,7 +76,7 @@ class Stream:
             for partition, rows in enumerate(map(slice, stops - self.census.kept, stops)):
                 own = [replace(job, view=job.view.part(rows)) for job in jobs]
                 visits[partition] = self._visit(partial(_work, jobs=own))
-        size = 8 * sum(job.task.size(self.reader.n_columns) for job in jobs)
+        size = 8 * sum(job.task.size(job.view.width(self.reader.n_columns)) for job in jobs)
         self.passes += 1
         return self.source.fold(visits, _add_all, self.reader.columns(predictors=True), size)
 
@@ -120,7 +123,9 @@ class StreamedDesign(Design):
         return self._with(present=rows)
 
     def transformed(self, transform: Transform) -> Self:
-        return self._with(transform=transform)
+        design = self._with(transform=transform)
+        design.n_columns = transform.width(self.n_columns)
+        return design
 
     def find_nonfinite(self) -> Cell | None:
         search = partial(_find_nonfinite, view=_View(transform=self.view.transform))

@@ -22,6 +22,7 @@ class Rows:
     n_rows: int
     start: int
     kept: Array | None = None  # positions in the piece, if some rows were dropped
+    n_lagged: int = 0  # those of them that were too early to have their lags
 
     def place(self, row: int) -> int:
         """The place of one of these rows among all stored rows."""

@@ -1,0 +1,190 @@
+"""Reading a formula. Formulaic parses its operators and Python its calls, and nothing in it is ever run."""
+
+import ast
+import dataclasses
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from shrinkage.errors import InputError
+from shrinkage.families.cox import Survival
+from shrinkage.problem import storage
+from shrinkage.problem.calls import Calls, Written
+from shrinkage.problem.naming import as_columns, column_mask
+from shrinkage.problem.options import Options
+from shrinkage.tables.names import as_names, quoted
+
+MOST_TERMS = 100_000
+_LONGEST = 1_000_000
+# Text in quotes; a name in back-quotes; or a name, which may hold dots, unless it is a function's or an option's.
+_NAME = re.compile(
+    r"""'[^']*'|"[^"]*"|`([^`]*)`|(?<![\w.])(?!(?:None|True|False)\b)([^\W\d][\w.]*+)(?!\s*(?:\(|=(?!=)))"""
+)
+_STAND_IN = re.compile(r"(?<!\w)_(\d+)_(?!\w)")
+
+
+def with_terms(X: Any, y: Any, options: Options) -> tuple[Any, Any, Options]:
+    """The arguments of `fit` with X as a table, y as the response, and any `formula` as a `FormulaText`."""
+    if not storage.is_table(X := storage.mapped(X)):
+        X = storage.numbered_table(X)
+        names, free = list(X.columns), as_columns(options.unpenalized)
+        free = (
+            [names[j] for j in np.flatnonzero(column_mask(free, len(names), None, "unpenalized"))]
+            if _are_positions(free)
+            else free
+        )
+        options = replace(options, positional=True, unpenalized=free)
+    in_y = isinstance(y, str) and "~" in y and not storage.is_npy(y)
+    text = y if in_y and options.formula is None else options.formula
+    if text is None:
+        return X, y, options
+    formula = FormulaText(text)
+    if storage.in_memory(X, options.memory):
+        X = storage.table_of(X, categorical=[*as_names(options.categorical), *formula.categorical])
+    if in_y and y in storage.column_names(X):
+        if options.formula is None:
+            return X, y, options
+    elif in_y and options.formula is not None:
+        raise InputError("`y` and `formula` both give a formula. Give one.", option="formula")
+    if len(formula.left) > 1:
+        raise InputError(f"The formula {quoted(text)} has more than one ~.", option="formula")
+    if options.formula is None and (y := formula.response()) is None:
+        raise InputError("The formula needs the response on the left of its ~.", option="formula")
+    return X, y, replace(options, formula=formula, intercept=options.intercept and formula.has_intercept)
+
+
+def _are_positions(items: list[Any]) -> bool:
+    return not any(isinstance(item, str) for item in items)
+
+
+class FormulaText:
+    """A formula as the user wrote it. Its left side may be empty, with or without the `~`.
+
+    The parsers see a stand-in such as `_3_` for each name, so that a column may be called `class` or `Sepal.Length`.
+    """
+
+    def __init__(self, text: Any) -> None:
+        if not isinstance(text, str) or len(text) > _LONGEST:
+            raise InputError("`formula` must be text, such as 's(age) + sex'.", option="formula")
+        self._names: dict[str, int] = {}
+        self._listed: list[str] = []
+        masked = _NAME.sub(self._masked, " ".join(text.splitlines()))
+        *self.left, self._right = re.split(r"""~(?=(?:[^'"]|'[^']*'|"[^"]*")*+$)""", masked)
+        self._left, self.calls = "~".join(self.left).strip(), Calls(self.shown)
+
+    def _masked(self, match: re.Match[str]) -> str:
+        return match[0] if match.lastindex is None else self._stand_in(match[match.lastindex])
+
+    def _stand_in(self, name: str) -> str:
+        if name not in self._names:
+            self._names[name] = len(self._listed)
+            self._listed.append(name)
+        return f"_{self._names[name]}_"
+
+    def shown(self, masked: str) -> str:
+        """Part of the formula with its names."""
+        return _STAND_IN.sub(lambda match: self._listed[int(match[1])], masked)
+
+    def response(self) -> Any:
+        """The left side as `fit` takes y: a name, a list of names or a `Survival`. None if it is empty."""
+        if not self._left:
+            return None
+        names = [part.strip() for part in self._left.split("+")]
+        if all(map(_STAND_IN.fullmatch, names)):
+            return self.shown(names[0]) if len(names) == 1 else list(map(self.shown, names))
+        with self.calls.pointing_at(self._left):
+            call = ast.parse(self._left, mode="eval").body
+            if not (isinstance(call, ast.Call) and ast.unparse(call.func) == "Survival"):
+                raise InputError(
+                    "The left side must be a column, several joined by +, or Survival(time, event). To transform "
+                    "the response add a column, or choose a `family` with a log link."
+                )
+            fields = [field.name for field in dataclasses.fields(Survival)]
+            given = self.calls.arguments(call, fields, required=2)
+            return Survival(**{name: self.calls.constant(node) for name, node in given.items()})
+
+    @property
+    def categorical(self) -> list[str]:
+        """The names that stand first in C(), whose cells keep their spelling when a file is read."""
+        return [self.shown(name) for name in re.findall(r"(?<![\w.])C\s*\(\s*(_\d+_)", self._right)]
+
+    @property
+    def has_intercept(self) -> bool:
+        """False after `- 1` or `+ 0`."""
+        return any(not term for term in self._parsed(self._right, [self._stand_in(".")]))
+
+    def terms(self, require: Callable[[str], str], others: Sequence[str]) -> list[tuple[Written, ...]]:
+        """The right side. `require` gives the table's spelling of a name, and `.` stands for the columns `others`."""
+        self.calls.require = require
+        right = " ".join(map(self._respelled, self._tokens))
+        # A column that has been given a shape is not also a straight line.
+        mains = (self.calls.written(term[0]) for term in self._parsed(right, []) if len(term) == 1)
+        shaped = {own.name for own in mains if own.name != own.spelled}
+        dot = [self._stand_in(name) for name in others if name not in shaped]
+        terms = [tuple(map(self.calls.written, term)) for term in self._parsed(right, dot) if term]
+        if not terms:
+            raise InputError("The formula has no predictor on the right of its ~.", option="formula")
+        return terms
+
+    def _respelled(self, token: str) -> str:
+        """Outside calls each name must be a column, even one that is taken away."""
+        if not _STAND_IN.fullmatch(token):
+            return token
+        with self.calls.pointing_at(token):
+            return self._stand_in(self.calls.require(self.shown(token)))
+
+    @cached_property
+    def _tokens(self) -> list[str]:
+        from formulaic.parser.algos.tokenize import tokenize
+
+        with self._explaining(self._right):
+            return [token.token for token in tokenize(self._right)]
+
+    def _parsed(self, right: str, dot: list[str]) -> list[list[str]]:
+        """The factors of each term; the intercept has none."""
+        from formulaic.parser import DefaultFormulaParser
+
+        self._check(self._tokens, len(dot))
+        parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
+        with self._explaining(right):
+            found: Any = parser.get_terms(right, context={"__formulaic_variables_available__": dot}).root
+        return [[] if str(term) == "1" else [factor.expr for factor in term.factors] for term in found]
+
+    @contextmanager
+    def _explaining(self, right: str) -> Iterator[None]:
+        from formulaic.errors import FormulaicError
+
+        try:
+            yield
+        except (FormulaicError, SyntaxError, RecursionError, MemoryError, TypeError, ValueError) as error:
+            cause, _, place = re.sub(r"\x1b\[[\d;]*m", "", getattr(error, "msg", str(error))).partition(
+                "\n\n"
+            )
+            place = (place or right).replace("⧛", ">>>").replace("⧚", "<<<").strip()
+            raise InputError(
+                f"The formula cannot be read: {self.shown(cause).rstrip('.')}.\n  {self.shown(place)[:500]}\n"
+                "A name with spaces or signs goes in back-quotes.",
+                option="formula",
+            ) from None
+
+    def _check(self, tokens: list[str], dots: int) -> None:
+        """Refuse x^2, which as an operator is just x, and products that would take too long to list."""
+        degree = 1
+        for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
+            if token in ("^", "**"):
+                if before not in (")", "."):
+                    raise InputError(
+                        f"In the formula, {self.shown(before)}{token}{after} is no power: write "
+                        f"poly({self.shown(before)}, {after}).",
+                        option="formula",
+                    )
+                degree *= int(after[:3]) if after.isdecimal() else 1
+        size = dots * ("." in tokens) + len(tokens) // 2
+        degree = max(degree, tokens.count("."))
+        if (degree > 1 and size ** min(degree, 99) > MOST_TERMS) or tokens.count("*") > 16:
+            raise InputError(f"The formula would have over {MOST_TERMS:,} terms. List those that you want.")

@@ -1,0 +1,180 @@
+"""From the terms as they were written to a `Formula`, once it is known which columns are categories."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from shrinkage.errors import InputError
+from shrinkage.problem.calls import Written
+from shrinkage.tables.clock import Clock
+from shrinkage.tables.factors import Factor, Input
+from shrinkage.tables.formula import Formula
+from shrinkage.tables.names import listing, quoted
+from shrinkage.tables.shapes import Curve, Levels, Line
+from shrinkage.tables.text import position_of
+
+Labels = Mapping[str, tuple[str, ...]]
+Term = tuple[Written, ...]
+
+# A category with more levels is left out of the pairs that `smooth` makes of all variables.
+MOST_PAIRED_LEVELS = 30
+_NUMBER = re.compile(r"(?<![\d.])-?\d*\.?\d+")
+
+
+@dataclass(frozen=True)
+class Shaping:
+    """What a formula, or `smooth`, asks of a table.
+
+    Attributes
+    ----------
+    terms
+        The main effects, and then the products.
+    automatic
+        The last so many terms are all pairs of the main effects.
+    bases, orders, ordered
+        For some categories: the level that is the base, all levels in order, and those whose type orders them.
+    """
+
+    terms: tuple[Term, ...]
+    smooth: bool
+    automatic: int
+    bases: Mapping[str, str]
+    orders: Labels
+    ordered: frozenset[str]
+    clock: Clock | None
+    positional: bool
+
+    @cached_property
+    def factors(self) -> tuple[Factor, ...]:
+        """The distinct factors, as they were written."""
+        written = dict.fromkeys(own for term in self.terms for own in term)
+        return tuple(dict.fromkeys(factor for own in written for factor in own.factors))
+
+    @cached_property
+    def read(self) -> tuple[Input, ...]:
+        """Each column at each lag at which it is read."""
+        return tuple(dict.fromkeys(own for factor in self.factors for own in factor.input.read))
+
+    def sorted_levels(self, levels: Labels) -> dict[str, tuple[str, ...]]:
+        """The levels of each category: in their order if it is in `steps`, and with any base first."""
+        found = dict(levels)
+        for factor in self.factors:
+            name = factor.input.column
+            if name in levels and not factor.takes_levels:
+                raise InputError(
+                    f"Column {quoted(name)} is a category here, so the formula cannot also take it as a number in "
+                    f"{factor.name}. Use a copy of the column.",
+                    column=name,
+                )
+            if name in levels and factor.shape.is_basis and (name in self.orders or name not in self.ordered):
+                if name in self.bases:
+                    raise InputError(
+                        f"Column {quoted(name)} cannot have both a base and `steps`.", column=name
+                    )
+                found[name] = _in_order(name, levels[name], self.orders.get(name))
+        for name, base in self.bases.items():
+            if (place := position_of(base, own := found[name])) is None:
+                shown = listing(list(map(quoted, own)))
+                raise InputError(
+                    f"Column {quoted(name)} has no level {quoted(base)} to be its base: it has {shown}."
+                )
+            found[name] = (own[place], *own[:place], *own[place + 1 :])
+        return found
+
+    def kept(self, levels: Labels) -> list[Term]:
+        """The terms, without the automatic pairs that would undo a monotone shape or have very many columns."""
+
+        def pairs_well(own: Written) -> bool:
+            factor = own.factors[0]
+            return not factor.shape.sign and len(levels.get(factor.input.column, ())) <= MOST_PAIRED_LEVELS
+
+        first = len(self.terms) - self.automatic
+        return [*self.terms[:first], *(term for term in self.terms[first:] if all(map(pairs_well, term)))]
+
+    def formula(self, terms: Sequence[Term], levels: Labels, skips: Callable[[int], bool]) -> Formula:
+        """The formula of the `kept` terms. `skips` says of each whether its categories leave out their first level."""
+        mains = {term[0] for term in terms if len(term) == 1}
+        factors: list[tuple[Factor, ...]] = []
+        names, nested = list[str](), set[int]()
+        for place, (term, name) in enumerate(zip(terms, _names(terms), strict=True)):
+            for written in itertools.product(*(own.factors for own in term)):
+                shaped = tuple(self._shaped(own, levels, len(term) > 1, skips(place)) for own in written)
+                if len(term) > 1 and any(own.shape.sign for own in shaped):
+                    raise InputError(
+                        f"The product {name} cannot be monotone. Keep `monotone` for main effects."
+                    )
+                simple = all(len(own.factors) == 1 and own in mains for own in term)
+                if self.smooth and len(term) == 2 and simple and all(own.shape.nests for own in shaped):
+                    nested.add(len(factors))
+                factors.append(shaped)
+                names.append(name)
+        return Formula(
+            tuple(factors), tuple(names), frozenset(nested), self.clock, positional=self.positional
+        )
+
+    def _shaped(self, factor: Factor, levels: Labels, in_product: bool, skips: bool) -> Factor:
+        own, shape = factor.input, factor.shape
+        if labels := levels.get(own.column):
+            if shape.is_basis:
+                return Factor(own, shape.of_levels(labels))
+            base = labels[0] if own.column in self.bases else None
+            return Factor(own, Levels(labels, int(skips and len(labels) > 1), base))
+        if self.smooth and shape == Line() and own == Input(own.column):
+            shape = Curve()
+        return Factor(own, shape.in_product() if in_product else shape)
+
+
+def distinct(terms: Sequence[Term]) -> list[Term]:
+    """Each term once, the main effects first. A factor counts once in a product."""
+    found: dict[frozenset[Written], Term] = {}
+    for term in terms:
+        found.setdefault(frozenset(term), tuple(dict.fromkeys(term)))
+    return sorted(found.values(), key=len)
+
+
+def _names(terms: Sequence[Term]) -> list[str]:
+    """The name of each variable: its column's, unless two terms would share that."""
+    short = [":".join(own.name for own in term) for term in terms]
+    counts = Counter(short)
+    names = [
+        name if counts[name] == 1 else ":".join(own.spelled for own in term)
+        for name, term in zip(short, terms, strict=True)
+    ]
+    if (repeated := Counter(names).most_common(1)[0])[1] > 1:
+        raise InputError(f"The formula has two different terms {repeated[0]}. Keep one.", option="formula")
+    return names
+
+
+def _in_order(name: str, labels: tuple[str, ...], order: tuple[str, ...] | None) -> tuple[str, ...]:
+    """The levels in the given order, or in that of their numbers, as in "<25", "25-29", ">29"."""
+    if order is not None:
+        if lacking := [label for label in labels if position_of(label, order) is None]:
+            raise InputError(
+                f"Column {quoted(name)} has {quoted(lacking[0])}, which its `levels` do not list."
+            )
+        return tuple(sorted(labels, key=lambda label: position_of(label, order) or 0))
+    found = [_NUMBER.search(label.replace(",", "")) for label in labels]
+    keys = [
+        (
+            float(own[0]),
+            bool(re.match(r"[>≥]|over|above|more", label)) - bool(re.match(r"[<≤]|under|below|less", label)),
+        )
+        for own, label in zip(found, map(str.lower, labels), strict=True)
+        if own
+    ]
+    units = {
+        re.sub(r"[\W\d_]|under|below|less|over|above|more|than|to|and|or|inf", "", own.lower())
+        for own in labels
+    }
+    if len(set(keys)) == len(labels) and len(units) == 1:
+        return tuple(label for _, label in sorted(zip(keys, labels, strict=True)))
+    if len(labels) == 1 or labels == ("false", "true"):
+        return labels
+    raise InputError(
+        f"steps({name}) needs the order of its levels. Make the column an ordered categorical, or list them in "
+        f"order, as in steps({name}, levels={list(labels[:6])}).",
+        column=name,
+    )

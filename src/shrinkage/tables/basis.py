@@ -1,0 +1,113 @@
+"""The columns of a formula that learns from the rows, as a recipe that is applied to its raw inputs.
+
+The raw inputs are a matrix that all folds share: a dense column for each number and for the codes of each
+category, and beside these the sparse columns of any terms with many levels.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from shrinkage._support.arrays import Array
+from shrinkage.matrices import Dense, Matrix, SideBySide
+from shrinkage.matrices.computed import BAND, FILL, KIND, SOURCE, ZERO, Computed
+from shrinkage.tables.expansion import MISSING, Shares, wide_columns, wide_terms
+from shrinkage.tables.factors import Factor, Input
+
+if TYPE_CHECKING:
+    from shrinkage.tables.formula import Formula
+    from shrinkage.tables.schema import Schema
+
+# A basis of at most so many cells is built once and kept.
+_KEPT_CELLS = 1 << 18
+
+
+def raw_inputs(
+    schema: "Schema", columns: Mapping[str, Array], n_rows: int, block: Array | None, shares: Shares
+) -> Matrix:
+    """From the values of each input before any anomaly is taken. `block` holds just the raw columns, if given."""
+    if block is None:
+        block = np.empty((n_rows, len(schema.raw_names)), order="F")
+        for place, name in enumerate(schema.raw_names):
+            values = columns[name]
+            block[:, place] = (
+                values if values.dtype.kind == "f" else np.where(values == MISSING, np.nan, values)
+            )
+    if not wide_terms(schema).any():
+        return Dense(block)
+    wide = wide_columns(schema, columns, n_rows, shares)
+    return SideBySide(Dense(block), wide, np.arange(block.shape[1] + wide.shape[1]) < block.shape[1])
+
+
+def raw_values(own: Input, columns: Mapping[str, Array]) -> Array:
+    """The values of an input, from the raw columns."""
+    if own.by is None:
+        return columns[own.raw_name]
+    codes = np.nan_to_num(columns[own.by.raw_name], nan=MISSING).astype(np.intp)
+    return own.less_means(columns[own.raw_name], codes)
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """See `Computed`. The anomalies follow the raw columns; the columns that are not `computed` are sparse."""
+
+    raw_names: tuple[str, ...]
+    anomalies: tuple[Input, ...]
+    elements: Array
+    recipes: Array
+    computed: Array
+
+    @classmethod
+    def for_schema(cls, schema: "Schema", formula: "Formula") -> Self:
+        """The recipe of all terms that are not sparse."""
+        anomalies = tuple(own for own in formula.studied if own.by is not None)
+        places = {name: j for j, name in enumerate([*schema.raw_names, *(own.name for own in anomalies)])}
+        elements: list[Array] = []
+        known: dict[tuple[Factor, bool], Array] = {}
+
+        def listed(factor: Factor, nested: bool) -> Array:
+            """The elements of each of a factor's columns."""
+            if (factor, nested) not in known:
+                table, recipes = factor.shape.recipe()
+                table[:, SOURCE] = places[factor.input.name]
+                # A pair holds main effects, which must remain where only the other variable is missing.
+                table[:, FILL] = formula.moments(factor)[0] if nested else np.nan
+                if factor.shape.labels and factor.input.name in formula.summaries:
+                    table[table[:, KIND] == BAND, ZERO] = formula.moments(factor)[0]  # for an unseen level
+                known[factor, nested] = np.where(recipes < 0, -1, recipes + sum(map(len, elements)))
+                elements.append(table)
+            return known[factor, nested]
+
+        wide, blocks = wide_terms(schema), []
+        for term in np.flatnonzero(~wide).tolist():
+            first, *rest = (listed(factor, term in formula.nested) for factor in formula.terms[term])
+            for own in rest:
+                first = np.hstack([first.repeat(len(own), axis=0), np.tile(own, (len(first), 1))])
+            blocks.append(first)
+        recipes = np.full((sum(map(len, blocks)), max((own.shape[1] for own in blocks), default=1)), -1)
+        for own, stop in zip(blocks, np.cumsum(list(map(len, blocks))), strict=True):
+            recipes[stop - len(own) : stop, : own.shape[1]] = own
+        recipes = np.ascontiguousarray(np.sort(recipes, axis=1)[:, ::-1])  # the padding goes last
+        table = np.vstack([np.empty((0, FILL + 1)), *elements])
+        return cls(schema.raw_names, anomalies, table, recipes, np.repeat(~wide, np.diff(schema.starts)))
+
+    @staticmethod
+    def columns(schema: "Schema | Basis", inputs: Matrix) -> dict[str, Array]:
+        """The dense columns of the raw inputs, by name."""
+        return dict(zip(schema.raw_names, _parts(inputs)[0].T, strict=True))
+
+    def of(self, inputs: Matrix) -> Matrix:
+        """The columns of the model, from the raw inputs of some rows."""
+        raw, wide = _parts(inputs)
+        if self.anomalies:
+            columns = self.columns(self, inputs)
+            raw = np.array([*raw.T, *(raw_values(own, columns) for own in self.anomalies)]).T
+        x: Any = Computed.of(raw, self.elements, self.recipes)
+        x = Dense(x.to_array()) if x.entries <= _KEPT_CELLS else x
+        return x if wide is None else SideBySide(x, wide, self.computed)
+
+
+def _parts(inputs: Any) -> tuple[Array, Matrix | None]:
+    return (inputs.dense.values, inputs.other) if inputs.sparse else (inputs.values, None)
