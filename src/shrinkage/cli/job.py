@@ -25,9 +25,11 @@ from shrinkage.families import FAMILIES, Family
 from shrinkage.families.cox import Survival
 from shrinkage.penalties import PENALTIES
 from shrinkage.problem.naming import DEFAULTS, ByName, Together
+from shrinkage.problem.neighbours import Pairs
 from shrinkage.problem.response import declared_classes, family_for
+from shrinkage.tables.files import read_table
 from shrinkage.tables.names import quoted, unknown
-from shrinkage.tables.text import position_of
+from shrinkage.tables.text import as_label, position_of
 
 _OPTIONS = {("penalty", "power"): "--adaptive-power", ("penalty", "groups"): "--together"}
 
@@ -162,7 +164,8 @@ def penalty_of(shrinking: Shrinking, searched: bool = False) -> dict[str, Any]:
             "Only the cross-validation of `shrinkage fit` chooses among several --l1-ratio. Give one."
         )
     grouped = shrinking.together or shrinking.within is not None
-    name = shrinking.penalty or ("group_lasso" if grouped else "elastic_net" if ratios else "lasso")
+    implied = (("group_lasso", grouped), ("graph_net", shrinking.edges), ("elastic_net", ratios))
+    name = shrinking.penalty or next((name for name, condition in implied if condition), "lasso")
     settings = given(
         l1_ratio=ratios[0] if ratios else None,
         gamma=shrinking.gamma,
@@ -170,12 +173,23 @@ def penalty_of(shrinking: Shrinking, searched: bool = False) -> dict[str, Any]:
         power=shrinking.adaptive_power,
         first_lambda=shrinking.first_lambda,
         groups=Together([split([names]) for names in shrinking.together]) if shrinking.together else None,
+        edges=None if shrinking.edges is None else _edges(shrinking.edges),
         factors=_by_name(shrinking.factor, "factors", "--factor"),
         lower=_by_name(shrinking.lower, "lower", "--lower"),
         upper=_by_name(shrinking.upper, "upper", "--upper"),
     )
     penalty = _build("penalty", PENALTIES, name, settings)
     return given(penalty=penalty, l1_ratio=ratios if len(ratios) > 1 else None)
+
+
+def _edges(name: str) -> Pairs:
+    table = read_table(name, header=True)
+    if table.num_columns != 2 or any(column.null_count for column in table.columns):
+        raise InputError(f"--edges needs a table of two columns, with no empty cell; '{name}' is not one.")
+    cells = (
+        [title, *map(as_label, own.to_pylist())] for title, own in zip(table.column_names, table, strict=True)
+    )
+    return Pairs(list(zip(*cells, strict=True)))
 
 
 def _by_name(items: Texts, setting: str, option: str) -> ByName | float | None:

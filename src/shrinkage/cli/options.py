@@ -80,7 +80,7 @@ _file = functools.partial(option, "Reading the file")
 _solver = functools.partial(option, "Solver")
 _choice = functools.partial(option, "Choosing lambda")
 
-PENALTY_NAMES = "lasso, ridge, elastic_net, scad, mcp, adaptive_lasso, group_lasso or l0"
+PENALTY_NAMES = "lasso, ridge, elastic_net, scad, mcp, adaptive_lasso, group_lasso, graph_net or l0"
 Groups = Annotated[Text, _folds("COL", "Rows with the same label stay together.")]
 Seed = Annotated[Count, _folds("N", "Fixes every random draw (0).")]
 FrequencyWeights = Annotated[
@@ -155,6 +155,7 @@ class Shrinking:
     gamma: Annotated[Real, _penalty("X", "scad, mcp: where shrinkage ends (3.7, 3).")] = None
     together: Annotated[Texts, _penalty("COLS", "group_lasso: one group; repeat it for more.")] = None
     within: Annotated[Real, _penalty("X", "group_lasso: the share that is a plain lasso (0).")] = None
+    edges: Annotated[Text, _penalty("FILE", "graph_net: a table whose two columns name neighbours.")] = None
     adaptive_power: Annotated[Real, _penalty("X", "adaptive_lasso: the power of the weights (1).")] = None
     first_lambda: Annotated[Real, _penalty("X", "adaptive_lasso: the lambda of the first stage.")] = None
     factor: Annotated[Texts, _penalty("COL=X", "Multiply one column's penalty.")] = None

@@ -14,6 +14,7 @@ from shrinkage.families import Family
 from shrinkage.families.base import Response
 from shrinkage.matrices import Matrix, as_matrix
 from shrinkage.problem import storage
+from shrinkage.problem.fields import Grid, refuse_other_rows
 from shrinkage.problem.layout import Layout
 from shrinkage.problem.options import Options
 from shrinkage.problem.response import family_for
@@ -33,6 +34,8 @@ class Data(NamedTuple):
     per_exposure: Array | None = None
     kept: Array | None = None
     n_lagged: int = 0
+    # What a table that holds a field says of its cells.
+    remarks: Any = None
 
 
 def loaded(
@@ -41,6 +44,8 @@ def loaded(
     """Read rows that are in memory or on a GPU, as one piece."""
     vectors = {role: to_host(values) for role, values in roles.items() if not isinstance(values, str)}
     layout, on_card = Layout(options.missing), options.device == "cuda" or on_device(X)
+    if storage.is_dataset(X):
+        refuse_other_rows(X, roles)
     if storage.is_table(X):
         from shrinkage.tables.frame import Frame
 
@@ -64,9 +69,9 @@ def loaded(
         raise InputError("Curves, bands and anomalies cannot be fitted on the GPU. Set `device='cpu'`.")
     design = _on_card(x, response, family) if on_card else MemoryDesign(x, response, threads, family.rowwise)
     amounts = per_exposure(family, rows.roles, rows.n_rows)
-    return Data(
-        design, family, schema, rows.roles, X.shape[0] - rows.n_rows, unit, amounts, rows.kept, rows.n_lagged
-    )
+    remarks = X.remarks if schema is not None and X.remarks.cells else None
+    left_out = X.shape[0] - rows.n_rows
+    return Data(design, family, schema, rows.roles, left_out, unit, amounts, rows.kept, rows.n_lagged, remarks)
 
 
 def _on_card(x: Matrix, response: Response, family: Family) -> Design:

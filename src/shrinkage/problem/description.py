@@ -8,7 +8,7 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.lazy import lazy
 from shrinkage.errors import InputError, Row
 from shrinkage.matrices import Matrix, as_matrix
-from shrinkage.problem.storage import is_table, numbered_table, table_of
+from shrinkage.problem.storage import is_field, is_table, numbered_table, table_of
 from shrinkage.problem.variables import Variables
 from shrinkage.tables.cases import as_table
 
@@ -101,10 +101,12 @@ class Training:
 
     def read(self, X: Any) -> Any:
         """The table in a file, with its categories as spelled, or in a dict or series. Other X is left as it is."""
-        X = X if self.schema is None else as_table(X)
-        if self.schema is not None and self.schema.positional and not (is_table(X) or isinstance(X, Matrix)):
-            X = numbered_table(X, len(self.schema.variables))
-        return table_of(X, categorical=() if self.schema is None else self.schema.levels, new_rows=True)
+        X = table_of(X, categorical=() if self.schema is None else self.schema.levels, new_rows=True)
+        if self.schema is None:
+            return X
+        X = as_table(X)
+        is_array = self.schema.positional and not (is_table(X) or isinstance(X, Matrix))
+        return numbered_table(X, len(self.schema.variables)) if is_array else X
 
     def matrix(self, X: Any, unseen: str) -> Matrix:
         """New rows with the training columns, matched by name if both have names. Gaps are not filled."""
@@ -112,6 +114,8 @@ class Training:
             X = self.schema.transform(
                 X, unseen=unseen, allow_missing=self.fills is not None, shares=self.shares
             )
+        elif self.grid is not None and (is_field(X) or is_table(X)):
+            X = self.grid.matrix_of(X)
         elif isinstance(X, dict) or getattr(X, "ndim", 2) == 1:
             raise InputError(
                 "X must be a table or have two dimensions. For one row use X[None], or table.iloc[[row]]; "

@@ -10,10 +10,12 @@ import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
+from shrinkage.problem.storage import is_field, is_table
 from shrinkage.tables.axes import VARIABLE, axis_labels, in_order
+from shrinkage.tables.schema import Schema
 
 if TYPE_CHECKING:
-    pass
+    from shrinkage.tables.remarks import Remarks
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +35,17 @@ class Grid:
     axes: Mapping[str, tuple[Any, ...]]
     cells: tuple[int, ...]
     columns: tuple[int, ...] | None = None
+
+    @classmethod
+    def among(cls, names: Sequence[str], remarks: "Remarks") -> "Grid | None":
+        """The grid of those columns, called `names`, that are cells of a dataset's field; None if none is."""
+        cells = {name: cell for cell, name in enumerate(remarks.cells)}
+        if not (columns := tuple(column for column, name in enumerate(names) if name in cells)):
+            return None
+        axes = {name: tuple(labels) for name, labels in remarks.axes}
+        return cls(
+            axes, tuple(cells[names[j]] for j in columns), columns if len(columns) < len(names) else None
+        )
 
     def __repr__(self) -> str:
         return f"Grid({', '.join(f'{name}: {len(labels)}' for name, labels in self.axes.items())})"
@@ -78,6 +91,21 @@ class Grid:
             )
         places = self._places({name: axis_labels(field, name) for name in self.axes})
         return _take(_flat(field.transpose(*others, *self.axes)), places)
+
+    def matrix_of(self, X: Any) -> Any:
+        """The `columns_of` a field, or of the table of a dataset. Any other X is returned as it is."""
+        if is_field(X):
+            return np.asarray(self.columns_of(X))
+        if not is_table(X):
+            return X
+        from shrinkage.tables.frame import Frame
+
+        if not (axes := dict((remarks := Frame(X).remarks).axes)):
+            return X
+        if axes.keys() != self.axes.keys():
+            raise InputError(f"X must hold one field, on {list(self.axes)}, but its axes are {list(axes)}.")
+        names = tuple(remarks.cells[place] for place in self._places(axes).tolist())
+        return Schema(names).transform(X, allow_missing=True)
 
     def _places(self, axes: Mapping[str, Sequence[Any]]) -> Array:
         """The position of each of `cells` in another flattened grid, whose `axes` have the same names."""

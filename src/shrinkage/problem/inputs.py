@@ -85,7 +85,6 @@ def build_problem(X: Any, y: Any, options: Options, **extras: Any) -> tuple[Prob
         kept=data.kept,
         index=X.index if read is loaded and hasattr(X, "iloc") else None,
         weight_unit=data.weight_unit,
-        grid=grid,
     )
     steps: list[Transform] = [Imputation()] if options.missing == "impute" else []
     if schema is not None and schema.learns:
@@ -96,7 +95,12 @@ def build_problem(X: Any, y: Any, options: Options, **extras: Any) -> tuple[Prob
         problem = problem.learning(data.design, Transforms(tuple(steps)))
     # Only now is it known which columns each name stands for. The problem is new, and has derived nothing.
     schema, count = problem.schema, problem.design.n_columns
+    if schema is not None and data.remarks is not None:
+        from shrinkage.problem.fields import Grid
+
+        grid = Grid.among(schema.feature_names, data.remarks)
     vars(problem).update(
+        grid=grid,
         penalty=with_names_spread(penalty, schema, count),
         unpenalized=column_mask(as_columns(options.unpenalized), count, schema, "unpenalized", options.drop),
     )

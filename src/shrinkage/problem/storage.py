@@ -91,12 +91,21 @@ def _is_parquet(path: Path) -> bool:
 
 
 def is_table(X: Any) -> bool:
-    """Whether `X` is a data frame or names a file."""
-    return isinstance(X, str | os.PathLike) or hasattr(X, "collect_schema") or hasattr(X, "columns")
+    """Whether `X` is a data frame or an xarray dataset, or names a file."""
+    if isinstance(X, str | os.PathLike):
+        return True
+    return hasattr(X, "collect_schema") or hasattr(X, "columns") or is_dataset(X)
 
 
 def table_of(X: Any, **options: Any) -> Any:
-    """The table in the file that X names, read with the `options` of `read_table`; any other X as it is."""
+    """The table in the file that X names, read with the `options` of `read_table`, or that of a dataset.
+
+    Any other X is returned as it is.
+    """
+    if is_dataset(X):
+        from shrinkage.tables.datasets import dataset_table
+
+        return dataset_table(X)
     if not isinstance(X, str | os.PathLike):
         return X
     from shrinkage.tables.files import read_table
@@ -137,9 +146,16 @@ def is_field(X: Any) -> bool:
     return hasattr(type(X), "dims") and hasattr(type(X), "variable")
 
 
+def is_dataset(X: Any) -> bool:
+    """Whether `X` is an `xarray.Dataset`, which is always loaded."""
+    return hasattr(type(X), "data_vars")
+
+
 def is_lazy(X: Any) -> bool:
-    """Whether `X` is a Dask collection, or wraps one."""
-    return hasattr(type(X), "__dask_graph__") and (not is_field(X) or X.chunks is not None)
+    """Whether `X` is a Dask collection, or a field that wraps one."""
+    return (
+        hasattr(type(X), "__dask_graph__") and not is_dataset(X) and (not is_field(X) or X.chunks is not None)
+    )
 
 
 def in_memory(X: Any, memory: Any = None) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from shrinkage.tables.cells import interpreted
 from shrinkage.tables.content import explained, head, read_content
 from shrinkage.tables.conventions import Conventions
 from shrinkage.tables.delimited import read_delimited
+from shrinkage.tables.remarks import Remarks
 from shrinkage.tables.reshaping import transposed
 from shrinkage.tables.totals import refuse_totals
 from shrinkage.tables.workbook import read_workbook
@@ -79,6 +81,7 @@ def read_table(
 def read_file(source: str | os.PathLike[str], conventions: Conventions, row_names: bool = True) -> Any:
     """A table, or for svmlight a sparse matrix and its labels. Unnamed row labels are kept as `ROW_NAMES`."""
     path, decimal, labels, typed = Path(source).expanduser(), conventions.decimal, [], True
+    remarks = Remarks()
     with explained(source, conventions.encoding):
         content = None if path.is_dir() else read_content(source)
         start = b"PAR1" if content is None else head(content, 1 << 16)
@@ -90,7 +93,9 @@ def read_file(source: str | os.PathLike[str], conventions: Conventions, row_name
         elif found := formats.STATISTICAL.match(start):
             table = formats.read_statistical(content, str(found.lastgroup), path, conventions)
         elif formats.NETCDF.match(start):
-            table, labels = formats.read_netcdf(content)
+            table = formats.read_netcdf(content)
+            remarks = Remarks.of(table.schema)
+            labels = remarks.labels
         elif formats.SVMLIGHT.match(start):
             return formats.read_svmlight(content)
         else:
@@ -114,6 +119,8 @@ def read_file(source: str | os.PathLike[str], conventions: Conventions, row_name
     table = interpreted(table.rename_columns(names), conventions, decimal, labels, typed)
     if not typed:
         refuse_totals(table)
+    if remarks.cells:
+        table = replace(Remarks.of(table.schema), axes=remarks.axes, cells=remarks.cells).attach(table)
     return table
 
 

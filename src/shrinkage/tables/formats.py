@@ -2,7 +2,6 @@
 
 import importlib
 import io
-import itertools
 import re
 from pathlib import Path
 from typing import Any
@@ -11,12 +10,10 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from shrinkage._support.machine import free_memory
 from shrinkage.errors import InputError
 from shrinkage.tables.codes import blanked
 from shrinkage.tables.conventions import Conventions
-from shrinkage.tables.names import listing, quoted
-from shrinkage.tables.text import as_label
+from shrinkage.tables.datasets import dataset_table
 
 # How the files start, by the name of pyreadstat's reader.
 STATISTICAL = re.compile(
@@ -67,11 +64,8 @@ def read_statistical(content: pa.Buffer, reader: str, path: Path, conventions: C
     return pa.table(columns)
 
 
-def read_netcdf(content: pa.Buffer) -> tuple[pa.Table, list[str]]:
-    """A row for each time and a column for each cell of each variable, and the columns that label the rows.
-
-    Cells that never have data, such as land, are left out.
-    """
+def read_netcdf(content: pa.Buffer) -> pa.Table:
+    """The `dataset_table` of a NetCDF file."""
     _reader("netCDF4", "a NetCDF file")
     xarray = _reader("xarray", "a NetCDF file")
     try:
@@ -79,32 +73,7 @@ def read_netcdf(content: pa.Buffer) -> tuple[pa.Table, list[str]]:
     except ValueError as error:
         raise InputError(f"it is not readable as NetCDF ({error})") from error
     with data:
-        if not data.data_vars or not data.dims:
-            raise InputError("it holds no variables")
-        largest = max(data.data_vars.values(), key=lambda variable: variable.size)
-        along = next(
-            (name for name in largest.dims if "time" in name.lower() or name == "T"), largest.dims[0]
-        )
-        fields = {name: field for name, field in data.data_vars.items() if along in field.dims}
-        if (size := sum(8 * field.size for field in fields.values())) > free_memory() // 3:
-            raise InputError(
-                f"its variables ({listing(list(map(quoted, fields)))}) take {size / 1e9:.1f} GB, too much to "
-                "load. Select a region, or open it with xarray and Dask and give the field to `shrinkage.fit`"
-            )
-        labels = {name: values.values for name, values in data.coords.items() if values.dims == (along,)}
-        columns = {
-            name: values.astype(str) if values.dtype == object else values for name, values in labels.items()
-        }
-        for name, field in fields.items():
-            field = field.transpose(along, ...)
-            axes = [[f" {axis}={as_label(label)}" for label in field[axis].values] for axis in field.dims[1:]]
-            cells = np.ascontiguousarray(field.values.reshape(len(field), -1).T)
-            for place, values in zip(itertools.product(*axes), cells, strict=True):
-                if values.dtype.kind != "f" or not np.isnan(values).all():
-                    columns[name + "".join(place)] = values
-    return pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()}), list(
-        labels
-    )
+        return dataset_table(data)
 
 
 def read_svmlight(content: pa.Buffer) -> tuple[Any, np.ndarray]:

@@ -3,10 +3,10 @@
 It travels in the table's metadata, because only the caller knows which columns it will use.
 """
 
-import dataclasses
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 
@@ -32,6 +32,8 @@ class Remarks:
         What would declare all of those.
     padded
         A cell such as 01234, for each column that has one.
+    axes, cells
+        For a field: the name and the labels of each axis, and the column of each cell of the flattened grid.
     """
 
     labels: list[str] = field(default_factory=list)
@@ -39,6 +41,8 @@ class Remarks:
     codes: dict[str, list[str]] = field(default_factory=dict)
     na_values: list[str] = field(default_factory=list)
     padded: dict[str, str] = field(default_factory=dict)
+    axes: list[tuple[str, list[Any]]] = field(default_factory=list)
+    cells: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, schema: pa.Schema) -> "Remarks":
@@ -47,9 +51,7 @@ class Remarks:
 
     def attach(self, table: pa.Table) -> pa.Table:
         """The table with these remarks as its only metadata."""
-        return table.replace_schema_metadata(
-            None if self == Remarks() else {_KEY: json.dumps(dataclasses.asdict(self))}
-        )
+        return table.replace_schema_metadata(None if self == Remarks() else {_KEY: json.dumps(vars(self))})
 
     def refuse(self, names: Iterable[str]) -> None:
         """Raise an error if any of these columns is in doubt."""
