@@ -64,9 +64,9 @@ def fit(
         The response, or a formula such as "cost ~ s(age) + sex". With a table, `weights`, `offset` and
         `exposure` may be column names too.
     family : str or Family, optional
-        "gaussian", "binomial", "multinomial", "poisson", "negative_binomial", "gamma", "tweedie", "cox",
-        or an object from `shrinkage.families`. By default numbers are Gaussian; text, booleans and categories
-        are binomial or multinomial; and `Survival` is Cox.
+        "gaussian", "huber", "quantile", "binomial", "multinomial", "ordinal", "poisson", "negative_binomial",
+        "gamma", "tweedie", "cox", "fine_gray", or an object from `shrinkage.families`. By default numbers are
+        Gaussian; text, booleans and categories are binomial or multinomial; and `Survival` is Cox.
     penalty : str or Penalty
         "lasso", "ridge", "elastic_net", "scad", "mcp", "adaptive_lasso", "group_lasso", "l0", or an object
         from `shrinkage.penalties`.

@@ -31,7 +31,11 @@ from shrinkage.tables.files import read_table
 from shrinkage.tables.names import quoted, unknown
 from shrinkage.tables.text import as_label, position_of
 
-_OPTIONS = {("penalty", "power"): "--adaptive-power", ("penalty", "groups"): "--together"}
+_OPTIONS = {
+    ("family", "level"): "--quantile",
+    ("penalty", "power"): "--adaptive-power",
+    ("penalty", "groups"): "--together",
+}
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,10 @@ def prepare(source: Source, columns: Roles, likelihood: Likelihood, reading: Rea
     name, reason = likelihood.family, None
     if name is None:
         name, reason = _default_family(source, targets, columns, likelihood, categorical)
-    family = _family(name, likelihood, _positive(source, targets, likelihood.positive, categorical))
+    positive = _labels(source, targets, [likelihood.positive] if likelihood.positive else [], categorical)
+    family = _family(
+        name, likelihood, positive, _labels(source, targets, split(likelihood.classes), categorical)
+    )
     if reason:
         note(f"Using the {name} family, since {reason}; --family chooses another.")
     options = given(
@@ -85,10 +92,15 @@ def _default_family(
     if not targets:
         raise InputError("--target names no column.")
     implied = (
+        (columns.censored_value is not None, "fine_gray", "--censored-value is given"),
         (columns.event or columns.time, "cox", "the response is a survival time"),
         (likelihood.theta is not None, "negative_binomial", "--theta is given"),
         (likelihood.power is not None, "tweedie", "--power is given"),
         (likelihood.positive is not None, "binomial", "--positive is given"),
+        (likelihood.link, "binomial", "--link is given"),
+        (likelihood.delta is not None, "huber", "--delta is given"),
+        (likelihood.quantile, "quantile", "--quantile is given"),
+        (likelihood.classes, "ordinal", "--classes is given"),
         (columns.exposure, "poisson", "--exposure is given"),
         (len(targets) > 1, "gaussian", "there are several targets"),
     )
@@ -105,10 +117,11 @@ def _default_family(
     return "multinomial", f"{target} holds classes"
 
 
-def _positive(source: Source, targets: list[Any], typed: str | None, categorical: list[Any]) -> Any:
-    if typed is None or not targets:
-        return None
-    return _as_stored(typed, source.values(targets[0], "target", targets[0] in categorical))
+def _labels(source: Source, targets: list[Any], typed: list[str], categorical: list[Any]) -> list[Any]:
+    if not (typed and targets):
+        return []
+    values = np.unique(source.values(targets[0], "target", targets[0] in categorical))
+    return [_as_stored(label, values) for label in typed]
 
 
 def _as_stored(typed: str, values: np.ndarray) -> Any:
@@ -131,12 +144,17 @@ def _build(kind: str, registry: dict[str, Any], name: str, settings: dict[str, A
     return chosen(**settings)
 
 
-def _family(name: str, likelihood: Likelihood, positive: Any) -> Any:
+def _family(name: str, likelihood: Likelihood, positive: list[Any], classes: list[Any]) -> Any:
     settings = given(
         theta=likelihood.theta,
         power=likelihood.power,
         ties=likelihood.ties,
-        positive=positive,
+        positive=positive[0] if positive else None,
+        link=likelihood.link,
+        delta=likelihood.delta,
+        level=numbers(likelihood.quantile, "--quantile") or None,
+        bandwidth=likelihood.bandwidth,
+        classes=tuple(classes) or None,
         grouped=likelihood.grouped or None,
     )
     return _build("family", FAMILIES, name, settings)
@@ -144,16 +162,19 @@ def _family(name: str, likelihood: Likelihood, positive: Any) -> Any:
 
 def _response(source: Source, targets: list[Any], columns: Roles, family: Family) -> Any:
     if not family.is_survival:
-        for role in ("time", "event", "event_value", "start", "strata"):
+        for role in ("time", "event", "event_value", "censored_value", "start", "strata"):
             if getattr(columns, role) is not None:
-                raise InputError(f"`{role}` belongs to the cox family, not to {family.name}.")
+                raise InputError(f"`{role}` belongs to a survival family, not to {family.name}.")
         return targets[0] if len(targets) == 1 else targets
     if len(targets) != 1 or columns.event is None:
-        raise InputError("The cox family needs one column of times (--time) and one of events (--event).")
-    value: Any = columns.event_value
-    if value is not None:
-        value = _as_stored(value, source.values(columns.event, "event"))
-    return Survival(targets[0], columns.event, columns.start, columns.strata, value)
+        raise InputError(
+            f"The {family.name} family needs one column of times (--time) and one of events (--event)."
+        )
+    values = (
+        None if typed is None else _as_stored(typed, source.values(columns.event, "event"))
+        for typed in (columns.event_value, columns.censored_value)
+    )
+    return Survival(targets[0], columns.event, columns.start, columns.strata, *values)
 
 
 def penalty_of(shrinking: Shrinking, searched: bool = False) -> dict[str, Any]:

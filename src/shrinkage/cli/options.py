@@ -111,6 +111,7 @@ class Roles:
     time: Annotated[Text, _column("COL", "Survival: when each row ends. --target does the same.")] = None
     event: Annotated[Text, _column("COL", "Survival: whether it ended by an event.")] = None
     event_value: Annotated[Text, _column("VALUE", "The value that marks an event, if not 1 or true.")] = None
+    censored_value: Annotated[Text, _column("VALUE", "fine_gray: the value that marks censoring (0).")] = None
     start: Annotated[Text, _column("COL", "Survival: when each row starts to be at risk.")] = None
     strata: Annotated[Text, _column("COL", "Survival: groups with their own baseline hazard.")] = None
 
@@ -123,14 +124,19 @@ class Likelihood:
         Text,
         _model(
             "NAME",
-            "gaussian, binomial, multinomial, poisson, negative_binomial, gamma, tweedie or cox. "
-            "By default it follows from the target, and is stated.",
+            "gaussian, huber, quantile, binomial, multinomial, ordinal, poisson, negative_binomial, gamma, "
+            "tweedie, cox or fine_gray. By default it follows from the target, and is stated.",
         ),
     ] = None
     positive: Annotated[Text, _model("LABEL", "binomial: the class whose probability is modelled.")] = None
+    link: Annotated[Text, _model("NAME", "binomial: logit (default), probit or cloglog.")] = None
+    delta: Annotated[Real, _model("X", "huber: the residual beyond which the loss is linear.")] = None
+    quantile: Annotated[Texts, _model("X,Y", "quantile: its level (0.5), or several.")] = None
+    bandwidth: Annotated[Real, _model("X", "quantile: how far from 0 the loss is rounded.")] = None
+    classes: Annotated[Texts, _model("A,B,C", "ordinal: the labels from lowest to highest.")] = None
     theta: Annotated[Real, _model("X", "negative_binomial: fix theta instead of estimating it.")] = None
     power: Annotated[Real, _model("X", "tweedie: the variance power (default 1.5).")] = None
-    ties: Annotated[Text, _model("RULE", "cox: efron (default) or breslow.")] = None
+    ties: Annotated[Text, _model("RULE", "cox, fine_gray: efron (default) or breslow.")] = None
     grouped: Annotated[
         bool, _model(None, "multinomial: a column enters for all classes at once.", "--grouped")
     ] = False
@@ -205,7 +211,10 @@ class Folding:
     gap: Annotated[Count, _folds("N", "Rows or groups left out next to a held-out block.")] = None
     repeats: Annotated[Count, _folds("N", "Draw the random folds this many times.")] = None
     metric: Annotated[
-        Text, _folds("NAME", "deviance (default), mse, mae, misclassification, auc, brier or concordance.")
+        Text,
+        _folds(
+            "NAME", "deviance (default), mse, mae, misclassification, auc, brier, concordance, pinball..."
+        ),
     ] = None
     seed: Seed = None
 

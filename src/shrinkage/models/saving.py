@@ -171,10 +171,10 @@ def _check(model: Model) -> None:
     mixes = (training.shares or {}).items()
     _expect(all(_are_numbers(own, (len(levels[name]),)) for name, own in mixes), "its shares do not fit")
     _expect(len(training.feature_names) == count, "its names do not fit its coefficients")
-    _expect(
-        len(model.family.classes) == (max(2, model.family.n_outputs) if model.family.has_classes else 0),
-        "it lacks classes",
-    )
+    family = model.family
+    classes = family.nuisance.size + 1 if family.has_thresholds else max(2, family.n_outputs)
+    _expect(len(family.classes) == classes * family.has_classes, "it lacks classes")
+    _expect(not family.learns, "it lacks its scale")
     labels = model.family.classes, model.family.strata_labels
     _expect(all(isinstance(known, tuple) for known in labels), "its labels are not a list")
     _expect((baseline is not None) == model.family.is_survival, "its baseline hazard does not fit")

@@ -14,7 +14,7 @@ from shrinkage.families import Family
 from shrinkage.families.base import Response
 from shrinkage.matrices import Matrix, as_matrix
 from shrinkage.problem import storage
-from shrinkage.problem.fields import Grid, refuse_other_rows
+from shrinkage.problem.fields import refuse_other_rows
 from shrinkage.problem.layout import Layout
 from shrinkage.problem.options import Options
 from shrinkage.problem.response import family_for
@@ -71,7 +71,9 @@ def loaded(
     amounts = per_exposure(family, rows.roles, rows.n_rows)
     remarks = X.remarks if schema is not None and X.remarks.cells else None
     left_out = X.shape[0] - rows.n_rows
-    return Data(design, family, schema, rows.roles, left_out, unit, amounts, rows.kept, rows.n_lagged, remarks)
+    return Data(
+        design, family, schema, rows.roles, left_out, unit, amounts, rows.kept, rows.n_lagged, remarks
+    )
 
 
 def _on_card(x: Matrix, response: Response, family: Family) -> Design:

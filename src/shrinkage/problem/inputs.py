@@ -104,7 +104,7 @@ def build_problem(X: Any, y: Any, options: Options, **extras: Any) -> tuple[Prob
         penalty=with_names_spread(penalty, schema, count),
         unpenalized=column_mask(as_columns(options.unpenalized), count, schema, "unpenalized", options.drop),
     )
-    return problem, {role: data.roles[role] for role in extras if role in data.roles}
+    return problem.taught(), {role: data.roles[role] for role in extras if role in data.roles}
 
 
 def _check(options: Options) -> None:
@@ -124,7 +124,9 @@ def _family(given: str | Family | None, y: Any) -> Family | None:
         return Cox() if isinstance(y, Survival) else None
     family = as_family(given)
     if isinstance(y, Survival) and not family.is_survival:
-        raise InputError(f'A Survival response needs family="cox", not "{family.name}".', option="family")
+        raise InputError(
+            f'A Survival response needs family="cox" or "fine_gray", not "{family.name}".', option="family"
+        )
     return family
 
 

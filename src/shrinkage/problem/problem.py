@@ -15,6 +15,7 @@ from shrinkage.families.base import Family
 from shrinkage.penalties.base import Penalty, TrainingColumns
 from shrinkage.problem.description import Training
 from shrinkage.problem.neighbours import edges_of
+from shrinkage.problem.robust_scale import learned_family
 from shrinkage.solvers.inner.base import Settings
 from shrinkage.solvers.objective import GramObjective, Objective
 from shrinkage.solvers.path.driver import PathSolver
@@ -60,6 +61,8 @@ class Problem:
     # One Gram matrix of all columns pays for a path, but not for one lambda with a small working set.
     few_lambdas: bool = False
     known_moments: Moments | None = None
+    # The family as it was given, if it has learned from these rows.
+    untaught: Family | None = None
     grid: "Grid | None" = None
 
     @lazy
@@ -95,7 +98,7 @@ class Problem:
     @property
     def columns(self) -> TrainingColumns:
         """The columns as a penalty sees them. Cached, they would form a reference cycle."""
-        scaling, spreads = self.scaling, self.objective.target_deviations
+        scaling, unit = self.scaling, self.family.penalty_unit
         units, signs = np.ones_like(scaling.deviations) if self.standardize else 1 / scaling.deviations, None
         if (schema := self.schema) is not None and (formula := schema.formula) is not None:
             units = units * formula.penalty_scales(schema.starts, scaling.deviations)
@@ -104,15 +107,14 @@ class Problem:
                 raise InputError("`monotone` has no direction among unordered classes. Leave it out.")
         return TrainingColumns(
             deviations=scaling.deviations,
-            units=units,
+            units=units / unit,
             usable=scaling.inverse > 0,
             unpenalized=self.unpenalized,
             sources=None if self.schema is None else self.schema.sources,
             n_outputs=self.family.n_outputs,
             shares_selection=self.family.shares_selection,
             intercept=self.intercept,
-            response_deviation=(self.family.quadratic and float(spreads @ spreads / len(spreads)) ** 0.5)
-            or 1.0,
+            response_deviation=self.family.ridge_unit(self.objective.target_deviations),
             n_rows=self.moments.count,
             first_fit=self._first_fit,
             edges=lambda given: edges_of(self.training, given),
@@ -132,7 +134,9 @@ class Problem:
     def solver(self) -> PathSolver:
         """The solver, with the null model fitted."""
         terms = self.penalty.terms(self.columns)
-        return solver_for(terms)(self.objective, terms, self.penalty.mixing, self.settings)
+        return solver_for(terms)(
+            self.objective, terms, self.penalty.mixing / self.family.penalty_unit, self.settings
+        )
 
     @lazy
     def training(self) -> Training:
@@ -156,6 +160,11 @@ class Problem:
     def changed(self, **changes: Any) -> "Problem":
         """The same rows with another penalty or other options; the columns are not measured again."""
         return replace(self, known_moments=self.moments, **changes)
+
+    def taught(self) -> "Problem":
+        """The problem whose family has learned what it needs, such as a robust scale, from these rows."""
+        family = self.untaught or self.family
+        return self.changed(family=learned_family(self, family), untaught=family) if family.learns else self
 
     @property
     def n_gaps(self) -> int:
@@ -181,10 +190,10 @@ class Problem:
     def on_rows(self, rows: Any, threads: int = 1, removed: Moments | None = None) -> "Problem":
         """The problem that learns from `rows` alone. `removed`, the sums over all others, saves a pass."""
         if self.untransformed is not None:
-            return self.learning(self.untransformed.training(rows, threads), self.transforms)
+            return self.learning(self.untransformed.training(rows, threads), self.transforms).taught()
         design = self.design.training(rows, threads)
         moments = None if removed is None else remaining(self.moments, removed, design, self.family)
-        return replace(self, design=design, known_moments=moments)
+        return replace(self, design=design, known_moments=moments).taught()
 
     def rows_for(self, fold: "Problem", rows: Any) -> Design:
         """The design of `rows` with this problem's weights, transformed as `fold` learned to."""

@@ -106,12 +106,12 @@ def require_weight(any_positive: bool | np.bool_) -> None:
 def total_offset(family: Family, rows: int, offset: Any, exposure: Any) -> Array | None:
     """The offset plus the log of the exposure, as (outputs, rows)."""
     total = None
-    if offset is not None and family.n_outputs == 1:
+    if offset is not None and family.n_offsets == 1:
         total = as_vector(offset, "offset", rows)[None]
     elif offset is not None:
         total = np.ascontiguousarray(as_numbers(offset, "offset").T)
-        if total.shape != (family.n_outputs, rows):
-            raise InputError(f"offset must have shape {(rows, family.n_outputs)}, not {total.T.shape}.")
+        if total.shape != (family.n_offsets, rows):
+            raise InputError(f"offset must have shape {(rows, family.n_offsets)}, not {total.T.shape}.")
     if exposure is not None:
         if not family.takes_exposure:
             raise InputError(

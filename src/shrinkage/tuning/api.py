@@ -86,7 +86,8 @@ def cross_validate(
         How many times to draw random folds. The curves are averaged.
     metric : str or callable, optional
         "deviance" (the default; for Gaussian, "mse"), "mse", "mae", "misclassification", "auc", "brier",
-        "concordance", or a function `(y, predicted, weights) -> score`.
+        "concordance", the default of Huber ("robust_mse"), quantile ("pinball") and ordinal ("rps") fits, or a
+        function `(y, predicted, weights) -> score`.
     seed : int
         Fixes the random folds.
     n_folds : int, optional
