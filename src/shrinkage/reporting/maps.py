@@ -41,7 +41,7 @@ def plot_map(model: Model, *, scale: str = "sd", output: Any = None, ax: Axes | 
     values = values * training.deviations[:, None] if scale == "sd" else values
     reach = np.abs(values[grid.positions]).max() or 1.0
     names = [shortened(model.output_names[k]) if model.coef.ndim > 1 else "" for k in outputs]
-    ax = _draw(grid, values, names, scale_title(scale, model.positive_class), (-reach, reach), ax)
+    ax = draw_cells(grid, values, names, scale_title(scale, model.positive_class), (-reach, reach), ax)
     used = int(values[grid.positions].any(axis=1).sum())
     status = "" if model.converged else "; NOT certified"
     canvas.footnote(ax, f"{used:,} of {len(grid.cells):,} cells non-zero at λ = {model.lambda_:.3g}{status}")
@@ -54,7 +54,15 @@ def plot_map(model: Model, *, scale: str = "sd", output: Any = None, ax: Axes | 
 def plot_stability_map(result: "Stability", *, ax: Axes | None = None) -> Axes:
     """How often each cell of a field is selected. Dots mark those that reach the threshold."""
     grid, title = required_grid(result.grid), "Share of half-samples"
-    ax = _draw(grid, result.probability[:, None], [""], title, (0, 1), ax, result.threshold - 1e-12)
+    ax = draw_cells(
+        grid,
+        result.probability[:, None],
+        [""],
+        title,
+        (0, 1),
+        ax,
+        result.probability >= result.threshold - 1e-12,
+    )
     count, bound = np.isin(result.selected, grid.positions).sum(), number(result.expected_false, 2)
     canvas.footnote(
         ax, f"Dots: {count:,} cells reach {result.threshold:.2f}; at most {bound} expected to be false"
@@ -62,12 +70,13 @@ def plot_stability_map(result: "Stability", *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _draw(
+def draw_cells(
     grid: Grid, values: Array, outputs: list[str], title: str, limits: tuple[float, float], ax: Axes | None,
-    marked: float = np.inf,
+    marked: Array | None = None,
 ) -> Axes:  # fmt: skip
-    """Draw `values`, as (columns, outputs), with a dot on the cells that reach `marked`."""
+    """Draw `values`, as (columns, outputs), with a dot on the cells of the `marked` columns."""
     shown, panels = _panels(grid, values, outputs)
+    dots = _panels(grid, values * 0 + (0 if marked is None else marked[:, None]), outputs)[1]
     places = [_Axis(name, grid.axes[name]) for name in shown]
     sizes = {name: np.nanmax(np.abs(cells)) for name, cells in panels.items()}
     largest = sorted(sizes, key=sizes.__getitem__, reverse=True)[:_MOST_PANELS]
@@ -83,11 +92,12 @@ def _draw(
         box = (column / across, 1 - (row + 1) / down, 0.94 / across, 0.82 / down)
         own = ax if len(largest) == 1 else canvas.prepared(ax.inset_axes(box))
         own.set_title(name, fontsize=canvas.SMALL, pad=3, **canvas.LITERAL)
-        cells = panels[name][np.ix_(*(place.order for place in places))]
+        order = np.ix_(*(place.order for place in places))
+        cells, dotted = panels[name][order], dots[name][order] == 1
         if len(places) == 1:
             own.axhline(0, color=MUTED, linewidth=0.8)
             own.plot(places[0].centers, cells, color=BLUE, linewidth=1.5)
-            own.plot(places[0].centers[cells >= marked], cells[cells >= marked], "o", ms=3, color=INK)
+            own.plot(places[0].centers[dotted], cells[dotted], "o", ms=3, color=INK)
             own.set_ylim(1.05 * limits[0], 1.05 * limits[1])
         else:
             style: dict[str, Any] = {
@@ -96,8 +106,15 @@ def _draw(
                 "rasterized": cells.size > _MOST_VECTOR_CELLS,
             }
             mesh = own.pcolormesh(places[1].edges, places[0].edges, cells, **style)
-            rows, columns = np.nonzero(cells >= marked)
-            own.scatter(places[1].centers[columns], places[0].centers[rows], s=8, c="white", linewidths=0)
+            rows, columns = np.nonzero(dotted)
+            own.scatter(
+                places[1].centers[columns],
+                places[0].centers[rows],
+                s=9,
+                c="white",
+                edgecolors=INK,
+                linewidths=0.4,
+            )
             own.spines[:].set(visible=True, color=MUTED)
             places[0].label(own.yaxis, 6 // down + 1)
         places[-1].label(own.xaxis, 7 // across)
