@@ -94,12 +94,15 @@ class Gradient(PredictorPass):
                 if self.shifts_afterwards
                 else (block.x.shifted(predictor.shift), None)
             )
-        if x.takes_panels and self.family.takes_panels and self.n_lambdas > 1:
-            panel, intercepts = x.times(to_panel(predictor.slopes[:, 0])), predictor.intercepts[:, 0]
+        if x.takes_panels and self.family.takes_panels and self.width > 1:
+            panel, intercepts = (
+                x.times(to_panel(predictor.slopes.reshape(self.width, x.shape[1]))),
+                predictor.intercepts,
+            )
             loss, totals, nuisance = self.family.evaluate_panel(
                 panel, intercepts, block.response, predictor.nuisance
             )
-            products = from_panel(read.transposed_times(panel), self.n_lambdas)
+            products = from_panel(read.transposed_times(panel), self.width)
         else:
             with np.errstate(all="ignore"):  # a wild trial step gives a non-finite loss, which is rejected
                 eta = predictor.eta(block, x)

@@ -176,8 +176,8 @@ class Family:
         """Whether it must `learn` from the training rows before it has a loss."""
         return False
 
-    def learn(self, y: "Distribution", errors: "Distribution") -> Self:
-        """The family for rows with this y, less the offset, and these errors of a robust pilot fit."""
+    def learn(self, y: "Distribution", errors: "Distribution", rows: int, columns: int) -> Self:
+        """The family for so many distinct rows, given their y less the offset, and the errors of a robust pilot fit."""
         raise NotImplementedError
 
     @property
@@ -305,10 +305,9 @@ class Family:
 
     @property
     def row_formula(self) -> RowFormula | None:
-        """The formula that is its whole loss, for one output; none in a subclass that has changed the loss."""
+        """The formula that is its whole loss; none in a subclass that has changed the loss."""
         kind = type(self)
-        whole = kind.evaluate is Family.evaluate and self.n_outputs == 1
-        return kind.rows if whole and isinstance(kind.rows, RowFormula) else None
+        return kind.rows if kind.evaluate is Family.evaluate and isinstance(kind.rows, RowFormula) else None
 
     @property
     def takes_panels(self) -> bool:
@@ -325,7 +324,8 @@ class Family:
     ) -> tuple[Array, Array, Array | None]:
         """Overwrite a panel of linear predictors, less intercepts and offset, with the loss's derivatives.
 
-        Returns for each of `intercepts` the weighted loss, the sum of the derivatives, and any sums of `evaluate`.
+        The panel has a vector for each of `intercepts`, which are (lambdas, outputs). Returns the weighted loss of
+        each lambda, the sum of each vector, and any sums of `evaluate`.
         """
         assert self.row_formula is not None
         losses, totals = self.row_formula.on_panel(panel, intercepts, response, self.setting)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -15,25 +16,27 @@ from shrinkage._support.compiled.tracing import traced
 
 Formula = Callable[..., tuple[Any, Any]]
 _NO_OFFSET = np.empty(0)
+# The rows of the array that holds a number for each vector of a panel. The first begins as the intercepts.
+_TOTAL, _LOSS, _SETTINGS, _PER_VECTOR = 0, 1, 2, 5
 
 
 class RowFormula:
-    """Decorates `rows(eta, y, *settings)` of a family; see `traced` for what it may use."""
+    """Decorates `rows(eta, y, *settings)`, with up to three settings; see `traced` for what it may use."""
 
     def __init__(self, formula: Formula) -> None:
-        self.formula, compute = formula, traced(formula, results=2)
+        self.formula, count = formula, len(signature(formula).parameters)
+        compute = traced(lambda *arguments: formula(*arguments[:count]), results=2)
 
-        def evaluate(
-            panel: Array, sums: Array, y: Array, weights: Array, offset: Array, settings: tuple
-        ) -> None:
+        def evaluate(panel: Array, sums: Array, y: Array, weights: Array, offset: Array) -> None:
             step = uint64(panel.shape[1] // LANES)
             for part in range(step):
                 intercepts, losses = load(sums, part), load(sums, step + part)
-                totals = losses
+                totals, own = losses, uint64(_SETTINGS) * step + part
+                first, second, third = load(sums, own), load(sums, own + step), load(sums, own + step + step)
                 for row in range(uint64(len(y))):
                     eta = load(panel, row * step + part) + intercepts
                     eta = eta + offset[row] if len(offset) else eta
-                    loss, slope = compute((eta, y[row]) + settings)  # noqa: RUF005  # Numba cannot unpack here
+                    loss, slope = compute((eta, y[row], first, second, third))
                     slope = slope * weights[row]
                     store(panel, row * step + part, slope)
                     losses, totals = losses + loss * weights[row], totals + slope
@@ -54,12 +57,13 @@ class RowFormula:
 
     def on_panel(self, panel: Array, intercepts: Array, response: Any, setting: Any) -> tuple[Array, Array]:
         """See `Family.evaluate_panel`."""
-        sums, count = np.zeros((2, panel.shape[1])), len(intercepts)
-        sums[0, :count] = intercepts
+        sums, count = np.zeros((_PER_VECTOR, panel.shape[1])), intercepts.size
+        sums[_TOTAL, :count] = intercepts.ravel()
+        for row, own in enumerate(_as_tuple(setting), _SETTINGS):
+            sums[row] = own if np.isscalar(own) else np.resize(own, panel.shape[1])
         offset = _NO_OFFSET if response.offset is None else plain(response.offset[0])
-        settings = tuple(map(float, _as_tuple(setting)))
-        self._kernel(panel, sums, plain(response.y[0]), plain(response.weights), offset, settings)
-        return sums[1, :count], sums[0, :count]
+        self._kernel(panel, sums, plain(response.y[0]), plain(response.weights), offset)
+        return sums[_LOSS, :count].reshape(len(intercepts), -1).sum(axis=1), sums[_TOTAL, :count]
 
 
 def _as_tuple(setting: Any) -> tuple[Any, ...]:

@@ -10,11 +10,11 @@ from shrinkage._support.arrays import Array
 from shrinkage.families.base import Response
 from shrinkage.families.distribution import Distribution
 from shrinkage.families.formulas import RowFormula
-from shrinkage.families.location import Location, huber_curvature, huber_loss, require_width
+from shrinkage.families.location import OUTER_CURVATURE, Location, require_width
 
 # In scales: the threshold that keeps 95% of the efficiency of least squares under normal errors, and the
 # largest error that the default metric counts.
-EFFICIENT_DELTA, _CAP = 1.345, 3
+_EFFICIENT_DELTA, _CAP = 1.345, 3
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ class Huber(Location):
     def parameters(self) -> dict[str, Any]:
         return {"delta": self.delta}
 
-    def learn(self, y: Distribution, errors: Distribution) -> Self:
-        delta, origin = self.delta or EFFICIENT_DELTA * errors.spread, (y.quantile(0.5),)
+    def learn(self, y: Distribution, errors: Distribution, rows: int, columns: int) -> Self:
+        delta, origin = self.delta or _EFFICIENT_DELTA * errors.spread, (y.quantile(0.5),)
         return replace(self, delta=delta, scale=errors.spread, spread=y.spread, origin=origin)
 
     @property
@@ -77,10 +77,13 @@ class Huber(Location):
     @RowFormula
     @staticmethod
     def rows(eta: Array, y: Array, delta: float) -> tuple[Array, Array]:
-        return huber_loss(eta - y, delta)
+        residuals = eta - y
+        slopes = np.minimum(np.maximum(residuals, -delta), delta)
+        return slopes * (residuals - 0.5 * slopes), slopes
 
     def curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
-        return huber_curvature(eta - response.y, self.delta) * response.weights
+        sizes = np.maximum(np.abs(eta - response.y) / self.setting, 1.0)
+        return np.where(sizes > 1, OUTER_CURVATURE / sizes, 1.0) * response.weights
 
     def own_errors(self, eta: Array, y: Array) -> Array:
         return np.minimum(np.abs(eta - y)[:, 0], _CAP * self.scale) ** 2

@@ -10,9 +10,9 @@ from shrinkage._support.arrays import Array, as_vector
 from shrinkage.errors import InputError
 from shrinkage.families.base import Family, Information, Response
 
-# Beyond the quadratic part the loss has no curvature. The solver is given this share of the secant's, so that
-# a step stays finite where few rows are inside.
-_OUTER_CURVATURE = 0.02
+# Far from 0 the loss has no curvature. The solver is given at least this share of the secant's, so that a step
+# stays finite where few residuals are small. Ten times as much took twice the rounds on wide data.
+OUTER_CURVATURE = 0.005
 
 
 @dataclass(frozen=True)
@@ -61,18 +61,6 @@ class Location(Family):
         # The curvature of one row is all or nothing, so its expectation is taken from all.
         curvature = self.curvature(eta, response, nuisance)[0]
         return Information(response.weights * (curvature.sum() / response.weights.sum()))
-
-
-def huber_loss(residuals: Array, reach: Any) -> tuple[Array, Array]:
-    """Half the square up to `reach`, and linear beyond; and its derivative."""
-    slopes = np.minimum(np.maximum(residuals, -reach), reach)
-    return slopes * (residuals - 0.5 * slopes), slopes
-
-
-def huber_curvature(residuals: Array, reach: Any) -> Array:
-    """The second derivative of `huber_loss`, kept above 0."""
-    sizes = np.abs(residuals)
-    return np.where(sizes <= reach, 1.0, _OUTER_CURVATURE * reach / np.maximum(sizes, reach))
 
 
 def require_width(value: Any, name: str) -> None:

@@ -152,7 +152,7 @@ class Ordinal(Family):
     ) -> tuple[Array, Array, Array]:
         if response.offset is not None:
             panel += response.offset.T
-        count, edges = len(intercepts), to_panel(_edges(nuisance - intercepts[:, None]))
+        count, edges = len(intercepts), to_panel(_edges(nuisance - intercepts))
         sums = new_panel(len(edges) + 1, count)
         _evaluate(panel, edges, _codes(response)[0], plain(response.weights), sums)
         slopes = sums[1:-2, :count].T

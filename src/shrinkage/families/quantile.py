@@ -1,4 +1,7 @@
-"""Quantile regression, by the check loss averaged over a uniform window (Fernandes, Guerre and Horta 2021)."""
+"""Quantile regression, by the check loss smoothed with a logistic kernel (Fernandes, Guerre and Horta 2021).
+
+With u = (eta - y) / bandwidth, that loss is the bandwidth times the logistic loss of u for the share `level`.
+"""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -9,14 +12,20 @@ import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
-from shrinkage.families.base import Response
+from shrinkage.families.base import Response, x_log_x
 from shrinkage.families.distribution import Distribution
 from shrinkage.families.formulas import Formula, RowFormula
-from shrinkage.families.location import Location, huber_curvature, huber_loss, require_width
+from shrinkage.families.links import LINKS
+from shrinkage.families.location import OUTER_CURVATURE, Location, require_width
 
 MOST_LEVELS = 99
-# The automatic bandwidth is this times sqrt(level (1 - level)) times the errors' scale at that level.
-_BANDWIDTH = 0.5
+# The automatic bandwidth is a factor times sqrt(level (1 - level)) times the errors' scale at that level. This
+# factor keeps the loss of an unpenalised fit within about 1% of the exact one's.
+_NARROW = 0.1
+# With fewer rows for each column than this, a fit's errors pull its quantiles inwards, and smoothing pushes them
+# out again. The factor is then the second number over the fourth root of the rows.
+_FEW_ROWS, _WIDE = 4, 3.75
+_LOGIT = LINKS["logit"]
 # That scale stays within this factor of their overall one, since a tail may hold few rows, or outliers.
 _LOCAL_RANGE = 3.0
 
@@ -31,7 +40,7 @@ class Quantile(Location):
         Strictly between 0 and 1. Several increasing levels each get their own coefficients, and each row's
         predictions are sorted, so that they never cross.
     bandwidth : float or sequence of float, optional
-        How far from 0, in the units of y, the loss of a residual is rounded; for all levels or for each. By
+        The scale of the kernel that rounds the loss, in the units of y; for all levels or for each. By
         default it follows the scale of the errors.
 
     Attributes
@@ -88,10 +97,11 @@ class Quantile(Location):
             *(["predictions sorted within each row"] if self.n_outputs > 1 else []),
         ]
 
-    def learn(self, y: Distribution, errors: Distribution) -> Self:
+    def learn(self, y: Distribution, errors: Distribution, rows: int, columns: int) -> Self:
         from statistics import NormalDist
 
         normal, widths, densities = NormalDist(), [], []
+        factor = _NARROW if rows >= _FEW_ROWS * columns else min(1.0, _WIDE / rows**0.25)
         for level in self.levels:
             # The standard deviation of the normal distribution that is as dense about this level.
             low, high = level - min(level, 1 - level) / 2, level + min(level, 1 - level) / 2
@@ -99,7 +109,7 @@ class Quantile(Location):
                 normal.inv_cdf(high) - normal.inv_cdf(low)
             )
             scale = min(max(scale, errors.spread / _LOCAL_RANGE), errors.spread * _LOCAL_RANGE)
-            widths.append(_BANDWIDTH * math.sqrt(level * (1 - level)) * scale)
+            widths.append(factor * math.sqrt(level * (1 - level)) * scale)
             densities.append(normal.pdf(normal.inv_cdf(level)) / scale)
         learned = {
             "spread": y.spread,
@@ -117,7 +127,7 @@ class Quantile(Location):
         levels, widths = (
             own if np.isscalar(own) else np.array(own)[:, None] for own in (self.level, self.bandwidth)
         )
-        return levels - 0.5, widths, 1 / self.penalty_unit  # type: ignore[operator]
+        return levels, widths, 1 / self.spread
 
     @property
     def formula(self) -> Formula | None:
@@ -125,39 +135,42 @@ class Quantile(Location):
 
     @property
     def typical_curvature(self) -> float:  # type: ignore[override]
-        return min(self.densities) / self.penalty_unit
+        return min(self.densities) / self.spread
 
     @property
     def dispersion(self) -> float:
         levels = np.array(self.levels)
-        return float(np.mean(levels * (1 - levels) / self.densities)) / self.penalty_unit
+        return float(np.mean(levels * (1 - levels) / self.densities)) / self.spread
 
     def residual_size(self, means: Array, deviations: Array) -> float:
-        return float(1 + 1e-3 * np.max(np.abs(self.origin) / self.bandwidth)) / self.penalty_unit
+        return float(1 + 1e-3 * np.max(np.abs(self.origin) / self.bandwidth)) / self.spread
 
     def loss_size(self, means: Array, deviations: Array) -> float:
-        return float(1 + 1e-2 * np.abs(self.origin).max() / self.penalty_unit)
+        return float(1 + 1e-2 * np.abs(self.origin).max() / self.spread)
 
     def mean(self, eta: Array) -> Array:
         return np.sort(eta, axis=-2) if self.n_outputs > 1 else eta
 
     @RowFormula
     @staticmethod
-    def rows(eta: Array, y: Array, tilt: float, width: float, unit: float) -> tuple[Array, Array]:
-        # The check loss is |r| / 2 - tilt r for r = eta - y. The last term makes the least loss 0.
-        residuals, factor = eta - y, 0.5 * unit / width
-        loss, slopes = huber_loss(residuals, width)
-        return loss * factor - tilt * unit * (residuals - tilt * width), slopes * factor - tilt * unit
+    def rows(eta: Array, y: Array, level: float, width: float, unit: float) -> tuple[Array, Array]:
+        loss, slope = type(_LOGIT).rows.formula((eta - y) * (1 / width), level, 0.0)
+        return loss * (width * unit), slope * unit
+
+    def saturated(self, y: Array) -> Array:
+        levels = np.array(self.levels)
+        entropies = -x_log_x(levels) - x_log_x(1 - levels)
+        return np.full_like(y[0], np.sum(entropies * self.bandwidth) / self.spread)
 
     def curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
         widths = np.asarray(self.setting[1], like=eta)
-        return (
-            huber_curvature(eta - response.y, widths) * (0.5 / self.penalty_unit / widths) * response.weights
-        )
+        sizes = np.abs(eta - response.y) / widths
+        floor = OUTER_CURVATURE / (4 + 2 * sizes)
+        return np.maximum(_LOGIT.curvature(sizes, sizes), floor) * (response.weights / self.spread / widths)
 
     def own_errors(self, eta: Array, y: Array) -> Array:
-        residuals = self.mean(eta) - y
-        return (np.abs(residuals) / 2 - np.asarray(self.setting[0], like=eta) * residuals).mean(axis=1)
+        excess = y - self.mean(eta)
+        return (np.asarray(self.setting[0], like=eta) * excess - np.minimum(excess, 0)).mean(axis=1)
 
 
 def _one_or_each(values: list[Any]) -> Any:

@@ -47,12 +47,12 @@ def learned_family(problem: "Problem", family: Family) -> Family:
     while True:
         before, errors = errors.spread, _pilot_errors(problem, y, errors, rows)
         if errors.spread > _REPEAT_BELOW * before:
-            return family.learn(y, errors)
+            return family.learn(y, errors, min(rows, MOST_VALUES // 2), int(np.count_nonzero(varying)))
 
 
 def _pilot_errors(problem: "Problem", y: Distribution, errors: Distribution, rows: int) -> Distribution:
     """The least errors of a pilot whose delta follows from `errors`, or else those."""
-    factors, family = problem.penalty.factors, Huber().learn(y, errors)
+    factors, family = problem.penalty.factors, Huber().learn(y, errors, rows, problem.design.n_columns)
     left_out = None if factors is None else np.where(np.isinf(np.asarray(factors, dtype=float)), np.inf, 1.0)
     free = np.zeros_like(problem.unpenalized)
     pilot = problem.changed(
