@@ -88,7 +88,7 @@ def speed(rows, heights):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("job", choices=["accuracy", "speed"])
-    parser.add_argument("--draws", type=int, default=50)
+    parser.add_argument("--draws", type=int, default=30)
     parser.add_argument("--rows", type=int, default=140)
     parser.add_argument(
         "--heights", type=int, nargs="+", default=[85, 180], help="the latitudes of each grid"
