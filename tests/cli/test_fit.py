@@ -150,7 +150,7 @@ def test_stored_data_gives_the_same_fit_under_a_memory_budget(run):
         (f"{DIABETES} --save model.json --output table.xlsx", ".csv"),
         ("fit mixed.csv -y y_count --drop 'y_*' --weights z", "in data row"),
         (f"{DIABETES} --event sex", "--event-value"),
-        (f"{DIABETES} --family poisson --event sex", "cox family"),
+        (f"{DIABETES} --family poisson --event sex", "survival family"),
         ("predict diabetes.csv mixed.csv", "not a saved model"),
         ("explore --target y", "need a file"),
     ],

@@ -46,6 +46,13 @@ CASES = {
     "tweedie": {"y": "count", "family": sh.families.Tweedie(1.3)},
     "cox": {"y": sh.Survival("amount", "label", strata="kind", event_value="yes")},
 }
+FAMILIES_OF_FORMAT_1 = tuple(CASES)
+CASES |= {
+    "huber": {"y": "amount"},
+    "quantile": {"y": "amount"},
+    "ordinal": {"y": "kind"},
+    "fine_gray": {"y": sh.Survival("amount", "kind", event_value=2)},
+}
 
 
 def fitted(family="gaussian", **options):
@@ -118,7 +125,7 @@ def test_the_size_does_not_grow_with_the_rows(tmp_path):
     assert len(pickle.dumps(model)) < 2500
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", FAMILIES_OF_FORMAT_1)
 def test_format_1_still_opens(family):
     model, expected = (
         sh.load(FORMAT_1 / f"{family}.json"),

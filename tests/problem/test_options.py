@@ -11,7 +11,7 @@ import shrinkage as sh
 from shrinkage.problem.options import Options, TuningKeywords, TuningOptions
 
 ENTRY_POINTS = (sh.fit, sh.cross_validate, sh.lars, sh.compare, sh.debias, sh.stability_selection, sh.explore)
-INTERNAL = ("identified", "as_given")
+INTERNAL = ("identified", "as_given", "positional", "groups_are_times")
 
 
 @pytest.mark.parametrize(

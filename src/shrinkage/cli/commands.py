@@ -363,13 +363,19 @@ def _prepare(data: str, columns: Roles, likelihood: Likelihood, reading: Reading
     from shrinkage.cli.source import LABEL, Source, is_svmlight
     from shrinkage.tables.names import listing, quoted
 
+    as_text = split(columns.categorical)
+    if columns.formula is not None:
+        from shrinkage.cli.job import formula_roles
+
+        columns, categorical = formula_roles(columns)
+        as_text += categorical
     if not (columns.target or columns.time):
         if not is_svmlight(data):
             raise InputError(
                 "Name the column to predict with --target, or for survival with --time and --event."
             )
         columns = replace(columns, target=[LABEL])
-    source = Source(data, reading, split(columns.categorical))
+    source = Source(data, reading, as_text)
     # Only now, since it brings Numba, which a large file's reader loads while Arrow parses.
     from shrinkage.cli.job import prepare
 
@@ -377,7 +383,9 @@ def _prepare(data: str, columns: Roles, likelihood: Likelihood, reading: Reading
     if job.source.labels is not None:
         return replace(job, y=job.source.labels)
     named = [value for field in astuple(columns) for value in (field if isinstance(field, list) else [field])]
-    if unused := job.source.row_labels([name for name in named if isinstance(name, str)]):
+    if columns.formula is None and (
+        unused := job.source.row_labels([name for name in named if isinstance(name, str)])
+    ):
         note(
             f"Not among the predictors: {listing(list(map(quoted, unused)))}, taken for labels of the rows. "
             "--numeric or --categorical makes one a predictor."

@@ -58,7 +58,8 @@ def run(job: Job, shrinking: Shrinking, choosing: Choosing, folding: Folding, ou
         cv = cross_validate(job.X, job.y, relax=choosing.relax, **job.options, **penalty, **held, **grid)
         rule = rule or cv.default_rule
         model = cv.model(rule, intervals=outputs.intervals)
-    if counters := [quoted(name) for name in job.source.row_counters() if name in model.feature_names]:
+    unasked = () if "formula" in job.options else model.training.variables.names
+    if counters := [quoted(name) for name in job.source.row_counters() if name in unasked]:
         note(f"Column {listing(counters)} only numbers the rows, but is a predictor; --drop leaves it out.")
     if outputs.save is not None:
         model.save(outputs.save)
@@ -100,8 +101,11 @@ def _text(model: Model, cv: CrossValidation | None, rule: str | None) -> str:
     if cv is None:
         return chosen
     parts = [cv.summary(), chosen]
-    best = cv.model("min").by_size
-    if names := [model.feature_names[j] for j in best[~np.isin(best, model.selected)]]:
+    best, variables = cv.model("min"), model.training.variables
+    kept = {own.variable.name for own in variables.fitted(model.coef)}
+    more = [variables.names[j] for j in variables.sources[best.by_size]]
+    more += [own.variable.name for own in variables.fitted(best.coef)]
+    if names := [name for name in dict.fromkeys(more) if name not in kept]:
         parts.append(f"--rule min also keeps {listing(names, 10)}.")
     return "\n\n".join(parts)
 
@@ -122,7 +126,9 @@ def _describe(model: Model, cv: CrossValidation | None, rule: str) -> dict[str, 
         "n_rows": training.n_rows,
         "n_dropped": training.n_dropped,
         "n_nonzero": len(model.selected),
+        "variables": [own.variable.name for own in training.variables.fitted(model.coef)],
         **given(
+            n_lagged=training.n_lagged or None,
             classes=model.classes,
             positive_class=model.positive_class,
             outputs=model.output_names if model.coef.ndim == 2 else None,

@@ -52,6 +52,22 @@ class Job:
         return self.source.data
 
 
+def formula_roles(columns: Roles) -> tuple[Roles, list[str]]:
+    """The roles with the left side of --formula among them, and the columns that it reads as categories."""
+    from shrinkage.problem.formula import FormulaText
+
+    formula = FormulaText(columns.formula)
+    if (y := formula.response()) is None:
+        return columns, formula.categorical
+    roles: dict[str, Any] = {"target": [y] if isinstance(y, str) else y}
+    if isinstance(y, Survival):
+        roles = {role: as_label(value) for role, value in vars(y).items() if value is not None}
+    for role in ("target", "time", *roles):
+        if getattr(columns, role) not in (None, [], roles.get(role)):
+            raise InputError(f"--formula names the response, and so does `{role}`. Leave one out.")
+    return dataclasses.replace(columns, **roles), formula.categorical
+
+
 def prepare(source: Source, columns: Roles, likelihood: Likelihood, reading: Reading) -> Job:
     """Settle the response and the family."""
     categorical = source.find(columns.categorical)
@@ -71,6 +87,8 @@ def prepare(source: Source, columns: Roles, likelihood: Likelihood, reading: Rea
         categorical=categorical or None,
         unpenalized=source.find(columns.unpenalized, strict=False) or None,
         interactions=columns.interactions or split(columns.interact) or None,
+        smooth=columns.smooth or None,
+        formula=columns.formula,
         missing=columns.missing,
         weights=columns.weights,
         offset=columns.offset,
@@ -228,4 +246,6 @@ def fold_options(folding: Folding) -> dict[str, Any]:
     options = given(**dataclasses.asdict(folding))
     if re.fullmatch(r"-?[0-9]{1,18}", options.get("folds", "")):
         options["folds"] = int(options["folds"])
+    elif re.fullmatch(r"0?\.[0-9]+", options.get("folds", "")):
+        options["folds"] = float(options["folds"])
     return options

@@ -95,6 +95,10 @@ class Roles:
     target: Annotated[
         Texts, _column("COL", "The response; several give a multi-response fit.", "--target", "-y")
     ] = None
+    formula: Annotated[
+        Text, _column("TEXT", "The terms, as in 'cost ~ s(age) + steps(band) + log(value)'.")
+    ] = None
+    smooth: Annotated[bool, _column(None, "Fit a curve for every numeric column.", "--smooth")] = False
     drop: Annotated[Texts, _column("COLS", "Columns to leave out: a,b or 'prefix_*'.")] = None
     categorical: Annotated[Texts, _column("COLS", "Columns whose numbers are codes for categories.")] = None
     unpenalized: Annotated[Texts, _column("COLS", "Columns that stay in every model, unshrunk.")] = None
@@ -205,7 +209,12 @@ class Choosing:
 class Folding:
     """How rows are held out."""
 
-    folds: Annotated[Text, _folds("HOW", "A number (10), blocked, forward, or a column of labels.")] = None
+    folds: Annotated[
+        Text,
+        _folds(
+            "HOW", "A number (10), a share to hold out once (0.2), blocked, forward, or a column of labels."
+        ),
+    ] = None
     groups: Groups = None
     n_folds: Annotated[Count, _folds("N", "The number of blocked or forward folds (10).")] = None
     gap: Annotated[Count, _folds("N", "Rows or groups left out next to a held-out block.")] = None

@@ -17,7 +17,7 @@ from shrinkage.problem import storage
 from shrinkage.problem.calls import Calls, Written
 from shrinkage.problem.naming import as_columns, column_mask
 from shrinkage.problem.options import Options
-from shrinkage.tables.names import as_names, quoted
+from shrinkage.tables.names import as_names, folded, quoted
 
 MOST_TERMS = 100_000
 _LONGEST = 1_000_000
@@ -53,8 +53,13 @@ def with_terms(X: Any, y: Any, options: Options) -> tuple[Any, Any, Options]:
         raise InputError("`y` and `formula` both give a formula. Give one.", option="formula")
     if len(formula.left) > 1:
         raise InputError(f"The formula {quoted(text)} has more than one ~.", option="formula")
-    if options.formula is None and (y := formula.response()) is None:
+    left = formula.response()
+    if options.formula is None and (y := left) is None:
         raise InputError("The formula needs the response on the left of its ~.", option="formula")
+    if isinstance(y, str) and isinstance(left, str) and folded(y) != folded(left):
+        raise InputError(
+            f"The response is {quoted(y)}, but the formula's is {quoted(left)}.", option="formula"
+        )
     return X, y, replace(options, formula=formula, intercept=options.intercept and formula.has_intercept)
 
 

@@ -71,16 +71,29 @@ def with_names_spread(penalty: Penalty, schema: Schema | None, count: int) -> Pe
     for option, given in vars(penalty).items():
         if schema is not None and hasattr(given, "items"):  # a dict or a series
             given = _by_name(dict(given.items()), schema, option)
+        elif schema is not None and schema.learns and _is_per_variable(given, option, schema):
+            given = ByName(list(zip(schema.source_names, given, strict=True)), None)
         if isinstance(given, Named):
             spread[option] = given.spread(schema or Schema(tuple(f"x{j}" for j in range(count))))
     return replace(penalty, **spread) if spread else penalty
 
 
-def _by_name(given: dict[Any, Any], schema: Schema, option: str) -> ByName | None:
-    """None unless the keys name columns, and all variables if the setting has no default."""
+def _is_per_variable(given: Any, option: str, schema: Schema) -> bool:
+    """How many columns a curve has is not known beforehand, so a list may have one value for each variable."""
+    listed = option in (*DEFAULTS, "groups") and isinstance(given, list | tuple | np.ndarray)
+    return listed and np.shape(given) == (len(schema.source_names),)
+
+
+def _by_name(given: dict[Any, Any], schema: Schema, option: str) -> Named | None:
+    """None unless the keys name columns, and all variables if the setting has no default and is no grouping."""
     names = set(map(str, given))
     if option not in DEFAULTS and names != {*schema.source_names}:
-        return None
+        if option != "groups" or not all(isinstance(key, str) for key in given):
+            return None
+        members: dict[Any, list[str]] = {}
+        for name, label in given.items():
+            members.setdefault(label, []).append(name)
+        return Together(list(members.values()))
     if not all(isinstance(key, str) for key in given):
         if list(given) == list(range(len(schema.feature_names))):  # a series that only counts its values
             if names == {*schema.feature_names}:

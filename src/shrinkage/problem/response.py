@@ -63,7 +63,8 @@ def declared_classes(values: Any) -> tuple[Any, ...] | None:
         values = values[names[0]]
     categories = getattr(getattr(values, "dtype", None), "categories", None)
     if categories is not None:  # of pandas, or of polars, where only an enum lists them
-        return tuple(categories.to_list()) if hasattr(categories, "to_list") else ()
+        labels = tuple(categories.to_list()) if hasattr(categories, "to_list") else ()
+        return text.declared_order(labels, getattr(values.dtype, "ordered", True))
     if not hasattr(getattr(values, "type", None), "index_type"):
         return None
     from shrinkage.tables import columns

@@ -127,7 +127,8 @@ def declared_classes(frame: Frame, name: str, categorical: bool = False) -> tupl
     if not _declares_order(frame, column.type):
         return () if categorical or pa.types.is_dictionary(column.type) else None
     labels = column.unify_dictionaries().combine_chunks().dictionary.to_pylist()
-    return tuple(tidy(label) if isinstance(label, str) else label for label in labels)
+    labels = tuple(tidy(label) if isinstance(label, str) else label for label in labels)
+    return text.declared_order(labels, column.type.ordered)
 
 
 def read_categories(frame: Frame, name: str, named_bands: bool = True) -> Categories:

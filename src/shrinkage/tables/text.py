@@ -156,6 +156,12 @@ def position_of(value: object, known: Sequence[object]) -> int | None:
     return alike[0] if len(alike) == 1 else None
 
 
+def declared_order(labels: tuple[object, ...], ordered: bool) -> tuple[object, ...]:
+    """The categories, or none if they are not `ordered` and were just sorted, as "high", "low", "medium" would be."""
+    words = [label for label in labels if isinstance(label, str)]
+    return () if not ordered and len(words) > 2 and words == sorted(words) else labels
+
+
 def as_label(value: object) -> str:
     """A cell of any type as text, the same for 2 and 2.0."""
     if isinstance(value, bool):
