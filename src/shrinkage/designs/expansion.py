@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.distribution import Distribution
 from shrinkage.designs.base import Block, Design, Pass, Sums
 from shrinkage.designs.transforms import Transform
 from shrinkage.errors import InputError
 from shrinkage.matrices import Matrix
 from shrinkage.tables.basis import Basis, raw_values
-from shrinkage.tables.distribution import Distribution
 from shrinkage.tables.factors import Input
 from shrinkage.tables.names import quoted
 from shrinkage.tables.schema import Schema

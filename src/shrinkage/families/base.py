@@ -14,8 +14,8 @@ from shrinkage._support.arrays import Array
 from shrinkage.families.formulas import Formula, RowFormula
 
 if TYPE_CHECKING:
+    from shrinkage._support.distribution import Distribution
     from shrinkage.families.cox import Baseline, Survival
-    from shrinkage.families.distribution import Distribution
 
 # exp() of this and its square are finite, so a row of weight zero cannot turn a sum into NaN.
 LARGEST_EXPONENT = 300.0

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.distribution import Distribution
 from shrinkage.families.base import Response
-from shrinkage.families.distribution import Distribution
 from shrinkage.families.formulas import RowFormula
 from shrinkage.families.location import OUTER_CURVATURE, Location, require_width
 

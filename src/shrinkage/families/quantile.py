@@ -11,9 +11,9 @@ from typing import Any, Self
 import numpy as np
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.distribution import Distribution
 from shrinkage.errors import InputError
 from shrinkage.families.base import Response, x_log_x
-from shrinkage.families.distribution import Distribution
 from shrinkage.families.formulas import Formula, RowFormula
 from shrinkage.families.links import LINKS
 from shrinkage.families.location import OUTER_CURVATURE, Location, require_width

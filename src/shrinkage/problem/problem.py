@@ -103,7 +103,7 @@ class Problem:
         if (schema := self.schema) is not None and (formula := schema.formula) is not None:
             units = units * formula.penalty_scales(schema.starts, scaling.deviations)
             signs = np.repeat([term[0].shape.sign for term in formula.terms], np.diff(schema.starts))
-            if signs.any() and self.family.kind == "classes":
+            if signs.any() and self.family.kind == "classes" and not self.family.has_thresholds:
                 raise InputError("`monotone` has no direction among unordered classes. Leave it out.")
         return TrainingColumns(
             deviations=scaling.deviations,

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from shrinkage._support.arrays import Array, to_host
+from shrinkage._support.distribution import Distribution
 from shrinkage.designs.base import Block, Sums
 from shrinkage.designs.passes import Predictor, PredictorPass
 from shrinkage.families import Family, Huber
-from shrinkage.families.distribution import MOST_VALUES, Distribution
 from shrinkage.penalties import Lasso
 from shrinkage.solvers.inner.base import Settings
 from shrinkage.solvers.path.walk import Walk
@@ -28,6 +28,8 @@ _LAMBDAS, _ENOUGH, _TOO_MANY = 0.5 ** np.arange(1, 13), 0.2, 0.5
 _REPEAT_BELOW = 0.1
 # The least scale of the errors, as a share of that of y.
 _LEAST_SCALE = 1e-4
+# Rows are counted up to this. Twice as many residuals are told apart, which no merging takes below it.
+_MOST_ROWS = 1 << 15
 # Tight, so that the scale does not depend on how X is stored.
 _PILOT_SETTINGS = Settings(tol=1e-6)
 
@@ -40,14 +42,14 @@ def learned_family(problem: "Problem", family: Family) -> Family:
     )
     # Rows are counted as distinct ones, so that a weight of 2 teaches the same as a repeated row.
     rows = len(y.values)
-    if rows < min(problem.moments.count, MOST_VALUES // 2):
+    if rows < min(problem.moments.count, _MOST_ROWS):
         slopes = y.spread * varying * np.sqrt(np.arange(2, count + 2)) / count
         mixed = _residuals(problem, Predictor(None, slopes[None, None], np.zeros((1, 1)), np.zeros(1))).values
         rows = 1 + int((np.diff(mixed) > 1e-13 * (np.abs(mixed[1:]) + y.spread)).sum())
     while True:
         before, errors = errors.spread, _pilot_errors(problem, y, errors, rows)
         if errors.spread > _REPEAT_BELOW * before:
-            return family.learn(y, errors, min(rows, MOST_VALUES // 2), int(np.count_nonzero(varying)))
+            return family.learn(y, errors, min(rows, _MOST_ROWS), int(np.count_nonzero(varying)))
 
 
 def _pilot_errors(problem: "Problem", y: Distribution, errors: Distribution, rows: int) -> Distribution:
@@ -69,7 +71,8 @@ def _pilot_errors(problem: "Problem", y: Distribution, errors: Distribution, row
         used, objective = np.count_nonzero(fit.coefs) / rows, solver.objective.restrict(fit.coordinates)
         if used < _TOO_MANY:
             found = _residuals(problem, objective.predictor(fit.coefs, fit.nuisance, objective.shift))
-            found = replace(found, values=found.values / (1 - used), least_spread=_LEAST_SCALE * y.spread)
+            factor = max(1 / (1 - used), _LEAST_SCALE * y.spread / found.spread)
+            found = replace(found, values=found.values * factor)
             errors = found if found.spread < errors.spread else errors
         if used > _ENOUGH:
             break
@@ -77,7 +80,7 @@ def _pilot_errors(problem: "Problem", y: Distribution, errors: Distribution, row
 
 
 def _residuals(problem: "Problem", predictor: Predictor) -> Distribution:
-    return problem.design.reduce(_Residuals(problem.family, predictor))[0].merged()
+    return problem.design.reduce(_Residuals(problem.family, predictor))[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,4 +88,4 @@ class _Residuals(PredictorPass):
     def __call__(self, block: Block) -> Sums:
         weights: Array = to_host(block.response.weights)
         residuals = to_host(block.response.y[0] - self.predictor.eta(block)[0, 0])
-        return (Distribution(residuals[weights > 0], weights[weights > 0]),)
+        return (Distribution.of(residuals[weights > 0], weights[weights > 0], 2 * _MOST_ROWS),)

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.distribution import Distribution
 from shrinkage.tables.clock import Clock
-from shrinkage.tables.distribution import Distribution
 from shrinkage.tables.factors import Factor, Input
 from shrinkage.tables.shapes import SHAPES
 

@@ -10,9 +10,9 @@ from typing import ClassVar, Self
 import numpy as np
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.distribution import Distribution
 from shrinkage.errors import InputError
 from shrinkage.matrices.computed import BAND, FILL, HIGH, KIND, LOW, RAMP, SCALE, ZERO
-from shrinkage.tables.distribution import Distribution
 
 # By default: a curve's knots and the number of bands, in a main effect and in a product.
 KNOTS, PRODUCT_KNOTS, BANDS, PRODUCT_BANDS = 10, 3, 20, 5

@@ -1,4 +1,4 @@
-"""The distribution of a number over the training rows, from which knots, bands and polynomials are learned."""
+"""The distribution of a number over the training rows, from which knots, bands and robust scales are learned."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,12 +6,15 @@ from typing import Self
 import numpy as np
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.lazy import lazy
 
 # With more distinct values than this, those that share their leading bits are merged.
 _MOST_VALUES = 4096
 # What a model keeps are means over groups of at least about so many rows, so that it holds no row's value.
 _GROUP_ROWS = 4
 _SUMMARY_GROUPS = 12
+# The median absolute deviation of the standard normal distribution.
+_NORMAL_MAD = 0.6744897501960817
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +30,10 @@ class Distribution:
     n_rows: int
     low: float
     high: float
+    most: int
 
     @classmethod
-    def of(cls, values: Array, weights: Array | float) -> Self:
+    def of(cls, values: Array, weights: Array | float, most: int = _MOST_VALUES) -> Self:
         """Of some rows, leaving out missing values. A single number is the weight of every row."""
         if np.ndim(weights):
             order = values.argsort()
@@ -37,18 +41,37 @@ class Distribution:
         else:
             values, weights = np.sort(values), np.full(len(values), weights)
         if not (count := int(values.searchsorted(np.nan))):
-            return cls(values[:0], values[:0], 0, 0, np.inf, -np.inf)
+            return cls(values[:0], values[:0], 0, 0, np.inf, -np.inf, most)
         values = values[:count] + 0.0  # which turns -0 into 0
-        return cls(*_merged(values, weights[:count], 0), count, float(values[0]), float(values[-1]))
+        return cls(
+            *_merged(values, weights[:count], 0, most), count, float(values[0]), float(values[-1]), most
+        )
 
     def __add__(self, other: "Distribution") -> "Distribution":
         if not (self.n_rows and other.n_rows):
             return self if self.n_rows else other
         values, weights = np.append(self.values, other.values), np.append(self.weights, other.weights)
         order = values.argsort(kind="stable")
-        merged = _merged(values[order], weights[order], max(self.bits, other.bits))
+        merged = _merged(values[order], weights[order], max(self.bits, other.bits), self.most)
         ends = min(self.low, other.low), max(self.high, other.high)
-        return Distribution(*merged, self.n_rows + other.n_rows, *ends)
+        return Distribution(*merged, self.n_rows + other.n_rows, *ends, self.most)
+
+    def quantile(self, level: float) -> float:
+        """Where `level` falls between two values, the midpoint."""
+        totals = self.weights.cumsum()
+        return float(
+            self.values[(totals[:-1] / totals[-1]).searchsorted([level - 1e-9, level + 1e-9])].mean()
+        )
+
+    @lazy
+    def spread(self) -> float:
+        """The median absolute deviation as a normal standard deviation; if that is 0, among the other values."""
+        center = self.quantile(0.5)
+        for kept in (slice(None), self.values != center):
+            sizes = self.of(np.abs(self.values[kept] - center), self.weights[kept], self.most)
+            if sizes.n_rows and (median := sizes.quantile(0.5)):
+                return median / _NORMAL_MAD
+        return abs(center) or 1.0
 
     def groups(self, most: int) -> Array:
         """Where each group of values starts. There are at `most` so many, of about equal weight.
@@ -76,20 +99,20 @@ class Distribution:
         return means, weights / weights.sum()
 
     def span(self) -> tuple[float, float]:
-        """The range, rounded outward to quarters of the distance between the two outer means at each end."""
+        """The range, rounded outward to quarters of the distance between the two outer means, but not past 0."""
         means = self.summary()[0]
         if len(means) == 1:
             return self.low, self.high
         outer, steps = means[[0, -1]], (means[[0, -1]] - means[[1, -2]]) / 4
         low, high = outer + np.ceil(([self.low, self.high] - outer) / steps - 1e-6) * steps
-        return float(low), float(high)
+        return max(float(low), 0.0 if self.low >= 0 else -np.inf), float(high)
 
 
-def _merged(values: Array, weights: Array, bits: int) -> tuple[Array, Array, int]:
+def _merged(values: Array, weights: Array, bits: int, most: int) -> tuple[Array, Array, int]:
     """Merge sorted values by ignoring the fewest of their last bits, but at least `bits`, that leaves few enough."""
     changes = values[1:].view(np.uint64) ^ values[:-1].view(np.uint64)
-    if np.count_nonzero(changes) >= _MOST_VALUES:
-        bits = max(bits, int(np.partition(changes, -_MOST_VALUES)[-_MOST_VALUES]).bit_length())
+    if np.count_nonzero(changes) >= most:
+        bits = max(bits, int(np.partition(changes, -most)[-most]).bit_length())
     starts = np.append(0, np.flatnonzero(changes >= np.uint64(1 << bits)) + 1)
     return *_means(values, weights, starts), bits
 
