@@ -13,7 +13,7 @@ from shrinkage.designs.base import Block, Design, Pass, Sums, add_up
 from shrinkage.designs.transforms import Transform
 from shrinkage.errors import InputError
 from shrinkage.families.base import Response
-from shrinkage.matrices.base import Cell
+from shrinkage.matrices.base import Cell, Matrix
 from shrinkage.matrices.dense import Dense
 
 # Large enough that launching a kernel costs nothing, and small enough to bound a block's temporaries.
@@ -87,7 +87,8 @@ def _slices(count: int, step: int) -> list[slice]:
 class DeviceMatrix(Dense):
     """`values` is a CuPy array."""
 
-    takes_panels = False
+    takes_panels = has_single = False
+    column_sums = Matrix.column_sums
 
     def forward(self, coefs: Array) -> Array:
         return np.asarray(coefs, like=self.values) @ self.values.T

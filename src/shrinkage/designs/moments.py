@@ -138,10 +138,10 @@ class _MomentSums(Pass):
         if self.products:
             cross, along = x.gram(weights), x.backward(np.concatenate([response.weights[None], weighted]))
             border = np.concatenate([along[1:], to_host(weighted @ targets.T)], axis=1)
-            squares = cross.diagonal()
+            totals, squares = along[0], cross.diagonal()
         else:
-            along, squares = x.backward(response.weights[None]), x.square_sums(weights)
-        sums = np.concatenate([along[0], to_host(weighted.sum(axis=1))])
+            totals, squares = x.column_sums(response.weights, response.weighted)
+        sums = np.concatenate([totals, to_host(weighted.sum(axis=1))])
         squares = np.concatenate([squares, to_host((weighted * targets).sum(axis=1))])
         weight, count = float(response.weights.sum()), int(np.count_nonzero(response.weights))
         return weight, count, sums, squares, cross, border

@@ -1,12 +1,15 @@
 """The operations that every form of X supplies."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse import csc_array
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.panels import from_panel, to_panel
+
+if TYPE_CHECKING:
+    from shrinkage.matrices.single import Single
 
 # Some rows or columns: a range of them, or their positions.
 Index = slice | Array
@@ -32,6 +35,8 @@ class Matrix:
     takes_panels: bool = True
     # `to_array` gives its own cells, contiguous and writable, and no copy.
     is_array: bool = False
+    # It has a `single`.
+    has_single: bool = False
     # Where each product is a pass over stored rows: how many vectors it may take at once.
     most_vectors: int | None = None
 
@@ -80,6 +85,10 @@ class Matrix:
         """The weighted sum of squares of each column."""
         return self._as_sparse().square_sums(weights)
 
+    def column_sums(self, weights: Array, weighted: bool) -> tuple[Array, Array]:
+        """The weighted sum of each column and of its squares. Unless `weighted`, the weights are all 1."""
+        return self.backward(weights[None])[0], self.square_sums(weights if weighted else None)
+
     def row_gram(self, scales: Array) -> Array:
         """`X diag(scales)^2 X'`."""
         return self._as_sparse().row_gram(scales)
@@ -107,6 +116,10 @@ class Matrix:
     def narrowed(self, columns: Array) -> "Matrix | None":
         """A copy of `columns` for many passes, if that pays."""
         return None if len(columns) == self.shape[1] else self.take_columns(columns)
+
+    def single(self) -> "Single":
+        """If it `has_single`: what stands for it in float32. It may be a copy, which is made once and kept."""
+        raise NotImplementedError
 
     def _as_sparse(self) -> "Matrix":
         from shrinkage.matrices.sparse import Sparse

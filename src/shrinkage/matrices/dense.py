@@ -12,12 +12,13 @@ from shrinkage._support.compiled.panels import new_panel
 from shrinkage._support.lazy import lazy
 from shrinkage._support.memory import require_memory
 from shrinkage.matrices.base import Cell, Index, Matrix
+from shrinkage.matrices.single import Single
 from shrinkage.matrices.thin_product import add_product
 
 # Up to this many cells are converted to float64 whole: a chunk of a pass, which then serves two products.
-_CONVERTED_CELLS = 600_000
 # Larger matrices are converted in tiles that stay in cache: so many cells, and at most so many in a line.
 _TILE_CELLS, _TILE_LINE = 1 << 16, 1 << 10
+_CONVERTED_CELLS = 600_000
 # From this many cells, and for so many vectors, our own product beats BLAS even with the panels to be made.
 _THIN_CELLS, _THIN_VECTORS = 50_000, range(2, 161)
 # `@` keeps the interpreter's lock if its result has at most so many cells. `np.dot` never does, but it
@@ -27,6 +28,8 @@ _LOCKED_CELLS = 500
 _LARGE_BYTES = 1 << 25
 # A matrix of fewer bytes stays in the last cache, where collecting columns is quick.
 _CACHED_BYTES = 1 << 23
+# Folds ask for the float32 copy at the same time, and must not each make one.
+_MAKING_SINGLE = threading.Lock()
 
 
 class Dense(Matrix):
@@ -92,9 +95,11 @@ class Dense(Matrix):
         return result
 
     def gram(self, weights: Array | None, first: int = 0, dtype: Any = np.float64) -> Array:
-        x = self.to_array()
+        x = self.values if self.shift is None and dtype != np.float64 else self.to_array()
         if first:
-            return (x[:, first:].T if weights is None else x[:, first:].T * weights) @ x
+            x = x.astype(dtype, copy=False)
+            rows = x[:, first:].T if weights is None else x[:, first:].T * weights.astype(dtype)
+            return (rows @ x).astype(np.float64, copy=False)
         # A product of a matrix with its own transpose takes half the work.
         scaled = x.astype(dtype, copy=weights is not None)
         if weights is not None:
@@ -129,12 +134,18 @@ class Dense(Matrix):
         return self.values.astype(np.float64) if self._ready else _converted(self.values, self.shift)
 
     def square_sums(self, weights: Array | None) -> Array:
-        if self._ready and weights is None:
-            return np.einsum("ij,ij->j", self.values, self.values)
-        sums, weights = np.zeros(self.shape[1]), np.ones(self.shape[0]) if weights is None else weights
+        return self.column_sums(np.ones(self.shape[0]) if weights is None else weights, weights is not None)[
+            1
+        ]
+
+    def column_sums(self, weights: Array, weighted: bool) -> tuple[Array, Array]:
+        sums, squares = np.zeros((2, self.shape[1]))
         for rows, columns, tile in self._tiles(whole_if_ready=False):
-            sums[columns] += np.dot(weights[rows], np.square(tile))
-        return sums
+            sums[columns] += weights[rows] @ tile
+            squares[columns] += (
+                weights[rows] @ np.square(tile) if weighted else np.einsum("ij,ij->j", tile, tile)
+            )
+        return sums, squares
 
     def row_gram(self, scales: Array) -> Array:
         scaled = self.to_array() * scales
@@ -174,6 +185,18 @@ class Dense(Matrix):
         if self.values.flags.f_contiguous or self.nbytes < _CACHED_BYTES:
             return self.take_columns(columns)
         return Dense(self._collected.vectors(columns, most).T)
+
+    @property
+    def has_single(self) -> bool:  # type: ignore[override]
+        return self.shift is None and Single.can_stand_for(self.values)
+
+    def single(self) -> Single:
+        with _MAKING_SINGLE:
+            return self._single
+
+    @lazy
+    def _single(self) -> Single:
+        return Single.of(self.values)
 
     @lazy
     def _collected(self) -> "_Collected":

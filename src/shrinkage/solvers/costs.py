@@ -7,6 +7,7 @@ Where a number comes with a reason and no measurement, none is on record.
 import math
 from collections.abc import Callable
 
+from shrinkage.matrices.single_product import WIDTH
 from shrinkage._support.compiled.panels import LANES
 from shrinkage.solvers.objective import GramObjective, Objective
 
@@ -97,8 +98,6 @@ _COMPILED_CELLS, _COMPILED_ALL_CELLS, _COMPILED_COPY, _COMPILED_ROOM, _COMPILED_
     640,
     50,
 )
-# Its check does not shift the columns, which loses as many digits as their means are deviations from 0.
-_COMPILED_FARTHEST = 1e4
 
 
 def compiled_room(objective: Objective) -> int:
@@ -113,9 +112,9 @@ def compiles_path(objective: Objective, smooth: int) -> bool:
         return False
     cells, x = design.n_rows * design.n_columns, design.whole().x
     return (
-        design.n_rows * compiled_room(objective) <= _COMPILED_CELLS
+        WIDTH <= design.n_rows <= _COMPILED_CELLS / compiled_room(objective)
         and cells <= (_COMPILED_ALL_CELLS if x.is_array else _COMPILED_COPY)
-        and objective.scaling.farthest < _COMPILED_FARTHEST
+        and objective.scaling.fits_single
     )
 
 

@@ -12,6 +12,7 @@ from numpy import uint64
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.decorators import kernel
+from shrinkage._support.lazy import lazy
 from shrinkage.designs.moments import Moments
 
 
@@ -44,6 +45,11 @@ class Scaling:
                 inverse[present[0]] = 0
         centers = means if centered else np.zeros(columns)
         return cls(centers, deviations, inverse, float(np.abs(centers * inverse).max(initial=0)))
+
+    @lazy
+    def fits_single(self) -> bool:
+        """Whether products of the columns are far from the ends of float32's range."""
+        return bool(self.deviations.min() > 1e-8 and self.deviations.max() < 1e8 and self.farthest < 1e8)
 
     def shift(self, limit: float) -> Array | None:
         """What to subtract from X before a product: the centres more than `limit` deviations from 0."""

@@ -89,7 +89,15 @@ class Lender:
             return own.hessian[np.ix_(places, places)]
         rows = Objective(held_out(), whole.family, whole.moments, whole.scaling, whole.intercept)
         removed = rows.restrict(own.coordinates).hessian(own.coefs, own.nuisance, own.precise)
-        hessian = (own.hessian - removed).take(places, axis=0).take(places, axis=1)
-        for _ in range(2):
-            hessian = (hessian * ratios + hessian[:, intercepts] @ shifts.T).T
-        return np.ascontiguousarray(hessian) * (whole.moments.weight / fold.moments.weight)
+        hessian = np.subtract(own.hessian, removed, out=removed)
+        if not np.array_equal(fold.coordinates, own.coordinates):
+            hessian = hessian.take(places, axis=0).take(places, axis=1)
+        # T'HT for the map T above: a rescaling, and a term of low rank for the intercepts.
+        scale = whole.moments.weight / fold.moments.weight
+        border = (
+            hessian[:, intercepts] * ratios[:, None] + shifts @ hessian[np.ix_(intercepts, intercepts)] / 2
+        )
+        hessian *= ratios * scale
+        hessian *= ratios[:, None]
+        hessian += np.hstack([border, shifts]) @ (scale * np.hstack([shifts, border]).T)
+        return hessian

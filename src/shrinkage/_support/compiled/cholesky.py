@@ -1,4 +1,4 @@
-"""LAPACK's Cholesky factor and solve. SciPy's wrappers hold the interpreter's lock, which queues the folds."""
+"""LAPACK's Cholesky factor. SciPy's wrapper holds the interpreter's lock, which queues the folds."""
 
 import ctypes
 from functools import cache
@@ -20,11 +20,3 @@ def factorize(matrix: Array) -> bool:
     order, status = ctypes.byref(ctypes.c_int(len(matrix))), ctypes.c_int()
     _routine("dpotrf", 5)(b"L", order, matrix.ctypes.data, order, ctypes.byref(status))
     return status.value == 0
-
-
-def solve(factor: Array, vectors: Array) -> Array:
-    """(R'R)^-1 times each row of `vectors`."""
-    result = vectors.astype(float, order="C")
-    order, count, status = (ctypes.byref(ctypes.c_int(own)) for own in (len(factor), len(result), 0))
-    _routine("dpotrs", 8)(b"L", order, count, factor.ctypes.data, order, result.ctypes.data, order, status)
-    return result

@@ -8,14 +8,21 @@ Lanes support + - * / with lanes or, on the right, a number; and `minimum` and `
 import operator
 from typing import Any
 
+import llvmlite.binding
+import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 
 from shrinkage._support.arrays import Array
 
 LANES, _CACHE_LINE = 8, 64
+
+_FEATURES = numba.config.CPU_FEATURES
+if _FEATURES is None:
+    _FEATURES = "" if numba.config.CPU_NAME else llvmlite.binding.get_host_cpu_features().flatten()
+HAS_AVX512 = "+avx512f" in _FEATURES
 
 
 def aligned_zeros(count: int, dtype: Any) -> Array:
@@ -71,9 +78,27 @@ def as_lanes(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) ->
     """In machine code: `value` if it is lanes already, and otherwise that number in every lane."""
     if isinstance(kind, Lanes):
         return value
-    empty, integer = context.get_value_type(lanes)(ir.Undefined), ir.IntType(32)
-    first = builder.insert_element(empty, context.cast(builder, value, kind, lanes.dtype), integer(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(integer, lanes.count)(None))
+    return spread(builder, context.cast(builder, value, kind, lanes.dtype), lanes.count)
+
+
+def spread(builder: Any, number: Any, count: int) -> Any:
+    """In machine code: a vector of `count` copies of a number."""
+    integer = ir.IntType(32)
+    first = builder.insert_element(ir.VectorType(number.type, count)(ir.Undefined), number, integer(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(integer, count)(None))
+
+
+def at(builder: Any, address: Any, step: Any, times: Any, kind: Any) -> Any:
+    """In machine code: a pointer to the `kind` at `address + step * times`."""
+    return builder.inttoptr(builder.add(address, builder.mul(step, times)), kind.as_pointer())
+
+
+def prefetch(builder: Any, *place: Any) -> None:
+    """In machine code: begin to load a place, given as for `at`, into the cache. It need not be valid."""
+    integer = ir.IntType(32)
+    signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, integer, integer, integer])
+    function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], signature)
+    builder.call(function, [at(builder, *place, ir.IntType(8)), integer(0), integer(3), integer(1)])  # type: ignore[call-arg]
 
 
 def _binary(instruction: Any) -> Any:

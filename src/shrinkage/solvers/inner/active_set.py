@@ -14,18 +14,20 @@ from numpy import uint64
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.decorators import callee, fortran, kernel
+from shrinkage._support.compiled.lanes import LANES
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.inner.base import InnerSolver
+from shrinkage.solvers.inner.triangular import SPARE_ROWS, substitute
 
 # Multiplications per call, roughly, between chances for Ctrl-C.
 _WORK_PER_CALL = 4e8
 # A growing factor gets room for at most so many more coordinates.
 _MOST_SPARE = 400
-# Columns that are added to the factor without BLAS.
-_FEW = 32
+# Columns that are added to the factor at a time.
+_BATCH = 32
 # The rounds for one lambda that may drop several coordinates at once.
 _BOLD_TURNS = 3
-# The rows of the work array; those from `_ROWS` on hold new columns of the factor.
+# The rows of the work array.
 _FORWARD, _RESIDUAL, _STEP, _MOVED, _SPARE, _SIGN, _ROWS = range(7)
 
 
@@ -76,33 +78,30 @@ class ActiveSet(InnerSolver):
 
 def new_scratch(ranking: Array) -> tuple:
     """Work arrays for `solve_one`, whose factor takes new coordinates in the order of `ranking`."""
-    work, integers = np.empty((_ROWS + _FEW, len(ranking))), np.empty((3, len(ranking)), dtype=np.int64)
-    return work, integers, np.empty(8, dtype=np.int32), np.empty(2), ranking
+    work, integers = np.empty((_ROWS, len(ranking))), np.empty((3, len(ranking)), dtype=np.int64)
+    panel = np.empty((len(ranking) + SPARE_ROWS) * _BATCH)
+    return work, integers, np.empty(8, dtype=np.int32), np.empty(2), ranking, panel
 
 
-_trsm = fortran("blas", "dtrsm", 11)
 _syrk = fortran("blas", "dsyrk", 10)
 _potrf = fortran("lapack", "dpotrf", 5)
 
 
 @callee
-def _forward(factor: Array, size: int, vectors: Array, count: int) -> None:
-    """Multiply the first `count` rows of `vectors` by R^-T, reading R once, four rows at a time."""
+def _forward(factor: Array, size: int, vector: Array) -> None:
+    """Multiply `vector` by R^-T, four rows of R at a time."""
     one, end = uint64(1), uint64(size)
     for first in range(uint64(0), end, uint64(4)):
         stop = min(first + uint64(4), end)
-        for row in range(uint64(count)):
-            for i in range(first, stop):
-                vectors[row, i] /= factor[i, i]
-                for j in range(i + one, stop):
-                    vectors[row, j] -= vectors[row, i] * factor[i, j]
-            if stop < end:
-                b, c, d = first + one, first + uint64(2), first + uint64(3)
-                w, x, y, z = vectors[row, first], vectors[row, b], vectors[row, c], vectors[row, d]
-                for j in range(stop, end):
-                    vectors[row, j] -= (
-                        w * factor[first, j] + x * factor[b, j] + y * factor[c, j] + z * factor[d, j]
-                    )
+        for i in range(first, stop):
+            vector[i] /= factor[i, i]
+            for j in range(i + one, stop):
+                vector[j] -= vector[i] * factor[i, j]
+        if stop < end:
+            b, c, d = first + one, first + uint64(2), first + uint64(3)
+            w, x, y, z = vector[first], vector[b], vector[c], vector[d]
+            for j in range(stop, end):
+                vector[j] -= w * factor[first, j] + x * factor[b, j] + y * factor[c, j] + z * factor[d, j]
 
 
 @callee
@@ -147,34 +146,26 @@ def _add_rows(hessian: Array, count: int, weights: Array, rows: Array, total: Ar
 def _append(system: tuple, size: int, end: int, l2: Array, lambda_: float, scratch: tuple) -> None:
     """Extend the factor to `order[size:end]`. To Fortran the C-ordered R is the lower factor."""
     hessian, factor, order, ridge = system
-    vectors, arguments, scalars = scratch[0][_ROWS:], scratch[2], scratch[3]
-    stride, count = factor.shape[1], end - size
-    # Fortran takes every argument by address; these letters are read from the first byte of their slot.
-    arguments[0], arguments[1], arguments[2] = 0x52525252, 0x4C4C4C4C, 0x54545454
-    arguments[3], arguments[4], arguments[5], arguments[6] = 0x4E4E4E4E, count, size, stride
-    scalars[0], scalars[1] = 1.0, -1.0
-    right = arguments.ctypes.data
-    lower, transposed, plain = right + uint64(4), right + uint64(8), right + uint64(12)
-    new, old, leading, status = right + uint64(16), right + uint64(20), right + uint64(24), right + uint64(28)
-    one, minus_one = scalars.ctypes.data, scalars.ctypes.data + uint64(8)
-    origin = factor.ctypes.data
+    arguments, scalars, panel, stride = scratch[2], scratch[3], scratch[5], factor.shape[1]
+    # Fortran takes every argument by address; "L" and "N" are read from the first byte of their slot.
+    arguments[0], arguments[1], arguments[2], arguments[3] = 0x4C4C4C4C, 0x4E4E4E4E, end - size, size
+    arguments[4], scalars[0], scalars[1] = stride, 1.0, -1.0
+    lower, one, origin = arguments.ctypes.data, scalars.ctypes.data, factor.ctypes.data
+    plain, new, old, minus_one = lower + uint64(4), lower + uint64(8), lower + uint64(12), one + uint64(8)
+    leading, status = lower + uint64(16), lower + uint64(28)
     border, corner = origin + uint64(8 * size), origin + uint64(8 * size * (stride + 1))
 
-    # BLAS copies R before it solves, which pays only for many columns.
-    few = count <= len(vectors)
-    for first in range(size, end, len(vectors)):
-        batch = min(len(vectors), end - first)
-        for j in range(uint64(batch)):
-            row = uint64(order[uint64(first) + j])
+    for first in range(size, end if size else 0, _BATCH):
+        batch = uint64(min(_BATCH, end - first))
+        width = (batch + uint64(LANES - 1)) // uint64(LANES) * uint64(LANES)
+        for j in range(width):
+            row = uint64(order[min(first + int(np.int64(j)), end - 1)])
             for i in range(uint64(size)):
-                vectors[j, i] = hessian[row, uint64(order[i])]
-        if few:
-            _forward(factor, size, vectors, batch)
+                panel[i * width + j] = hessian[row, uint64(order[i])]
+        substitute(factor, size, panel, np.int64(width) // LANES, size > 0)
         for i in range(uint64(size)):
-            for j in range(uint64(batch)):
-                factor[i, uint64(first) + j] = vectors[j, i]
-    if size > 0 and not few:
-        _trsm(right, lower, transposed, plain, new, old, one, origin, leading, border, leading)
+            for j in range(batch):
+                factor[i, uint64(first) + j] = panel[i * width + j]
     typical = 1e-200
     for j in range(min(end, 16)):
         typical += 1e-4 * abs(hessian[order[j], order[j]])
@@ -284,7 +275,7 @@ def _walk(
         moved[j] = 0.0
     for i in range(size):
         forward[i] = work[_RESIDUAL, order[i]]
-    _forward(factor, size, work, min(size, 1))
+    _forward(factor, size, forward)
     # New coordinates are last in the factor, and many step the wrong way at once. Their steps are known first,
     # so they are dropped before the rest is solved for.
     length, start = 0.0, size

@@ -7,6 +7,7 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.compiled import cholesky
 from shrinkage._support.lazy import lazy
 from shrinkage.penalties.terms import Terms
+from shrinkage.solvers.inner import triangular
 from shrinkage.solvers.inner.base import InnerSolver
 
 # Eigenvalues below this share of the largest are rounding error.
@@ -159,7 +160,7 @@ class RidgeSolver(InnerSolver):
             waiting[rows] = False
             factor, residuals = self.factor(shared), -slopes[rows]
             for _ in range(40):
-                change = cholesky.solve(factor.T, residuals)
+                change = triangular.solve(factor.T, residuals)
                 steps[rows] += change
                 residuals = (shared - strengths[rows, None]) * self.l2 * change
                 if (np.abs(residuals).max(axis=1) <= tolerances[rows]).all():

@@ -6,8 +6,8 @@ from numpy import uint64
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.decorators import callee, inlined, kernel
 from shrinkage._support.compiled.lanes import LANES
-from shrinkage.matrices.thin_product import multiply
-from shrinkage.solvers.small.loss import SLOPE
+from shrinkage.matrices.single_product import multiply, place
+from shrinkage.solvers.small.loss import SLOPE, WEIGHT
 from shrinkage.solvers.small.newton import (
     COEF,
     GRADIENT,
@@ -22,7 +22,8 @@ from shrinkage.solvers.small.newton import (
 
 # What is kept for all coordinates, after the rows that a working set has too. `TREND` is the gradient's slope in
 # lambda, and `SCORE` is a predicted gradient over its threshold; above `_MISSED`, it is a violation that was seen.
-CENTER, INVERSE, TREND, SCORE, PER_COORDINATE = range(GRADIENT + 1, GRADIENT + 6)
+# The float32 copy of X is centred on `CENTER - TILT`, and `ERROR` bounds the rounding of a gradient made from it.
+CENTER, INVERSE, TILT, ERROR, TREND, SCORE, PER_COORDINATE = range(GRADIENT + 1, GRADIENT + 8)
 _MISSED = 1e6
 # The best few coordinates above the first score are admitted, and all above the second if there is room.
 _POSSIBLE, _LIKELY, _FEW, _ROOM = 0.7, 0.95, 16, 100
@@ -77,63 +78,64 @@ def _choose(every: Array, last: float, end: float, members: Array) -> int:
 def _gather(x: tuple, every: Array, members: Array, count: int, own: Array, vectors: Array) -> None:
     """Copy the numbers and the standardised columns of the working set."""
     cells, height, down, across = x
-    for place in range(uint64(count)):
-        j = uint64(members[place])
+    for member in range(uint64(count)):
+        j = uint64(members[member])
         for row in range(GRADIENT + 1):
-            own[row, place] = every[row, j]
+            own[row, member] = every[row, j]
         center, inverse, intercept = every[CENTER, j], every[INVERSE, j], j == every.shape[1] - 1
         for i in range(uint64(height)):
-            vectors[place, i] = (
+            vectors[member, i] = (
                 1.0 if intercept else (cells[i * uint64(down) + j * uint64(across)] - center) * inverse
             )
 
 
 @callee
-def _check(
-    x: tuple, every: Array, members: Array, count: int, panel: Array, products: Array, fits: Array
-) -> int:
-    """Turn `products` into gradients, and return how many leading `fits` have no violation outside the working set."""
-    cells, _, down, across = x
-    last = uint64(every.shape[1] - 1)  # the intercept, whose products are the sums of the slopes
-    for j in range(uint64(len(products))):
-        for lane in range(LANES):
-            products[j, lane] = 0.0
-    multiply(np.int64(cells.ctypes.data), 8 * across, 8 * down, panel, products[:last])
-    for i in range(uint64(len(panel))):
-        for lane in range(LANES):
-            products[last, lane] += panel[i, lane]
-    passed, place = len(fits), 0
-    for j in range(last):
-        center, inverse, largest = every[CENTER, j], every[INVERSE, j], 0.0
-        for lane in range(LANES):
-            products[j, lane] = gradient = (products[j, lane] - center * products[last, lane]) * inverse
-            largest = max(largest, abs(gradient))
-        if place < count and members[place] == j:
-            place += 1
-        elif largest > fits[len(fits) - 1, LAMBDA] * every[L1, j]:
-            for lane in range(len(fits)):
-                ratio = _pull(products[j, lane], every[LOWER, j], every[UPPER, j]) / (
-                    fits[lane, LAMBDA] * every[L1, j]
-                )
-                if ratio > 1:
-                    passed = min(passed, lane)
-                    every[SCORE, j] = max(every[SCORE, j], _MISSED * ratio)
+def _record(rows: Array, single: tuple, lane: int, factors: Array, sizes: Array) -> None:
+    """Keep the slopes for the check, as multiples of their root mean square; `sizes` gets that, and their sum."""
+    squares, total = 1e-300, 0.0
+    for i in range(uint64(rows.shape[1])):
+        squares, total = squares + rows[SLOPE, i] ** 2 / (rows[WEIGHT, i] + 1e-300), total + rows[SLOPE, i]
+    sizes[0, lane], sizes[1, lane] = np.sqrt(squares), total
+    place(rows[SLOPE], 1 / sizes[0, lane], single, lane, factors)
+
+
+@callee
+def _check(every: Array, members: Array, count: int, products: Array, sizes: Array, fits: Array) -> int:
+    """Turn `products` into gradients, and count the leading `fits` that surely have no violation outside the set."""
+    passed, size = len(fits), uint64(every.shape[1])
+    for lane in range(len(fits)):
+        scale, total, lambda_, found = sizes[0, lane], sizes[1, lane], fits[lane, LAMBDA], products[lane]
+        for member in range(count):  # a score below 0 marks the working set, whose violation is known exactly
+            every[SCORE, members[member]] = -np.inf
+        misses = 0
+        for j in range(size):
+            gradient = (found[j] * scale - every[TILT, j] * total) * every[INVERSE, j]
+            found[j] = gradient / scale
+            lower, upper, error = every[LOWER, j], every[UPPER, j], every[ERROR, j] * scale
+            pull = max(gradient + error if lower < 0 else 0.0, error - gradient if upper > 0 else 0.0)
+            misses += (pull > lambda_ * every[L1, j]) & (every[SCORE, j] >= 0)
+        passed = min(passed, lane) if misses else passed
+        for j in range(size if misses else uint64(0)):
+            pull = _pull(found[j], every[LOWER, j], every[UPPER, j]) + 2 * every[ERROR, j]
+            if pull * scale > lambda_ * every[L1, j] and every[SCORE, j] >= 0:
+                every[SCORE, j] = max(every[SCORE, j], _MISSED * pull * scale / (lambda_ * every[L1, j]))
     return passed
 
 
 @kernel
 def follow(
-    x: tuple, every: Array, rows: Array, loss: tuple, last: float, fits: Array, coefs: Array, slots: Array,
-    members: Array, own: Array, vectors: Array, scaled: Array, panel: Array, products: Array, state: Array,
-    system: tuple, scratch: tuple,
+    x: tuple, single: tuple, every: Array, rows: Array, loss: tuple, last: float, fits: Array, coefs: Array,
+    slots: Array, members: Array, own: Array, vectors: Array, scaled: Array, factors: Array, products: Array,
+    sizes: Array, state: Array, system: tuple, scratch: tuple,
 ) -> int:  # fmt: skip
     """Go from the solution in `every`, at lambda `last`, through the leading `fits`. Returns how many it solved.
 
-    `x` holds the cells of X, its height, and the steps down and across it. Coordinate j's coefficients go into
-    column `slots[j]` of `coefs`. If `products` is empty, all coordinates are `members` and none needs a check.
+    `x` holds the cells of X, its height, and the steps down and across it; `single` is the layout of
+    its float32 copy. Coordinate j's coefficients go into column `slots[j]` of `coefs`. If `factors` is empty, all
+    coordinates are `members` and none needs a check.
     """
     done = used = retries = 0
-    count, screens = len(members), len(products) > 0
+    count, screens = len(members), len(factors) > 0
     while done < len(fits) and retries < _MOST_RETRIES:
         stop = min(done + LANES, len(fits)) if screens else len(fits)
         if screens:
@@ -148,29 +150,29 @@ def follow(
         ):
             for slot in range(used):
                 coefs[solved, slot] = 0.0
-            for place in range(count):
-                if own[COEF, place] != 0:
-                    if slots[members[place]] < 0:
-                        slots[members[place]], used = used, used + 1
-                    coefs[solved, slots[members[place]]] = own[COEF, place]
-            for i in range(len(panel)):
-                panel[i, solved - done] = rows[SLOPE, i]
+            for member in range(count):
+                if own[COEF, member] != 0:
+                    if slots[members[member]] < 0:
+                        slots[members[member]], used = used, used + 1
+                    coefs[solved, slots[members[member]]] = own[COEF, member]
+            if screens:
+                _record(rows, single, solved - done, factors, sizes)
             solved += 1
         if not screens or solved == done:
             return solved
-        passed = _check(x, every, members, count, panel, products, fits[done:solved])
+        multiply(single, factors, products)
+        passed = _check(every, members, count, products, sizes, fits[done:solved])
         # The trend reaches to the last fit even if that one missed a column, since its gradient is nearly right.
         ahead, back = solved - done - 1, min(passed - 1, solved - done - 5)
         span = 1 / (fits[solved - 1, LAMBDA] - (last if back < 0 else fits[done + back, LAMBDA]))
         for j in range(uint64(every.shape[1])):
-            every[TREND, j] = (
-                products[j, ahead] - (every[GRADIENT, j] if back < 0 else products[j, back])
-            ) * span
+            behind = every[GRADIENT, j] if back < 0 else products[back, j] * sizes[0, back]
+            every[TREND, j] = (products[ahead, j] * sizes[0, ahead] - behind) * span
             if passed:
-                every[GRADIENT, j] = products[j, passed - 1]
+                every[GRADIENT, j] = products[passed - 1, j] * sizes[0, passed - 1]
         done, retries = done + passed, 0 if passed else retries + 1
-        for place in range(count):
-            j = members[place]
+        for member in range(count):
+            j = members[member]
             if passed:
                 every[COEF, j], last = (
                     coefs[done - 1, slots[j]] if slots[j] >= 0 else 0.0,

@@ -1,14 +1,16 @@
 """A `Tracer` that tries the compiled path first."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from shrinkage._support.arrays import Array, plain
+from shrinkage.matrices.single_product import new_factors, new_sums
+from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.lanes import LANES
-from shrinkage._support.compiled.panels import new_panel
 from shrinkage._support.lazy import lazy
 from shrinkage._support.threads import check_cancelled
+from shrinkage.matrices import Dense
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers import costs
 from shrinkage.solvers.inner.active_set import new_scratch
@@ -17,12 +19,13 @@ from shrinkage.solvers.objective import Objective
 from shrinkage.solvers.path.newton import finest_share
 from shrinkage.solvers.path.tracer import Tracer
 from shrinkage.solvers.small import newton
-from shrinkage.solvers.small.blocks import CENTER, INVERSE, PER_COORDINATE, follow
+from shrinkage.solvers.small.blocks import CENTER, ERROR, INVERSE, PER_COORDINATE, TILT, follow
 from shrinkage.solvers.small.loss import OFFSET, PER_ROW, WEIGHT, Y, loss_address
 from shrinkage.solvers.solution import Solution
 
 # Lambdas for one call, between chances for Ctrl-C.
 _MOST_LAMBDAS = 128
+_NO_SINGLE = np.empty(0, np.float32), 0, 0, 0, 0, 0
 
 
 class SmallTracer(Tracer):
@@ -51,11 +54,25 @@ class SmallTracer(Tracer):
         yield from super().run(lambdas, guesses, more)
 
     @lazy
+    def _x(self) -> Any:
+        """X as an array. If it is one already, the folds share its float32 copy."""
+        x = self.objective.design.whole().x
+        return x if x.is_array else Dense(np.array(x.to_array(), order="C"))
+
+    @property
+    def _screens(self) -> bool:
+        return self.objective.size > costs.UNSCREENED
+
+    @lazy
     def _every(self) -> Array:
         """The numbers of all coordinates, among them the last solution and its gradient."""
         scaling, every = self.objective.scaling, np.zeros((PER_COORDINATE, self.objective.size))
         every[: newton.COEF], every[newton.GRADIENT] = self.terms.arrays[:4], self.gradient
         every[CENTER, :-1], every[INVERSE, :-1] = scaling.centers, scaling.inverse
+        if self._screens:
+            single, means = self._x.single(), self.objective.moments.means[: self.objective.n_columns]
+            every[TILT, :-1] = scaling.centers - single.centers
+            every[ERROR, :-1] = single.errors(means, scaling.deviations) * scaling.inverse
         return every
 
     @lazy
@@ -74,9 +91,9 @@ class SmallTracer(Tracer):
         objective, family, every, rows = self.objective, self.objective.family, self._every, self._rows
         every[newton.COEF] = 0
         every[newton.COEF, self.last.coordinates] = self.last.coefs[0]
-        x = objective.design.whole().x.to_array()
+        x, screens = self._x.values, self._screens
+        single = self._x.single().layout if screens else _NO_SINGLE
         height, size, room = len(x), objective.size, costs.compiled_room(objective)
-        screens = size > costs.UNSCREENED
         members = np.empty(room, dtype=np.int64) if screens else self.terms.movable.nonzero()[0]
         fits = np.empty((len(lambdas), newton.PER_LAMBDA))
         fits[:, newton.LAMBDA], fits[:, newton.TARGET] = (
@@ -88,11 +105,13 @@ class SmallTracer(Tracer):
         own, vectors = np.zeros((newton.PER_MEMBER, room)), np.zeros((room, rows.shape[1]))
         # An odd stride keeps the rows out of each other's cache sets.
         system = *np.empty((2, room | 1, room | 1)), np.empty(room, dtype=np.int64), np.empty(room)
+        checks = new_factors(height)[: None if screens else 0], new_sums(size * screens)
         done = follow(
-            (plain(x.ravel("K")), height, x.strides[0] // 8, x.strides[1] // 8), every, rows,
+            (x.ravel("K"), height, x.strides[0] // 8, x.strides[1] // 8),
+            single, every, rows,
             (loss_address(family), float(family.setting), family.quadratic), min(self.last.lambdas[0], 2 * lambdas[0]),
-            fits, coefs, slots, members, own, vectors, np.empty_like(vectors), new_panel(height * screens, LANES),
-            new_panel(size * screens, LANES), np.zeros(2, dtype=np.int64), system, new_scratch(np.arange(room)),
+            fits, coefs, slots, members, own, vectors, np.empty_like(vectors), *checks, np.ones((2, LANES)),
+            np.zeros(2, dtype=np.int64), system, new_scratch(np.arange(room)),
         )  # fmt: skip
         coordinates, found = (slots >= 0).nonzero()[0], fits[:done].T
         part = Solution(
