@@ -17,17 +17,19 @@ if TYPE_CHECKING:
     from shrinkage.designs.in_memory import MemoryDesign
     from shrinkage.designs.passes import Predictor
     from shrinkage.designs.transforms import Transform
+    from shrinkage.matrices.single import Single
 
 Sums = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
 class Block:
-    """Some rows. `narrow` is a compact copy of the working set's columns."""
+    """Some rows. `narrow` is a compact copy of the working set's columns, and `single` is X in float32."""
 
     x: Matrix
     response: Response
     narrow: Matrix | None = None
+    single: "Single | None" = None
 
 
 class Pass:
@@ -35,6 +37,8 @@ class Pass:
 
     # It evaluates the family's loss, so that a family whose rows are coupled needs them all in one block.
     uses_loss = True
+    # It reads `Block.single`.
+    rough = False
 
     def __call__(self, block: Block) -> Sums:
         raise NotImplementedError
@@ -79,6 +83,8 @@ class Design:
     # This process has the `response` of all rows, and a view's rows are given as a mask.
     holds_response: bool = True
     response: Response
+    # The memory that all folds take between them for `with_single`.
+    single_bytes: int = 0
 
     def reduce(self, task: Pass) -> Sums:
         """The sum over all blocks of `task(block)`."""
@@ -123,6 +129,10 @@ class Design:
     def narrowed(self, columns: Array) -> "Design":
         """A view that may keep a compact copy of `columns` in its blocks."""
         return self
+
+    def with_single(self) -> "Design | None":
+        """A view whose blocks have X in float32, if that makes the check of all columns faster."""
+        return None
 
     def map_folds(
         self, function: Callable[[Item], Result], folds: Sequence[Item], threads: int

@@ -87,7 +87,7 @@ def _slices(count: int, step: int) -> list[slice]:
 class DeviceMatrix(Dense):
     """`values` is a CuPy array."""
 
-    takes_panels = has_single = False
+    takes_panels, single_bytes = False, None
     column_sums = Matrix.column_sums
 
     def forward(self, coefs: Array) -> Array:

@@ -13,6 +13,7 @@ from shrinkage.designs.transforms import Transform
 from shrinkage.families.base import Response
 from shrinkage.matrices.base import Cell, Matrix
 from shrinkage.matrices.shared import Shared
+from shrinkage.matrices.single import Single
 
 # A chunk of X stays in the last cache between its two products, and its row-wise results in the second.
 _CHUNK_CELLS = 1 << 19
@@ -22,6 +23,8 @@ _LEAST_CHUNK_ROWS = 1024
 _LEAST_PARALLEL_WORK = 2e7
 # What a row's own maths and an entry of a sparse matrix cost, in multiplications.
 _ROW_WORK, _SPARSE_ENTRY_WORK = 100, 8
+# The cells and the columns from which all columns are checked in float32.
+_LEAST_SINGLE, _SINGLE_COLUMNS = 2e6, 1000
 
 # Once glibc has freed a block this large it keeps smaller ones for reuse. Until then it hands each pass's
 # temporaries back to the system, and faulting them in again made mid-sized fits 5 to 23% slower. No page is touched.
@@ -37,11 +40,17 @@ class MemoryDesign(Design):
         self.x, self.response, self.threads, self.rowwise = x, response, threads, rowwise
         (self.n_rows, self.n_columns), self.sparse, self.nbytes = x.shape, x.sparse, x.nbytes
         self.narrow: Matrix | None = None
+        self.single: Single | None = None
+        self.is_fold = False
+        self._rounds = (
+            x.single_bytes is not None and x.entries > _LEAST_SINGLE and self.n_columns > _SINGLE_COLUMNS
+        )
+        self.single_bytes = x.single_bytes or 0 if self._rounds else 0
         # Kept from pass to pass, with what the family has derived from them.
         self._responses: dict[tuple[int, int], Response] = {}
 
     def whole(self) -> Block:
-        return Block(self.x, self.response, self.narrow)
+        return Block(self.x, self.response, self.narrow, self.single)
 
     def loaded(self, purpose: str) -> "MemoryDesign":
         return self
@@ -54,7 +63,7 @@ class MemoryDesign(Design):
             threads = self._threads_for(task.n_lambdas * (products + 2 * _ROW_WORK * self.n_rows))
             if (lots := min(threads, task.n_lambdas // LANES)) > 1:
                 return in_lots(task, self.whole(), lots, lots)
-            if threads == 1 or task.n_lambdas == 1 or not read.divisible:
+            if threads == 1 or task.n_lambdas == 1 or task.rough or not read.divisible:
                 return task(self.whole())
             x, narrow = Shared(self.x, threads), self.narrow and Shared(self.narrow, threads)
             return task(Block(x, self.response, narrow))
@@ -86,14 +95,17 @@ class MemoryDesign(Design):
         if (start, stop) not in self._responses:
             self._responses[start, stop] = self.response.take(rows)
         narrow = None if self.narrow is None else self.narrow.take_rows(rows)
-        return Block(self.x.take_rows(rows), self._responses[start, stop], narrow)
+        single = None if self.single is None else self.single.take_rows(rows)
+        return Block(self.x.take_rows(rows), self._responses[start, stop], narrow, single)
 
     def head(self) -> Block:
         rows = slice(0, None, max(1, self.n_rows // 16))
         return Block(self.x.take_rows(rows), self.response.take(rows))
 
     def training(self, rows: Array, threads: int) -> "MemoryDesign":
-        return MemoryDesign(self.x, self.response.reweighted(rows), threads, self.rowwise)
+        fold = MemoryDesign(self.x, self.response.reweighted(rows), threads, self.rowwise)
+        fold.is_fold = True
+        return fold
 
     def held_out(self, rows: Array) -> "MemoryDesign":
         index = np.flatnonzero(rows)
@@ -108,6 +120,14 @@ class MemoryDesign(Design):
     def narrowed(self, columns: Array) -> "MemoryDesign":
         view = copy(self)
         view.narrow = self.x.narrowed(columns)
+        return view
+
+    def with_single(self) -> "MemoryDesign | None":
+        # Making a copy takes about as long as it saves one fit.
+        if not self._rounds or self.narrow is None or (self.single_bytes and not self.is_fold):
+            return None
+        view = copy(self)
+        view.single = self.x.single()
         return view
 
     def fingerprint(self) -> bytes:

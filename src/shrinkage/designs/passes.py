@@ -115,6 +115,29 @@ class Gradient(PredictorPass):
 
 
 @dataclass(frozen=True, eq=False)
+class RoughGradient(PredictorPass):
+    """A full `Gradient` whose products with other columns than the predictor's are made in float32.
+
+    Its last sums are the residuals' weighted squares, times the square of `Single.rounding`.
+    """
+
+    full = rough = True
+
+    @np.errstate(all="ignore")
+    def __call__(self, block: Block) -> Sums:
+        predictor, response, x = self.predictor, block.response, self.predictor.own_columns(block)
+        assert block.single is not None
+        loss, residual, nuisance = self.family.evaluate(predictor.eta(block, x), response, predictor.nuisance)
+        residual = residual.reshape(-1, residual.shape[-1])
+        totals, products = residual.sum(axis=1), block.single.backward(residual)
+        if predictor.shift is not None:
+            products -= totals[:, None] * predictor.shift
+        products[:, predictor.columns] = x.backward(residual)
+        squares = np.square(residual) @ (1 / np.where(response.weights > 0, response.weights, np.inf))
+        return loss, totals, products, nuisance, squares * block.single.rounding**2
+
+
+@dataclass(frozen=True, eq=False)
 class _Curvature(PredictorPass):
     """A second derivative at one lambda, of which `order` rows are wanted."""
 

@@ -35,8 +35,8 @@ class Matrix:
     takes_panels: bool = True
     # `to_array` gives its own cells, contiguous and writable, and no copy.
     is_array: bool = False
-    # It has a `single`.
-    has_single: bool = False
+    # The memory that its `single` takes, or None if it has none.
+    single_bytes: int | None = None
     # Where each product is a pass over stored rows: how many vectors it may take at once.
     most_vectors: int | None = None
 
@@ -118,7 +118,7 @@ class Matrix:
         return None if len(columns) == self.shape[1] else self.take_columns(columns)
 
     def single(self) -> "Single":
-        """If it `has_single`: what stands for it in float32. It may be a copy, which is made once and kept."""
+        """What stands for it in float32. It may be a copy, which is made once and kept."""
         raise NotImplementedError
 
     def _as_sparse(self) -> "Matrix":

@@ -187,8 +187,12 @@ class Dense(Matrix):
         return Dense(self._collected.vectors(columns, most).T)
 
     @property
-    def has_single(self) -> bool:  # type: ignore[override]
-        return self.shift is None and Single.can_stand_for(self.values)
+    def single_bytes(self) -> int | None:  # type: ignore[override]
+        return (
+            Single.bytes_for(self.values)
+            if self.shift is None and Single.can_stand_for(self.values)
+            else None
+        )
 
     def single(self) -> Single:
         with _MAKING_SINGLE:

@@ -25,6 +25,11 @@ class Single(Matrix):
         """Whether `of` takes `x`."""
         return x.dtype in _READ | _COPIED and x.flags.forc and min(x.shape) >= single_product.WIDTH
 
+    @staticmethod
+    def bytes_for(x: Array) -> int:
+        """The memory that `of` takes."""
+        return x.nbytes // 2 * (x.dtype in _COPIED)
+
     @classmethod
     def of(cls, x: Array) -> "Single":
         """Only 64-bit numbers are copied."""
@@ -38,12 +43,18 @@ class Single(Matrix):
             values[:] = (x - centers).clip(-1e38, 1e38)
         return cls(values, centers)
 
-    def errors(self, means: Array, deviations: Array) -> Array:
-        """Bounds on the error of each column's weighted mean product with a vector whose mean square is 1.
+    def sizes(self, means: Array, deviations: Array) -> Array:
+        """The root mean square of each stored column.
 
-        By Cauchy and Schwarz, the mean size of the terms is at most the root mean square of the stored column.
+        By Cauchy and Schwarz, the error of its mean product with a vector is at most this, times that of the
+        vector, times `rounding`.
         """
-        return single_product.rounding(self.shape[0]) * np.hypot(deviations, means - self.centers)
+        return np.hypot(deviations, means - self.centers)
+
+    @property
+    def rounding(self) -> float:
+        """The most that a product is off, as a share of the sum of its terms' sizes."""
+        return single_product.rounding(self.shape[0])
 
     @property
     def layout(self) -> tuple:

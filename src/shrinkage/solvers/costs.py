@@ -7,8 +7,8 @@ Where a number comes with a reason and no measurement, none is on record.
 import math
 from collections.abc import Callable
 
-from shrinkage.matrices.single_product import WIDTH
 from shrinkage._support.compiled.panels import LANES
+from shrinkage.matrices.single_product import WIDTH
 from shrinkage.solvers.objective import GramObjective, Objective
 
 # Blocks of lambdas. A long one needs few passes, but a large working set and a Hessian that fits less well.
@@ -86,6 +86,8 @@ ROUGH_KKT, ROUGH_QUADRATIC_KKT, NEAR = 0.1, 0.02, 0.92
 _WIDE_DESCENT_THREADS = 4
 # It has proved too slow after two models for one block, and one more per so many coordinates.
 _COORDINATES_PER_RETRY = 1000
+# Gradients in float32 start new coordinates with a `kkt` of about 1e-6, so a finer `tol` is better off without.
+LEAST_ROUNDED_TOL = 1e-5
 # The largest Hessian whose spectrum is computed for the range of a ridge grid.
 LARGEST_SPECTRUM = 3000
 

@@ -15,7 +15,7 @@ from shrinkage.solvers.scaling import Scaling, raw_coefficients, standard_gradie
 from shrinkage.solvers.thresholds import Thresholds
 
 # Multiplications above which a Hessian, which only preconditions, is formed in float32.
-_SINGLE_PRECISION_WORK = 5e6
+_SINGLE_PRECISION_WORK, _SINGLE_GROWTH_WORK = 5e6, 2e8
 # Deviations from 0 up to which a column needs no shift in the check of all columns, which keeps 10 digits.
 _UNSHIFTED_CHECK = 1e6
 _NONE = np.empty(0, dtype=np.intp)
@@ -109,8 +109,30 @@ class Objective:
         """Evaluate each row of `coefs`; the gradient covers the working set, or all coordinates if `full`."""
         predictor = self.predictor(coefs, nuisance, self.shift)
         task = passes.Gradient(self.family, predictor, full, self.scaling.farthest < _UNSHIFTED_CHECK)
-        count, weight = len(coefs), self.moments.weight
-        losses, totals, products, nuisance_sums = self.design.reduce(task)
+        return self._standardized(*self.design.reduce(task), full=full)
+
+    def evaluate_roughly(self, coefs: Array, nuisance: Array) -> tuple[Evaluation, Array] | None:
+        """As `evaluate` in all coordinates, but in float32 outside the working set; None if that is no faster.
+
+        Beside it is a bound, for each lambda, on the error of any of its gradients.
+        """
+        if not self.scaling.fits_single or (design := self.design.with_single()) is None:
+            return None
+        *sums, squares = design.reduce(
+            passes.RoughGradient(self.family, self.predictor(coefs, nuisance, self.shift))
+        )
+        single, scaling = design.whole().single, self.scaling
+        assert single is not None
+        size = (
+            single.sizes(self.moments.means[: self.n_columns], scaling.deviations) * scaling.inverse
+        ).max()
+        errors = size * np.sqrt(squares.reshape(len(coefs), -1).max(axis=1) / self.moments.weight)
+        return self._standardized(*sums, full=True), errors
+
+    def _standardized(
+        self, losses: Array, totals: Array, products: Array, nuisance_sums: Any, *, full: bool
+    ) -> Evaluation:
+        count, weight = len(losses), self.moments.weight
         gradients = np.empty((count, self.size if full else len(self.coordinates)))
         if full:
             layout = _NONE, _NONE, self.centers(self.shift, slice(None)), self.scaling.inverse
@@ -145,10 +167,18 @@ class Objective:
         require_memory(
             3 * count**2, f"The Hessian of {count} coefficients", "Use larger lambdas or fewer columns."
         )
+        # A quadratic's Hessian gives its solution outright, so only a large one that grows by steps is rounded.
+        least = (
+            _SINGLE_PRECISION_WORK
+            if not self.family.quadratic
+            else np.inf
+            if known is None
+            else _SINGLE_GROWTH_WORK
+        )
         single = (
-            not (precise or self.family.quadratic or self.design.sparse)
-            and self.design.n_rows * count**2 > _SINGLE_PRECISION_WORK
-            and np.abs(np.log10(self.scaling.deviations[self.columns])).max() < 8
+            not (precise or self.design.sparse)
+            and self.design.n_rows * count**2 > least
+            and self.scaling.fits_single
         )
         dtype = np.float32 if single else np.float64
         shift = self.scaling.shift(4)
@@ -167,7 +197,7 @@ class Objective:
                 block = self._weighted_gram(predictor, centers, dtype, self.places[own], None, output)
                 hessian[np.ix_(own, own)] = block
         if single:  # rounding must not make it indefinite
-            hessian.flat[:: count + 1] *= 1 + 4e-6
+            hessian.flat[(0 if known is None else len(known)) * (count + 1) :: count + 1] *= 1 + 4e-6
         thresholds = thresholds or self.thresholds(coefs, nuisance)
         return hessian if thresholds is None else thresholds.reduced_hessian(hessian)
 

@@ -151,6 +151,8 @@ class Resampler:
     ) -> None:
         design = problem.design
         self.design, self.part = design, part
+        # A basis that is computed from its inputs takes no memory of its own.
+        self.nbytes = max(design.nbytes, (problem.untransformed or design).nbytes)
         columns = min(design.n_columns, _COLUMNS_PER_ROW * design.n_rows) * problem.family.n_outputs
         large = design.n_rows * columns > _LEAST_PARALLEL_CELLS
         self.workers = max(1, min(design.threads, len(splits))) if large else 1
@@ -159,7 +161,7 @@ class Resampler:
 
     def make_way(self, solving_bytes: int) -> None:
         """Run fewer folds at once, each on more threads, if working sets of that size would pass the allowance."""
-        allowance = max(_ALLOWANCE * self.design.nbytes, _LEAST_RUNNING_ALLOWANCE)
+        allowance = max(_ALLOWANCE * self.nbytes, _LEAST_RUNNING_ALLOWANCE)
         most = max(1, int(allowance / (_GROWING_COPIES * solving_bytes + 1)))
         if most < self.workers and not self.design.streamed:
             self.workers, self.threads = most, self.design.threads // most
@@ -176,8 +178,8 @@ class Resampler:
         if design.streamed and count < _STREAMED_KEPT:
             return np.inf
         least = _LEAST_SPARSE_ALLOWANCE if design.sparse else _LEAST_ALLOWANCE
-        running = solving_bytes + design.nbytes / count + 8 * _RUNNING_PER_COORDINATE * design.n_columns
-        return (max(_ALLOWANCE * design.nbytes, least) - 2 * running) / (count + 1)
+        running = solving_bytes + self.nbytes / count + 8 * _RUNNING_PER_COORDINATE * design.n_columns
+        return (max(_ALLOWANCE * self.nbytes - design.single_bytes, least) - 2 * running) / (count + 1)
 
     def map(self, work: Callable[[Fold], Result], title: str = "Resampling") -> list[Result]:
         """`work` on each fold, which is then forgotten."""

@@ -19,7 +19,7 @@ from shrinkage.penalties.terms import Terms
 from shrinkage.solvers import costs
 from shrinkage.solvers.certificate import KktScale
 from shrinkage.solvers.inner.base import Settings
-from shrinkage.solvers.objective import Objective
+from shrinkage.solvers.objective import Evaluation, Objective
 from shrinkage.solvers.path.newton import MOST_ROUNDS, Batch, converge, inner_tolerances
 from shrinkage.solvers.path.screening import admit, rescreen, screen
 from shrinkage.solvers.path.working_set import HessianSource, WorkingSet
@@ -27,6 +27,9 @@ from shrinkage.solvers.solution import Solution
 
 # A block's first model is solved as if its iterates were this share of their distance from the optimum.
 _FIRST_SHARE = 0.3
+# The check may be made in float32 while its error is surely below this share of each threshold. A column that is
+# so near to its threshold then joins the working set, where it is certified in float64.
+_DOUBT = 0.004
 
 
 def _scores(entry: Array, lambdas: Array) -> Array:
@@ -51,6 +54,10 @@ class Tracer:
         # Where the first Hessian of each block comes from, if not from the rows.
         self.hessians: HessianSource | None = None
         self.length, self.rounds = costs.first_block(objective), 0.0
+        self.doubt, self._rounds = (
+            0.0,
+            "elastic_net" in terms.offers and settings.tol >= costs.LEAST_ROUNDED_TOL,
+        )
 
     @lazy
     def working(self) -> WorkingSet:
@@ -108,7 +115,7 @@ class Tracer:
         if working.complete:
             full = self._everywhere(working, batch.gradients)
         else:
-            full = working.objective.evaluate(batch.coefs, batch.nuisance, full=True).gradients
+            full = self._check(working, batch.coefs, batch.nuisance, lambdas).gradients
             old, scores = working.coordinates, _scores(self._entry(working, batch, full), lambdas)
             rescreen(working, old[batch.coefs.any(axis=0)], scores)
             batch.move(old, working.coordinates, full)
@@ -133,14 +140,16 @@ class Tracer:
             if working.complete:
                 return self._solution(working, batch), self._everywhere(working, batch.gradients)
             if full is None or not checked.any():
-                full = working.objective.evaluate(batch.coefs, batch.nuisance, full=True).gradients
+                full = self._check(working, batch.coefs, batch.nuisance, lambdas).gradients
             elif not checked.all():
-                found = working.objective.evaluate(batch.coefs[~checked], batch.nuisance[~checked], full=True)
+                found = self._check(
+                    working, batch.coefs[~checked], batch.nuisance[~checked], lambdas[~checked]
+                )
                 full[np.flatnonzero(~checked)] = found.gradients
             full, checked[:] = full[: len(moved)], True
             entry, old = self._entry(working, batch, full), working.coordinates
             entry[:, old] = 0
-            forced = entry.max(axis=1) > lambdas
+            forced = entry.max(axis=1) > lambdas * (1 - self.doubt)
             # For terms from outside the package, `entry` only screens and `violation` decides.
             if not forced.any() and "as_groups" in self.terms.offers:
                 return self._solution(working, batch), full
@@ -154,6 +163,17 @@ class Tracer:
                 return self._solution(working, batch), full
             admit(working, _scores(entry[forced], lambdas[forced]))
             batch.move(old, working.coordinates, full)
+
+    def _check(self, working: WorkingSet, coefs: Array, nuisance: Array, lambdas: Array) -> Evaluation:
+        """Evaluate in all coordinates; outside the working set, to within the share `doubt` of each threshold."""
+        rough = working.objective.evaluate_roughly(coefs, nuisance) if self._rounds else None
+        if rough is not None:
+            l1 = self.terms.l1[self.terms.movable & ~self.terms.smooth]
+            self._rounds = bool((rough[1] <= _DOUBT * l1.min(initial=np.inf) * lambdas).all())
+            if self._rounds:
+                self.doubt = _DOUBT
+                return rough[0]
+        return working.objective.evaluate(coefs, nuisance, full=True)
 
     def _entry(self, working: WorkingSet, batch: Batch, full: Array) -> Array:
         """The lambda below which each coordinate would leave zero, given the gradients in all of them."""
@@ -251,7 +271,11 @@ class Tracer:
                 nuisance += working.thresholds.steps(coefs - here)
         # A quadratic's first iterate is its solution, so it goes straight to the check on all columns.
         full = self.quadratic and not working.complete and not working.sweeping
-        found = working.objective.evaluate(coefs, nuisance, full)
+        found = (
+            self._check(working, coefs, nuisance, lambdas)
+            if full
+            else working.objective.evaluate(coefs, nuisance)
+        )
         batch = Batch(lambdas, targets, coefs, nuisance, *found, np.ones(count))
         if full:
             batch.gradients = found.gradients.take(coordinates, axis=1)

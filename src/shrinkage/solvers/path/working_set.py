@@ -59,7 +59,9 @@ class WorkingSet:
             and self.objective.n_outputs == 1
         ):
             known = known if len(kept) == len(old) else known.take(kept, axis=0).take(kept, axis=1)
-            self.hessian = self.objective.hessian(np.zeros(len(coordinates)), 0.0, known=known)
+            self.hessian = self.objective.hessian(
+                np.zeros(len(coordinates)), 0.0, self.precise or self.complete, known
+            )
             self.solver = solver if solver.extend(self.hessian, kept) else self._solver()
 
     def refresh(

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage.matrices.single_product import new_factors, new_sums
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.lanes import LANES
 from shrinkage._support.lazy import lazy
 from shrinkage._support.threads import check_cancelled
 from shrinkage.matrices import Dense
+from shrinkage.matrices.single_product import new_factors, new_sums
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers import costs
 from shrinkage.solvers.inner.active_set import new_scratch
@@ -72,7 +72,7 @@ class SmallTracer(Tracer):
         if self._screens:
             single, means = self._x.single(), self.objective.moments.means[: self.objective.n_columns]
             every[TILT, :-1] = scaling.centers - single.centers
-            every[ERROR, :-1] = single.errors(means, scaling.deviations) * scaling.inverse
+            every[ERROR, :-1] = single.rounding * single.sizes(means, scaling.deviations) * scaling.inverse
         return every
 
     @lazy
