@@ -30,6 +30,8 @@ _NUISANCE_SHARE, _NUISANCE_FLOOR = 0.01, 1e-7
 _NUISANCE_ROUNDS, _LEAP_PERIOD, _LEAP = 4, 8, 3
 # A rejected step is divided by the first. Below the second length a non-convex penalty gives way to its tangent.
 _BACKTRACK, _TANGENT_LENGTH = 4, 0.1
+# The steps that it then takes on tangents, from full length, before its own model is tried again.
+_TANGENT_STEPS = 4
 
 
 @dataclass
@@ -135,6 +137,7 @@ class _Search:
         self.alternates = batch.nuisance_sums is not None and not joint
         floors = np.full(batch.nuisance.shape[1], -np.inf) if joint else np.zeros(int(self.alternates))
         self.milestones = np.zeros((count * self.alternates, batch.coefs.shape[1] + 1))
+        self.tangents = np.zeros(count)  # the steps on a tangent that each lambda has yet to take
         self.steps, self.refreshed_at = 0, -_NUISANCE_ROUNDS
         self.moved, self.flat = np.zeros((2, count), dtype=bool)
         self.anderson, self.refreshes = Anderson(count, working.terms, floors), 0
@@ -183,7 +186,9 @@ class _Search:
         if not terms.convex and working.hessian is not None:
             # A step to a distant minimum of the model can begin uphill, so that no shorter one helps. The
             # tangent is convex, so a step to its minimum begins downhill.
-            for i in np.flatnonzero(self.lengths[rows] < _TANGENT_LENGTH):
+            stuck = rows[(self.lengths[rows] < _TANGENT_LENGTH) & (self.tangents[rows] <= 0)]
+            self.lengths[stuck], self.tangents[stuck] = 1, _TANGENT_STEPS
+            for i in np.flatnonzero(self.tangents[rows] > 0):
                 tangent, row = terms.tangent(starts[i], lambdas[i]), slice(i, i + 1)
                 trial[i], tolerance = starts[i], 0.1 * batch.targets[rows[row]]
                 solver = hessian_solver(working.hessian, tangent, working.settings)
@@ -218,6 +223,7 @@ class _Search:
             self.anderson.forget(worse)
         batch.accept(rows, trial, nuisance, found, better)
         self.merits[rows[better]], self.moved[rows[better]] = values[better], True
+        self.tangents[rows[better]] -= 1
 
     def _accelerate(
         self, rows: Array, starts: Array, trial: Array, images: Array, nuisance: Array
