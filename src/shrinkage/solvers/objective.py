@@ -14,8 +14,9 @@ from shrinkage.matrices.base import Index
 from shrinkage.solvers.scaling import Scaling, raw_coefficients, standard_gradients, standard_hessian
 from shrinkage.solvers.thresholds import Thresholds
 
-# Multiplications above which a Hessian, which only preconditions, is formed in float32.
-_SINGLE_PRECISION_WORK, _SINGLE_GROWTH_WORK = 5e6, 2e8
+# Multiplications above which a Hessian, which only preconditions, is formed in float32. A quadratic's gives
+# its solution outright, so a small one is better left exact.
+_SINGLE_PRECISION_WORK, _QUADRATIC_SINGLE_WORK = 5e6, 1e8
 # Deviations from 0 up to which a column needs no shift in the check of all columns, which keeps 10 digits.
 _UNSHIFTED_CHECK = 1e6
 _NONE = np.empty(0, dtype=np.intp)
@@ -167,14 +168,7 @@ class Objective:
         require_memory(
             3 * count**2, f"The Hessian of {count} coefficients", "Use larger lambdas or fewer columns."
         )
-        # A quadratic's Hessian gives its solution outright, so only a large one that grows by steps is rounded.
-        least = (
-            _SINGLE_PRECISION_WORK
-            if not self.family.quadratic
-            else np.inf
-            if known is None
-            else _SINGLE_GROWTH_WORK
-        )
+        least = _QUADRATIC_SINGLE_WORK if self.family.quadratic else _SINGLE_PRECISION_WORK
         single = (
             not (precise or self.design.sparse)
             and self.design.n_rows * count**2 > least

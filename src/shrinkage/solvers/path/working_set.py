@@ -59,9 +59,7 @@ class WorkingSet:
             and self.objective.n_outputs == 1
         ):
             known = known if len(kept) == len(old) else known.take(kept, axis=0).take(kept, axis=1)
-            self.hessian = self.objective.hessian(
-                np.zeros(len(coordinates)), 0.0, self.precise or self.complete, known
-            )
+            self.hessian = self.objective.hessian(np.zeros(len(coordinates)), 0.0, self._exact, known)
             self.solver = solver if solver.extend(self.hessian, kept) else self._solver()
 
     def refresh(
@@ -74,18 +72,19 @@ class WorkingSet:
     ) -> None:
         """Build the quadratic model at `coefs`, after `failed` others have not finished a block of `lambdas`."""
         if failed:
-            self.precise |= costs.needs_precision(self.objective, failed, lambdas)
             self._descent_failed |= self.descending and costs.descent_has_failed(self.objective, failed)
+            if not self.precise and costs.needs_precision(self.objective, failed, lambdas):
+                self.precise, self.hessian = True, None
         self.thresholds = self.objective.thresholds(coefs, nuisance)
         if self._descends():
             model = ColumnModel(self.objective, coefs, nuisance)
             self.hessian, self.solver = None, choice.column_solver(model, self.terms, self.settings)
         elif self.thresholds is not None:  # they and the Hessian must be taken at one point
-            self.hessian = self.objective.hessian(coefs, nuisance, self.precise, thresholds=self.thresholds)
+            self.hessian = self.objective.hessian(coefs, nuisance, self._exact, thresholds=self.thresholds)
             self.solver = self._solver()
         elif self.hessian is None or not self.objective.family.quadratic:
             self.hessian = (source or type(self.objective).hessian)(
-                self.objective, coefs, nuisance, self.precise
+                self.objective, coefs, nuisance, self._exact
             )
             self.solver = self._solver()
 
@@ -120,6 +119,11 @@ class WorkingSet:
         slow = self.solver is not None and (not self.solver.settled or rounds > costs.SLOW_ROUNDS)
         if slow and self.settings.solver != "auto" and self.settings.max_iter is None:
             self.settings, self.hessian, self.solver = replace(self.settings, solver="auto"), None, None
+
+    @property
+    def _exact(self) -> bool:
+        """Whether Hessians are formed in float64. That of a complete quadratic serves the whole path at once."""
+        return self.precise or (self.complete and self.objective.family.quadratic)
 
     def _solver(self) -> InnerSolver:
         assert self.hessian is not None
