@@ -56,7 +56,7 @@ class Tracer:
         self.length, self.rounds = costs.first_block(objective), 0.0
         self.doubt, self._rounds = (
             0.0,
-            "elastic_net" in terms.offers and settings.tol >= costs.LEAST_ROUNDED_TOL,
+            "as_groups" in terms.offers and terms.convex and settings.tol >= costs.LEAST_ROUNDED_TOL,
         )
 
     @lazy
@@ -168,12 +168,16 @@ class Tracer:
         """Evaluate in all coordinates; outside the working set, to within the share `doubt` of each threshold."""
         rough = working.objective.evaluate_roughly(coefs, nuisance) if self._rounds else None
         if rough is not None:
-            l1 = self.terms.l1[self.terms.movable & ~self.terms.smooth]
-            self._rounds = bool((rough[1] <= _DOUBT * l1.min(initial=np.inf) * lambdas).all())
+            self._rounds = bool((rough[1] * self._sensitivity <= _DOUBT * lambdas).all())
             if self._rounds:
                 self.doubt = _DOUBT
                 return rough[0]
         return working.objective.evaluate(coefs, nuisance, full=True)
+
+    @lazy
+    def _sensitivity(self) -> float:
+        """The most that an error of 1 in every gradient adds to the lambda at which a coordinate would enter."""
+        return float(self.terms.entry(np.outer([1.0, -1.0], np.ones(len(self.gradient)))).sum(axis=0).max())
 
     def _entry(self, working: WorkingSet, batch: Batch, full: Array) -> Array:
         """The lambda below which each coordinate would leave zero, given the gradients in all of them."""
