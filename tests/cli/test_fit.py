@@ -190,3 +190,16 @@ def test_cross_validation_at_lambda_zero_uses_contrasts(run):
 @pytest.mark.parametrize("options", ["--frequency-weights", "--lambda 1 --n-lambdas 5"])
 def test_an_option_that_would_be_ignored_is_refused(run, options):
     assert "Leave" in run(f"fit diabetes.csv -y progression {options}", 2).err
+
+
+def test_a_formula_and_smooth_fit_what_python_does(run, mixed):
+    formula = "y_count ~ s(x) + steps(z, bands=4) + C(site)"
+    run(f"fit mixed.csv --formula '{formula}' --family poisson --lambda 0.05 --save model.json")
+    expected = sh.fit(mixed, formula, "poisson", lambdas=0.05)[0].predict(mixed)
+    assert_allclose(run("predict model.json mixed.csv").table["prediction"], expected)
+    survival = "--formula 'Survival(y_amount, y_label, event_value=yes) ~ s(x) + u' --lambda 0.1 --json"
+    assert run(f"fit mixed.csv {survival}").json["family"] == "cox"
+    result = run(f"{MIXED} -y y_amount --smooth --interact x:z --lambda 0.05 --json").json
+    expected = sh.fit(mixed, "y_amount", drop="y_*", smooth=True, interactions=["x:z"], lambdas=0.05)[0]
+    assert_allclose(coefficients(result), expected.coef, atol=1e-6)
+    assert "so does --target" in run("fit mixed.csv --formula 'x ~ z' -y u", status=2).err

@@ -94,3 +94,23 @@ def test_a_text_file_beyond_the_budget_is_refused(table, tmp_path):
     table.to_csv(tmp_path / "table.csv")
     with pytest.raises(sh.InputError, match=r"only Parquet and \.npy are read in chunks"):
         sh.fit(tmp_path / "table.csv", "y", memory="10kB")
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        {"formula": "s(age) + steps(dose) + C(zone, base=2) + anomaly(dose, by=city) + log(age + 99):smoker"},
+        {"smooth": True, "interactions": ["age:city"], "drop": ["id"]},
+    ],
+)
+def test_terms_are_learned_in_passes(stream_table, table, terms):
+    table.loc[::9, "age"] = np.nan
+    options = {"folds": 2, "missing": "impute", "lambdas": [0.3, 0.1], "tol": 1e-9, **terms}
+    result = sh.cross_validate(stream_table(table), "y", memory=BUDGET, **options)
+    assert result.path.problem.design.streamed
+    assert_same_validation(result, sh.cross_validate(table, "y", **options))
+
+
+def test_lags_are_refused(stream_table, table):
+    with pytest.raises(sh.InputError, match="must be in memory"):
+        sh.fit(stream_table(table), "y ~ lag(age, 1)", memory=BUDGET)
