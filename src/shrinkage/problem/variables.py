@@ -141,6 +141,11 @@ class Variables:
             sources[i]: [mains[factor.input] for factor in terms[i]] for i in sorted(schema.formula.nested)
         }
 
+    @lazy
+    def nested(self) -> frozenset[str]:
+        """The names of the pairs of a smooth model. `fitted` centres them, and gives their margins to the mains."""
+        return frozenset(self.names[pair] for pair in self._nested)
+
     def fitted(self, coef: Array) -> list[Fitted]:
         """The variables of the model with these coefficients. With its intercept they add up to its link.
 
