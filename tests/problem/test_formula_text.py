@@ -48,7 +48,9 @@ def test_awkward_names(table):
     renamed = table.rename(columns=names)
     model = sh.fit(renamed, "`rain ~ mm` ~ s(class) + log(Sepal.Length) + C(_0_, base='v')", lambdas=0.01)[0]
     assert_allclose(model.predict(renamed), expected)
-    assert len(sh.fit(renamed, "rain ~ mm", lambdas=1).training.variables) == 4  # a column's name is no formula
+    assert (
+        len(sh.fit(renamed, "rain ~ mm", lambdas=1).training.variables) == 4
+    )  # a column's name is no formula
 
 
 def test_survival_on_the_left(table):
@@ -96,7 +98,8 @@ def test_an_error_points_at_the_term(table, formula, message):
 
 
 @pytest.mark.parametrize(
-    "template", ["y ~ {0}", "y ~ {{{0}}}", "y ~ s({0})", "y ~ s(a, knots={0})", "{0} ~ a", "Survival({0}, a) ~ b"]
+    "template",
+    ["y ~ {0}", "y ~ {{{0}}}", "y ~ s({0})", "y ~ s(a, knots={0})", "{0} ~ a", "Survival({0}, a) ~ b"],
 )
 def test_no_text_is_run(table, template, tmp_path):
     with pytest.raises(sh.InputError):

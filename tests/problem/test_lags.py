@@ -29,7 +29,9 @@ def assert_lagged(table, lags, y, formula=FORMULA, **options):
     expected = sh.fit(lags[whole], np.asarray(y)[whole], **FIT)[0]
     assert_allclose(model.coef, expected.coef, atol=1e-8)
     assert model.training.n_lagged == (~whole).sum()
-    assert_allclose(model.predict(table), lags @ expected.coef + expected.intercept + 0 * lags.sum(axis=1), atol=1e-8)
+    assert_allclose(
+        model.predict(table), lags @ expected.coef + expected.intercept + 0 * lags.sum(axis=1), atol=1e-8
+    )
     return model
 
 

@@ -60,7 +60,9 @@ def test_a_fit_is_the_optimum_on_its_basis(family):
     eta = intercept + X @ coef
     loss = cp.square(y - eta) / 2 if family == "gaussian" else cp.logistic(eta) - cp.multiply(y, eta)
     objective = cp.mean(loss) + strength * cp.norm1(cp.multiply(X.std(axis=0), coef))
-    cp.Problem(cp.Minimize(objective), [coef[model.training.schema.features_of("steps(b)")] >= 0]).solve(cp.CLARABEL)
+    cp.Problem(cp.Minimize(objective), [coef[model.training.schema.features_of("steps(b)")] >= 0]).solve(
+        cp.CLARABEL
+    )
     optimum, expected = objective.value, eta.value
     coef.value, intercept.value = model.coef, model.intercept
     assert objective.value <= optimum + 1e-8
@@ -72,7 +74,19 @@ def test_unpenalised_terms_are_least_squares():
     formula = "y ~ poly(c, 3) + s(a, knots=[-1, 0.5]) + steps(b, cuts=[0, 1]) + C(zone, base=west) + anomaly(b, by=month)"
     model = sh.fit(data, formula, lambdas=0)[0]
     a, b, c, zone = data.a, data.b, data.c, data.zone
-    columns = [c**0, c, c**2, c**3, a, (a + 1).clip(0), (a - 0.5).clip(0), b >= 0, b >= 1, zone == "east", zone == "north"]
+    columns = [
+        c**0,
+        c,
+        c**2,
+        c**3,
+        a,
+        (a + 1).clip(0),
+        (a - 0.5).clip(0),
+        b >= 0,
+        b >= 1,
+        zone == "east",
+        zone == "north",
+    ]
     X = np.column_stack([*columns, b - b.groupby(data.month).transform("mean")]).astype(float)
     expected = np.linalg.lstsq(X, data.y)[0]
     assert_allclose(model.predict(data), X @ expected, atol=1e-7)
@@ -80,15 +94,23 @@ def test_unpenalised_terms_are_least_squares():
     assert_allclose(np.corrcoef(basis(model, data)[:, :3].T), np.eye(3), atol=1e-9)
 
 
-@pytest.mark.parametrize("options", [{"formula": EVERY_TERM}, {"smooth": True}, PAIRS, {"formula": "zone:a + sex"}])
+@pytest.mark.parametrize(
+    "options", [{"formula": EVERY_TERM}, {"smooth": True}, PAIRS, {"formula": "zone:a + sex"}]
+)
 def test_cross_validation_equals_a_plain_loop(options):
     data, lambdas, folds = table(), [0.1, 0.02], np.arange(240) % 3
     data.loc[::13, "a"], data.loc[5::17, "zone"] = np.nan, None
     data.loc[[0, 3], ["zone", "month", "count"]] = "south", 9, 12  # values that only one fold has
-    weights, options = 1.0 + np.arange(240) % 4, options | {"missing": "impute", "lambdas": lambdas, "tol": 1e-9}
+    weights, options = (
+        1.0 + np.arange(240) % 4,
+        options | {"missing": "impute", "lambdas": lambdas, "tol": 1e-9},
+    )
     cv = sh.cross_validate(data, "y", folds, weights=weights, **options)
     for fold, scores in enumerate(cv.fold_scores):
-        path, test = sh.fit(data[folds != fold], "y", weights=weights[folds != fold], **options), data[folds == fold]
+        path, test = (
+            sh.fit(data[folds != fold], "y", weights=weights[folds != fold], **options),
+            data[folds == fold],
+        )
         errors = [(test.y - model.predict(test, unseen="ignore")) ** 2 for model in path]
         assert_allclose(scores, np.average(errors, axis=1, weights=weights[folds == fold]), rtol=1e-5)
 
@@ -122,7 +144,11 @@ def test_a_saved_model_holds_no_cell(tmp_path):
 
 
 def test_curves_do_not_depend_on_units_and_weights_repeat_rows():
-    data, new, options = table(), table(40, 1), {"formula": "s(a) * s(c) + poly(b, 3)", "lambdas": 0.01, "tol": 1e-9}
+    data, new, options = (
+        table(),
+        table(40, 1),
+        {"formula": "s(a) * s(c) + poly(b, 3)", "lambdas": 0.01, "tol": 1e-9},
+    )
     weights = np.arange(240) % 3
     expected = sh.fit(data.loc[data.index.repeat(weights)], "y", **options)[0].predict(new)
 
@@ -181,12 +207,21 @@ def test_options_name_variables():
     assert kept(penalty=sh.penalties.Lasso(factors={"c": 0})) == ["log(c)"]
     assert kept(1e-3, penalty=sh.penalties.Lasso(factors=[np.inf, 1, 1, np.inf])) == ["b", "log(c)"]
     assert kept(0.1, penalty="group_lasso") == ["a", "b", "zone"]
-    assert kept(0.1, penalty=sh.penalties.GroupLasso({"a": "x", "log(c)": "x"})) == ["a", "b", "log(c)", "zone"]
+    assert kept(0.1, penalty=sh.penalties.GroupLasso({"a": "x", "log(c)": "x"})) == [
+        "a",
+        "b",
+        "log(c)",
+        "zone",
+    ]
 
 
 def test_ties_get_one_knot_or_band_and_few_values_one_each():
-    data = table(400).assign(z=lambda rows: rows.c * (rows.a > 1), flag=lambda rows: 1 * (rows.b > 0), same=3.0)
-    model = sh.fit(data, "y ~ s(z) + steps(count) + s(month) + s(flag) + s(same) + steps(same)", lambdas=0.01)[0]
+    data = table(400).assign(
+        z=lambda rows: rows.c * (rows.a > 1), flag=lambda rows: 1 * (rows.b > 0), same=3.0
+    )
+    model = sh.fit(
+        data, "y ~ s(z) + steps(count) + s(month) + s(flag) + s(same) + steps(same)", lambdas=0.01
+    )[0]
     z, count, month, flag, *_ = (term[0].shape for term in model.training.schema.formula.terms)
     assert z.width == 11 and z.breaks[0] == 0 and (np.diff(z.breaks) > 0).all()
     assert count.cuts == tuple(np.unique(data["count"])[1:])
@@ -195,7 +230,12 @@ def test_ties_get_one_knot_or_band_and_few_values_one_each():
 
 def test_bands_of_text_follow_their_numbers_or_their_list():
     data = table().assign(band=lambda rows: np.array([">35", "<25", "25-29", "30-35"])[rows.month - 1])
-    assert sh.fit(data, "y ~ steps(band)", lambdas=1).training.schema.levels["band"] == ("<25", "25-29", "30-35", ">35")
+    assert sh.fit(data, "y ~ steps(band)", lambdas=1).training.schema.levels["band"] == (
+        "<25",
+        "25-29",
+        "30-35",
+        ">35",
+    )
     listed = sh.fit(data, "y ~ steps(zone, levels=['west', 'south', 'east', 'north'])", lambdas=1)
     assert listed.feature_names == ("steps(zone)>=east", "steps(zone)>=north")
     with pytest.raises(sh.InputError, match="order of its levels"):
@@ -205,13 +245,24 @@ def test_bands_of_text_follow_their_numbers_or_their_list():
 @pytest.mark.parametrize("missing", ["error", "impute"])
 def test_a_basis_in_tiles_beside_many_levels_is_the_basis_itself(missing):
     data = table(9000).assign(shop=lambda rows: (rows.index % 250).astype(str), y=lambda rows: rows.y > 0.5)
-    formula, options = "s(a) * s(b) + s(c) + shop + sex", {"lambdas": [0.03, 0.01], "tol": 1e-8, "missing": missing}
+    formula, options = (
+        "s(a) * s(b) + s(c) + shop + sex",
+        {"lambdas": [0.03, 0.01], "tol": 1e-8, "missing": missing},
+    )
     if missing == "impute":
         data.loc[::7, "a"] = np.nan
     path = sh.fit(data, "y", formula=formula, categorical="shop", **options)
     assert path.problem.design.sparse
-    expected = sh.fit(basis(path[0], data.fillna(0)) if missing == "error" else path.training.matrix(data, "error").to_array(), data.y, **options)
-    assert_allclose(path[1].predict(data), expected[1].predict(path.training.matrix(data, "error")), atol=1e-6)
+    expected = sh.fit(
+        basis(path[0], data.fillna(0))
+        if missing == "error"
+        else path.training.matrix(data, "error").to_array(),
+        data.y,
+        **options,
+    )
+    assert_allclose(
+        path[1].predict(data), expected[1].predict(path.training.matrix(data, "error")), atol=1e-6
+    )
 
 
 def test_arrays_and_estimators():
@@ -219,9 +270,16 @@ def test_arrays_and_estimators():
     X, y = data[["a", "b", "c"]].to_numpy(), data.y.to_numpy()
     expected = sh.fit(data, "y ~ s(a) + s(b) + s(c)", lambdas=0.05, unpenalized="b")[0].predict(data)
     assert_allclose(sh.fit(X, y, smooth=True, lambdas=0.05, unpenalized=[1])[0].predict(X), expected)
-    assert_allclose(PenalizedRegressor(alpha=0.05, smooth=True, unpenalized=[1]).fit(X, y).predict(X), expected)
+    assert_allclose(
+        PenalizedRegressor(alpha=0.05, smooth=True, unpenalized=[1]).fit(X, y).predict(X), expected
+    )
     predictors = data.drop(columns="y")
-    assert PenalizedClassifier(formula="s(a) + steps(b)", cv=3).fit(predictors, y > 0.5).score(predictors, y > 0.5) > 0.8
+    assert (
+        PenalizedClassifier(formula="s(a) + steps(b)", cv=3)
+        .fit(predictors, y > 0.5)
+        .score(predictors, y > 0.5)
+        > 0.8
+    )
     for cell, message in ((np.inf, "'x1' has an infinite"), (np.nan, r"x1.* is nan in row 7")):
         X[7, 1] = cell
         with pytest.raises(sh.InputError, match=message):

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import shrinkage as sh
 from shrinkage.cli import main
-from shrinkage.reporting import checks, model_plots
+from shrinkage.reporting import checks
 
 
 @pytest.fixture(scope="module")
@@ -29,16 +29,6 @@ def test_an_intercept_alone_shows_no_lift(policies, family, role):
     points = model.plot("calibration", table).lines[0].get_xydata()
     rate = policies.w @ policies.claims / (policies.w @ policies.years)
     assert_allclose(points, [[np.exp(model.intercept), rate]])
-
-
-@pytest.mark.parametrize("family", ["poisson", "tweedie"])
-def test_the_report_draws_the_same_rates(policies, family, tmp_path, monkeypatch):
-    cv = sh.cross_validate(policies, "claims", 3, family=family, weights="w", exposure="years", n_lambdas=9)
-    drawn, draw = [], model_plots.draw_calibration
-    monkeypatch.setattr(model_plots, "draw_calibration", lambda *given: drawn.append(draw(*given)))
-    cv.report(tmp_path / "report.html", rule="min")
-    cv.model("min").plot("calibration", policies)
-    assert_allclose(*(ax.lines[0].get_xydata() for ax in drawn))
 
 
 def test_a_weighted_model_is_not_judged_without_weights(policies):

@@ -82,6 +82,9 @@ def fit(
     columns: Roles,
     save: Annotated[Path | None, _output("FILE", "Save the chosen model as JSON.")] = None,
     report: Annotated[Path | None, _output("FILE", "Write an offline HTML report.")] = None,
+    include: Annotated[
+        Texts, _output("NAMES", "Add to the report: compare, debias, stability, discover.")
+    ] = None,
     output: Table = None,
     intervals: Annotated[
         bool, _output(None, "Let the saved model give prediction intervals.", "--intervals")
@@ -109,7 +112,7 @@ def fit(
     job = _prepare(data, columns, likelihood, reading)
     from shrinkage.cli.fitting import Outputs, run
 
-    run(job, shrinking, choosing, folding, Outputs(save, report, output, intervals, as_json))
+    run(job, shrinking, choosing, folding, Outputs(save, report, output, intervals, as_json, split(include)))
 
 
 @app.command()
@@ -347,7 +350,8 @@ def explore(
     if data is not None:
         job = _prepare(data, columns, likelihood, reading)
         penalty = {} if shrinking == Shrinking() else penalty_of(shrinking)
-        options |= {"X": job.X, "y": job.y, "title": job.source.title} | job.options | penalty
+        options |= {"X": job.X, "y": job.y, "title": job.source.title, "origin": job.source.origin}
+        options |= job.options | penalty
     elif any(
         group != type(group)()
         for group in (columns, likelihood, shrinking, reading, replace(folding, seed=None))

@@ -29,6 +29,7 @@ class Outputs:
     coefficients: Path | None
     intervals: bool
     as_json: bool
+    include: list[str]
 
 
 def run(job: Job, shrinking: Shrinking, choosing: Choosing, folding: Folding, outputs: Outputs) -> None:
@@ -45,6 +46,8 @@ def run(job: Job, shrinking: Shrinking, choosing: Choosing, folding: Folding, ou
     ways = given(**{"lambda": choosing.lambda_}, criterion=choosing.criterion) | form
     if choosing.frequency_weights and choosing.criterion is None:
         raise InputError("--frequency-weights matters only to --criterion. Leave it out.")
+    if outputs.include and outputs.report is None:
+        raise InputError("--include adds to a report. Name its file with --report.")
     if choosing.lambda_ is not None and grid:
         raise InputError(f"--lambda needs no grid. Leave out `{next(iter(grid))}`.")
     if ways:
@@ -61,12 +64,19 @@ def run(job: Job, shrinking: Shrinking, choosing: Choosing, folding: Folding, ou
     unasked = () if "formula" in job.options else model.training.variables.names
     if counters := [quoted(name) for name in job.source.row_counters() if name in unasked]:
         note(f"Column {listing(counters)} only numbers the rows, but is a predictor; --drop leaves it out.")
+    # The report first, so that nothing is written if one of its analyses refuses the data.
+    if cv is not None and outputs.report is not None:
+        cv.report(
+            outputs.report,
+            rule=choosing.rule,
+            title=job.source.title,
+            include=outputs.include,
+            origin=job.source.origin,
+        )
     if outputs.save is not None:
         model.save(outputs.save)
     if outputs.coefficients is not None:
         _write_coefficients(model, outputs.coefficients)
-    if cv is not None and outputs.report is not None:
-        cv.report(outputs.report, rule=choosing.rule, title=job.source.title)
     if outputs.as_json:
         say_json(_describe(model, cv, rule or choosing.criterion or next(iter(ways))))
     else:

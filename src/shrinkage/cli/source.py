@@ -17,7 +17,7 @@ from shrinkage.errors import InputError
 from shrinkage.problem.storage import is_npy, open_npy, streams
 from shrinkage.tables.columns import read_role
 from shrinkage.tables.content import explained, head, read_content
-from shrinkage.tables.conventions import Conventions
+from shrinkage.tables.conventions import Conventions, Origin
 from shrinkage.tables.files import ROW_NAMES, read_file
 from shrinkage.tables.formats import SVMLIGHT
 from shrinkage.tables.frame import Frame, integers
@@ -51,6 +51,7 @@ class Source:
         self.labels: np.ndarray | None = None
         self.frame: Frame | None = None
         conventions = _conventions(reading, as_text, new_rows)
+        self.origin = Origin(name, conventions, reading.join, reading.key)
         if not self.is_stored:
             self.data = _read(name, conventions)
         if isinstance(self.data, tuple):

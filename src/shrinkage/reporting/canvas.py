@@ -1,18 +1,23 @@
 """What every matplotlib plot shares. No global setting is changed."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from shrinkage._support.arrays import Array
-from shrinkage.reporting.style import FAINT, INK, LAMBDA_LABEL, MUTED, RED, shortened, spread
+from shrinkage.reporting.fonts import supply_fonts
+from shrinkage.reporting.style import FAINT, INK, LAMBDA_LABEL, MUTED, RED, labels_for, spread
 
 SMALL = 9  # points, for labels inside a plot
 # A user's names are never mathematics, whatever dollar signs or underscores they hold.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+# The labels that matplotlib gives to what has none.
+_UNLABELLED = re.compile(r"(_child\d+|_container\d+|_nolegend_)?")
 
 
 def prepared(ax: Axes | None, height: float = 4.0, width: float = 6.4) -> Axes:
@@ -33,7 +38,7 @@ def name_axes(ax: Axes, x: str, y: str = "") -> None:
     ax.set_ylabel(y, **LITERAL)
 
 
-def footnote(ax: Axes, text: str) -> None:
+def footnote(ax: Axes, text: str) -> Text:
     """A remark under the horizontal axis's label, and under any earlier remark."""
     above = next((own for own in reversed(ax.texts) if own.get_gid() == "footnote"), ax.xaxis.label)
     place: dict[str, Any] = {
@@ -42,7 +47,7 @@ def footnote(ax: Axes, text: str) -> None:
         "textcoords": "offset points",
         "ha": "center",
     }
-    ax.annotate(text, (0.5, 0), (0, -4), va="top", color=MUTED, fontsize=SMALL - 1, **place, **LITERAL)
+    return ax.annotate(text, (0.5, 0), (0, -4), va="top", color=MUTED, fontsize=SMALL - 1, **place, **LITERAL)
 
 
 def explain_end(ax: Axes, reason: str | None) -> None:
@@ -57,13 +62,12 @@ def say(ax: Axes, text: str) -> None:
 
 
 def legend(ax: Axes, **options: Any) -> None:
-    """A legend without a box."""
-    handles, labels = ax.get_legend_handles_labels()
-    if handles:
-        for text in ax.legend(
-            handles, labels, **({"frameon": False, "fontsize": SMALL} | options)
-        ).get_texts():
-            text.set(**LITERAL)
+    """A legend without a box. Unlike matplotlib's own, it lists a name that starts with an underscore."""
+    drawn: list[Any] = [*ax.lines, *ax.collections, *ax.patches, *ax.containers]
+    if handles := [own for own in drawn if not _UNLABELLED.fullmatch(str(own.get_label() or ""))]:
+        box = ax.legend(handles, [""] * len(handles), **({"frameon": False, "fontsize": SMALL} | options))
+        for text, handle in zip(box.get_texts(), handles, strict=True):
+            text.set(text=handle.get_label(), **LITERAL)
 
 
 def legend_above(ax: Axes) -> None:
@@ -115,7 +119,7 @@ def lambda_axis(ax: Axes, lambdas: Array, margin: float = 0.0) -> None:
 def named_rows(ax: Axes, names: Sequence[Any]) -> Array:
     """One row for each name, from the top down. Returns their positions."""
     rows = np.arange(len(names))
-    ax.set_yticks(rows, [shortened(name, 36) for name in names], **LITERAL)
+    ax.set_yticks(rows, labels_for(names, min(36, int(5 * ax.figure.bbox.width / ax.figure.dpi))), **LITERAL)
     ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
@@ -145,7 +149,7 @@ def label_ends(ax: Axes, x: float, ends: Array, names: Sequence[str], colors: Se
     most = max(8, int(0.3 * width / (0.6 * SMALL)))
     labels = [
         ax.annotate(
-            shortened(name, most),
+            name,
             (x, end),
             (1, place),
             textcoords="axes fraction",
@@ -155,8 +159,9 @@ def label_ends(ax: Axes, x: float, ends: Array, names: Sequence[str], colors: Se
             annotation_clip=False,
             **LITERAL,
         )
-        for name, end, place in zip(names, ends, places, strict=False)
+        for name, end, place in zip(labels_for(names, most), ends, places, strict=False)
     ]
+    supply_fonts(ax)
     leader = 16 / width
     margin = min(0.5, max(label.get_window_extent().width for label in labels) * points / width + leader)
     start, scale = ax.get_xlim()[0], ax.xaxis.get_transform()

@@ -14,19 +14,29 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.blas import single_threaded_blas
 from shrinkage.errors import InputError
 from shrinkage.models.fitting import AutomaticGrid, grid_of
-from shrinkage.models.results import positive_class
-from shrinkage.penalties import ElasticNet, Lasso, Penalty, Ridge
+from shrinkage.penalties import ElasticNet, Lasso, Penalty, Ridge, as_penalty
 from shrinkage.problem.options import Options, TuningKeywords, entry_point
 from shrinkage.problem.problem import Problem
 from shrinkage.reporting import lesson
 from shrinkage.reporting.geometry import geometry_of, leading_pair
-from shrinkage.reporting.methods import method_title, response_name
+from shrinkage.reporting.methods import method_title
+from shrinkage.reporting.outcome import outcome_paragraph, response_name, size_phrase
 from shrinkage.reporting.page import page_path, write_page
-from shrinkage.reporting.panel import Method, Sample, panel_data
-from shrinkage.reporting.style import capitalized, counted, shortened
+from shrinkage.reporting.panel import (
+    SMALL_BUDGET,
+    WHOLE_BUDGET,
+    Method,
+    Sample,
+    metric_of,
+    null_score,
+    panel_data,
+)
+from shrinkage.reporting.recipe import recipe_of_lambda
+from shrinkage.reporting.style import capitalized
+from shrinkage.tables.conventions import Origin
 from shrinkage.tuning.api import cross_validate
 from shrinkage.tuning.folds import FoldPlan, Split, make_splits
-from shrinkage.tuning.metrics import Metric, as_metric
+from shrinkage.tuning.metrics import Metric
 from shrinkage.tuning.resampling import Fold, Resampler, blended, with_penalty
 from shrinkage.tuning.result import CrossValidation
 from shrinkage.tuning.validation import validate
@@ -44,6 +54,7 @@ def explore(
     show: bool = True,
     resamples: int = 20,
     title: str | None = None,
+    origin: Origin | None = None,
     **options: Unpack[TuningKeywords],
 ) -> Path:
     """Write a page on which to move lambda, switch the penalty and re-sample, and open it in the browser.
@@ -64,6 +75,8 @@ def explore(
         a half is made of whole folds. The lesson draws new rows instead.
     title : str, optional
         The page's heading.
+    origin : optional
+        For the command line, which reads the file itself: what the page's calls name as their data.
 
     Returns
     -------
@@ -73,10 +86,10 @@ def explore(
     path = None if output is None else page_path(output)
     whole_number(resamples, "resamples", 0, MOST_RESAMPLES)
     if X is not None:
-        panel, context = _explored(X, y, resamples, options)
+        panel, context = _explored(X, y, resamples, origin, options)
     elif y is None and set(options) <= {"seed"}:
         panel = panel_data(lesson.methods(resamples, options.get("seed", 0)))
-        context = {"lesson": True, "title": "What a penalty does", "pair": ["x1", "x2"]}
+        context = {"lesson": True, "title": "What a penalty does", "pair": ["x1", "x2"], "notes": ()}
     else:
         raise InputError("`y` and the options of a fit need data: give X too, or nothing for the lesson.")
     path = path or Path(tempfile.mkdtemp(prefix="shrinkage-"), "explorer.html")
@@ -87,52 +100,56 @@ def explore(
 
 
 def _explored(
-    X: Any, y: Any, resamples: int, options: TuningKeywords
+    X: Any, y: Any, resamples: int, origin: Origin | None, options: TuningKeywords
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     options.setdefault("stop_early", False)  # overfitting is part of what the page shows
     asked = cross_validate(X, y, **options)
-    problem, splits = asked.path.require_problem("The explorer"), asked.splits or ()
-    metric = as_metric(options.get("metric"), problem.family, options.get("maximize", False))
+    problem, splits, metric = asked.path.require_problem("The explorer"), asked.splits or (), metric_of(asked)
     by_rows = asked.folding.kind == "random" and not asked.folding.grouped
     grid = grid_of(Options.among(options))
     if isinstance(grid, AutomaticGrid):  # ridge has all columns from the start
         grid = replace(grid, max_nonzero=None)
+    kinds, null = _alternatives(asked), null_score(asked)
     with single_threaded_blas():
-        results = [asked] + [
-            validate(with_penalty(problem, penalty), splits, metric, grid) for penalty in _alternatives(asked)
-        ]
+        others = (with_penalty(problem, kind(**asked.path.penalty.per_column)) for kind in kinds)
+        results = [asked, *(validate(own, splits, metric, grid) for own in others)]
+        results = [cv for cv in results if cv is asked or cv.can_choose]
         halves = _halves(problem, None if by_rows else splits, resamples, asked.folding.seed)
         pair = leading_pair(asked.path, asked.index("min"))
-        methods = [Method(capitalized(method_title(cv)), cv, _start(cv)) for cv in results]
+        methods = [Method(capitalized(method_title(cv)), cv, asked.default_rule) for cv in results]
         fitted = _refitted(problem, methods, halves, metric, pair)
         for method, *samples in zip(methods, *fitted, strict=True):
-            method.samples += [method.validated(method.cv, geometry_of(method.cv.path, pair)), *samples]
-    training, names = asked.path.training, asked.path.feature_names
+            whole = method.validated(method.cv, null, geometry_of(method.cv.path, pair), WHOLE_BUDGET)
+            method.samples += [whole, *samples]
+    names = asked.path.feature_names
     context = {
         "lesson": False,
         "title": f"Exploring {response_name(asked.path) or 'the model'}",
-        "size": f"{counted(training.n_rows, 'row')} and {counted(len(names), 'predictor')}"
-        + (f", after dropping {counted(training.n_dropped, 'incomplete row')}" if training.n_dropped else ""),
-        "family": problem.family.name.replace("_", " "),
-        "positive": positive_class(problem.family),
-        "note": None if asked.default_rule == "1se" else asked.note(),
+        "outcome": outcome_paragraph(asked),
+        "size": size_phrase(asked),
+        "notes": [cv.note() for cv in results],
+        "recipes": [recipe_of_lambda(asked, origin, **_settings(asked, cv)) for cv in results],
         "scheme": asked.scheme,
         "by_rows": by_rows,
         "failed": len(halves) - len(fitted),
-        "pair": None if pair is None else [shortened(names[column]) for column in pair],
+        "pair": None if pair is None else [names[column] for column in pair],
     }
     return panel_data(methods), context
 
 
-def _start(cv: CrossValidation) -> int:
-    """The default rule's lambda, unless there is nothing to see there."""
-    return cv.index(None if cv.path.n_nonzero[cv.index()] else "min")
+def _alternatives(asked: CrossValidation) -> list[type[Penalty]]:
+    """The rest of the switch. It shows names, so it has each name once."""
+    return [kind for kind in _SWITCH if asked.path.penalty.name != kind.name or asked.path.blend < 1]
 
 
-def _alternatives(asked: CrossValidation) -> list[Penalty]:
-    """The rest of the switch, with the factors and bounds that the user gave."""
-    own = asked.path.penalty  # the switch shows names, so it has each name once
-    return [kind(**own.per_column) for kind in _SWITCH if own.name != kind.name or asked.path.blend < 1]
+def _settings(asked: CrossValidation, cv: CrossValidation) -> dict[str, Any]:
+    """The arguments that set the penalty of `cv`, with the factors and bounds as the user spelled them."""
+    penalty, fitted = as_penalty(asked.arguments["penalty"]), cv.path.penalty
+    if cv is not asked:
+        penalty = type(fitted)(**penalty.per_column)
+    elif asked.arguments["l1_ratio"] is not None:
+        penalty = penalty.with_l1_ratio(fitted.mixing)
+    return {"penalty": penalty} | ({"relax": [cv.path.blend]} if cv.path.blend < 1 else {})
 
 
 def _halves(problem: Problem, folds: Sequence[Split] | None, count: int, seed: int) -> list[Split]:
@@ -140,7 +157,10 @@ def _halves(problem: Problem, folds: Sequence[Split] | None, count: int, seed: i
     groups = None
     if not count or (folds is not None and not problem.design.in_memory):
         return []
-    if folds is not None:
+    if folds is not None and len(folds) == 1:  # one validation set, which cannot be halved
+        if (groups := folds[0].groups) is None:
+            return []
+    elif folds is not None:
         groups = np.full(problem.design.n_rows, -1)
         for position, split in enumerate(folds):
             groups[split.test & (groups < 0)] = position
@@ -154,10 +174,13 @@ def _refitted(
 ) -> list[list[Sample]]:
     """Each method on each half, scored on the other half. A half that lacks a class, say, is left out."""
 
+    budget = min(SMALL_BUDGET, WHOLE_BUDGET // max(1, len(halves)))
+
     def refit(fold: Fold, method: Method) -> Sample:
         cv = method.cv
         path = blended(fold.fit(cv.path.penalty, cv.lambdas), cv.setting.get("blend"))
-        return method.sample(path, fold.score(path, metric).scores, path.converged, geometry_of(path, pair))
+        scores = fold.score(path, metric).scores
+        return method.sample(path, scores, path.converged, geometry_of(path, pair), budget)
 
     def run(fold: Fold) -> list[Sample]:
         try:

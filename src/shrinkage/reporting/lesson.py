@@ -6,7 +6,7 @@ import pandas
 from shrinkage._support.arguments import whole_number
 from shrinkage._support.arrays import Array
 from shrinkage.reporting.geometry import geometry_of
-from shrinkage.reporting.panel import Method
+from shrinkage.reporting.panel import Method, null_score
 from shrinkage.tuning.api import cross_validate
 
 TRUTH = np.array([2, 1, -1.5, 0, 0, 0, 0, 0, 0, 0])
@@ -27,10 +27,13 @@ def draw(sample: int, seed: int = 0) -> tuple[pandas.DataFrame, Array]:
 def methods(resamples: int, seed: int) -> list[Method]:
     """Each penalty cross-validated on each sample, to start at lambda 1."""
     samples, start = [draw(sample, seed) for sample in range(resamples + 1)], int(np.argmin(abs(LAMBDAS - 1)))
-    switch = []
+    switch, nulls = [], list[float]()
     for title, penalty in PENALTIES.items():
         results = [cross_validate(x, y, penalty=penalty, lambdas=LAMBDAS) for x, y in samples]
-        method = Method(title, results[0], start, TRUTH)
-        method.samples += [method.validated(cv, geometry_of(cv.path, np.array([0, 1]))) for cv in results]
+        method, nulls = Method(title, results[0], None, start, TRUTH), nulls or list(map(null_score, results))
+        for cv, null in zip(results, nulls, strict=True):
+            method.samples.append(
+                method.validated(cv, null, geometry_of(cv.path, np.array([0, 1]), "original"))
+            )
         switch.append(method)
     return switch

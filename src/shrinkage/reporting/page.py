@@ -1,7 +1,6 @@
 """Filling a template and writing it as one file that needs nothing else."""
 
 import os
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from shrinkage import __version__
 from shrinkage._support.writing import atomic_write
 from shrinkage.errors import InputError
-from shrinkage.reporting.charts import chart_items
+from shrinkage.reporting.methods import RULE_WORDS
 from shrinkage.reporting.style import number
 
 
@@ -32,10 +31,8 @@ def write_page(template: str, path: Path, panel: dict[str, Any], **context: Any)
     )
     environment.filters["number"] = number
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    bokeh = files("bokeh").joinpath("server/static/js/bokeh.min.js").read_text(encoding="utf-8")
-    html = environment.get_template(template).render(
-        panel=panel | {"charts": chart_items()}, bokeh=bokeh, version=__version__, **context
-    )
+    rules = {name: RULE_WORDS[name] for name in panel["methods"][0]["samples"][0]["rules"]}
+    html = environment.get_template(template).render(panel=panel, rules=rules, version=__version__, **context)
     with atomic_write(path) as temporary:
         temporary.write_text(html, encoding="utf-8", errors="xmlcharrefreplace")
     return path

@@ -16,7 +16,7 @@ from shrinkage.models.results import positive_class
 from shrinkage.reporting import canvas
 from shrinkage.reporting.curve_plots import marked_rules
 from shrinkage.reporting.style import FAINT, MUTED, PALETTE, counted
-from shrinkage.reporting.traces import Traces, scale_title
+from shrinkage.reporting.traces import Traces, for_class
 from shrinkage.tuning.result import CrossValidation
 
 # More lines than this are a solid mass; a band shows the range of the rest.
@@ -55,7 +55,7 @@ def plot_path(
     ax = canvas.prepared(ax)
     if knotted and len(path) <= 40:
         ax.vlines(positions, 0, 1, transform=ax.get_xaxis_transform(), color=FAINT, linewidth=0.5, zorder=0)
-    canvas.name_axes(ax, title, scale_title(scale, positive_class(path.family)))
+    canvas.name_axes(ax, title, traces.title + for_class(positive_class(path.family)))
     if x == "lambda" and not knotted:
         canvas.lambda_axis(ax, positions)
     elif np.ptp(positions) > 0:
@@ -67,7 +67,9 @@ def plot_path(
 def _horizontal(path: Path, x: str) -> tuple[Array, str]:
     require_choice(x, ("lambda", "l1_norm", "df"), "x")
     if x == "l1_norm":
-        return np.abs(Traces.of(path).values).sum(axis=1), "L1 norm of the standardised coefficients"
+        return np.abs(path.slopes).sum(axis=2) @ path.training.deviations[
+            path.columns
+        ], "L1 norm of the standardised coefficients"
     if x == "df":
         return degrees_of_freedom(path), "Degrees of freedom"
     return path.lambdas, "λ"
@@ -92,8 +94,8 @@ def draw_traces(
     labels: int | None = None,
     rising: bool = False,
 ) -> Axes:
-    """Draw into axes whose horizontal range is set. The largest series at the first mark are named."""
-    order = traces.ranked(next(iter(marks.values()), None))
+    """Draw into axes whose horizontal range is set. The series that lead, above all at the first mark, are named."""
+    order = traces.leading(next(iter(marks.values()), None))
     if labels is None:
         labels = _NAMED_IN_FULL if len(order) <= _NAMED_IN_FULL else len(PALETTE)
     named, grey, rest = np.split(order, [labels, max(labels, _MOST_LINES)])

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from inspect import signature
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from shrinkage._support.arguments import require_choice
@@ -16,7 +17,9 @@ from shrinkage.reporting import (
     maps,
     model_plots,
     path_plots,
+    survival_plots,
 )
+from shrinkage.reporting.fonts import supply_fonts
 
 # The kinds of plot for each type of result, by name so as not to import them all. The first is the default.
 PLOTS: dict[str, dict[str, Callable[..., Axes]]] = {
@@ -31,6 +34,7 @@ PLOTS: dict[str, dict[str, Callable[..., Axes]]] = {
         "roc": evaluation_plots.plot_roc,
         "lift": evaluation_plots.plot_lift,
         "lorenz": evaluation_plots.plot_lorenz,
+        "survival": survival_plots.plot_held_out,
     },
     "Debiased": {"intervals": inference_plots.plot_intervals},
     "Stability": {"stability": inference_plots.plot_stability, "map": maps.plot_stability_map},
@@ -41,7 +45,7 @@ PLOTS: dict[str, dict[str, Callable[..., Axes]]] = {
         "map": maps.plot_map,
         "residuals": model_plots.plot_residuals,
         "calibration": model_plots.plot_calibration,
-        "survival": model_plots.plot_survival,
+        "survival": survival_plots.plot_survival,
     },
 }
 
@@ -60,4 +64,7 @@ def plot(result: Any, kind: str | None = None, *arguments: Any, **options: Any) 
     except TypeError as error:
         known = ", ".join(list(signature(kinds[kind]).parameters)[1:])
         raise InputError(f"For the plot {kind!r}: {error}. It takes {known}.") from None
-    return kinds[kind](result, *arguments, **options)
+    drawn = kinds[kind](result, *arguments, **options)
+    for ax in np.ravel(np.array(drawn, dtype=object)):
+        supply_fonts(ax)
+    return drawn

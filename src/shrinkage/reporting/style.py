@@ -1,5 +1,10 @@
 """The colours and labels that plots and pages share."""
 
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -21,6 +26,9 @@ _METRICS = {
     "brier": "Brier score",
     "misclassification": "misclassification rate",
     "deviance": "mean deviance",
+    "robust_mse": "capped squared error",
+    "pinball": "pinball loss",
+    "rps": "ranked probability score",
 }
 _PENALTIES = {"scad": "SCAD", "mcp": "MCP", "l0": "L0", "graph_net": "GraphNet"}
 
@@ -41,9 +49,48 @@ def capitalized(text: str) -> str:
 
 
 def shortened(name: Any, most: int = 28) -> str:
-    """A name on one line, cut in the middle: long names tend to differ at their ends."""
-    text = " ".join(str(name).split())
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+    """A name on one line, `most` letters wide. It is cut in the middle: long names tend to differ at their ends."""
+    text = _one_line(name)
+    if _start(text, most) == text:
+        return text
+    return f"{_start(text, most // 2)}…{_start(text[::-1], (most - 1) // 2)[::-1]}"
+
+
+def labels_for(names: Sequence[Any], most: int = 28) -> list[str]:
+    """Each name `shortened`, but so that different names keep different labels."""
+    texts = list(map(_one_line, names))
+    alike = defaultdict[str, list[str]](list)
+    for text in dict.fromkeys(texts):
+        alike[shortened(text, most)].append(text)
+    labels: dict[str, str] = {}
+    for label, group in alike.items():
+        # Show where they differ: from the start of that word, if there is room.
+        shared = len(os.path.commonprefix(group))  # noqa: RUF071
+        head = _start(group[0], most // 3)
+        word = len(list(takewhile(str.isalnum, group[0][:shared][::-1])))
+        first = shared - min(word, most // 4)
+        for text in group:
+            rest = _start(text[first:], most - most // 3 - 2)
+            own = label if len(group) == 1 else f"{head}…{rest}{'' if rest == text[first:] else '…'}"
+            labels[text] = f"{own}{len(labels) + 1}" if own in labels.values() else own
+    return [labels[text] for text in texts]
+
+
+def _one_line(name: Any) -> str:
+    return " ".join("".join(own if own.isprintable() else " " for own in str(name)).split())
+
+
+def _start(text: str, width: int) -> str:
+    """As much of `text` as is `width` letters wide. A Chinese, Japanese or Korean character counts as two."""
+    ends = np.cumsum([1 + (unicodedata.east_asian_width(own) in "WF") for own in text[:width]])
+    return text[: np.searchsorted(ends, width, side="right")]
+
+
+def listed(items: Sequence[str], most: int = 8) -> str:
+    """ "a, b and c"."""
+    if len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1:,} others"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def spread(positions: Array, gap: float, low: float, high: float) -> Array:

@@ -71,3 +71,13 @@ class Conventions:
     @cached_property
     def _numbers(self) -> set[str]:
         return set(map(folded, self.numeric))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The file that a table came from, and how it was read."""
+
+    name: str
+    conventions: Conventions
+    join: str | None = None
+    key: str | None = None

@@ -108,8 +108,9 @@ def cross_validate(
     -------
     CrossValidation
     """
-    arguments = locals()
-    return cross_validate_with(X, y, Options.among(arguments), TuningOptions.among(arguments))
+    arguments = dict(locals())
+    result = cross_validate_with(X, y, Options.among(arguments), TuningOptions.among(arguments))
+    return replace(result, arguments=arguments)
 
 
 def cross_validate_with(X: Any, y: Any, options: Options, tuning: TuningOptions) -> CrossValidation:

@@ -1,188 +1,149 @@
-// Puts the numbers that Python computed into Bokeh's charts.
+// The three pictures: the paths, the held-out score, and the constraint.
 
-const GREY = "#aab2ba";
-
-class Chart {
-  static async embed(name, item) {
-    const views = await Bokeh.embed.embed_item(item, name);
-    return new Chart(views.roots[0].model);
-  }
-
-  constructor(plot) {
-    this.plot = plot;
-  }
-
-  part(name) {
-    return this.plot.document.get_model_by_name(name);
-  }
-
-  fill(name, columns) {
-    this.part(name).data = columns;
-  }
-
-  lines(name, curves) {
-    this.fill(name, { xs: curves.map(([xs]) => xs), ys: curves.map(([, ys]) => ys) });
-  }
-
-  frame([left, right], [bottom, top]) {
-    this.plot.x_range.setv({ start: left, end: right });
-    this.plot.y_range.setv({ start: bottom, end: top });
-  }
-
-  // The plotting area in pixels, which Bokeh knows only once it has laid the chart out.
-  get size() {
-    const known = this.plot.properties.inner_width.is_unset ? [] : [this.plot.inner_width, this.plot.inner_height];
-    return [known[0] || 400, known[1] || 270];
-  }
-
-  onResize(redraw) {
-    this.plot.properties.inner_width.change.connect(redraw);
-  }
-}
-
-// A function from pixels beyond the last lambda to the axis's units, when `margin` pixels are kept free there.
-function beyond(chart, positions, margin) {
-  const last = positions.at(-1);
-  const span = Math.log(positions[0] / last) || 1;
-  return (pixels) => last * Math.exp((-span * pixels) / Math.max(chart.size[0] - margin - 8, 50));
-}
-
-function leftEdge(positions) {
-  return positions[0] * Math.exp(0.015 * (Math.log(positions[0] / positions.at(-1)) || 1));
-}
-
-// Round lambdas for the axis, where Bokeh's own would be only one or two powers of ten, or run on under the labels.
-function setTicks(chart, { positions, lambdas }) {
+// Round lambdas, as many as `width` pixels hold.
+function lambdaTicks({ positions, lambdas }, width) {
   const [high, low] = [positions[0], lambdas.findLast(Boolean) ?? positions[0]];
-  const decades = Math.log10(high / low);
-  const room = Math.max(2, chart.size[0] / 70);
-  const steps = 3 * decades <= room + 1 ? [1, 2, 5] : [1];
-  const stride = Math.max(1, Math.ceil(decades / room));
+  const [decades, room] = [Math.log10(high / low), Math.max(2, width / 48)];
+  const steps = 3 * decades <= room + 1 ? [5, 2, 1] : [1];
   const ticks = [];
-  for (let power = Math.floor(Math.log10(high)); power >= Math.log10(low) - 1; power -= stride) {
+  for (let power = Math.floor(Math.log10(high)); power >= Math.log10(low) - 1; power -= Math.max(1, Math.ceil(decades / room))) {
     ticks.push(...steps.map((step) => Number(`${step}e${power}`)).filter((tick) => tick >= low && tick <= high));
   }
-  const shown = ticks.length > 1 ? ticks : [high, low].map((tick) => Number(tick.toPrecision(3)));
-  const zero = lambdas.at(-1) === 0 ? [positions.at(-1)] : [];
-  const axis = chart.plot.below[0];
-  axis.ticker.ticks = [...shown, ...zero];
-  // Bokeh complains if overrides are replaced while it builds the last ones, so only lambda 0 gets one.
-  if (zero.length) axis.major_label_overrides = new Map([[zero[0], "0"]]);
+  const labelled = (ticks.length > 1 ? ticks : [high, low]).map((tick) => [tick, format(tick, 2)]);
+  return lambdas.at(-1) === 0 ? [...labelled, [positions.at(-1), "0"]] : labelled;
+}
+
+function beginAlongLambda(chart, method, limits, right) {
+  const [first, last, up] = [method.positions[0], method.positions.at(-1), evenTicks(limits, 7)];
+  const slack = Math.exp(0.015 * (Math.log(first / last) || 1));
+  chart.begin([first * slack, last / slack], limits, marginFor(up), right, Math.log);
+  chart.axes(lambdaTicks(method, chart.box.right - chart.box.left), up);
 }
 
 function drawPaths(chart, data, method, sample) {
   const { positions, colors } = method;
-  const label = (key) => data.labels[key][Number(chart.size[0] > 420)];
-  const longest = Math.max(0, ...sample.labels.map(([key]) => label(key).length));
-  const margin = longest ? 24 + 7.6 * longest : 8;
-  const at = beyond(chart, positions, margin);
-  chart.frame([leftEdge(positions), at(margin)], method.limits);
-  setTicks(chart, method);
-  chart.plot.left[0].axis_label = data.scale;
+  // Names come in several lengths; the longest that leave two thirds of the width to the lines are shown.
+  const widthOf = (labels) => widest(sample.labels.map(([key]) => labels[key]));
+  const labels = data.labels.findLast((own) => widthOf(own) < chart.size[0] / 3 - 16) ?? data.labels[0];
+  beginAlongLambda(chart, method, method.limits, widthOf(labels) + 18);
 
-  const keys = [...sample.series.keys()].sort((a, b) => (a in colors) - (b in colors));
-  const thick = data.truth ? 3.5 : 2;
-  chart.fill("lines", {
-    xs: keys.map(() => positions),
-    ys: keys.map((key) => sample.series.get(key).values),
-    color: keys.map((key) => colors[key] ?? GREY),
-    width: keys.map((key) => (key in colors ? thick : 0.9)),
-    name: keys.map((key) => data.names[key]),
-  });
-  const [low, high] = sample.band ?? [[], []];
-  chart.fill("band", { x: sample.band ? positions : [], low, high });
-  const level = (value) => [[positions[0], positions.at(-1)], [value, value]];
-  chart.lines("zero", [level(0)]);
-  chart.lines("truth", (data.truth ?? []).filter(Boolean).map(level));
-  chart.fill("leaders", {
-    xs: sample.labels.map(() => [at(2), at(11), at(16)]),
-    ys: sample.labels.map(([, end, place]) => [end, place, place]),
-    color: sample.labels.map(([key]) => colors[key]),
-  });
-  chart.fill("labels", {
-    x: sample.labels.map(() => at(19)),
-    y: sample.labels.map(([, , place]) => place),
-    text: sample.labels.map(([key]) => label(key)),
-  });
+  if (sample.band) chart.band(positions, ...sample.band, "rest");
+  const ends = [positions[0], positions.at(-1)];
+  chart.line(ends, [0, 0], "axes");
+  for (const value of (data.truth ?? []).filter(Boolean)) chart.line(ends, [value, value], "dotted");
+  for (const key of sample.keys.slice(0, sample.drawn).toReversed()) {
+    const kind = key in colors ? (data.truth ? "series true" : "series named") : "series";
+    chart.line(positions, sample.series.get(key).values, kind, colors[key]).dataset.key = key;
+  }
+  const edge = chart.box.right;
+  for (const [key, end, place] of sample.labels) {
+    const d = `M${edge},${chart.y(end)}L${edge + 9},${chart.y(place)}h4`;
+    add(chart.svg, "path", { d, class: "series", ...tinted(colors[key]) });
+    chart.text(edge + 16, chart.y(place), labels[key], "start", "name");
+  }
 }
 
 function markPaths(chart, method, sample, index) {
-  const x = method.positions[index];
-  const keys = sample.labels.map(([key]) => key);
-  chart.part("cursor").location = x;
-  chart.fill("now", {
-    x: keys.map(() => x),
-    y: keys.map((key) => sample.series.get(key)?.values[index] ?? 0),
-    color: keys.map((key) => method.colors[key]),
-  });
+  chart.marks.replaceChildren();
+  chart.upright(method.positions[index], "cursor", chart.marks);
+  for (const [key] of sample.labels) chart.dot(method.positions[index], sample.series.get(key)?.values[index] ?? 0, method.colors[key]);
+}
+
+// The key of the line nearest to the pointer, if one is within a fingertip of it.
+function lineAt(chart, method, sample, { clientX, clientY }) {
+  const { x, y } = new DOMPoint(clientX, clientY).matrixTransform(chart.svg.getScreenCTM().inverse());
+  const least = (items, distance) => items.reduce((best, item) => (distance(item) < distance(best) ? item : best), items[0]);
+  const index = least([...method.positions.keys()], (i) => Math.abs(chart.x(method.positions[i]) - x));
+  const heights = x > chart.box.right
+    ? sample.labels.map(([key, , place]) => [key, place])
+    : sample.keys.slice(0, sample.drawn).map((key) => [key, sample.series.get(key).values[index]]).filter(([, value]) => value);
+  const distance = ([, value]) => Math.abs(chart.y(value) - y);
+  const nearest = least(heights, distance);
+  return nearest && distance(nearest) < 22 ? nearest[0] : null;
 }
 
 // A half of the rows has no cross-validation of its own, and is drawn beside that of all rows.
 const validated = (method, sample) => (sample.se ? sample : method.samples[0]);
 
-function drawCurve(chart, data, method, sample) {
+function drawCurve(chart, method, sample, rule) {
   const { positions } = method;
-  const [bottom, top] = method.scoreLimits;
-  const { scores, se, rules, rule } = validated(method, sample);
-  const at = beyond(chart, positions, 16);
-  chart.frame([leftEdge(positions), at(16)], [bottom, top]);
-  setTicks(chart, method);
-  chart.plot.left[0].axis_label = data.metric;
+  const { scores, se, rules, nullScore } = validated(method, sample);
+  beginAlongLambda(chart, method, method.scoreLimits, 14);
+  const { left, right, top, bottom } = chart.box;
 
-  // Far outside the frame a canvas loses lines, so they stop a little beyond it.
-  const near = (value) => Math.min(Math.max(value ?? NaN, 3 * bottom - 2 * top), 3 * top - 2 * bottom);
   const known = [...positions.keys()].filter((i) => scores[i] !== null && se[i] !== null);
-  chart.fill("band", {
-    x: known.map((i) => positions[i]),
-    low: known.map((i) => near(scores[i] - se[i])),
-    high: known.map((i) => near(scores[i] + se[i])),
-  });
-  chart.lines("mean", [[positions, scores.map(near)]]);
-  chart.lines("half", sample.se ? [] : [[positions, sample.scores.map(near)]]);
-  const marked = [rule, "min"].map((name) => positions[rules[name]]);
-  chart.lines("rules", marked.map((x) => [[x, x], [bottom, top]]));
-  const inside = (x) => Math.min(x, positions[0] * (at(10) / at(0)));
-  const heights = [0.96, 0.89].map((share) => bottom + share * (top - bottom));
-  chart.fill("labels", { x: marked.map(inside), y: heights, text: [rule, "min"] });
-  chart.fill("uncertified", {
-    x: sample.uncertified.map((i) => positions[i]),
-    y: sample.uncertified.map(() => bottom + 0.02 * (top - bottom)),
+  const side = (sign) => known.map((i) => scores[i] + sign * se[i]);
+  chart.band(known.map((i) => positions[i]), side(-1), side(1), "error");
+  chart.line([positions[0], positions.at(-1)], [nullScore, nullScore], "null");
+  chart.line(positions, scores, "mean");
+  if (!sample.se) chart.line(positions, sample.scores, "half");
+  for (const i of sample.uncertified) chart.cross(chart.x(positions[i]), bottom - 6, "failed");
+  [...new Set([rule, "min"])].forEach((name, row) => {
+    const half = widest([name]) / 2 + 3;
+    chart.upright(positions[rules[name]], "dotted");
+    chart.text(Math.min(Math.max(chart.x(positions[rules[name]]), left + half), right - half), top + 8 + 17 * row, name, "middle", "over");
   });
 }
+
+// Where the fit to all rows is the null model, some folds still keep a variable. The null model's own score counts.
+const scoreAt = (sample, index) => (index < sample.nulls ? sample.nullScore : sample.scores[index]);
 
 function markCurve(chart, method, sample, index) {
-  chart.part("cursor").location = method.positions[index];
-  chart.fill("now", { x: [method.positions[index]], y: [sample.scores[index] ?? NaN] });
+  chart.marks.replaceChildren();
+  chart.upright(method.positions[index], "cursor", chart.marks);
+  chart.dot(method.positions[index], scoreAt(sample, index) ?? NaN);
 }
 
-// The closed curve at `radius(cos, sin)` from a centre. Its angles include the axes, where the corners are.
-function ring([x, y], radius) {
-  const angles = Array.from({ length: 241 }, (_, i) => (i * Math.PI) / 120);
-  const radii = angles.map((angle) => radius(Math.cos(angle), Math.sin(angle)));
-  return [angles.map((angle, i) => x + radii[i] * Math.cos(angle)), angles.map((angle, i) => y + radii[i] * Math.sin(angle))];
+// The closed curve at `radius(direction)` from a centre. The directions include the axes, where the corners are.
+function ring(center, radius) {
+  const directions = Array.from({ length: 361 }, (_, i) => [Math.cos, Math.sin].map((own) => Number(own((i * Math.PI) / 180).toFixed(12))));
+  return [0, 1].map((axis) => directions.map((direction) => center[axis] + radius(direction) * direction[axis]));
 }
 
-function drawGeometry(chart, method, { x, y, best, shape }, index) {
-  const [correlation, l1, l2] = shape;
-  const [width, height] = chart.size;
-  const anchor = (method.samples[0].geometry ?? { best }).best;
-  const reach = 1.45 * Math.hypot(...anchor) || 1;
-  const unit = reach / Math.min(width, height);
-  const around = (center, pixels) => [center / 2 - unit * pixels * 0.8, center / 2 + unit * pixels * 0.8];
-  chart.frame(around(anchor[0], width), around(anchor[1], height));
-
-  // With standardised columns the loss exceeds its minimum by half of this.
-  const excess = (u, v) => u * u + 2 * correlation * u * v + v * v;
-  const contour = (level) => ring(best, (c, s) => Math.sqrt(level / excess(c, s)));
-  const budget = l1 * (Math.abs(x[index]) + Math.abs(y[index])) + l2 * (x[index] ** 2 + y[index] ** 2);
-  const region = ring([0, 0], (c, s) => {
-    const slope = l1 * (Math.abs(c) + Math.abs(s));
-    return budget && (2 * budget) / (slope + Math.sqrt(slope ** 2 + 4 * l2 * budget));
+// The coefficients that are within the bounds and cost no more penalty than `point`.
+function region({ l1, l2, lower, upper }, point) {
+  const linear = ([u, v]) => l1[0] * Math.abs(u) + l1[1] * Math.abs(v);
+  const square = ([u, v]) => l2[0] * u * u + l2[1] * v * v;
+  const budget = linear(point) + square(point);
+  return ring([0, 0], (direction) => {
+    const toBounds = direction.map((part, axis) => (part ? ((part > 0 ? upper : lower)[axis] ?? part * Infinity) / part : Infinity));
+    const slope = linear(direction);
+    return Math.min(budget && (2 * budget) / (slope + Math.sqrt(slope ** 2 + 4 * square(direction) * budget)), ...toBounds);
   });
-  chart.lines("contours", [0.25, 0.5, 0.75, 1].map((share) => contour(share ** 2 * excess(...best))));
-  chart.lines("touching", [contour(excess(x[index] - best[0], y[index] - best[1]))]);
-  chart.lines("region", [region]);
-  chart.lines("trail", [[x, y]]);
-  chart.fill("best", { x: [best[0]], y: [best[1]] });
-  chart.fill("now", { x: [x[index]], y: [y[index]] });
+}
+
+function drawGeometry(chart, geometry, index) {
+  const { points, centers, hessian } = geometry;
+  // One frame holds the region and the centre at every lambda, with equal units on both axes.
+  geometry.extent ??= (() => {
+    const regions = points.map((point) => region(geometry, point));
+    const all = (axis) => [...regions.flatMap((own) => [Math.min(...own[axis]), Math.max(...own[axis])]), ...centers.map((own) => own[axis])];
+    return [0, 1].map((axis) => [Math.min(...all(axis)), Math.max(...all(axis))]);
+  })();
+  const [left, right] = [62, 10];
+  const pixels = [chart.size[0] - left - right, chart.size[1] - 29];
+  const unit = 1.15 * Math.max(...geometry.extent.map(([low, high], axis) => (high - low) / pixels[axis])) || 0.01;
+  const [across, up] = geometry.extent.map(([low, high], axis) => [-1, 1].map((side) => (low + high + side * unit * pixels[axis]) / 2));
+  chart.begin(across, up, left, right);
+  chart.axes(evenTicks(across, pixels[0] / 45), evenTicks(up, pixels[1] / 45));
+  chart.line(across, [0, 0], "axes");
+  chart.upright(0, "axes");
+
+  // The loss exceeds its minimum by half of this.
+  const excess = ([u, v]) => hessian[0] * u * u + 2 * hessian[1] * u * v + hessian[2] * v * v;
+  const [point, center] = [points[index], centers[index]];
+  const contour = (level) => ring(center, (direction) => Math.sqrt(level / excess(direction)));
+  for (const step of [1, 2, 3]) chart.line(...contour(excess([35 * step * unit, 0])), "contour");
+  chart.line(...region(geometry, point), "region");
+  chart.line(...contour(excess([point[0] - center[0], point[1] - center[1]])), "touching");
+  chart.cross(chart.x(center[0]), chart.y(center[1]), "touching");
+  chart.dot(...point);
+}
+
+// Where the contours touch the region, as the name of a caption.
+function contact({ points, l1, lower, upper }, index) {
+  const point = points[index];
+  if (!point[0] && !point[1]) return "point";
+  if (point.some((value, axis) => value === lower[axis] || value === upper[axis])) return "bound";
+  return point.includes(0) ? "corner" : l1.some(Boolean) ? "side" : "round";
 }

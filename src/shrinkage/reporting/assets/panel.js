@@ -1,27 +1,30 @@
 // The controls, the read-out and the table. A user's names reach the page only as `textContent`.
 
-const element = (id) => document.getElementById(id);
-const data = JSON.parse(element("panel-data").textContent);
-const state = { method: data.methods[0], sample: 0, index: data.methods[0].start };
-const charts = {};
+const MOST_ROWS = 200;
+const state = { method: data.methods[0], sample: 0, index: data.methods[0].start, rule: data.rule };
+const charts = { paths: new Chart("paths"), curve: new Chart("curve"), geometry: new Chart("geometry") };
 
 const unpack = (text) => Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
-function format(value, digits = 4) {
-  if (value === null) return "undefined";
-  const size = Math.abs(value);
-  if (size >= 1e9 || (size > 0 && size < 1e-4)) return value.toExponential(digits - 1);
-  return String(size >= 10 ** digits ? Math.round(value) : Number(value.toPrecision(digits)));
+function write(id, text) {
+  if (element(id)) element(id).textContent = text;
 }
 
-// A sample's coefficients are unpacked when it is first shown.
+// Of the children of an element, show the one of that name. The others keep their room, so that nothing jumps.
+function choose(id, name) {
+  for (const child of element(id)?.children ?? []) child.classList.toggle("shown", child.dataset.name === String(name));
+}
+
+// A sample's coefficients are unpacked when it is first shown. Each series is stored from its first non-zero on.
 function currentSample() {
   const { samples, lambdas, limits } = state.method;
   const sample = samples[state.sample];
   if (!sample.series) {
-    const values = Float64Array.from(new Float32Array(unpack(sample.values).buffer), (share) => share * (limits[1] - limits[0]));
-    const series = (i) => ({ unit: sample.units[i], values: values.slice(i * lambdas.length, (i + 1) * lambdas.length) });
-    sample.series = new Map(sample.keys.map((key, i) => [key, series(i)]));
+    const shares = new Float32Array(unpack(sample.values).buffer);
+    let next = 0;
+    const series = (i) => lambdas.map((_, index) => (index < sample.firsts[i] ? 0 : shares[next++] * (limits[1] - limits[0])));
+    sample.series = new Map(sample.keys.map((key, i) => [key, { unit: sample.units[i], values: series(i) }]));
   }
   return sample;
 }
@@ -29,69 +32,81 @@ function currentSample() {
 function timesKept(key) {
   const { method, index } = state;
   method.unpackedCounts ??= unpack(method.counts);
-  return method.unpackedCounts[method.keys.indexOf(key) * method.lambdas.length + index] ?? 0;
+  method.places ??= new Map(method.keys.map((own, place) => [own, place]));
+  return method.unpackedCounts[method.places.get(key) * method.lambdas.length + index] ?? 0;
 }
 
-function tableRow(key, series) {
-  const { method, index } = state;
-  const value = series?.values[index] ?? 0;
+// The series that are not zero at this lambda, the largest first, as far as the page holds them.
+function kept(sample) {
+  const size = (key) => Math.abs(sample.series.get(key).values[state.index]);
+  return sample.keys.filter(size).sort((a, b) => size(b) - size(a)).slice(0, sample.depth ?? Infinity);
+}
+
+// The value that is drawn, and the coefficient in the user's units; a curve has none, and says what it is.
+function numbersOf(key, sample) {
+  const series = sample.series.get(key);
+  const value = series?.values[state.index] ?? 0;
+  return [value, value && (series.unit ? value / series.unit : data.shapes[key])];
+}
+
+function tableRow(key, sample) {
+  const { method } = state;
+  const [value, coefficient] = numbersOf(key, sample);
   const row = document.createElement("tr");
   row.classList.toggle("zero", value === 0);
-  const name = row.appendChild(document.createElement("th"));
-  name.scope = "row";
-  name.textContent = data.names[key];
+  row.append(Object.assign(document.createElement("th"), { scope: "row", textContent: data.names[key] }));
 
-  const track = row.insertCell().appendChild(document.createElement("div"));
-  track.className = "track";
-  track.title = format(value);
-  const length = (50 * Math.abs(value)) / Math.max(-method.limits[0], method.limits[1]);
-  Object.assign(track.appendChild(document.createElement("div")).style, {
-    left: `${value < 0 ? 50 - length : 50}%`,
+  const bar = Object.assign(row.insertCell(), { className: "bar" }).appendChild(document.createElement("div"));
+  const length = Math.min(50, (50 * Math.abs(value)) / Math.max(-method.limits[0], method.limits[1]));
+  Object.assign(bar.style, {
+    marginLeft: `${value < 0 ? 50 - length : 50}%`,
     width: value ? `max(${length}%, 2px)` : 0,
-    background: method.colors[key] ?? GREY,
+    background: key in method.colors ? tint(method.colors[key]) : "",
   });
 
-  row.insertCell().textContent = format(value && value / series.unit);
-  if (data.truth) row.insertCell().textContent = data.truth[key];
-  if (method.counts) row.insertCell().textContent = `${timesKept(key)}/${method.samples.length - 1}`;
+  const cells = data.truth ? [format(coefficient), data.truth[key]] : [format(value, 3), format(coefficient)];
+  if (method.counts) cells.push(`${timesKept(key)}/${method.samples.length - 1}`);
+  for (const cell of cells) row.insertCell().textContent = cell;
   return row;
 }
 
 function showTable(sample) {
-  const size = (key) => Math.abs(sample.series.get(key).values[state.index]);
-  const nonzero = sample.keys.filter(size).sort((a, b) => size(b) - size(a));
-  const keys = data.listed ?? nonzero.slice(0, data.tableRows);
-  element("coefficients").tBodies[0].replaceChildren(...keys.map((key) => tableRow(key, sample.series.get(key))));
-  const cut = nonzero.length > keys.length || sample.nonzero[state.index] > keys.length;
-  element("table-caption").textContent = !nonzero.length
-    ? "Every coefficient is zero."
-    : cut ? `The ${keys.length} largest per standard deviation.` : "";
+  const [keys, search] = [kept(sample), element("search")];
+  const [total, variables] = [sample.nonzero[state.index], sample.variables[state.index]];
+  const found = (data.listed ?? keys).filter((key) => matches(data.names[key], search));
+  element("coefficients").tBodies[0].replaceChildren(...found.slice(0, MOST_ROWS).map((key) => tableRow(key, sample)));
+  const count = total === variables ? counted(total, "variable") : `${counted(total, "row")} for ${counted(variables, "variable")}`;
+  const held = keys.length < total ? `; the page holds the largest ${keys.length.toLocaleString("en")}` : "";
+  const shown = search.value ? `; ${found.length.toLocaleString("en")} found` : "";
+  const cut = found.length > MOST_ROWS ? `; ${MOST_ROWS} are listed` : "";
+  write("table-caption", total ? `Kept: ${count}${held}${shown}${cut}.` : "No variable is kept.");
+}
+
+function saveTable() {
+  const sample = currentSample();
+  const short = (value) => (typeof value === "number" ? Number(value.toPrecision(6)) : value);
+  const row = (key) => [state.method.lambdas[state.index], data.names[key], ...numbersOf(key, sample).map(short)];
+  download("coefficients.csv", [["lambda", "variable", data.truth ? "size" : "per_sd", "coefficient"], ...kept(sample).map(row)]);
 }
 
 function showReadout(sample) {
   const { method, index } = state;
-  const lambda = format(method.lambdas[index], 3);
-  element("lambda").textContent = lambda;
-  element("nonzero").textContent = sample.nonzero[index].toLocaleString("en");
-  element("score").textContent = format(sample.scores[index]);
-  element("se").textContent = sample.se ? `± ${format(sample.se[index], 2)}` : "other half";
-  element("uncertified").hidden = !sample.uncertified.includes(index);
+  const [lambda, failed] = [format(method.lambdas[index], 3), sample.uncertified.includes(index)];
+  write("lambda", lambda);
+  write("status", failed ? "not certified" : ruleHere() ?? "");
+  element("status").classList.toggle("warning", failed);
+  write("nonzero", sample.variables[index].toLocaleString("en"));
+  write("score", format(scoreAt(sample, index)));
+  write("se", index < sample.nulls ? "null model" : sample.se ? `± ${format(sample.se[index], 2)}` : "other half");
   element("slider").value = index;
-  element("slider").setAttribute("aria-valuetext", `lambda ${lambda}, ${sample.nonzero[index]} non-zero`);
+  element("slider").setAttribute("aria-valuetext", `lambda ${lambda}, ${counted(sample.variables[index], "variable")} kept`);
+  for (const button of document.querySelectorAll(".rule")) button.setAttribute("aria-pressed", button.value === ruleHere());
+  // JavaScript writes the shortest text that reads back as the same number.
+  for (const place of document.querySelectorAll("code .lambda")) place.textContent = method.lambdas[index];
 }
 
-function showGeometry({ geometry }) {
-  if (!charts.geometry) return;
-  element("geometry-figure").hidden = !geometry;
-  if (!geometry) return;
-  drawGeometry(charts.geometry, state.method, geometry, state.index);
-  const zeros = !geometry.x[state.index] + !geometry.y[state.index];
-  element("geometry-caption").textContent = [
-    geometry.shape[1] ? "Here they touch a side, so neither is zero." : "A circle has no corners, so neither is ever zero.",
-    "Here they touch a corner, so one is exactly zero.",
-    "Here the region has shrunk to a point: both are zero.",
-  ][zeros];
-}
+const rules = () => validated(state.method, currentSample()).rules;
+const ruleHere = () => (rules()[state.rule] === state.index ? state.rule : null);
 
 // What follows the slider.
 function showLambda() {
@@ -100,53 +115,69 @@ function showLambda() {
   showTable(sample);
   markPaths(charts.paths, state.method, sample, state.index);
   markCurve(charts.curve, state.method, sample, state.index);
-  showGeometry(sample);
+  if (!charts.geometry.svg) return;
+  element("geometry-figure").hidden = !sample.geometry;
+  if (!sample.geometry) return;
+  drawGeometry(charts.geometry, sample.geometry, state.index);
+  sample.geometry.points[state.index].forEach((value, axis) => write(`pair-${axis}`, format(value, data.truth ? 4 : 3)));
+  choose("contact", contact(sample.geometry, state.index));
 }
 
-// What follows the switch and the re-sample button.
+// What follows the switch, the resample and the size of the page.
 function showSample() {
   const { method } = state;
   const sample = currentSample();
-  const first = data.truth ? "first" : "all rows";
   element("slider").max = method.lambdas.length - 1;
-  element("sample").textContent = state.sample ? `${state.sample} of ${method.samples.length - 1}` : first;
-  element("half-caption").hidden = Boolean(sample.se);
-  element("paths-caption").textContent = data.truth
-    ? "Thick: the three true predictors, with their true values dotted. Thin: the seven that are truly zero."
-    : `The largest coefficients${method.counts ? " on all rows" : ""} are named; point at a line for its name.${sample.band ? " The band spans the smaller ones." : ""}`;
+  write("sample", state.sample ? `${state.sample} of ${method.samples.length - 1}` : data.truth ? "first" : "all rows");
+  write("penalty", method.title);
+  choose("curve-caption", sample.se ? "all" : "half");
+  for (const part of document.querySelectorAll("[data-method]")) part.hidden = data.methods[part.dataset.method] !== method;
   drawPaths(charts.paths, data, method, sample);
-  drawCurve(charts.curve, data, method, sample);
+  drawCurve(charts.curve, method, sample, data.rule ?? "1se");
+  nameLine(null);
   showLambda();
 }
 
-function on(selector, event, change, show) {
-  for (const control of document.querySelectorAll(selector)) {
-    control.addEventListener(event, () => {
-      change(control.value);
-      show();
-    });
-  }
+function nameLine(key) {
+  for (const line of charts.paths.area.querySelectorAll("[data-key]")) line.classList.toggle("picked", line.dataset.key === String(key));
+  write("picked", data.names[key] ?? "");
 }
 
-function switchTo(position) {
-  const method = data.methods[position];
-  // Penalties on one grid keep the slider where it is; otherwise each starts at its own choice.
-  if (String(method.lambdas) !== String(state.method.lambdas)) state.index = method.start;
-  state.method = method;
+// A rule stays in force under another penalty. Without one, the slider stays where it is.
+function switchTo({ value }) {
+  const [rule, share] = [ruleHere(), state.index / Math.max(1, state.method.lambdas.length - 1)];
+  state.method = data.methods[value];
+  state.index = rule ? rules()[rule] : Math.round(share * (state.method.lambdas.length - 1));
 }
 
-async function start() {
-  Bokeh.set_log_level("warn");
-  for (const [name, item] of Object.entries(data.charts)) {
-    if (element(name)) charts[name] = await Chart.embed(name, item);
+function stepSample({ value }) {
+  const count = state.method.samples.length;
+  state.sample = value === "0" ? 0 : (state.sample + Number(value) + count) % count;
+}
+
+function start() {
+  const control = (selector, event, change, show) => on(selector, event, (own) => (change(own), show()));
+  control("#slider", "input", ({ value }) => (state.index = Number(value)), showLambda);
+  control(".rule", "click", ({ value }) => Object.assign(state, { rule: value, index: rules()[value] }), showLambda);
+  control(".switch input", "change", switchTo, showSample);
+  control(".step", "click", stepSample, showSample);
+  on("#search", "input", () => showTable(currentSample()));
+  on("#save", "click", saveTable);
+  for (const event of ["pointerdown", "pointermove"]) {
+    charts.paths.svg.addEventListener(event, (own) => nameLine(lineAt(charts.paths, state.method, currentSample(), own)));
   }
-  on("#slider", "input", (value) => (state.index = Number(value)), showLambda);
-  on(".rule", "click", (rule) => (state.index = validated(state.method, currentSample()).rules[rule]), showLambda);
-  on(".switch input", "change", switchTo, showSample);
-  on("#resample", "click", () => (state.sample = (state.sample + 1) % state.method.samples.length), showSample);
-  on("#reset", "click", () => Object.assign(state, { sample: 0, index: state.method.start }), showSample);
-  for (const chart of Object.values(charts)) chart.onResize(() => requestAnimationFrame(showSample));
-  showSample();
+
+  const layOut = (printing) => {
+    paper.printing = printing;
+    showSample();
+    // So that whatever gets the keyboard's focus is scrolled clear of the controls.
+    document.documentElement.style.scrollPaddingTop = `${element("controls").offsetHeight + 12}px`;
+  };
+  addEventListener("beforeprint", () => layOut(true));
+  addEventListener("afterprint", () => layOut(false));
+  let width = innerWidth;
+  addEventListener("resize", () => width !== (width = innerWidth) && layOut(paper.printing));
+  layOut(false);
   document.body.dataset.ready = "true";
 }
 
