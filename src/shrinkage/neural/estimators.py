@@ -35,7 +35,7 @@ from shrinkage.sklearn.conventions import (
 )
 from shrinkage.tuning.api import planned_problem
 from shrinkage.tuning.curve import RULES
-from shrinkage.tuning.folds import Split, make_splits
+from shrinkage.tuning.folds import Split, make_splits, repeats_of
 from shrinkage.tuning.metrics import Metric, as_metric
 from shrinkage.tuning.validation import defined_folds
 
@@ -87,7 +87,12 @@ class _MLP(TableEstimator):
             splits = make_splits(problem, plan)
 
         stack = Stack([problem, *(problem.on_rows(split.train) for split in splits)], penalty, recipe)
-        held_out = [_HeldOut(problem, split) for split in splits]
+        # A single split is scored in parts.
+        held_out = [
+            (place, _HeldOut(problem, Split(split.train, rows)))
+            for place, split in enumerate(splits)
+            for rows in split.parts or [split.test]
+        ]
         networks: list[Network] = []
         scores = []
         # From weak to strong: a network that has lost all its inputs has no gradient to regain them by.
@@ -95,14 +100,17 @@ class _MLP(TableEstimator):
             for lambda_ in lambdas[::-1].tolist():
                 whole, *folds = stack.train(lambda_, max(1, int(steps * _WARM_SHARE)) if networks else steps)
                 networks.append(Network(whole, lambda_, problem.family, problem.training))
-                scores.append([rows.score(fold, metric) for rows, fold in zip(held_out, folds, strict=True)])
+                scores.append([rows.score(folds[place], metric) for place, rows in held_out])
                 progress.advance()
 
         path: Any = NetworkPath(tuple(networks[::-1]), penalty)
         self.path_, self.cv_ = path, None
         if splits:
-            table, repeats = np.array(scores[::-1]).T, np.array([split.repeat for split in splits])
-            kept, totals = defined_folds(table, repeats, metric), np.array([rows.weight for rows in held_out])
+            table, repeats = np.array(scores[::-1]).T, repeats_of(splits)
+            kept, totals = (
+                defined_folds(table, repeats, metric),
+                np.array([rows.weight for _, rows in held_out]),
+            )
             curve = table[kept], totals[kept], repeats[kept], np.ones(len(lambdas), bool), metric.maximize
             self.cv_ = NetworkValidation(*curve, path, metric.name, plan.record(splits, problem.family))
         self.network_ = path[0 if self.cv_ is None else self.cv_.index(self.rule)]

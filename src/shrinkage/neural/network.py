@@ -184,8 +184,9 @@ class NetworkValidation(CrossValidation):
         """Refuse: a report describes coefficients."""
         raise InputError("A report needs a linear model. For a network use `plot()` and `to_frame()`.")
 
-    def _is_null(self, index: int) -> bool:
+    def is_null(self, index: int) -> bool:
+        """Whether the network at that position has no input."""
         return bool(self.path.n_nonzero[index] == 0)
 
-    def _refit(self, rule: str, purpose: str) -> tuple[Any, ...]:
+    def _refit(self, purpose: str) -> Any:
         raise InputError(f"{purpose} needs a linear model. Try scikit-learn's `cross_val_predict`.")

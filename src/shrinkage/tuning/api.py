@@ -17,6 +17,7 @@ from shrinkage.problem.inputs import build_problem
 from shrinkage.problem.options import Options, TuningOptions, entry_point
 from shrinkage.problem.problem import Problem
 from shrinkage.problem.storage import is_npy, is_table
+from shrinkage.tuning.chance import with_evidence
 from shrinkage.tuning.folds import ORDERED, FoldPlan, fold_kind, make_splits
 from shrinkage.tuning.metrics import as_metric
 from shrinkage.tuning.result import CrossValidation
@@ -127,7 +128,9 @@ def cross_validate_with(X: Any, y: Any, options: Options, tuning: TuningOptions)
         if penalties:
             problem = replace(problem, penalty=penalties[0])
         metric = as_metric(tuning.metric, problem.family, tuning.maximize)
-        return validate(problem, make_splits(problem, plan), metric, grid, penalties, blends, plan)
+        return with_evidence(
+            validate(problem, make_splits(problem, plan), metric, grid, penalties, blends, plan)
+        )
 
 
 def planned_problem(X: Any, y: Any, options: Options, tuning: TuningOptions) -> tuple[Problem, FoldPlan]:

@@ -10,6 +10,8 @@ from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
 
 RULES = ("1se", "paired-1se", "min")
+# The default where the rules keep columns that chance explains.
+NULL_RULE = "null"
 
 
 def choose(mean: Array, se: Array, eligible: Array, maximize: bool = False) -> tuple[int, int]:
@@ -110,8 +112,10 @@ class Curve:
         return "1se"
 
     def index(self, rule: str | None = None) -> int:
-        """The position on the grid that a rule chooses; by default, `default_rule`."""
+        """The position on the grid that a rule chooses; by default, `default_rule`. "null" is the first."""
         rule = self.default_rule if rule is None else rule
+        if isinstance(rule, str) and rule == NULL_RULE:
+            return 0
         require_choice(rule, RULES, "rule")
         best, simplest = choose(self.mean, self.se, self.converged, self.maximize)
         if rule != "paired-1se":

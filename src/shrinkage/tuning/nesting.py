@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from shrinkage.errors import InputError
 from shrinkage.problem.problem import Problem
+from shrinkage.tuning.chance import with_evidence
 from shrinkage.tuning.folds import Folding, Split
 from shrinkage.tuning.held_out import FoldRows, HeldOut, predict_fold
 from shrinkage.tuning.resampling import Fold
@@ -26,7 +27,7 @@ def nested_held_out(
     def predict(fold: Fold) -> FoldRows:
         inner = plan.inner_splits(fold.split.train, strata, min(folding.n_folds, _MOST_INNER_FOLDS))
         best, scored = best_setting(fold.problem, inner, search)
-        tuned = scored[best][0]
+        tuned = scored[best][0] if rule else with_evidence(scored[best][0])
         return predict_fold(fold, tuned.path, tuned.index(rule))
 
     return HeldOut.of(problem, splits, folding, predict)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from shrinkage.models.path import Path
 from shrinkage.models.results import Result, class_line, data_frame, text_table
 from shrinkage.penalties import Penalty
 from shrinkage.problem.problem import Problem
-from shrinkage.tuning.curve import RULES, Curve
+from shrinkage.tuning.curve import NULL_RULE, RULES, Curve
 from shrinkage.tuning.folds import Folding, FoldPlan, Split
 from shrinkage.tuning.metrics import Metric
 from shrinkage.tuning.resampling import Fold, blended, null_lambda
@@ -33,6 +33,13 @@ _DECISIVE = 0.0025
 def dropped_note(count: int) -> list[str]:
     """A line for a summary, if incomplete rows were left out."""
     return [f"{count:,} incomplete row{'s were' if count > 1 else ' was'} dropped."] if count else []
+
+
+class Evidence(NamedTuple):
+    """The best model's held-out gain in deviance, in units of the dispersion, and how much chance can give."""
+
+    gain: float
+    chance: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +75,8 @@ class CrossValidation(Curve, Result):
         The `l1_ratio` and the relaxed `blend` of this path, where they were searched.
     candidates : tuple of CrossValidation
         One for each setting that was searched. This result is the one with the best score.
+    evidence : (gain, chance) or None
+        What `default_rule` goes by, where it was in doubt.
     """
 
     path: Path
@@ -75,6 +84,7 @@ class CrossValidation(Curve, Result):
     folding: Folding = field(default_factory=Folding)
     setting: Mapping[str, float] = field(default_factory=dict)
     candidates: tuple["CrossValidation", ...] = ()
+    evidence: Evidence | None = None
     # A pickle leaves these behind, like the data. `arguments` are as `cross_validate` was given them.
     splits: tuple[Split, ...] | None = None
     search: Search | None = None
@@ -115,15 +125,36 @@ class CrossValidation(Curve, Result):
         return float(self.lambdas[self.index("paired-1se")])
 
     @cached_property
-    def default_rule(self) -> str:
-        """The rule where none is named: "1se", or "paired-1se" if that keeps nothing despite a decisive gain."""
-        if not self.can_choose or not self._is_null(simplest := self.index("1se")):
-            return "1se"
-        from scipy.special import stdtrit
+    def paired_p(self) -> float:
+        """The one-sided p-value of the best model's fold-wise gain over the first. It ignores the search."""
+        from scipy.special import stdtr
 
         gain, se = self.behind(self.index("min"))
-        decisive = gain[simplest] > stdtrit(self.n_folds - 1, 1 - _DECISIVE) * se[simplest]
-        return "paired-1se" if decisive else "1se"
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return float(stdtr(self.n_folds - 1, -gain[0] / se[0]))
+
+    @cached_property
+    def default_rule(self) -> str:
+        """The rule where none is named. It is "1se" unless that disagrees with the `evidence`.
+
+        It is "paired-1se" if "1se" keeps nothing despite a clear gain, and "null", the empty model, if "1se"
+        keeps columns for a gain that chance can give.
+        """
+        if not self.can_choose:
+            return "1se"
+        simplest, evidence = self.index("1se"), self.evidence
+        by_chance = evidence is not None and evidence.gain <= evidence.chance
+        if not self.is_null(simplest):
+            return NULL_RULE if by_chance and self._selects else "1se"
+        # The evidence counts rows, which only random folds of single rows declare to be independent.
+        independent = evidence is not None and self.folding.kind == "random" and not self.folding.grouped
+        clear = not by_chance and (independent or (self.is_null(0) and self.paired_p < _DECISIVE))
+        return "paired-1se" if clear and not self.is_null(self.index("paired-1se")) else "1se"
+
+    @property
+    def _selects(self) -> bool:
+        """Whether the best model has columns that the first lacks, as is never so for ridge."""
+        return bool(self.path.n_nonzero[0] != self.path.n_nonzero[self.index("min")])
 
     def repeat_lambdas(self, rule: str | None = None) -> Array:
         """The lambda that each repeat would choose alone: how far the choice moves with the folds."""
@@ -199,7 +230,7 @@ class CrossValidation(Curve, Result):
         from shrinkage.tuning.nesting import nested_held_out
 
         require_flag(nested, "nested")
-        problem, splits = self._refit(rule, purpose)
+        problem, splits = self._refit(purpose)
         if not streamed:
             problem.design.loaded(purpose)
         lambdas = self.lambdas[: self.index(rule) + 1]
@@ -215,7 +246,7 @@ class CrossValidation(Curve, Result):
 
         return HeldOut.of(problem, splits, self.folding, predict)
 
-    def _refit(self, rule: Any, purpose: str) -> tuple[Problem, tuple[Split, ...]]:
+    def _refit(self, purpose: str) -> tuple[Problem, tuple[Split, ...]]:
         if self.splits is None:
             raise InputError(f"{purpose} needs the training data, which a pickle leaves behind. Fit again.")
         return self.path.require_problem(purpose), self.splits
@@ -243,16 +274,26 @@ class CrossValidation(Curve, Result):
         nothing, null = "no column", "a constant"
         if self.path.n_nonzero[0]:  # read only if the first model is the null model
             nothing, null = "no penalised column", "the unpenalised columns alone"
-        if self._is_null(best):
+        if self.is_null(best):
             return f"The best model keeps {nothing}: nothing here predicts held-out rows better than {null}."
-        if self.path.n_nonzero[0] == self.path.n_nonzero[best]:
+        if not self._selects:
             nothing, null = "next to nothing", "the null model"
+        sizes = ""
+        if (evidence := self.evidence) is not None:
+            sizes = (
+                f" (a scaled deviance of {evidence.gain:.1f}, where chance gives up to {evidence.chance:.1f})"
+            )
+        if self.default_rule == NULL_RULE:
+            return (
+                f"The best model's held-out gain over {null} is no more than noise can give{sizes}, so the default "
+                f"model keeps {nothing}. To have a model all the same, name a rule, such as `rule='1se'`."
+            )
         if self.default_rule != "1se":
             return (
-                f"The 1se rule keeps {nothing}, but fold by fold the best model clearly beats {null}, so the "
-                "default rule is paired-1se."
+                f"The 1se rule keeps {nothing}, but the best model clearly beats {null}{sizes}, so the default "
+                "rule is paired-1se."
             )
-        if self._is_null(self.index("1se")):
+        if self.is_null(self.index("1se")):
             return (
                 f"The 1se rule keeps {nothing}: the best model's gain over {null} is within one standard "
                 "error. That is weak evidence, not proof of no effect; `compare` tests the gain."
@@ -261,7 +302,8 @@ class CrossValidation(Curve, Result):
             return "The best score is at the smallest lambda, so less shrinkage may do as well or better."
         return None
 
-    def _is_null(self, index: int) -> bool:
+    def is_null(self, index: int) -> bool:
+        """Whether the model at that position is the null model or, for ridge, next to it."""
         path = self.path
         fitted = path.null_deviance - path.deviance
         # Ridge selects nothing and has no null model on its grid: it starts with a small share of the best fit.
