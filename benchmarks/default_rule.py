@@ -70,14 +70,18 @@ def validated(case: Case, effects: int, random: np.random.Generator) -> sh.Cross
     signal += x[:, :effects].sum(axis=1) * (np.sqrt(2 * np.log(columns)) + 1.5) / np.sqrt(rows)
     y = RESPONSES[case.family](random, signal)
     # The best lambda is near the top, so the dear end of the grid is left out.
-    return sh.cross_validate(x, y, family=case.family, n_lambdas=20, lambda_min_ratio=0.15, threads=1, **options)
+    return sh.cross_validate(
+        x, y, family=case.family, n_lambdas=20, lambda_min_ratio=0.15, threads=1, **options
+    )
 
 
 def shares(case: Case, effects: int, draws: int, seed: int) -> np.ndarray:
     """For each of `RULES`, the share of its models that are not empty."""
     kept = []
     for draw in range(draws):
-        cv = validated(case, effects, np.random.default_rng([seed, draw, effects, (PLAIN + VARIED).index(case)]))
+        cv = validated(
+            case, effects, np.random.default_rng([seed, draw, effects, (PLAIN + VARIED).index(case)])
+        )
         kept.append([cv.path.n_nonzero[cv.index(rule)] > 0 for rule in RULES])
     return np.mean(kept, axis=0)
 

@@ -48,6 +48,7 @@ _DATA_HELP = (
 Data = Annotated[str, typer.Argument(metavar="DATA", help=_DATA_HELP, show_default=False)]
 _output = partial(option, "Output")
 _method = partial(option, "Method")
+_column = partial(option, "Columns")
 Table = Annotated[
     Path | None, _output("FILE", "Write the whole table as CSV, TSV or Parquet.", "--output", "-o")
 ]
@@ -128,10 +129,10 @@ def predict(
     keep: Annotated[Texts, _output("COLS", "Columns to copy beside the predictions, such as an id.")] = None,
     level: Annotated[Real, _output("X", "Add intervals, such as 0.9; needs fit --intervals.")] = None,
     times: Annotated[Texts, _output("T1,T2", "cox: add the chance of surviving beyond these times.")] = None,
-    offset: Annotated[Text, option("Columns", "COL", "The offset: another column, or a number.")] = None,
-    exposure: Annotated[Text, option("Columns", "COL", "Another column, or a number: 1 gives rates.")] = None,
-    weights: Annotated[Text, option("Columns", "COL", "For --level: another column, or a number.")] = None,
-    unseen: Annotated[str, option("Columns", "HOW", "New categories: error (default) or ignore.")] = "error",
+    offset: Annotated[Text, _column("COL", "The offset: another column, or a number.")] = None,
+    exposure: Annotated[Text, _column("COL", "Another column, or a number: 1 gives rates.")] = None,
+    weights: Annotated[Text, _column("COL", "For --level: another column, or a number.")] = None,
+    unseen: Annotated[str, _column("HOW", "New categories: error (default) or ignore.")] = "error",
     reading: Reading,
 ) -> None:
     """Write a saved model's predictions as CSV. Columns are matched by name.
@@ -149,6 +150,47 @@ def predict(
     run(
         model, data, reading, output, kind=kind, keep=keep, times=times, level=level, weights=weights, **roles
     )
+
+
+@app.command()
+@with_groups
+def evaluate(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit --save wrote.")],
+    data: Data,
+    *,
+    output: Table = None,
+    plot: Annotated[
+        Path | None, _output("FILE", "Draw calibration and the like, as PNG, SVG or PDF.")
+    ] = None,
+    as_json: AsJson = False,
+    times: Annotated[Texts, _method("T1,T2", "Survival: judge the risks by these times, or auto.")] = None,
+    level: Annotated[Real, _method("X", "The level of the intervals (0.95).")] = None,
+    groups: Annotated[Text, _method("COL", "Rows with the same label are not independent.")] = None,
+    block: Annotated[Count, _method("N", "Nor are so many consecutive rows, or groups.")] = None,
+    target: Annotated[Texts, _column("COL", "The response, if not as in training.", "--target", "-y")] = None,
+    time: Annotated[Text, _column("COL", "Survival: the times, if not as in training.")] = None,
+    event: Annotated[Text, _column("COL", "Survival: the events, coded as in training.")] = None,
+    weights: Annotated[Text, _column("COL", "The weights: another column, or a number.")] = None,
+    offset: Annotated[Text, _column("COL", "The offset: another column, or a number.")] = None,
+    exposure: Annotated[Text, _column("COL", "The exposure: another column, or a number.")] = None,
+    missing: Annotated[Text, _column("HOW", "Incomplete rows: error (default) or drop.")] = None,
+    unseen: Annotated[Text, _column("HOW", "New categories: error (default) or ignore.")] = None,
+    reading: Reading,
+) -> None:
+    """Score a saved model on new rows, with intervals and beside the null model.
+
+    Examples:
+      shrinkage evaluate model.json new.csv --plot checks.png
+      shrinkage evaluate cox.json patients.csv --times 365,1825
+    """
+    columns = given(groups=groups, weights=weights, offset=offset, exposure=exposure)
+    vectors = _files(*split(target), time, event, *columns.values())
+    check_outputs({"--output": output, "--plot": plot}, [model, data, reading.join, *vectors])
+    from shrinkage.cli.evaluating import Outputs, run
+
+    options = given(level=level, block=block, missing=missing, unseen=unseen)
+    response = given(target=target, time=time, event=event)
+    run(model, data, reading, Outputs(output, plot, as_json), response, columns, times, **options)
 
 
 @app.command()
@@ -190,9 +232,7 @@ def export(
 def inspect(
     data: Data,
     *,
-    categorical: Annotated[
-        Texts, option("Columns", "COLS", "Columns whose numbers are codes for categories.")
-    ] = None,
+    categorical: Annotated[Texts, _column("COLS", "Columns whose numbers are codes for categories.")] = None,
     output: Table = None,
     as_json: AsJson = False,
     reading: Reading,

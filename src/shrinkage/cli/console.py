@@ -92,7 +92,7 @@ def check_outputs(
 ) -> None:
     """Before any work, refuse an output that cannot be written or would replace an input or another output.
 
-    The option `page` names an HTML file, --save a model, and any other a table.
+    The option `page` names an HTML file, --save a model, --plot a picture, and any other a table.
     """
     sources = []
     for source in filter(None, inputs):
@@ -111,6 +111,10 @@ def check_outputs(
             raise InputError(f"{option} '{given}' would overwrite an input. Give another name.")
         if option == page and given.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"{option} writes a web page, so its name must end in .html, not '{given}'.")
+        if option == "--plot" and given.suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise InputError(
+                f"--plot writes a picture, so its name must end in .png, .svg or .pdf, not '{given}'."
+            )
         if option not in (page, "--save") and given.suffix.lower() in (".xlsx", ".xls", ".json", ".html"):
             raise InputError(f"{option} writes a table as .csv, .tsv or .parquet, not as '{given}'.")
         if seen.setdefault(path, option) != option:

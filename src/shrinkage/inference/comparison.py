@@ -204,7 +204,7 @@ class Comparison(Result):
                 *class_line(self.family),
                 text_table(["method", self.metric, "skill", "behind the best", "n_nonzero"], rows),
                 *(f"Left out: {method}, as {reason}." for method, reason in self.omitted.items()),
-                *dropped_note(self.models[0].training.n_dropped),
+                *dropped_note(self.models[0].training.n_dropped, self.models[0].training.n_lagged),
                 textwrap.fill(self.verdict, 100),
             ]
         )

@@ -266,6 +266,7 @@ class Model(Result):
         offset: Any = None,
         exposure: Any = None,
         unseen: str = "error",
+        missing: str = "error",
     ) -> "Evaluation":
         """Score the predictions for new rows, each score with an interval and beside the null model's.
 
@@ -283,11 +284,13 @@ class Model(Result):
             For a series: so many consecutive rows, or groups, are not independent.
         weights, offset, exposure, unseen
             As for `predict`. A model that was fitted with weights is judged with them.
+        missing : {"error", "drop"}
+            With "drop", a table's rows that lack the response, another role or a cell that is needed are left out.
         """
         from shrinkage.models.evaluation.new_rows import evaluate
 
-        roles = {"weights": weights, "offset": offset, "exposure": exposure, "unseen": unseen}
-        return evaluate(self, X, y, times, level, groups, block, **roles)
+        roles = {"weights": weights, "offset": offset, "exposure": exposure, "groups": groups}
+        return evaluate(self, X, y, times, level, block, missing, unseen, **roles)
 
     def to_sql(
         self,

@@ -28,7 +28,8 @@ def plot_calibration(
     """The observed mean, with a 95% interval, against the predicted one in `groups` of rising prediction.
 
     With an exposure, or an offset under a log link, both are rates, and each row counts by its size. For
-    survival they are the risks by `time`, the observed one being Kaplan-Meier's.
+    survival they are the risks by `time`, the observed one being Kaplan-Meier's, or Aalen-Johansen's. For
+    quantiles they are quantiles.
     """
     family, groups = evaluation.family, whole_number(groups, "groups")
     shares = family.has_classes or family.is_survival
@@ -36,6 +37,10 @@ def plot_calibration(
         time = _time(evaluation, time)
         tables, names = [_risk_groups(evaluation, time, groups)], [""]
         labels = f"Predicted risk by {time:g}", "Observed risk"
+    elif family.levels:
+        positions, names = _outputs(evaluation, output)
+        tables = [_quantile_groups(evaluation, position, groups) for position in positions]
+        labels = f"Predicted quantile{f' {names[0]}' if len(names) == 1 else ''}", "Observed quantile"
     else:
         positions, names = _outputs(evaluation, output)
         tables = [_groups(evaluation, position, groups) for position in positions]
@@ -60,7 +65,8 @@ def plot_roc(
 ) -> Axes:
     """The share of cases that each threshold finds, against the share of the others that it flags.
 
-    Several classes are each held against the rest. For survival a case has the event by `time`.
+    Several classes are each held against the rest, and ordered ones are cut at each threshold. For survival a
+    case has the event by `time`.
     """
     _require(evaluation, "roc")
     rows, weights = evaluation.rows, evaluation.rows.response.weights
@@ -70,8 +76,12 @@ def plot_roc(
         curves = [(rows.risk_order(time, rows.model), event, f"event by {time:g}")]
     else:
         positions, names = _outputs(evaluation, output)
+        order, cases = rows.contrasts(rows.model)
+        cut = "above " if evaluation.family.has_thresholds else ""
         curves = [
-            (rows.model.order[k], rows.observed[k], name) for k, name in zip(positions, names, strict=True)
+            (order[k], cases[k], cut + name)
+            for k, name in zip(positions, names, strict=True)
+            if k < len(order)
         ]
     ax = canvas.prepared(ax, 4.4, 4.8)
     for rank, (order, cases, name) in enumerate(curves):
@@ -141,11 +151,13 @@ def _time(evaluation: Evaluation, time: float | None) -> float:
 def _outputs(evaluation: Evaluation, output: Any) -> tuple[list[int], list[str]]:
     """The positions and names of the classes or responses to draw: the one named, or all."""
     model, count = evaluation.model, len(evaluation.rows.model.mean)
-    names = list(model.output_names[-count:])
+    names = list(model.family.levels or model.output_names[-count:])
     if output is not None and output not in names:
         raise InputError(f"`output` must be one of {names}, not {output!r}.")
     positions = list(range(count)) if output is None else [names.index(output)]
-    return positions, [shortened(names[k]) if count > 1 or model.classes else "" for k in positions]
+    return positions, [
+        shortened(names[k]) if count > 1 or model.classes or model.family.levels else "" for k in positions
+    ]
 
 
 def _unit(evaluation: Evaluation) -> str:
@@ -171,6 +183,24 @@ def _groups(evaluation: Evaluation, position: int, groups: int) -> checks.Groups
     predicted, observed, weights = rows.merged(predicted, rows.observed[position] / rows.sizes, weights)
     groups = 1 if rows.model.constant else groups
     return checks.grouped(predicted, observed, weights, groups, evaluation.family.has_classes)
+
+
+def _quantile_groups(evaluation: Evaluation, position: int, groups: int) -> checks.Groups:
+    """Each group's own quantile, between the two that its number of rows allows."""
+    rows, level = evaluation.rows, evaluation.family.levels[position]
+    predicted, y, weights = rows.merged(rows.model.mean[position], rows.observed[0], rows.response.weights)
+    # A group needs rows beyond its quantile.
+    most = 1 if rows.model.constant else max(1, int(len(y) * min(level, 1 - level)) // checks.LEAST_GROUP)
+    table = []
+    for own in checks.by_prediction(predicted, min(groups, most)):
+        shares = weights[own] / weights[own].sum()
+        levels = np.clip(
+            level + 1.96 * np.sqrt(level * (1 - level) * (shares @ shares)) * np.array([0, -1, 1]), 0, 1
+        )
+        order = np.argsort(y[own])
+        middles = shares[order].cumsum() - shares[order] / 2
+        table.append([shares @ predicted[own], *np.interp(levels, middles, y[own][order])])
+    return checks.Groups(*np.array(table).T)
 
 
 def _risk_groups(evaluation: Evaluation, time: float, groups: int) -> checks.Groups:

@@ -2,26 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from datetime import UTC, datetime
-from itertools import product
 from typing import Any
 
 import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
-from shrinkage.tables import text
+from shrinkage.tables import dates, text
 from shrinkage.tables.names import listing, quoted
 
-# Dates with their separators turned into spaces. A year of two digits has no certain century or place.
-_DATES = [
-    date.replace("%m", month)
-    for date in ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%Y %m", "%m %Y")
-    for month in ("%m", "%b", "%B")
-]
-_CLOCKS = ("", " %H %M", " %H %M %S", " %I %M %p", " %I %M %S %p")
-_PART = re.compile(r"\d+|[^\W\d_]+")
 _DIGITS = re.compile(r"(\d+)")
 _BAND = re.compile(r"[(\[](.+), .+[)\]]")
 
@@ -44,15 +33,10 @@ def _readings(labels: Sequence[str]) -> Iterator[Any]:
     """One sortable key per label, for each way in which they can all be read."""
     if (numbers := text.numbers(labels)) is not None:
         yield numbers
-    else:
-        with suppress(ValueError):
-            moments = map(datetime.fromisoformat, labels)
-            yield [moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in moments]
-            return
-    spaced = [" ".join(_PART.findall(label)) for label in labels]
-    for date, clock in product(_DATES, _CLOCKS):
-        with suppress(ValueError):
-            yield np.array([datetime.strptime(label, date + clock) for label in spaced], "datetime64[s]")
+    elif (seconds := dates.iso_seconds(labels)) is not None:
+        yield seconds
+        return
+    yield from dates.other_seconds(labels)
     if numbers is None:
         yield from _numbered(labels)
 

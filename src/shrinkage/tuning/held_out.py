@@ -147,4 +147,4 @@ class HeldOut:
         rows, family = self.rows, self.rows.family
         errors = family.link(rows.response.y[0]) - rows.model.link[0]
         weights = self.problem.design.response.weights[self.rows.positions] * self.problem.weight_unit
-        return Margins.of(errors, rows.counts, weights, not family.quadratic)
+        return Margins.of(errors, rows.counts, weights, family.never_negative)

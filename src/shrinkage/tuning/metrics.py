@@ -52,13 +52,13 @@ def _auc(family: Family, eta: Array, response: Response, nuisance: Array) -> Arr
 
 
 def _concordance(family: Family, eta: Array, response: Response, nuisance: Array) -> Array:
-    return np.array([ranking.concordance(row[0], response.y, response.weights) for row in eta])
+    return np.array([ranking.concordance(row[0], family.ranked(response.y), response.weights) for row in eta])
 
 
 def _custom(
     function: Callable[..., float], family: Family, eta: Array, response: Response, nuisance: Array
 ) -> Array:
-    y, means = family.decode(response.y), family.mean(eta)
+    y, means = family.decode(response.y), family.along(nuisance).mean(eta)
     return np.array(
         [function(y, mean[0] if len(mean) == 1 else mean.T, response.weights) for mean in means], float
     )

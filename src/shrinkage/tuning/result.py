@@ -30,9 +30,11 @@ if TYPE_CHECKING:
 _DECISIVE = 0.0025
 
 
-def dropped_note(count: int) -> list[str]:
-    """A line for a summary, if incomplete rows were left out."""
-    return [f"{count:,} incomplete row{'s were' if count > 1 else ' was'} dropped."] if count else []
+def dropped_note(count: int, lagged: int = 0) -> list[str]:
+    """Lines for a summary, if `count` rows were left out: `lagged` of them for their lags, the rest for gaps."""
+    gaps = count - lagged
+    notes = [f"{gaps:,} incomplete row{'s were' if gaps > 1 else ' was'} dropped."] if gaps else []
+    return [*notes, f"The lags cost {lagged:,} row{'s' if lagged > 1 else ''}."] if lagged else notes
 
 
 class Evidence(NamedTuple):
@@ -171,7 +173,7 @@ class CrossValidation(Curve, Result):
             return model
         if not model.family.continuous or model.family.n_outputs > 1:
             raise InputError(
-                "Prediction intervals need one continuous response: the gaussian or gamma family."
+                "Prediction intervals need one continuous response: the gaussian, huber or gamma family."
             )
         return replace(model, margins=self._held_out(rule, False, "A prediction interval").margins())
 
@@ -317,7 +319,11 @@ class CrossValidation(Curve, Result):
         title = f"Cross-validation of a {path.family.name} {path.penalty.name} path: {self.scheme}"
         if not self.can_choose:
             return f"{title}; no lambda is certified"
-        lines = [title, *class_line(path.family), *dropped_note(path.training.n_dropped)]
+        lines = [
+            title,
+            *class_line(path.family),
+            *dropped_note(path.training.n_dropped, path.training.n_lagged),
+        ]
         if self.candidates:
             setting = ", ".join(f"{name} {value:g}" for name, value in self.setting.items())
             lines.append(f"best of {len(self.candidates)} settings: {setting}")

@@ -1,22 +1,24 @@
 """A model against rows that the user gives: their response, weights and groups, read as in training."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from shrinkage._support.arguments import whole_number
+from shrinkage._support.arguments import require_choice, whole_number
 from shrinkage._support.arrays import Array, as_labels
 from shrinkage._support.blas import single_threaded_blas
-from shrinkage.errors import InputError
+from shrinkage.errors import InputError, renumbered
 from shrinkage.families.base import Response
 from shrinkage.families.cox import Survival
 from shrinkage.models.evaluation.refits import fit_constant, problem_of
 from shrinkage.models.evaluation.result import Evaluation, require_level
+from shrinkage.models.evaluation.role_columns import role_table
 from shrinkage.models.evaluation.rows import JudgedRows, Predictions
 from shrinkage.models.model import Model
 from shrinkage.problem.new_rows import named_column, role_values
-from shrinkage.problem.roles import SURVIVAL_ROLES, build_response
+from shrinkage.problem.roles import SURVIVAL_ROLES, build_response, target_roles
 from shrinkage.problem.storage import is_table
 from shrinkage.tables.text import position_of
 
@@ -25,19 +27,45 @@ _TRACE = 1e-14
 
 
 def evaluate(
-    model: Model, X: Any, y: Any, times: Any, level: float, groups: Any, block: int | None, **options: Any
+    model: Model,
+    X: Any,
+    y: Any,
+    times: Any,
+    level: float,
+    block: int | None,
+    missing: str,
+    unseen: str,
+    **roles: Any,
 ) -> Evaluation:
-    """See `Model.evaluate`."""
+    """See `Model.evaluate`. The `roles` are the weights, offset, exposure and groups."""
     require_level(level)
-    X = model.training.read(X)
-    link, response = against(model, X, y, **options)
-    used = response.weights > 0
-    units, words = _units(model, X, groups, block, used)
+    require_choice(missing, ("error", "drop"), "missing")
+    given = {} if y is None else target_roles(X, y)
+    X, table, complete = role_table(model.training, X, given | roles, missing == "drop")
+    # Where rows may be dropped, a missing cell of X makes the prediction missing.
+    gaps = None if complete is None or model.training.fills is not None else np.full(len(model.coef), np.nan)
+    link = _link(
+        model if gaps is None else replace(model, training=replace(model.training, fills=gaps)), X, unseen
+    )
+    count, groups = link.shape[1], roles.pop("groups")
+    with nullcontext() if complete is None else renumbered(np.flatnonzero(complete).item):
+        link = link if complete is None else link[:, complete]
+        response = _response(model, table, y, link.shape[1], **roles)
+        predicted = ~np.isnan(link).any(axis=0)
+        if not (used := predicted & (response.weights > 0)).any():
+            raise InputError("No row has both a prediction and a weight, so there is nothing to judge.")
+        units, words = _units(model, table, groups, block, used)
+    lacking = count - np.count_nonzero(predicted)
+    notes = (
+        [f"Left out: {lacking:,} of {count:,} rows, which lack a cell or the history for a lag."]
+        if lacking
+        else []
+    )
     link, response = link[:, used], response.take(used)
     with single_threaded_blas():
         predictions = Predictions.of(model, link, response), _null(model, response)
         rows = JudgedRows(model.family, response, *predictions, units, np.arange(len(units)))
-        return Evaluation.of(model, rows, times, level, "the rows given", words, [])
+        return Evaluation.of(model, rows, times, level, "the rows given", words, notes)
 
 
 def against(
@@ -47,16 +75,24 @@ def against(
     weights: Any = None,
     offset: Any = None,
     exposure: Any = None,
-    **options: Any,
+    unseen: str = "error",
 ) -> tuple[Array, Response]:
-    """The linear predictor (outputs, rows) without the offset, and the response with the user's own weights.
+    """The linear predictor (outputs, rows) without the offset, and the response with the user's own weights."""
+    link = _link(model, X, unseen)
+    return link, _response(model, X, y, link.shape[1], weights, offset, exposure)
 
-    A model that was fitted with weights is judged with them. `options` go to `predict`.
-    """
+
+def _link(model: Model, X: Any, unseen: str) -> Array:
+    """The offset is left out and not taken off, so that equal rates stay equal to the last digit."""
+    plain = replace(model, training=replace(model.training, has_offset=False, has_exposure=False))
+    return np.atleast_2d(np.asarray(plain.predict(X, kind="link", unseen=unseen)).T)
+
+
+def _response(model: Model, X: Any, y: Any, count: int, weights: Any, offset: Any, exposure: Any) -> Response:
+    """A model that was fitted with weights is judged with them."""
     training, encoded = model.training, observed(model, X, y)
-    count = encoded.shape[1]
-    if (rows := np.shape(X)[0]) != count:
-        raise InputError(f"X has {rows} rows, but y has {count}.")
+    if encoded.shape[1] != count:
+        raise InputError(f"X has {count} rows, but y has {encoded.shape[1]}.")
     weighted = weights is not None or training.has_weights or "weights" in training.roles
     roles = {
         "weights": role_values(training, X, "weights", weights, weighted, count),
@@ -64,11 +100,7 @@ def against(
         "exposure": role_values(training, X, "exposure", exposure, training.has_exposure, count),
     }
     response, unit = build_response(model.family, encoded, roles)
-    # The offset is added later and not taken off, so that equal rates stay equal to the last digit.
-    neutral = {"offset": np.zeros(np.shape(roles["offset"])), "exposure": 1.0}
-    options |= {role: value for role, value in neutral.items() if roles[role] is not None}
-    link = np.atleast_2d(np.asarray(model.predict(X, kind="link", **options)).T)
-    return link, replace(response, weights=response.weights * unit)
+    return replace(response, weights=response.weights * unit)
 
 
 def observed(model: Model, X: Any, y: Any) -> Array:
@@ -86,8 +118,8 @@ def observed(model: Model, X: Any, y: Any) -> Array:
     if model.classes is not None:
         return _classes(model, y)
     encoded = family.encode(y)[1]
-    if len(encoded) != family.n_outputs:
-        raise InputError(f"The model has {family.n_outputs} responses, but y has {len(encoded)}.")
+    if len(encoded) != family.n_offsets:
+        raise InputError(f"The model has {family.n_offsets} responses, but y has {len(encoded)}.")
     return encoded
 
 
@@ -121,7 +153,7 @@ def _positions(labels: Array, known: tuple[Any, ...], name: str, what: str) -> A
 def _survival(model: Model, X: Any, y: Any) -> Array:
     family, roles = model.family, model.training.roles
     if y is None and is_table(X) and {"time", "event"} <= roles.keys():
-        y = Survival(roles["time"], roles["event"], roles.get("start"))
+        y = family.outcome(roles["time"], roles["event"], roles.get("start"))
     if not isinstance(y, Survival):
         raise InputError("Give the outcome as `y=shrinkage.Survival(time, event)`.")
     values = {role: named_column(X, getattr(y, role), role) for role in SURVIVAL_ROLES[:3]}

@@ -37,7 +37,7 @@ def concordance(scores: Array, y: Array, weights: Array) -> float:
 
 def concordant(scores: Array, y: Array, weights: Array) -> Estimate:
     """`concordance`, with each row's influence."""
-    time, event, start, stratum = y[:4]
+    time, event, start, stratum = y
     ranks = np.unique(scores, return_inverse=True)[1] + 1
     # Going back in time a row joins the risk set at its end and leaves at its start.
     rows = np.arange(len(time))

@@ -84,7 +84,7 @@ class Evaluation(Result):
 
     @property
     def metrics(self) -> dict[str, Any]:
-        """Each score by name. One that is taken at several `times` is an array."""
+        """Each score by name. One that is taken at several `times`, or quantiles, is an array."""
         return self._by_name("value")
 
     @property
@@ -127,7 +127,8 @@ class Evaluation(Result):
 
     def to_frame(self) -> Any:
         """One row per score: its value, its interval, and the null model's value."""
-        fields = ["time"] * bool(len(self.times)) + ["value", "lower", "upper", "null"]
+        fields = ["time"] if len(self.times) else ["quantile"] if self.family.levels else []
+        fields += ["value", "lower", "upper", "null"]
         columns = {field: np.array([getattr(own, field) for own in self.scores], float) for field in fields}
         return data_frame({"metric": [score.name for score in self.scores]} | columns)
 
@@ -136,8 +137,14 @@ class Evaluation(Result):
         table = []
         for score in self.scores:
             value, lower, upper, null = map(_shown, (score.value, score.lower, score.upper, score.null))
-            name = score.name + ("" if score.time is None else f" at {score.time:g}")
-            table.append([name, value, f"{lower} to {upper}" if np.isfinite(score.lower) else "", null])
+            table.append(
+                [
+                    score.name + score.place,
+                    value,
+                    f"{lower} to {upper}" if np.isfinite(score.lower) else "",
+                    null,
+                ]
+            )
         events = "" if self.n_events is None else f" with {self.n_events:,} events"
         lines = [
             f"Scores of a {self.family.name} model on {self.n_rows:,} rows{events}: {self.source}",

@@ -123,6 +123,16 @@ class JudgedRows:
         """What `mean` is the expectation of."""
         return self.response.y
 
+    def contrasts(self, predictions: Predictions) -> tuple[Array, Array]:
+        """For classes: what ranks the rows, and which are cases, for each class against the rest.
+
+        Ordered classes are instead cut in two at each threshold, and the cases lie above it.
+        """
+        order, cases = predictions.order, self.observed
+        if self.family.has_thresholds:
+            return order[:0:-1].cumsum(axis=0)[::-1], cases[:0:-1].cumsum(axis=0)[::-1]
+        return order, cases
+
     def risk_order(self, time: float, predictions: Predictions) -> Array:
         """What ranks the rows by their risk at `time`. Without strata that is the same at all times."""
         stratified = len(self.family.strata_labels) > 1

@@ -32,11 +32,19 @@ class _Kind(NamedTuple):
 
 # In the order in which they are shown.
 _KINDS = {
-    "skill": _Kind("Skill", "below one", "the share of the null model's deviance that is removed"),
+    "skill": _Kind("Skill", "below one", "the share of the null model's loss that is removed"),
     "deviance": _Kind("Mean deviance", "positive", "the family's own loss; smaller is better"),
     "r2": _Kind("R²", "below one", "the share of the variance that is predicted"),
     "mse": _Kind("Mean squared error", "positive", "the mean of the squared errors"),
     "mae": _Kind("Mean absolute error", "positive", "the mean size of an error"),
+    "robust_mse": _Kind(
+        "Robust squared error", "positive", "the mean of the squared errors, capped for outliers"
+    ),
+    "pinball": _Kind("Pinball loss", "positive", "the loss that the true quantiles minimise"),
+    "coverage": _Kind(
+        "Coverage", "share", "the share of rows at or below the quantile, which should be its level"
+    ),
+    "rps": _Kind("Ranked probability score", "positive", "the squared error of the cumulative probabilities"),
     "concordance": _Kind(
         "Concordance", "share", "how often the earlier event has the higher risk; 0.5 is chance"
     ),
@@ -55,7 +63,7 @@ _KINDS = {
 
 @dataclass(frozen=True)
 class Score:
-    """One score, with the ends of its interval and the null model's value. Some belong to a `time`."""
+    """One score, with the ends of its interval and the null model's value. Some belong to a `time` or a `quantile`."""
 
     name: str
     time: float | None
@@ -63,11 +71,18 @@ class Score:
     lower: float
     upper: float
     null: float
+    quantile: float | None = None
+
+    @property
+    def place(self) -> str:
+        """Its time or quantile, as the end of a name."""
+        at = self.quantile if self.time is None else self.time
+        return "" if at is None else f" at {at:g}"
 
     @property
     def title(self) -> str:
         """Its name for a reader."""
-        return _KINDS[self.name].title + ("" if self.time is None else f" at {self.time:g}")
+        return _KINDS[self.name].title + self.place
 
     @property
     def meaning(self) -> str:
@@ -81,8 +96,13 @@ def scores_of(rows: JudgedRows, times: Array, level: float) -> tuple[Score, ...]
     from scipy.special import stdtrit
 
     found = [dict(_estimates(rows, predictions, times)) for predictions in (rows.model, rows.null)]
+    levels = rows.family.levels
+    loss = (
+        "pinball" if levels else "deviance",
+        None,
+    )  # the deviance of quantiles is only a smoothed pinball loss
     for own in found:
-        own["skill", None] = skill_of(own["deviance", None], found[1]["deviance", None])
+        own["skill", None] = skill_of(own[loss], found[1][loss])
     reach = float(stdtrit(rows.units.max(), (1 + level) / 2))
     trials, scores = rows.family.events(rows.response.y, 1.0, rows.counts), []
     for key in sorted(found[0], key=lambda key: (key[1] is not None, key[1], list(_KINDS).index(key[0]))):
@@ -91,7 +111,8 @@ def scores_of(rows: JudgedRows, times: Array, level: float) -> tuple[Score, ...]
         numbers = np.array([value, *ends, found[1][key].value])
         if _KINDS[key[0]].range != "positive":  # it has no units, so this much is rounding error
             numbers[np.abs(numbers) < 1e-10] = 0
-        scores.append(Score(*key, *numbers.tolist()))
+        (name, at), (value, lower, upper, null) = key, numbers.tolist()
+        scores.append(Score(name, None if levels else at, value, lower, upper, null, at if levels else None))
     return tuple(scores)
 
 
@@ -106,6 +127,8 @@ def _estimates(
     else:
         estimates |= _of_amounts(rows, predictions, estimates.get("mse"))
     yield from (((name, None), estimate) for name, estimate in estimates.items())
+    for level, quantiles in zip(rows.family.levels, predictions.mean, strict=False):
+        yield ("coverage", level), mean_of(rows.observed[0] <= quantiles, rows.response.weights)
     if len(times):
         censoring = Censoring(rows.response.y, rows.response.weights)
         for time, risks in zip(times.tolist(), rows.risks(times, predictions), strict=True):
@@ -128,11 +151,11 @@ def _of_amounts(rows: JudgedRows, predictions: Predictions, mse: Estimate | None
 
 
 def _of_classes(rows: JudgedRows, predictions: Predictions) -> dict[str, Estimate]:
-    observed, weights = rows.observed, rows.response.weights
-    # Each class against the rest, and the mean over the classes that these rows have.
+    weights = rows.response.weights
+    # The mean over the contrasts that these rows have both sides of.
     areas = [
         ranking.outranking(order, weights * own, weights * (1 - own))
-        for order, own in zip(predictions.order, observed, strict=True)
+        for order, own in zip(*rows.contrasts(predictions), strict=True)
     ]
     areas = [area for area in areas if np.isfinite(area.value)] or [UNDEFINED]
     values, influences = zip(*areas, strict=True)
@@ -148,7 +171,7 @@ def _of_survival(rows: JudgedRows, predictions: Predictions) -> dict[str, Estima
     family, response, link = rows.family, replace(rows.response, offset=None), predictions.link
     return {
         "deviance": partial_deviance(family, link, response),
-        "concordance": ranking.concordant(predictions.order[0], response.y, response.weights),
+        "concordance": ranking.concordant(predictions.order[0], family.ranked(response.y), response.weights),
         "calibration_slope": UNDEFINED
         if predictions.constant
         else calibration_slope(family, link[0], response),

@@ -26,7 +26,7 @@ class Censoring:
     def __init__(self, y: Array, weights: Array) -> None:
         self.y, self.weights = y, weights
         self.times, self.codes = np.unique(y[0], return_inverse=True)
-        self.censored = y[1] == 0
+        self.censored = y[1] + y[4:].sum(axis=0) == 0  # a competing cause settles that the event never comes
         lost, ending = (np.bincount(self.codes, own) for own in (weights * self.censored, weights))
         later = np.append(ending[::-1].cumsum()[-2::-1], 0.0)
         kept = np.divide(later, later + lost, out=np.ones(len(lost)), where=lost > 0)
