@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import shrinkage as sh
-from shrinkage.tuning.ranking import concordance
+from shrinkage.models.evaluation.ranking import concordance
 
 
 def weighted_rows(family, rows, seed, precise=True):

@@ -19,12 +19,9 @@ def outranking(scores: Array, first: Array, second: Array) -> Estimate:
     """The chance that a row drawn by the weights `first` scores above one drawn by `second`. A tie counts half."""
     if not (first.any() and second.any()):
         return UNDEFINED
-    codes, first, second = (
-        np.unique(scores, return_inverse=True)[1],
-        first / first.sum(),
-        second / second.sum(),
-    )
+    codes = np.unique(scores, return_inverse=True)[1]
     high, low = np.bincount(codes, first), np.bincount(codes, second)
+    first, second, high, low = first / high.sum(), second / low.sum(), high / high.sum(), low / low.sum()
     beats, is_beaten = low.cumsum() - low / 2, 1 - high.cumsum() + high / 2
     value = float(high @ beats)
     return Estimate(value, first * (beats[codes] - value) + second * (is_beaten[codes] - value))
