@@ -57,7 +57,7 @@ class Matrix:
         return from_panel(self.transposed_times(to_panel(vectors)), len(vectors))
 
     def gram(self, weights: Array | None, first: int = 0, dtype: Any = np.float64) -> Array:
-        """Rows `first` onwards of `X' diag(weights) X`. Dense products may be made in `dtype`."""
+        """Rows `first` onwards of `X' diag(weights) X`. Dense products may be made, and returned, in `dtype`."""
         raise NotImplementedError
 
     def take_rows(self, rows: Index) -> "Matrix":

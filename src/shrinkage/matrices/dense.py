@@ -99,13 +99,12 @@ class Dense(Matrix):
         if first:
             x = x.astype(dtype, copy=False)
             rows = x[:, first:].T if weights is None else x[:, first:].T * weights.astype(dtype)
-            return (rows @ x).astype(np.float64, copy=False)
+            return rows @ x
         # A product of a matrix with its own transpose takes half the work.
         scaled = x.astype(dtype, copy=weights is not None)
         if weights is not None:
             scaled *= np.sqrt(weights).astype(dtype)[:, None]
-        gram = np.dot(scaled.T, scaled) if x.shape[1] ** 2 <= _LOCKED_CELLS else scaled.T @ scaled
-        return gram.astype(np.float64, copy=False)
+        return np.dot(scaled.T, scaled) if x.shape[1] ** 2 <= _LOCKED_CELLS else scaled.T @ scaled
 
     def take_rows(self, rows: Index) -> Self:
         x: Any = self.values

@@ -42,9 +42,6 @@ class Compressed(NamedTuple):
         _add_outer_products(
             *self, np.ones(len(self.starts) - 1) if weights is None else plain(weights), result
         )
-        corner = result[:, first:]
-        corner += corner.T
-        corner.flat[:: len(corner) + 1] /= 2
         return result
 
 
@@ -78,7 +75,7 @@ def _gather(starts: Array, indices: Array, values: Array, panel: Array, sums: Ar
 
 @kernel
 def _add_outer_products(starts: Array, indices: Array, values: Array, weights: Array, result: Array) -> None:
-    """Each pair of a line's entries is added once, in the row of either, if the result has that row."""
+    """Each pair of a line's entries is added once, in the row of either, and then to its mirror image."""
     first = uint64(result.shape[1] - result.shape[0])
     for line in range(len(weights)):
         start, stop = starts[line], starts[line + 1] if weights[line] != 0 else starts[line]
@@ -90,3 +87,9 @@ def _add_outer_products(starts: Array, indices: Array, values: Array, weights: A
                 for right in range(left + uint64(1), stop if first else left):
                     if indices[right] < first:
                         result[row, indices[right]] += scaled * values[right]
+    # In squares that stay in cache, since one of each pair is read down a column.
+    for top in range(0, len(result), 32):
+        for left in range(0, top + 1, 32):
+            for i in range(uint64(top), uint64(min(top + 32, len(result)))):
+                for j in range(uint64(left), uint64(min(left + 32, np.int64(i)))):
+                    result[i, first + j] = result[j, first + i] = result[i, first + j] + result[j, first + i]

@@ -11,6 +11,7 @@ from shrinkage.designs.base import Design
 from shrinkage.designs.moments import Moments
 from shrinkage.families.base import Family
 from shrinkage.matrices.base import Index
+from shrinkage.solvers.growing import grown, whole_rows
 from shrinkage.solvers.scaling import Scaling, raw_coefficients, standard_gradients, standard_hessian
 from shrinkage.solvers.thresholds import Thresholds
 
@@ -191,7 +192,8 @@ class Objective:
                 block = self._weighted_gram(predictor, centers, dtype, self.places[own], None, output)
                 hessian[np.ix_(own, own)] = block
         if single:  # rounding must not make it indefinite
-            hessian.flat[(0 if known is None else len(known)) * (count + 1) :: count + 1] *= 1 + 4e-6
+            new = np.arange(0 if known is None else len(known), count)
+            hessian[new, new] *= 1 + 4e-6
         thresholds = thresholds or self.thresholds(coefs, nuisance)
         return hessian if thresholds is None else thresholds.reduced_hessian(hessian)
 
@@ -205,11 +207,13 @@ class Objective:
         total, along, gram = self.design.reduce(
             passes.WeightedGram(self.family, predictor, count - first, dtype, output)
         )
-        hessian = np.empty((len(places), len(places)))
-        if old:
-            hessian[:old, :old] = known
+        hessian = (
+            grown(known, len(places)) if known is not None and old else np.empty((len(places), len(places)))
+        )
         sums = plain(gram), plain(along), total
-        standard_hessian(*sums, plain(places), centers, self.inverse, self.moments.weight, hessian[old:])
+        standard_hessian(
+            *sums, plain(places), centers, self.inverse, self.moments.weight, whole_rows(hessian)[old:]
+        )
         hessian[:old, old:] = hessian[old:, :old].T
         return hessian
 

@@ -16,6 +16,7 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.decorators import callee, fortran, kernel
 from shrinkage._support.compiled.lanes import LANES
 from shrinkage.penalties.terms import Terms
+from shrinkage.solvers.growing import whole_rows
 from shrinkage.solvers.inner.base import InnerSolver
 from shrinkage.solvers.inner.triangular import SPARE_ROWS, substitute
 
@@ -67,7 +68,7 @@ class ActiveSet(InnerSolver):
         scratch = new_scratch((-np.abs(coefs[0])).argsort())
         # Begin at the end of the batch where the factor is.
         backwards = not chain and 2 * self.size > np.count_nonzero(coefs[0]) + np.count_nonzero(coefs[-1])
-        system = self.hessian, self.factor, self.order, self.ridge
+        system = whole_rows(self.hessian), self.factor, self.order, self.ridge
         penalty = terms.l1, terms.l2, terms.lower, terms.upper
         problems = coefs, gradients, lambdas, tolerances
         step = max(1, int(_WORK_PER_CALL / (count * count + 1)))

@@ -9,6 +9,7 @@ import numpy as np
 from shrinkage._support.arrays import Array
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers import costs
+from shrinkage.solvers.growing import shrunk
 from shrinkage.solvers.inner import choice
 from shrinkage.solvers.inner.base import InnerSolver, Settings
 from shrinkage.solvers.inner.column_model import ColumnModel
@@ -58,7 +59,7 @@ class WorkingSet:
             and np.array_equal(coordinates[: len(kept)], old[kept])
             and self.objective.n_outputs == 1
         ):
-            known = known if len(kept) == len(old) else known.take(kept, axis=0).take(kept, axis=1)
+            known = shrunk(known, kept)
             self.hessian = self.objective.hessian(np.zeros(len(coordinates)), 0.0, self._exact, known)
             self.solver = solver if solver.extend(self.hessian, kept) else self._solver()
 
