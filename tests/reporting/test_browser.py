@@ -276,7 +276,8 @@ def test_the_keyboard_works_and_its_focus_stays_in_sight(visit, lesson_page, pag
 
     in_sight = """() => {
       const own = document.activeElement.closest("label") ?? document.activeElement, box = own.getBoundingClientRect();
-      return own.matches("button, label, input") && own.contains(document.elementFromPoint(box.x + box.width / 2, box.y + 2));
+      const onTop = document.elementFromPoint(box.x + box.width / 2, box.y + 2);
+      return own.matches("button, label, input") && own.contains(onTop);
     }"""
     page = visit(pages.explorer, width=360)
     for key, count in (("Tab", 12), ("Shift+Tab", 11)):
@@ -308,12 +309,8 @@ def test_print_has_every_label_and_no_button(visit, pages, pdf_text, paper, land
         text = pdf_text(pdf)
         page.evaluate("dispatchEvent(new Event('beforeprint'))")
         labels = page.locator(".chart text, .axis").all_text_contents()
-        assert [
-            label
-            for label in labels
         printed = re.sub(r"\s", "", text)
         assert [own for own in labels if own.isascii() and own.replace(" ", "") not in printed] == []
-        ] == []
         assert text.count("the penalty weakens") == 2 and "$a_b$" in labels
         assert not re.search("Download|Copy|Search|All rows|Elastic net\nstrong", text)
 
