@@ -53,7 +53,46 @@ def glm_slope(family, y, eta, power=1.5, theta=None):
     return (mu - y) / (1 + mu / theta)
 
 
-def cox_stratum(time, event, start, w, eta, efron):
+def share_loss(link, y, eta):
+    """Half the unit deviance of a share y under the probit or cloglog link, and its derivative."""
+    if link == "probit":
+        yes, no, density = special.log_ndtr(eta), special.log_ndtr(-eta), -(eta**2 + np.log(2 * np.pi)) / 2
+    else:
+        no = -np.exp(eta.clip(-700, 700))
+        yes, density = np.log(-np.expm1(no)), eta.clip(-700, 700) + no
+    loss = special.xlogy(y, y) + special.xlogy(1 - y, 1 - y) - y * yes - (1 - y) * no
+    hazard = np.exp(density - no) if link == "probit" else -no
+    return loss, (1 - y) * hazard - y * np.exp(density - yes)
+
+
+def quantile_loss(residual, level, bandwidth):
+    """The check loss of y - eta smoothed by a logistic kernel, less its least value; and its derivative in eta."""
+    least = bandwidth * (special.entr(level) + special.entr(1 - level))
+    loss = level * residual + bandwidth * np.logaddexp(0, -residual / bandwidth) - least
+    return loss, special.expit(-residual / bandwidth) - level
+
+
+def ordinal_loss(codes, eta, thresholds):
+    """For `eta` (rows, L) and `thresholds` (L, K - 1): the loss, and its derivatives in a row's two thresholds."""
+    edges = np.pad(thresholds.T, ((1, 1), (0, 0)), constant_values=(-np.inf, np.inf))
+    low, high = edges[codes] - eta, edges[codes + 1] - eta
+    expit = special.expit
+    chance = np.where(low > 0, expit(-low) - expit(-high), expit(high) - expit(low))
+    return -np.log(chance), expit(low) * expit(-low) / chance, -expit(high) * expit(-high) / chance
+
+
+def subdistribution_members(time, event, competing, w):
+    """Each row's weight in the risk set of each distinct event time, under Fine and Gray's model."""
+    censored = ~(event | competing)
+    moments = np.unique(time[censored])[:, None]
+    leaving = (censored & (time == moments)) @ w  # after any event at the same time
+    staying = 1 - leaving / (leaving + (time > moments) @ w)
+    times = np.unique(time[event])[:, None]
+    before = [np.where(moments < own, staying[:, None], 1).prod(axis=0) for own in (times[:, 0], time)]
+    return np.where(times <= time, 1, competing * before[0][:, None] / before[1])
+
+
+def cox_stratum(time, event, start, w, eta, efron, member=None):
     """Negative log partial likelihood (lambdas,) and its derivative in eta (rows, lambdas).
 
     Each of the d events tied at a time carries their mean weight, and Efron's k-th one leaves
@@ -66,11 +105,12 @@ def cox_stratum(time, event, start, w, eta, efron):
     times, first, tie, count = np.unique(time[dead], True, True, True)
     eta = eta - eta.max(axis=0)
     risk = w[:, None] * np.exp(eta if eta.min() > -500 else eta.astype(np.longdouble))
-    if start is None:
+    if start is not None:  # spelled out, because a difference of cumulative sums cancels
+        member = (start < times[:, None]) & (times[:, None] <= time)
+    if member is None:
         order = np.argsort(time)
         at_risk = np.cumsum(risk[order[::-1]], axis=0)[::-1][np.searchsorted(time[order], times)]
-    else:  # spelled out, because a difference of cumulative sums cancels
-        member = (start < times[:, None]) & (times[:, None] <= time)
+    else:
         at_risk = member @ risk
     share = ((np.arange(dead.size) - first[tie]) / count[tie] * efron)[:, None]
     denominator = at_risk[tie] - share * np.add.reduceat(risk[dead], first)[tie]
@@ -78,7 +118,7 @@ def cox_stratum(time, event, start, w, eta, efron):
     loss = (mean_weight * np.log(denominator)).sum(axis=0) - w[dead] @ eta[dead]
 
     jumps = np.add.reduceat(mean_weight / denominator, first)
-    if start is None:
+    if member is None:
         cumulative = np.vstack([np.zeros_like(jumps[:1]), np.cumsum(jumps, axis=0)])
         hazard = cumulative[np.searchsorted(times, time, side="right")]
     else:
@@ -120,8 +160,8 @@ class Referee:
     ----------
     X, y
         Dense or sparse X. `y` is 0/1 or a proportion (binomial), labels or an indicator matrix
-        (multinomial; classes in sorted order), a matrix (multi-response), or for Cox a tuple
-        `(time, event[, start[, strata]])`.
+        (multinomial; classes in sorted order), labels (ordinal), a matrix (multi-response), or for Cox a tuple
+        `(time, event[, start[, strata]])`. For "fine_gray" the event is 0 (censored), 1 (the cause) or more.
     penalty, l1_ratio, gamma
         "lasso", "scad" or "mcp" for the sparse part. `l1_ratio=0` is ridge.
     factors, lower, upper
@@ -136,25 +176,35 @@ class Referee:
         Whether a column's K coefficients enter together. True by default for a multi-response fit.
     theta
         The negative binomial's theta: a scalar, or one per lambda.
+    link, level, delta, bandwidth, spread, thresholds
+        As the package's families have them, with thresholds as (L, K - 1); `learned` reads them from a path.
     """
 
     def __init__(
         self, X, y, family="gaussian", *, penalty="lasso", l1_ratio=1.0, gamma=None, factors=1.0,
         lower=-np.inf, upper=np.inf, groups=None, within=0.0, grouped=None, edges=None, weights=None, offset=None,
-        standardize=True, intercept=True, power=1.5, theta=np.inf, ties="efron",
+        standardize=True, intercept=True, power=1.5, theta=np.inf, ties="efron", link="logit", level=0.5,
+        delta=None, bandwidth=None, spread=1.0, thresholds=None,
     ):  # fmt: skip
         n, p = X.shape
         w = np.ones(n) if weights is None else np.asarray(weights, float)
         keep = w > 0
         self.w = w[keep] / w.sum()
         self.family, self.power, self.ties = family, power, ties
-        self.theta = np.atleast_1d(np.asarray(theta, float))
-        self.intercept = intercept and family != "cox"
+        self.link, self.delta, self.spread = link, delta, spread
+        self.level, self.bandwidth = np.atleast_1d(level), np.atleast_1d(bandwidth)
+        # The parameters that vary with lambda, as (1 or L, count).
+        self.theta = np.reshape(theta, (-1, 1)) * 1.0 if thresholds is None else np.array(thresholds, ndmin=2)
+        self.survival = family in ("cox", "fine_gray")
+        relative = self.survival or family == "ordinal"
+        self.intercept = intercept and not relative
+        # A quantile's loss and coefficients are in this unit.
+        self.unit = spread if family == "quantile" else 1.0
         self._read_response(y, keep)
         offset = np.zeros(n) if offset is None else np.asarray(offset, float)
         self.offset = offset.reshape(n, 1, -1)[keep]
-        self._read_columns(X, keep, centre=intercept or family == "cox")
-        self.s = self.sd if standardize else np.ones(p)
+        self._read_columns(X, keep, centre=intercept or relative)
+        self.s = (self.sd if standardize else np.ones(p)) / self.unit
 
         self.penalty, self.l1_ratio = penalty, l1_ratio
         self.gamma = gamma or {"scad": 3.7, "mcp": 3.0}.get(penalty)
@@ -176,15 +226,16 @@ class Referee:
             roots = np.sqrt(self.factors) * ~self.dead
             links = sparse.coo_array((roots[first] * roots[second], (first, second)), shape=(p, p))
             self.quadratic = sparse.diags_array((links + links.T).sum(axis=0)) - links - links.T
-        self.c = 1.0
+        self.c = spread if family == "huber" and l1_ratio > 0 else 1.0
         if family == "gaussian" and 0 < l1_ratio < 1:
             target = (self.y - self.offset)[:, 0]
             self.c = np.sqrt(np.mean(self.w @ (target - self.w @ target) ** 2)) or 1.0
 
     def _read_response(self, y, keep):
-        if self.family == "cox":
+        if self.survival:
             time, event, start, strata = (*y, None, None)[:4]
-            self.time, self.event = np.asarray(time, float)[keep], np.asarray(event, bool)[keep]
+            self.time, self.event = np.asarray(time, float)[keep], np.asarray(event)[keep] == 1
+            self.competing = np.asarray(event)[keep] > 1
             self.start = None if start is None else np.asarray(start, float)[keep]
             strata = np.zeros(len(self.w)) if strata is None else np.asarray(strata)[keep]
             self.strata = [np.flatnonzero(strata == label) for label in np.unique(strata)]
@@ -193,8 +244,10 @@ class Referee:
         y = np.asarray(y)
         if self.family == "multinomial" and y.ndim == 1:
             y = y[:, None] == np.unique(y)
+        if self.family == "ordinal":
+            self.codes = np.unique(y, return_inverse=True)[1][keep]
         self.y = y.astype(float).reshape(len(y), 1, -1)[keep]
-        self.K = self.y.shape[2]
+        self.K = len(self.level) if self.family == "quantile" else self.y.shape[2]
 
     def _read_columns(self, X, keep, centre):
         """Keep `self.X - self.shift` as the (centred) columns, and `self.mean` as what was taken off."""
@@ -224,23 +277,50 @@ class Referee:
         loss, slope = 0, np.empty_like(eta)
         for rows in self.strata:
             start = None if self.start is None else self.start[rows]
+            time, event, w, member = self.time[rows], self.event[rows], self.w[rows], None
+            if self.family == "fine_gray":
+                member = subdistribution_members(time, event, self.competing[rows], w)
             part, slope[rows, :, 0] = cox_stratum(
-                self.time[rows], self.event[rows], start, self.w[rows], eta[rows, :, 0], self.ties == "efron"
+                time, event, start, w, eta[rows, :, 0], self.ties == "efron", member
             )
             loss = loss + part
         return loss, slope
 
+    def _rows(self, eta, theta):
+        """Each row's loss (rows, L) and its derivative, for the losses that are sums over rows."""
+        if self.family == "huber":
+            loss, slope = (
+                special.huber(self.delta, eta - self.y),
+                np.clip(eta - self.y, -self.delta, self.delta),
+            )
+        elif self.family == "quantile":
+            loss, slope = (own / self.unit for own in quantile_loss(self.y - eta, self.level, self.bandwidth))
+        elif self.family == "ordinal":
+            loss, low, high = ordinal_loss(self.codes, eta[:, :, 0], theta)
+            return loss, -(low + high)[:, :, None]
+        elif self.link != "logit":
+            loss, slope = share_loss(self.link, self.y, eta)
+        else:
+            return (
+                function(self.family, self.y, eta, self.power, theta) for function in (glm_loss, glm_slope)
+            )
+        return loss.sum(axis=-1), slope
+
     def _loss(self, eta, theta):
-        if self.family == "cox":
-            return self._cox(eta)[0]
-        return self.w @ glm_loss(self.family, self.y, eta, self.power, theta[:, None])
+        return self._cox(eta)[0] if self.survival else self.w @ next(iter(self._rows(eta, theta)))
+
+    def _threshold_gradient(self, eta, theta):
+        """(L, K - 1) for the ordinal family, and otherwise (L, 0)."""
+        if self.family != "ordinal":
+            return np.empty((len(theta), 0))
+        _, low, high = ordinal_loss(self.codes, eta[:, :, 0], theta)
+        members = (self.codes[:, None] == np.arange(theta.shape[1] + 1)) * self.w[:, None]
+        return high.T @ members[:, :-1] + low.T @ members[:, 1:]
 
     def _gradient(self, eta, theta):
         """The loss's gradient in the slopes (p, L, K), in the user's units, and in the intercept."""
-        if self.family == "cox":
-            slope = self._cox(eta)[1]
-        else:
-            slope = glm_slope(self.family, self.y, eta, self.power, theta[:, None]) * self.w[:, None, None]
+        _, slope = self._cox(eta) if self.survival else self._rows(eta, theta)
+        slope = slope if self.survival else slope * self.w[:, None, None]
         total = slope.sum(axis=0)
         gradient = self.X.T @ slope.reshape(len(slope), -1) - np.outer(self.shift, total)
         gradient[self.dead] = 0
@@ -250,36 +330,46 @@ class Referee:
     def null_gradient(self):
         """The gradient (p, 1, K) once the intercept and the unpenalised columns are fitted."""
         free = np.flatnonzero((self.factors == 0) & ~self.dead)
-        theta, average = self.theta[:1], self.w @ self.y[:, 0]
-        unit, start = 1.0, np.zeros((1 + free.size, self.K))
+        average, shift = self.w @ self.y[:, 0], self.w @ self.offset[:, 0]
+        unit, start, gaps = 1.0, np.zeros((1 + free.size, self.K)), np.empty(0)
         if self.family == "gaussian":
             unit = np.std(self.y - self.offset) or 1.0
-            start[0] = (average - self.w @ self.offset[:, 0]) / unit
+            start[0] = (average - shift) / unit
+        elif self.family in ("huber", "quantile"):
+            unit = self.spread
+            start[0] = np.quantile(self.y - self.offset, self.level) / unit
+        elif self.family == "ordinal":  # the first threshold, and the gaps between them
+            gaps = np.diff(special.logit(np.bincount(self.codes, self.w).cumsum()[:-1]) + shift, prepend=0)
         elif self.family == "binomial":
             start[0] = special.logit(average)
-        elif self.family != "cox":
+        elif not self.survival:
             start[0] = np.log(np.maximum(average, 1e-300) / (self.w @ np.exp(self.offset[:, 0])))
         start[0] *= self.intercept
-        scale = np.r_[unit, unit / self.sd[free]][:, None]
+        scale, loss_unit = np.r_[unit, unit / self.sd[free]][:, None], (unit / self.unit) ** 2
 
         def predictor(point):
-            point = point.reshape(start.shape) * scale
+            theta = point[None, start.size :].cumsum(axis=1) if gaps.size else self.theta[:1]
+            point = point[: start.size].reshape(start.shape) * scale
             coefs = np.zeros((len(self.sd), 1, self.K))
             coefs[free, 0] = point[1:]
-            return self._eta(coefs, point[:1])
+            return self._eta(coefs, point[:1]), theta
 
         def objective(point):
-            eta = predictor(point)
-            gradient, total = self._gradient(eta, theta)
+            fit = predictor(point)
+            gradient, total = self._gradient(*fit)
             both = np.vstack([total, gradient[free, 0]]) * scale
-            return self._loss(eta, theta)[0] / unit**2, both.ravel() / unit**2
+            in_gaps = self._threshold_gradient(*fit)[0, ::-1].cumsum()[::-1]
+            return self._loss(*fit)[0] / loss_unit, np.r_[both.ravel(), in_gaps] / loss_unit
 
-        if free.size or (self.intercept and self.offset.any() and self.family != "gaussian"):
+        point = np.r_[start.ravel(), gaps]
+        closed = self.family not in ("huber", "quantile", "ordinal") and self.link == "logit"
+        if free.size or not closed or (self.intercept and self.offset.any() and self.family != "gaussian"):
             reach = np.inf if self.intercept else 0
             lower, upper = np.r_[-reach, self.lower[free]], np.r_[reach, self.upper[free]]
             bounds = np.repeat(np.c_[lower, upper] / scale, self.K, axis=0)
-            start[:] = minimise(objective, start.ravel(), bounds).reshape(start.shape)
-        return self._gradient(predictor(start), theta)[0]
+            floors = np.where(np.arange(gaps.size), 1e-9, -np.inf)
+            point = minimise(objective, point, np.r_[bounds, np.c_[floors, np.full(gaps.size, np.inf)]])
+        return self._gradient(*predictor(point))[0]
 
     def _group_norms(self, values):
         """The L2 norm of the group that each entry of `values` (p, L, K) belongs to."""
@@ -302,7 +392,7 @@ class Referee:
         levels = self.mean @ coefs
         if intercepts is not None:
             levels = levels + np.reshape(intercepts, (count, -1))
-        theta = np.broadcast_to(self.theta, count)
+        theta = np.broadcast_to(self.theta, (count, self.theta.shape[1]))
         step = max(1, BLOCK // (max(self.X.shape) * self.K))
         for part in (slice(i, i + step) for i in range(0, count, step)):
             block = np.ascontiguousarray(coefs[part].transpose(1, 0, 2))
@@ -347,12 +437,23 @@ class Referee:
         for part, block, eta, theta in self._blocks(coefs, intercepts):
             gradient, total = self._gradient(eta, theta)
             slopes = self._violations(lambdas[part], block, gradient).max(axis=(0, 2))
-            worst[part] = np.maximum(slopes, np.abs(total).max(axis=1) * self.intercept)
+            others = np.c_[total * self.intercept, self._threshold_gradient(eta, theta)]
+            worst[part] = np.maximum(slopes, np.abs(others).max(axis=1))
         g0 = np.max(np.abs(self.null_gradient) / self.sd[:, None, None])
-        rounding = 1e-12 * (1 if self.family == "gamma" else np.abs(self.y).max())
+        rounding = 1e-12 * (1 if self.family == "gamma" else np.abs(self.y).max() / self.unit**2)
         if g0 <= rounding:  # nothing to explain, so only the null model will do
             return np.where(worst <= 10 * rounding, 0, np.inf)
-        return worst / np.clip(lambdas * self.l1_ratio, 1e-4 * g0, g0)
+        return worst / np.clip(lambdas * self.l1_ratio / self.unit, 1e-4 * g0, g0)
+
+
+def learned(models):
+    """The options of `Referee` that the fit has chosen, from the package's models along a path."""
+    first = models[0].family
+    options = {
+        name: getattr(first, name) for name in ("delta", "bandwidth", "spread") if hasattr(first, name)
+    }
+    varying = [name for name in ("theta", "thresholds") if hasattr(first, name)]
+    return options | {name: [getattr(model.family, name) for model in models] for name in varying}
 
 
 def kkt(X, y, path, family="gaussian", **problem):

@@ -6,21 +6,37 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import shrinkage as sh
-from benchmarks.race.cases import draw_response
-from benchmarks.referee import Referee
+from benchmarks.referee import Referee, learned
+from benchmarks.responses import draw_response
 
 FAMILIES = [
     "gaussian", "multi-response", "binomial", "multinomial", "poisson", "negative_binomial", "gamma",
-    "tweedie", "cox",
+    "tweedie", "cox", "probit", "cloglog", "huber", "quantile", "quantiles", "ordinal", "fine_gray",
 ]  # fmt: skip
+# For the names that are not a family's: its name, and its settings.
+VARIANTS = {
+    "multi-response": ("gaussian", {}),
+    "probit": ("binomial", {"link": "probit"}),
+    "cloglog": ("binomial", {"link": "cloglog"}),
+    "quantile": ("quantile", {"level": 0.3}),
+    "quantiles": ("quantile", {"level": (0.2, 0.5, 0.9)}),
+    # Efron's ties are the one place where weights are not repeated rows.
+    "cox": ("cox", {"ties": "breslow"}),
+    "fine_gray": ("fine_gray", {"ties": "breslow"}),
+}
 
 
 @dataclass
 class Problem:
     X: np.ndarray
-    y: np.ndarray  # for Cox, the columns time and event
+    y: np.ndarray  # for survival, the columns time and event
     family: str
-    outputs: int
+    outputs: int  # of y and of an offset
+    settings: dict
+
+    @property
+    def is_survival(self):
+        return self.family in ("cox", "fine_gray")
 
     def rows(self, rows):
         return replace(self, X=self.X[rows], y=self.y[rows])
@@ -33,9 +49,8 @@ class Problem:
         return np.random.default_rng(1).normal(0, 0.5, shape)
 
     def _call(self, function, options):
-        if self.family == "cox":  # Efron's ties are the one place where weights are not repeated rows
-            return function(self.X, sh.Survival(*self.y.T), family=sh.families.Cox("breslow"), **options)
-        return function(self.X, self.y, family=self.family, **options)
+        y = sh.Survival(*self.y.T, event_value=1) if self.is_survival else self.y
+        return function(self.X, y, **{"family": sh.families.FAMILIES[self.family](**self.settings)} | options)
 
     def fit(self, **options):
         return self._call(sh.fit, {"n_lambdas": 12} | options)
@@ -44,10 +59,8 @@ class Problem:
         return self._call(sh.cross_validate, {"n_lambdas": 8} | options)
 
     def referee(self, path, **options):
-        if self.family == "negative_binomial":
-            options["theta"] = [model.family.theta for model in path]
-        y = tuple(self.y.T) if self.family == "cox" else self.y
-        return Referee(self.X, y, self.family, ties="breslow", **options)
+        y = tuple(self.y.T) if self.is_survival else self.y
+        return Referee(self.X, y, self.family, **self.settings | learned(path) | options)
 
     def assert_certified(self, path, **options):
         assert path.converged.all()
@@ -59,11 +72,11 @@ def make_problem(name, n=120, p=8, seed=0):
     rng = np.random.default_rng(seed)
     X = (rng.standard_normal((n, p)) + 0.6 * rng.standard_normal((n, 1))) * (rng.random((n, p)) < 0.7)
     outputs = 3 if name in ("multi-response", "multinomial") else 1
-    family = "gaussian" if name == "multi-response" else name
+    family, settings = VARIANTS.get(name, (name, {}))
     y = draw_response(family, X[:, :3] @ rng.choice([-0.5, 0.4, 0.6], (3, outputs)), rng)
-    if family == "cox":
+    if family in ("cox", "fine_gray"):
         y[:, 0] = np.ceil(y[:, 0] * 10)
-    return Problem(X * rng.uniform(0.5, 4, p), y, family, outputs)
+    return Problem(X * rng.uniform(0.5, 4, p), y, family, outputs, settings)
 
 
 def assert_same_fit(path, other, tolerance=1e-5):

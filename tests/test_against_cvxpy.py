@@ -7,7 +7,7 @@ from family_problems import make_problem
 from numpy.testing import assert_allclose
 
 import shrinkage as sh
-from benchmarks.referee import Referee
+from benchmarks.referee import Referee, learned
 
 LOSSES = {
     "gaussian": lambda y, eta: cp.square(y - eta) / 2,
@@ -17,6 +17,10 @@ LOSSES = {
     "tweedie": lambda y, eta: 2 * cp.multiply(y, cp.exp(-eta / 2)) + 2 * cp.exp(eta / 2),
     "negative_binomial": lambda y, eta: (
         cp.multiply(y + 2, cp.logistic(eta - np.log(2))) - cp.multiply(y, eta)
+    ),
+    "huber": lambda y, eta, delta, spread: cp.huber(y - eta, delta) / 2,
+    "quantile": lambda y, eta, bandwidth, spread: (
+        0.3 * (y - eta) + bandwidth * cp.logistic((eta - y) / bandwidth)
     ),
 }
 
@@ -33,23 +37,28 @@ def test_weights_offset_factors_and_bounds(family, l1_ratio, standardize):
     w = np.random.default_rng(2).dirichlet(np.full(50, 3))
     limits = {"factors": np.array([1, 0, 2, 1, 0.5, 1, 1, 3]), "lower": -0.1, "upper": 0.15}
 
+    options = {"weights": w, "offset": offset, "standardize": standardize}
+    settings = {"theta": 2} if family == "negative_binomial" else problem.settings
+    penalty = sh.penalties.ElasticNet(l1_ratio, **limits)
+    model = sh.fit(X, y, sh.families.FAMILIES[family](**settings), penalty, [strength], **options)[0]
+    scales = learned([model]) if family in ("huber", "quantile") else {}
+
     coef, intercept = cp.Variable(8), cp.Variable()
     scaled = cp.multiply(deviation(X, w) if standardize else 1, coef)
     c = deviation(y - offset, w) if family == "gaussian" and 0 < l1_ratio < 1 else 1
+    if family == "quantile" or (family == "huber" and l1_ratio > 0):
+        c = scales["spread"]
     penalty = limits["factors"] @ (l1_ratio * cp.abs(scaled) + (1 - l1_ratio) / (2 * c) * cp.square(scaled))
-    objective = w @ LOSSES[family](y, intercept + offset + X @ coef) + strength * penalty
+    objective = w @ LOSSES[family](y, intercept + offset + X @ coef, **scales) + strength * penalty
     cp.Problem(cp.Minimize(objective), [coef >= limits["lower"], coef <= limits["upper"]]).solve(cp.CLARABEL)
     optimum, expected = objective.value, np.r_[intercept.value, coef.value]
 
-    options = {"weights": w, "offset": offset, "standardize": standardize}
-    fitted_family = sh.families.NegativeBinomial(2) if family == "negative_binomial" else family
-    model = sh.fit(X, y, fitted_family, sh.penalties.ElasticNet(l1_ratio, **limits), [strength], **options)[0]
     assert_allclose(np.r_[model.intercept, model.coef], expected, atol=2e-4)
     coef.value, intercept.value = model.coef, model.intercept
     assert objective.value <= optimum + 1e-7
 
     # The referee accepts this answer, and no other.
-    referee = Referee(X, y, family, l1_ratio=l1_ratio, theta=2, **limits, **options)
+    referee = Referee(X, y, family, l1_ratio=l1_ratio, **settings, **scales, **limits, **options)
     assert referee.kkt([strength], [model.coef], [model.intercept]) <= 1e-4
     for column in range(8):
         moved = model.coef + 1e-3 * (np.arange(8) == column)

@@ -18,6 +18,9 @@ def sample(family="gaussian", rows=ROWS, columns=5):
     mean, noise = np.exp(eta), random.logistic(size=rows)
     return X, {
         "gaussian": eta + noise,
+        "huber": eta + noise**3,
+        "quantile": eta + noise * mean,
+        "ordinal": np.digitize(eta + noise, [-1, 0, 1.5]) * 10,
         "responses": np.column_stack([eta + noise, z[:, 3] - eta]),
         "binomial": np.where(eta + noise > 1, "yes", "no"),
         "proportions": np.clip(1 / (1 + np.exp(-eta - noise)), 0.1, 1),

@@ -16,7 +16,8 @@ LABELS = np.array(["north", "south", "east"])[RANDOM.integers(0, 3, ROWS)]
 GROUPS = RANDOM.integers(0, 40, ROWS)
 YEARS = np.array([f"year {12 - row // 50}" for row in range(ROWS)])
 FAMILIES = {"responses": "gaussian", "proportions": "binomial"}
-FAMILIES |= {name: name for name in sh.families.FAMILIES if name != "cox"}
+FAMILIES |= {name: name for name, family in sh.families.FAMILIES.items() if family.rowwise}
+FAMILIES["quantile"] = sh.families.Quantile([0.2, 0.7])
 
 
 def vectors_of(case):

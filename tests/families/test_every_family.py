@@ -93,7 +93,8 @@ def test_offset_stands_in_for_a_known_slope(family):
     problem = make_problem(family)
     offset = np.multiply.outer(problem.X[:, 0], [0.3, -0.1, -0.2] if problem.outputs > 1 else 0.3)
     free = problem.fit(unpenalized=[0], **TIGHT)
-    shifted = problem.fit(unpenalized=[0], offset=offset, **TIGHT)
+    # With its robust scale, if it has learned one.
+    shifted = problem.fit(unpenalized=[0], offset=offset, family=free.family, **TIGHT)
     assert_allclose(shifted.coefs[:, 1:], free.coefs[:, 1:], atol=1e-5)
     assert_allclose(shifted[-1].predict(problem.X, offset=offset), free[-1].predict(problem.X), rtol=1e-3)
     with pytest.raises(sh.InputError, match="offset"):
@@ -182,14 +183,14 @@ def test_deficient_rank_at_lambda_zero_gives_the_minimum_norm(family):
 def test_cross_validation_equals_a_plain_loop(family):
     problem, folds, weights = make_problem(family), np.arange(120) % 4, 1 + np.arange(120) % 3
     problem.X[folds == 0] *= 2  # so that scaling on all rows would show
-    result = problem.cross_validate(folds=folds, weights=weights, **TIGHT)
+    result = problem.cross_validate(folds=folds, metric="deviance", weights=weights, **TIGHT)
     errors = []
     for fold in range(4):
         train, test = folds != fold, folds == fold
         path = problem.rows(train).fit(lambdas=result.lambdas, weights=weights[train], **TIGHT)
         errors.append(2 * held_out_loss(problem, path, weights, test))
     mean = np.average(errors, axis=0, weights=np.bincount(folds, weights))
-    if family in ("negative_binomial", "cox"):  # their likelihoods are known up to a constant
+    if family in ("negative_binomial", "cox", "fine_gray"):  # their likelihoods are known up to a constant
         mean += result.mean[0] - mean[0]
     assert_allclose(result.mean, mean, rtol=1e-5)
 
@@ -198,7 +199,7 @@ def held_out_loss(problem, path, weights, test):
     def loss(rows):
         return problem.rows(rows).referee(path, weights=weights[rows]).loss(path.coefs, path.intercepts)
 
-    if problem.family == "cox":  # what the held-out rows add to the partial likelihood
+    if problem.is_survival:  # what the held-out rows add to the partial likelihood
         return (loss(test | ~test) * weights.sum() - loss(~test) * weights[~test].sum()) / weights[test].sum()
     if problem.family == "negative_binomial":
         means = np.array([model.predict(problem.X[test]) for model in path])

@@ -8,12 +8,18 @@ from numpy.testing import assert_allclose
 
 import shrinkage as sh
 from shrinkage._support.compiled.panels import from_panel, to_panel
-from shrinkage.families import Binomial, Gamma, Poisson, Tweedie
+from shrinkage.families import Binomial, Gamma, Huber, Poisson, Quantile, Tweedie
 from shrinkage.families.base import Response
 
 
+FORMULAS = [
+    *map(Binomial, ("logit", "probit", "cloglog")), Poisson(), Gamma(), Tweedie(1.3), Huber(0.3),
+    Quantile(0.2, 0.1, spread=3.0),
+]  # fmt: skip
+
+
 @pytest.mark.parametrize("reach", [1e-9, 1, 40, 1000])
-@pytest.mark.parametrize("family", [Binomial(), Poisson(), Gamma(), Tweedie(1.3)], ids=lambda own: own.name)
+@pytest.mark.parametrize("family", FORMULAS, ids=lambda own: own.title)
 def test_panels_equal_arrays_to_rounding(family, reach):
     random = np.random.default_rng(0)
     eta, intercepts, offset = (reach * random.uniform(-1, 1, shape) for shape in ((11, 50), 11, (1, 50)))
