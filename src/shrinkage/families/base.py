@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.compiled.elementwise import exponentiate
 from shrinkage.families.formulas import Formula, RowFormula
 
 if TYPE_CHECKING:
@@ -385,7 +386,7 @@ class Family:
 def bounded_exp(values: Array) -> Array:
     """exp() that cannot overflow."""
     result = values.clip(-2 * LARGEST_EXPONENT, LARGEST_EXPONENT)
-    return np.exp(result, out=result)
+    return exponentiate(result)
 
 
 def x_log_x(values: Array) -> Array:

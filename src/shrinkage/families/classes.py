@@ -8,6 +8,7 @@ import numpy as np
 
 from shrinkage._support.arguments import require_choice
 from shrinkage._support.arrays import Array, as_labels, require
+from shrinkage._support.compiled.elementwise import exponentiate
 from shrinkage.errors import InputError
 from shrinkage.families.base import LARGEST_EXPONENT, Family, Response, weighted_gram, x_log_x
 from shrinkage.families.formulas import RowFormula
@@ -221,13 +222,13 @@ class Multinomial(Family):
         return np.log(mean)
 
     def mean(self, eta: Array) -> Array:
-        odds = np.exp(eta - eta.max(axis=-2, keepdims=True))
+        odds = exponentiate(eta - eta.max(axis=-2, keepdims=True))
         return odds / odds.sum(axis=-2, keepdims=True)
 
     def rows(self, eta: Array, y: Array) -> tuple[Array, Array]:
         if not -LARGEST_EXPONENT < eta.min() <= eta.max() < LARGEST_EXPONENT:
             eta = eta - eta.max(axis=1, keepdims=True)
-        observed, residual = np.einsum("lkn,kn->ln", eta, y), np.exp(eta)
+        observed, residual = np.einsum("lkn,kn->ln", eta, y), exponentiate(eta.copy())
         total = residual.sum(axis=1, keepdims=True)
         residual *= 1 / total
         residual -= y
