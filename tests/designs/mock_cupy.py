@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 FUNCTIONS = {
-    "ascontiguousarray", "bincount", "clip", "column_stack", "concatenate", "count_nonzero", "dot",
+    "sort", "ascontiguousarray", "bincount", "clip", "column_stack", "concatenate", "count_nonzero", "dot",
     "einsum", "empty_like", "flatnonzero", "ones_like", "stack", "unique", "where", "zeros_like",
 }  # fmt: skip
 # The arguments that CuPy's own take; NumPy passes `device=` to some.
@@ -21,8 +21,8 @@ CREATORS = {
     "zeros": lambda shape, dtype=float, order="C": np.zeros(shape, dtype, order),
 }
 METHODS = {
-    "all", "any", "argmax", "argmin", "astype", "clip", "copy", "max", "min", "ravel", "reshape", "sum",
-    "take", "transpose",
+    "all", "any", "argmax", "argmin", "astype", "clip", "copy", "cumsum", "max", "mean", "min", "ravel", "reshape",
+    "sum", "take", "transpose",
 }  # fmt: skip
 UFUNC_OPTIONS = {"out", "dtype", "casting"}
 

@@ -45,12 +45,12 @@ def test_factors_and_bounds(family):
     problem = make_problem(family)
     options = {
         "factors": [1, 0, 3, 0.5, 1, np.inf, 1, 1],
-        "lower": [-0.02, -1, 0, -np.inf, 0, -1, -1, -1],
-        "upper": [0.02, 0.01, np.inf, 0, 1, 1, 1, 1],
+        "lower": [-0.015, -1, 0, -np.inf, 0, -1, -1, -1],
+        "upper": [0.015, 0.01, np.inf, 0, 1, 1, 1, 1],
     }
     path = problem.fit(penalty=sh.penalties.ElasticNet(0.8, **options))
     problem.assert_certified(path, l1_ratio=0.8, **options)
-    assert np.abs(path.coefs[:, 0]).max() == 0.02
+    assert np.abs(path.coefs[:, 0]).max() == 0.015
 
 
 def test_top_of_the_grid(family):
@@ -169,15 +169,19 @@ def test_duplicate_columns(family):
         coefs = doubled.fit(penalty=penalty, lambdas=[0.1, 0.01], **TIGHT).coefs
         assert coefs[-1, 0].any()
         assert_allclose(coefs[:, 0], coefs[:, -1], atol=1e-6)
-    for plain, twice in zip(problem.fit(**TIGHT), doubled.fit(**TIGHT), strict=True):
+    path = problem.fit(**TIGHT)
+    for plain, twice in zip(path, doubled.fit(family=path.family, **TIGHT), strict=True):
         assert_allclose(twice.predict(doubled.X), plain.predict(problem.X), rtol=1e-4, atol=1e-5)
 
 
 def test_deficient_rank_at_lambda_zero_gives_the_minimum_norm(family):
     problem = make_problem(family)
-    plain = problem.fit(lambdas=[0], **TIGHT).coefs[0]
-    doubled = problem.with_columns(np.c_[problem.X, problem.X[:, 0]]).fit(lambdas=[0], **TIGHT).coefs[0]
-    assert_allclose(doubled[[0, -1]], [plain[0] / 2] * 2, atol=1e-5)
+    plain, doubled = (
+        problem.fit(lambdas=[0], **TIGHT),
+        problem.with_columns(np.c_[problem.X, problem.X[:, 0]]),
+    )
+    coefs = doubled.fit(lambdas=[0], family=plain.family, **TIGHT).coefs[0]
+    assert_allclose(coefs[[0, -1]], [plain.coefs[0, 0] / 2] * 2, atol=1e-5)
 
 
 def test_cross_validation_equals_a_plain_loop(family):

@@ -11,7 +11,6 @@ from shrinkage._support.compiled.panels import from_panel, to_panel
 from shrinkage.families import Binomial, Gamma, Huber, Poisson, Quantile, Tweedie
 from shrinkage.families.base import Response
 
-
 FORMULAS = [
     *map(Binomial, ("logit", "probit", "cloglog")), Poisson(), Gamma(), Tweedie(1.3), Huber(0.3),
     Quantile(0.2, 0.1, spread=3.0),

@@ -23,9 +23,11 @@ LABELS = np.array(["low", "mid", "high"])[np.digitize(ETA + RANDOM.logistic(size
 TIME, EVENT = RANDOM.exponential(np.exp(-ETA)), RANDOM.random(150) < 0.7
 
 
-@pytest.mark.parametrize("family", ["gaussian", "poisson", "negative_binomial", "gamma", "tweedie"])
+@pytest.mark.parametrize(
+    "family", ["gaussian", "huber", "quantile", "poisson", "negative_binomial", "gamma", "tweedie"]
+)
 def test_cross_validation_is_the_cores(family):
-    y = AMOUNTS if family == "gamma" else COUNTS
+    y = {"gamma": AMOUNTS, "huber": np.log(AMOUNTS), "quantile": np.log(AMOUNTS)}.get(family, COUNTS)
     fitted = PenalizedRegressor(family=family, cv=3, n_lambdas=10, random_state=4).fit(X, y)
     model = sh.cross_validate(X, y, 3, seed=4, family=family, n_lambdas=10).model()
     assert fitted.alpha_ == model.lambda_
@@ -123,3 +125,33 @@ def test_cox_and_the_classifier_work_in_a_searched_pipeline():
 def test_bad_input_is_refused(estimator, y, message):
     with pytest.raises(sh.InputError, match=message):
         estimator.fit(X, y)
+
+
+def test_ordered_classes_keep_their_order_behind_sorted_labels():
+    order = ["low", "mid", "high"]
+    fitted = PenalizedClassifier(alpha=0.01, family="ordinal").fit(
+        X, pd.Categorical(LABELS, order, ordered=True)
+    )
+    model = sh.fit(X, LABELS, sh.families.Ordinal(order), lambdas=0.01)[0]
+    assert_allclose(fitted.predict_proba(X), model.predict(X)[:, [2, 0, 1]])
+    assert_array_equal(fitted.coef_, [model.coef])
+    assert_array_equal(fitted.predict(X), model.predict(X, kind="class"))
+    assert_array_equal(fitted.classes_[fitted.decision_function(X).argmax(axis=1)], fitted.predict(X))
+
+
+def test_competing_risks_are_searched():
+    y = np.c_[TIME, EVENT * (1 + np.arange(150) % 2)]
+    search = GridSearchCV(PenalizedCox(family="fine_gray", event_value=2), {"alpha": [0.01, 5.0]}, cv=3).fit(
+        X, y
+    )
+    model = sh.fit(X, sh.Survival(*y.T, event_value=2), "fine_gray", lambdas=0.01)[0]
+    assert_array_equal(search.best_estimator_.predict_incidence(X, [0.5, 1]), model.incidence(X, [0.5, 1]))
+
+
+def test_terms_are_the_cores():
+    table = pd.DataFrame(X).add_prefix("x")
+    for terms in ({"smooth": True}, {"formula": "s(x0) + x1"}):
+        model = sh.fit(table, AMOUNTS, lambdas=0.05, **terms)[0]
+        assert_array_equal(
+            PenalizedRegressor(alpha=0.05, **terms).fit(table, AMOUNTS).predict(table), model.predict(table)
+        )

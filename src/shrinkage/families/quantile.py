@@ -160,7 +160,7 @@ class Quantile(Location):
     def saturated(self, y: Array) -> Array:
         levels = np.array(self.levels)
         entropies = -x_log_x(levels) - x_log_x(1 - levels)
-        return np.full_like(y[0], np.sum(entropies * self.bandwidth) / self.spread)
+        return np.zeros_like(y[0]) + float(np.sum(entropies * self.bandwidth)) / self.spread
 
     def curvature(self, eta: Array, response: Response, nuisance: float) -> Array:
         widths = np.asarray(self.setting[1], like=eta)

@@ -1,14 +1,14 @@
 """Estimators for every family and penalty, in shrinkage's own conventions."""
 
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from joblib import effective_n_jobs
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import r2_score
+from sklearn.metrics import d2_pinball_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -47,8 +47,12 @@ _PARAMETERS = """
     cv, rule, metric, repeats, n_lambdas, lambda_min_ratio, stop_early, max_nonzero
         The folds (`folds` of `shrinkage.cross_validate`), the rule that chooses from them, and their options.
         The default rule is `cv_.default_rule`.
-    fit_intercept, standardize, unpenalized, relax, categorical, interactions, tol, max_iter, solver
+    fit_intercept, standardize, unpenalized, relax, categorical, interactions, smooth
         As for `shrinkage.fit`.
+    tol, max_iter, solver
+        As for `shrinkage.fit`.
+    formula : str, optional
+        The terms, such as "s(age) + zone"; a left side is ignored.
     missing : {{"error", "impute"}}
         "impute" fills missing cells with the means of the training rows.
     unseen : {{"error", "ignore"}}
@@ -93,6 +97,8 @@ class _Penalized(TableEstimator):
     relax: bool = False
     categorical: Any = ()
     interactions: Any = False
+    smooth: bool = False
+    formula: str | None = None
     missing: str = "error"
     unseen: str = "error"
     tol: float = 1e-4
@@ -109,7 +115,9 @@ class _Penalized(TableEstimator):
     @estimator_errors()
     def _fit(self, X: Any, y: Any, family: Family, sample_weight: Any, groups: Any, **roles: Any) -> None:
         shared = ("penalty", "standardize", "unpenalized", "relax", "categorical", "interactions", "missing")
-        options = {name: getattr(self, name) for name in (*shared, "tol", "max_iter", "solver")}
+        options = {
+            name: getattr(self, name) for name in (*shared, "smooth", "formula", "tol", "max_iter", "solver")
+        }
         options |= {
             "family": family,
             "weights": sample_weight if isinstance(sample_weight, str) else checked_weights(sample_weight),
@@ -152,7 +160,8 @@ class _Penalized(TableEstimator):
 class PenalizedRegressor(
     RegressorMixin,
     _Penalized,
-    family='"gaussian" (the default), "poisson", "negative_binomial", "gamma", "tweedie", or such an object.',
+    family='"gaussian" (the default), "huber", "quantile", "poisson", "negative_binomial", "gamma", "tweedie",'
+    "\n        or such an object.",
 ):
     """Penalised regression of amounts or counts. Several Gaussian responses share their selection."""
 
@@ -184,16 +193,25 @@ class PenalizedRegressor(
         return self
 
     def predict(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
-        """The expected response. An offset or exposure that was fitted by column name is read from X."""
+        """The expected response, or its quantiles. An offset or exposure that was fitted by column name is read from X."""
         return self._predict(X, "response", offset, exposure)
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None
     ) -> float:
-        """The share of the deviance explained (Poisson's, for a negative binomial): R^2 if Gaussian."""
+        """The share of the deviance explained (Poisson's, for a negative binomial).
+
+        That is R^2 for Gaussian and Huber fits, and for quantiles the mean share of the pinball loss.
+        """
         refuse_misaligned(X, y=y, sample_weight=sample_weight)
         predicted, family = self.predict(X, offset, exposure), self.model_.family
-        if family.quadratic:
+        if family.levels:
+            pairs = zip(predicted.reshape(len(predicted), -1).T, family.levels, strict=True)
+            shares = [
+                d2_pinball_score(y, own, sample_weight=sample_weight, alpha=level) for own, level in pairs
+            ]
+            return float(np.mean(shares))
+        if family.link_name == "identity":
             return float(r2_score(y, predicted, sample_weight=sample_weight))
         y, weights = (
             as_vector(np.ravel(y), "y", len(predicted)),
@@ -215,12 +233,13 @@ class PenalizedClassifier(
     AlignedScore,
     ClassifierMixin,
     _Penalized,
-    family='By default "binomial" for two classes and "multinomial" for more.',
+    family='By default "binomial" for two classes and "multinomial" for more; or "ordinal", or an object.',
 ):
     """Penalised logistic regression.
 
     `classes_` is sorted, as scikit-learn's metrics assume, and `coef_` and the probabilities follow it.
-    `model_` follows the declared order of y's categories, or the family's `positive`.
+    `model_` follows the declared order of y's categories, or the family's `positive`. An ordinal fit has one
+    row of `coef_`, for the log odds of a higher class in that order.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None) -> Self:
@@ -232,8 +251,9 @@ class PenalizedClassifier(
         family = self._family("binomial" if len(classes) == 2 else "multinomial", "binary", "classes")
         self._fit(X, y, family_for(family, y, declared), sample_weight, groups, offset=offset)
         self.classes_ = classes
-        self.coef_ = np.atleast_2d(self._sorted(self.model_.coef).T)
-        self.intercept_ = self._sorted(np.array([self.model_.intercept])).ravel()
+        arranged = np.array if family.has_thresholds else self._sorted
+        self.coef_ = np.atleast_2d(arranged(self.model_.coef).T)
+        self.intercept_ = arranged(np.array([self.model_.intercept])).ravel()
         return self
 
     def _sorted(self, values: Array) -> Array:
@@ -242,10 +262,15 @@ class PenalizedClassifier(
         return values[:, order] if values.ndim == 2 else values * (order[1] - order[0]) + 0.0
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
-        """The log odds of the second class or, with more than two, each class's linear predictor."""
+        """The log odds of the second class or, with more than two, each class's linear predictor.
+
+        For ordered classes it is the logarithm of each one's probability.
+        """
         check_is_fitted(self)
         if len(self.classes_) == 2:
             return np.diff(self.predict_log_proba(X, offset))[:, 0]
+        if self.model_.family.has_thresholds:
+            return self.predict_log_proba(X, offset)
         return self._sorted(self._predict(X, "link", offset))
 
     def predict(self, X: Any, offset: Any = None) -> Array:
@@ -263,16 +288,22 @@ class PenalizedClassifier(
         return np.exp(self.predict_log_proba(X, offset))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PenalizedCox(
     _Penalized,
-    family='By default `Cox(ties="breslow")`, under which a weight repeats a row, as scikit-learn requires.',
+    family='By default `Cox(ties="breslow")`, under which a weight repeats a row, as scikit-learn requires.'
+    '\n        "fine_gray" is for competing risks.',
 ):
     """Penalised proportional hazards. There is no intercept, whatever `fit_intercept` is.
 
     y has one entry per row, so that scikit-learn can split it: a table or structured array with the fields
     `time`, `event` and perhaps `start` and `strata`; scikit-survival's array of a boolean and a time;
-    two columns (time, event); or times alone, if none is censored.
+    two columns (time, event); or times alone, if none is censored. `event_value` and `censored_value` say how
+    the event is coded, as for `shrinkage.Survival`.
     """
+
+    event_value: Any = None
+    censored_value: Any = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -296,10 +327,17 @@ class PenalizedCox(
         X = checked_inputs(self, X, reset=False)
         return self.model_.survival(X, times, strata, offset=offset, unseen=self.unseen)
 
+    def predict_incidence(self, X: Any, times: Any, strata: Any = None, offset: Any = None) -> Array:
+        """The probability that each row has the event by each of `times`, as (rows, times)."""
+        refuse_misaligned(X, strata=strata, offset=offset)
+        X = checked_inputs(self, X, reset=False)
+        return self.model_.incidence(X, times, strata, offset=offset, unseen=self.unseen)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """Harrell's concordance, over the pairs of rows within one stratum."""
         refuse_misaligned(X, y=y, sample_weight=sample_weight)
-        risks, encoded = self.predict(X, offset), self.model_.family.encode(self._survival(y))[1]
+        risks, family = self.predict(X, offset), self.model_.family
+        encoded = family.ranked(family.encode(self._survival(y))[1])
         if encoded.shape[1] != len(risks):
             raise InputError(f"X has {len(risks)} rows, but y has {encoded.shape[1]}.")
         weights = checked_weights(sample_weight, len(risks))
@@ -308,6 +346,9 @@ class PenalizedCox(
     def _survival(self, y: Any) -> Survival:
         if isinstance(y, Survival):
             return y
+        return replace(self._columns(y), event_value=self.event_value, censored_value=self.censored_value)
+
+    def _columns(self, y: Any) -> Survival:
         names = getattr(getattr(y, "dtype", None), "names", None)
         if names is None and not hasattr(y, "columns"):
             y = checked_target(self, None, y, multi_output=np.asarray(y).shape[1:] > (1,))

@@ -76,13 +76,13 @@ def _dealt(stream: Stream, plan: FoldPlan) -> list[Split]:
 
 def _strata_counts(rows: Rows, reader: Reader, codes: Array | int, length: int) -> Array:
     """(length, strata): the rows with weight that have each code and stratum."""
-    response, width = reader.response(rows), max(2, reader.family.n_outputs)
+    response, width = reader.response(rows), max(2, len(reader.family.classes))
     cells = (codes * width + strata_of(reader.family, response))[response.weights > 0]
     return np.bincount(cells, minlength=length * width).reshape(length, width)
 
 
 def _count_strata(partition: int, pieces: Iterator[Rows], reader: Reader) -> dict[int, Array]:
-    counts = np.zeros(max(2, reader.family.n_outputs), dtype=np.int64)
+    counts = np.zeros(max(2, len(reader.family.classes)), dtype=np.int64)
     return {partition: sum((_strata_counts(rows, reader, 0, 1)[0] for rows in pieces), counts)}
 
 
