@@ -91,15 +91,11 @@ LEAST_ROUNDED_TOL = 1e-5
 # The largest Hessian whose spectrum is computed for the range of a ridge grid.
 LARGEST_SPECTRUM = 3000
 
-# The compiled path takes one lambda at a time, so its working set must stay in cache. Its limits: the cells of the
-# working set, and of all columns; those that it may copy into an array; the coordinates; the unpenalised ones.
-_COMPILED_CELLS, _COMPILED_ALL_CELLS, _COMPILED_COPY, _COMPILED_ROOM, _COMPILED_SMOOTH = (
-    300_000,
-    4e6,
-    200_000,
-    640,
-    50,
-)
+# The compiled path takes one lambda at a time, so its working set must stay in cache. Up to these cells, of the
+# working set and of all columns, it was at least level with the general method.
+_COMPILED_CELLS, _COMPILED_ALL_CELLS = 400_000, 8e6
+# The cells that it may copy into an array, the coordinates that it has room for, and the most without a threshold.
+_COMPILED_COPY, _COMPILED_ROOM, _COMPILED_SMOOTH = 200_000, 640, 50
 
 
 def compiled_room(objective: Objective) -> int:

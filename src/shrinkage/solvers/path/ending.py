@@ -81,6 +81,8 @@ def _settled(solver: "PathSolver", before: Solution, part: Solution) -> Array:
     null, objective = solver.null.solution, solver.objective
     total = null.losses[0] - solver.saturated_loss
     curvature = objective.family.typical_curvature or min(objective.residual_size, total)
+    if "subsets" in solver.terms.offers:  # the price of a column bounds its gain
+        curvature = 1.0
     explained = null.losses[0] - part.losses
     allowed = _SETTLED * np.minimum(explained, total - explained)
     reached = (solver.terms.l1 @ solver.terms.l1) * part.lambdas**2 < 2 * curvature * allowed
