@@ -62,7 +62,8 @@ def run(
         if blank.any() and model.training.fills is None:
             rows, places = rows.filter(~blank), np.flatnonzero(~blank)
     with nullcontext() if places is None else renumbered(places.item):
-        if model.training.schema is None and isinstance(rows, pa.Table):  # its columns are x0, x1, ...
+        mapped = model.training.grid is not None and source.frame is not None and source.frame.remarks.cells
+        if model.training.schema is None and isinstance(rows, pa.Table) and not mapped:  # x0, x1, ...
             rows = schema.transform(rows, allow_missing=True)
         results = _results(model, rows, kind, level, numbers(times, "--times"), **options)
     if places is not None:

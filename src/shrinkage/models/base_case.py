@@ -53,7 +53,8 @@ class BaseCase:
         for name, value in (given or {}).items():
             known = {*training.variables.names, *(training.schema.variables if training.schema else ())}
             self.given[required(str(name), known, "variable")] = value
-        self._shares = training.shares or {}
+        formula = None if training.schema is None else training.schema.formula
+        self._shares, self._summaries = training.shares or {}, {} if formula is None else formula.summaries
         if training.shares and training.schema is not None and training.means is not None:
             self._shares = training.schema.shares(training.means)
 
@@ -92,12 +93,19 @@ class BaseCase:
         if shape.kind == "bands":
             points = self.points(factor.input, [shape], 0.0, cuts)
             return float(points.values[np.nan_to_num(points.shares).argmax()])
-        if shape.kind == "curve":  # its breaks are quantiles
-            return float(shape.breaks[len(shape.breaks) // 2])
-        if shape.kind == "polynomial":  # its origin is the mean
-            return float(rounded(shape.origins[0], np.ptp(self.span(factor.input, shape)) / 4))
-        column = self.training.positions.get(name)
-        return 0.0 if column is None else float(self.of_lines(np.array([column]))[0])
+        if (column := self.training.positions.get(name)) is not None and shape.kind == "line":
+            return float(self.of_lines(np.array([column]))[0])
+        if name not in self._summaries:
+            return 0.0
+        lower, median, upper = self.quantiles(factor.input, shape, [0.25, 0.5, 0.75])
+        return float(rounded(median, (upper - lower) / 2))
+
+    def quantiles(self, input_: Input, shape: Shape, levels: Sequence[float]) -> Array:
+        """Roughly, those of a number in training."""
+        if input_.name not in self._summaries:
+            return np.quantile(self.span(input_, shape), levels)
+        means, shares = map(np.array, self._summaries[input_.name])
+        return np.interp(levels, shares.cumsum() - shares / 2, means)
 
     def _level(self, input_: Input, shape: Shape) -> int:
         assert shape.labels is not None
@@ -118,11 +126,8 @@ class BaseCase:
 
     def span(self, input_: Input, shape: Shape) -> tuple[float, float]:
         """Where a number mostly lay in training."""
-        if span := getattr(shape, "span", None):
+        if span := shape.span:
             return span
-        if len(shape.breaks):
-            margin = (np.ptp(shape.breaks) or 10) / 10 * (shape.kind == "bands")
-            return shape.breaks[0] - margin, shape.breaks[-1] + margin
         training, column = self.training, self.training.positions.get(input_.name)
         if column is None:
             return shape.origins[0] - 1, shape.origins[0] + 1
@@ -159,7 +164,7 @@ class BaseCase:
             breaks = np.linspace(*self.span(input_, shape), _POLYNOMIAL_POINTS)
             breaks = rounded(breaks, (breaks[1] - breaks[0]) / 2)
         values = np.union1d(breaks, [base])
-        labels = list(map(spelled, values))
+        labels = _point_labels(values)
         return Points(
             shape.kind, labels, values, np.full(len(values), np.nan), int(values.searchsorted(base))
         )
@@ -168,7 +173,9 @@ class BaseCase:
         """A few values, and shares for them, that are spread about as the input was in training."""
         points, column = self.points(input_, shapes, base), self.training.positions.get(input_.name)
         values, shares = points.values, points.shares
-        if points.kind == "line":
+        if points.kind not in ("levels", "bands") and input_.name in self._summaries:
+            values, shares = map(np.array, self._summaries[input_.name])
+        elif points.kind == "line":
             values = base + np.array([-1, 1]) * (1.0 if column is None else self.training.deviations[column])
         return values, np.full(len(values), 1 / len(values)) if np.isnan(shares).any() else shares
 
@@ -207,6 +214,15 @@ def rounded(values: Any, scales: Any) -> Array:
 def spelled(value: float) -> str:
     """A number as a label."""
     return f"{value:.12g}"
+
+
+def _point_labels(values: Array) -> list[str]:
+    """The values to three digits of their range, or to as many as tell them apart."""
+    for digits in range(2, 13):
+        labels = list(map(spelled, rounded(values, np.ptp(values) / 10**digits)))
+        if len(set(labels)) == len(labels):
+            break
+    return labels
 
 
 def _band_labels(cuts: Array) -> list[str]:

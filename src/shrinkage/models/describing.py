@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from shrinkage.models.model import Model
 
 # A summary takes no further variable after so many rows. A category has at most so many, and a product these.
-_MOST_ROWS, _MOST_LEVELS, _MOST_CELLS = 24, 8, 4
+_MOST_ROWS, _MOST_LEVELS, _MOST_CELLS = 30, 8, 4
 # Ranking the effects of more variables would hold up every `print` and `load`.
 _MOST_VARIABLES = 300
 
@@ -49,7 +49,7 @@ def summary(model: "Model") -> str:
     lines = [
         f"{family.name} {model.penalty.name} model at lambda {model.lambda_:.5g}: "
         f"{kept:,} of {len(training.variables):,} {unit}, fitted on {training.n_rows:,} rows"
-        + (f" ({training.n_dropped:,} incomplete rows dropped)" if training.n_dropped else ""),
+        + _left_out(training.n_dropped - training.n_lagged, training.n_lagged),
         f"{'certified' if model.converged else 'NOT certified'} (kkt {model.kkt:.1e})",
     ]
     if model.blend < 1:
@@ -66,6 +66,12 @@ def summary(model: "Model") -> str:
         rows = [list(row) for row in zip(*table.values(), strict=True)]
         lines.append(text_table(list(table), rows, len(model.selected) * family.n_outputs))
     return "\n".join(filter(None, lines))
+
+
+def _left_out(incomplete: int, early: int) -> str:
+    counts = {"incomplete rows dropped": incomplete, "rows lack the history for their lags": early}
+    notes = ", ".join(f"{count:,} {note}" for note, count in counts.items() if count)
+    return f" ({notes})" if notes else ""
 
 
 def _numbers(values: Any) -> str:
@@ -94,7 +100,7 @@ def _effect_table(effects: Effects) -> str:
         header += [ratio := ratio.replace(" ", "_"), f"{ratio}_per_sd"]
         for row in table:
             row += [cell if cell == "" else float(bounded_exp(np.array([cell]))[0]) for cell in row[1:]]
-    used = [column for column in range(len(header)) if any(row[column] != "" for row in table)]
+    used = [column for column in range(len(header)) if column < 2 or any(row[column] != "" for row in table)]
     text = text_table(
         [header[own] for own in used], [[row[own] for own in used] for row in table], most=len(table)
     )
@@ -104,9 +110,12 @@ def _effect_table(effects: Effects) -> str:
 
 def _variable_rows(effects: Effects, name: str) -> list[list[Any]]:
     """A label and then the effect on each output, or on the only one and that per standard deviation."""
-    model, rows, own = effects.model, effects.rows(name), effects.of(name)
+    model, own = effects.model, effects.of(name)
     single, kinds = model.family.n_outputs == 1, [points.kind for points in own[0].axes]
     blank, column = [""] * max(2, model.family.n_outputs), model.training.positions.get(name)
+    if len(kinds) > 1 and {"curve", "polynomial"} & set(kinds):
+        return [[f"{name} (surface, sd {own[0].deviation():.2g})", *blank]]
+    rows = effects.rows(name)
     if kinds == ["line"] and len(own) == len(rows.labels) == 1 and column is not None:
         slopes = rows.effects[0].tolist()
         scaled = [slopes[0] * float(model.training.deviations[column])] if single else []

@@ -150,6 +150,7 @@ class Effects:
 
     What a product adds while all its inputs but one are at their base belongs to that one's own variable. So
     each variable's effect holds with all others at their base, and a product has only the remainder.
+    The pairs of `smooth=True` are already centred: their variables' effects are averages over each other.
     """
 
     def __init__(self, model: "Model", base: Mapping[str, Any] | None = None) -> None:
@@ -157,8 +158,9 @@ class Effects:
         self.case = BaseCase(model.training, base)
         self.line_bases, self.bases = self.case.of_lines(fitted.lines), self._bases(fitted)
         self._sums = {name: [[term] for term in terms] for name, terms in fitted.terms.items()}
-        for products in [own for sums in self._sums.values() for own in sums if len(own[0].factors) > 1]:
-            self._move_margins(products)
+        products = [sums for name, sums in self._sums.items() if name not in model.training.variables.nested]
+        for sum_ in [own for sums in products for own in sums if len(own[0].factors) > 1]:
+            self._move_margins(sum_)
         terms = {name: [term for own in sums for term in own] for name, sums in self._sums.items()}
         self.contributions = replace(fitted, terms=terms)
         self.at_base = {
@@ -183,11 +185,8 @@ class Effects:
     def _move_margins(self, terms: list[Term]) -> None:
         product = terms[0]
         for axis, factor in enumerate(product.factors):
-            variable, kind = self.case.own_variable(factor.input), factor.shape.kind
-            # A table of bands cannot show a slope, nor that of a line a bend.
-            if variable and (
-                factor.shape.labels or variable.kind == kind or (kind == "line" and variable.kind != "bands")
-            ):
+            variable = self.case.own_variable(factor.input)
+            if variable and (factor.shape.labels or _share_a_table({variable.kind, factor.shape.kind})):
                 margin = product.along(axis, self.bases)
                 self._sums.setdefault(variable.name, [[]])[0].append(margin)
                 terms.append(-margin)
@@ -243,6 +242,11 @@ class Effects:
     def spare_name(self, name: str) -> str:
         """`name`, in brackets if a variable is called so."""
         return self.spare_name(f"({name})") if name in self.model.training.variable_positions else name
+
+
+def _share_a_table(kinds: set[str]) -> bool:
+    """Whether the rows for one kind of shape can show a sum of these: a curve's can show a line, and bands' cannot."""
+    return len(kinds) == 1 or ("line" in kinds and "bands" not in kinds)
 
 
 def _one_row(label: str, effect: Array, base: str) -> Rows:

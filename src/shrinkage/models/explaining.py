@@ -56,9 +56,7 @@ def explain(effects: Effects, X: Any, offset: Any, exposure: Any, unseen: str, k
 
 def _read(scorer: Scorer, X: Any, offset: Any, exposure: Any, unseen: str) -> Rows:
     training = scorer.training
-    if is_field(X) and training.grid is not None:
-        X = np.asarray(training.grid.columns_of(X))
-    if not in_memory(X):
+    if not (in_memory(X) or (is_field(X) and training.grid is not None)):
         raise InputError("`explain` needs its rows in memory. Load those that you want explained.")
     if scorer.reads_by_name(X):
         return scorer.read(X, offset, exposure, unseen)
@@ -66,4 +64,4 @@ def _read(scorer: Scorer, X: Any, offset: Any, exposure: Any, unseen: str) -> Ro
         raise InputError("`explain` needs a table with the columns that the model was fitted on.")
     X = training.read(X)
     x = scorer.used_columns(training.matrix(X, unseen))
-    return Rows(list(x.to_array().T), x.shape[0], scorer.total_offset(X, offset, exposure, x.shape[0]))
+    return Rows(x.to_array().T, x.shape[0], scorer.total_offset(X, offset, exposure, x.shape[0]))

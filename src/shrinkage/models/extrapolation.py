@@ -59,7 +59,7 @@ class Limits:
         for factor in contributions.factors:
             if factor.shape.labels:
                 continue
-            if (span := getattr(factor.shape, "span", None)) and span[1] > span[0]:
+            if (span := factor.shape.span) and span[1] > span[0]:
                 bounds[places[factor.input]] = *span, (span[1] - span[0]) / 2
             elif (column := training.positions.get(factor.input.name)) is not None:
                 own = cls.of_columns(training, np.array([column]))

@@ -20,6 +20,7 @@ from shrinkage.models.results import Result, data_frame, positive_class
 from shrinkage.models.scoring import Scorer
 from shrinkage.penalties import Penalty
 from shrinkage.problem.description import Training
+from shrinkage.problem.fields import required_grid
 from shrinkage.problem.new_rows import role_values
 from shrinkage.problem.roles import row_weights
 
@@ -223,7 +224,7 @@ class Model(Result):
         ----------
         base : dict, optional
             The base of any variable. By default it is the level or band with most weight (times any exposure), a
-            curve's middle knot, or a number's rounded mean.
+            curve's rounded median, or a number's rounded mean.
 
         Returns
         -------
@@ -332,11 +333,7 @@ class Model(Result):
 
     def to_xarray(self) -> Any:
         """The coefficients on the grid of the field that was fitted; NaN in the cells that had no data."""
-        if self.training.grid is None:
-            raise InputError(
-                "The model was not fitted to an xarray field, so it has no grid. Use `to_frame()`."
-            )
-        return self.training.grid.coefficients(
+        return required_grid(self.training.grid).coefficients(
             self.coef, {self.output_title: self.output_names} if self.coef.ndim > 1 else {}
         )
 

@@ -1,7 +1,9 @@
 """From new rows to predictions, for one fit or for a whole path."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,12 +23,14 @@ from shrinkage.problem.roles import total_offset
 from shrinkage.problem.storage import in_memory, is_table
 from shrinkage.tables.cases import one_case
 from shrinkage.tables.expansion import MISSING
+from shrinkage.tables.factors import Input
 from shrinkage.tables.text import as_label
 
 # A block of rows stays in the cache while every term reads it.
 _BLOCK_CELLS, _BLOCK_ROWS = 1 << 18, range(256, 16384)
 # Where a model uses less than this share of an array's columns, collecting them beats reading all.
 _FEW_COLUMNS = 1 / 32
+_PLAIN_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32, type(None)})
 
 # What is computed from a block's cells (inputs, rows) and its mask of gaps; rows go last.
 Summing = Callable[[Array, Array | None], Array]
@@ -35,10 +39,17 @@ Summing = Callable[[Array, Array | None], Array]
 class Rows(NamedTuple):
     """New rows: the values of each input, the total offset, and which rows lack the history for their lags."""
 
-    values: Sequence[Array]
+    values: list[Array] | Array
     n_rows: int
     offset: Array | None
     lacking: Array | None = None
+
+    def cells(self, block: slice) -> Array:
+        """The values of some rows, as (inputs, rows)."""
+        if isinstance(self.values, np.ndarray):
+            return self.values[:, block]
+        cells = np.array([own[block] for own in self.values], dtype=np.float64)
+        return cells.reshape(len(self.values), len(range(self.n_rows)[block]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,10 +118,11 @@ class Scorer:
         return eta if total is None else eta + total
 
     def reads_by_name(self, X: Any) -> bool:
-        """Whether the model was fitted on a table, and X has names too."""
-        named = isinstance(X, Mapping) or hasattr(X, "iloc") or is_table(X)
+        """Whether the model has a table's columns, and X has their names or, for curves on an array, their order."""
+        if (schema := self.training.schema) is None:
+            return False
         records = isinstance(X, list) and len(X) > 0 and isinstance(X[0], Mapping)
-        return self.training.schema is not None and (named or records)
+        return schema.positional or isinstance(X, Mapping) or hasattr(X, "iloc") or is_table(X) or records
 
     def total_offset(self, X: Any, offset: Any, exposure: Any, count: int) -> Array | None:
         """The offset plus the logarithm of the exposure, as given or from the table's columns."""
@@ -136,11 +148,15 @@ class Scorer:
         return Rows(values, read.n_rows, self.total_offset(X, offset, exposure, read.n_rows), read.lacking)
 
     @lazy
+    def _term_inputs(self) -> list[Input]:
+        return self.contributions.inputs[len(self.contributions.lines) :]
+
+    @lazy
     def _case_columns(self) -> dict[str, dict[str, int] | None] | None:
-        """The columns to read, with the codes of each category's levels; None if any is lagged."""
+        """The columns to read besides the lines, with the codes of each category's levels; None if any is lagged."""
         assert self.training.schema is not None
         levels, shares = self.training.schema.levels, self.training.shares
-        read = [own for each in self.contributions.inputs for own in each.read]
+        read = [own for each in self._term_inputs for own in each.read]
         if any(own.lag for own in read):
             return None
         return {
@@ -156,24 +172,28 @@ class Scorer:
         """One case whose cells are plain numbers and known labels. Any other is left to the reader of tables."""
         if self._case_columns is None:
             return None
-        columns, imputes = {}, self.training.fills is not None
+        lines = self.contributions.line_names
+        cells = [case.get(name, "") for name in lines]
         for name, codes in self._case_columns.items():
-            cell = case.get(name, ...)
-            if imputes and codes is None and (cell is None or (isinstance(cell, float) and cell != cell)):
-                columns[name] = np.array([np.nan])
-            elif codes is None and _is_finite(cell):
-                columns[name] = np.array([cell], dtype=np.float64)
-            elif codes and (isinstance(cell, str) or _is_finite(cell)) and (label := as_label(cell)) in codes:
-                columns[name] = np.array([codes[label]])
-            else:
-                return None
+            cell = case.get(name, "")
+            cells.append(cell if codes is None else codes.get(as_label(cell), "") if cell is not None else "")
+        if not _PLAIN_NUMBERS.issuperset(map(type, cells)):
+            return None
+        numbers = np.array(cells, dtype=np.float64)[:, None]
+        if (~np.isfinite(numbers) if self.training.fills is None else np.isinf(numbers)).any():
+            return None
+        columns = {
+            name: own if codes is None else own.astype(np.intp)
+            for (name, codes), own in zip(self._case_columns.items(), numbers[len(lines) :], strict=True)
+        }
         roles = []
         for role, given in (("offset", offset), ("exposure", exposure)):
             source = self.training.roles.get(role) if given is None else given
             roles.append(case.get(source) if isinstance(source, str) else source)
-            if source is not None and not _is_finite(roles[-1]):
+            if source is not None and not (isinstance(roles[-1], Real) and math.isfinite(roles[-1])):
                 return None
-        values = [own.values(columns) for own in self.contributions.inputs]
+        others = np.array([own.values(columns) for own in self._term_inputs]).reshape(-1, 1)
+        values = np.concatenate([numbers[: len(lines)], others])
         return Rows(values, 1, self.total_offset(None, roles[0], roles[1], 1))
 
     def by_blocks(self, rows: Rows, function: Summing, width: int) -> Array:
@@ -183,8 +203,7 @@ class Scorer:
         step = min(max(_BLOCK_CELLS // (inputs + width), _BLOCK_ROWS.start), _BLOCK_ROWS.stop)
         for start in range(0, rows.n_rows, step):
             block, gaps = slice(start, start + step), None
-            cells = np.array([own[block] for own in rows.values], dtype=np.float64)
-            cells = cells.reshape(inputs, min(step, rows.n_rows - start))
+            cells = rows.cells(block)
             least, most = np.fmin(least, np.fmin.reduce(cells, 1)), np.fmax(most, np.fmax.reduce(cells, 1))
             if self.training.fills is not None and (missing := np.isnan(cells)).any():
                 gaps, blank = missing, missing.all(axis=0)
@@ -234,7 +253,3 @@ class Scorer:
             x = x.filled(fills[self.columns])
         self.training.refuse_nonfinite(x, self.columns)
         return x
-
-
-def _is_finite(cell: Any) -> bool:
-    return isinstance(cell, float | int | np.floating | np.integer) and abs(float(cell)) < np.inf

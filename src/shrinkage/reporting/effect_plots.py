@@ -132,11 +132,14 @@ class _Panel:
         """Lines over one number, at a few values of the other input. They are of the first output."""
         own, other, points = effect.inputs[along], effect.inputs[1 - along], effect.axes[1 - along]
         values, (labels, held) = _values(effect, own), _held(effect, other, points)
-        heights = np.moveaxis(effect.at([held, values] if along else [values, held]), along, 1)[
-            ..., self.outputs[0]
-        ]
+        # The corners beyond hold few rows.
+        low, high = effect.case.quantiles(own, effect.shapes(own)[0], [0.05, 0.95])
+        values = np.unique(values.clip(low, high))
+        heights = effect.at([held, values] if along else [values, held])[..., self.outputs[0]]
+        heights = heights if along else heights.T
         sizes = np.abs(heights).max(axis=1)
-        largest = np.sort(np.argsort(-sizes, kind="stable")[: min(_MOST_LINES, np.count_nonzero(sizes))])
+        count = min(_MOST_LINES, np.count_nonzero(sizes) if points.kind == "levels" else len(sizes))
+        largest = np.sort(np.argsort(-sizes, kind="stable")[:count])
         for line, color in zip(largest, PALETTE, strict=False):
             label = f"{shortened(other.name, 14)} = {shortened(labels[line], 14)}"
             self.ax.plot(values, self.shown(heights[line]), linewidth=1.6, color=color, label=label)
@@ -172,10 +175,13 @@ class _Panel:
 
 
 def _values(effect: Effect, input_: Input) -> Array:
-    """Where to draw a number: evenly, and on both sides of each break."""
-    shapes = effect.shapes(input_)
-    breaks, ends = np.concatenate([own.breaks for own in shapes]), effect.case.span(input_, shapes[0])
-    ends = min(ends[0], effect.bases[input_]), max(ends[1], effect.bases[input_])
+    """Where to draw a number: evenly, and on both sides of each break. A long tail would squeeze the rest."""
+    shapes, case = effect.shapes(input_), effect.case
+    (low, high), breaks = case.span(input_, shapes[0]), np.concatenate([own.breaks for own in shapes])
+    breaks = breaks[(low < breaks) & (breaks <= high) & ((breaks < high) | (shapes[0].kind == "bands"))]
+    bulk = [*case.quantiles(input_, shapes[0], [0.1, 0.9]), *breaks]
+    low, high = max(low, min(bulk) - np.ptp(bulk) / 2), min(high, max(bulk) + np.ptp(bulk) / 2)
+    ends = min(low, effect.bases[input_]), max(high, effect.bases[input_])
     return np.unique(np.concatenate([np.linspace(*ends, 60), breaks, np.nextafter(breaks, -np.inf)]))
 
 
@@ -183,9 +189,7 @@ def _held(effect: Effect, input_: Input, points: Points) -> tuple[list[str], Arr
     """The values of a product's second input that may get a line: its levels, or a low and a high number."""
     if points.kind in ("levels", "bands"):
         return points.labels, points.values
-    shape = effect.shapes(input_)[0]
-    spread = shape.breaks if len(shape.breaks) > 2 else effect.case.span(input_, shape)
-    ends = np.quantile(spread, [0.15, 0.85])
+    ends = effect.case.quantiles(input_, effect.shapes(input_)[0], [0.15, 0.85])
     ends = rounded(ends, np.ptp(ends) / 10)
     return list(map(spelled, ends)), ends
 

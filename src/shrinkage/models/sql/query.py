@@ -47,7 +47,7 @@ def to_sql(
     if len(values) > 1 and model.classes:
         results = {"prediction": _likeliest(links if outputs > 1 else values, model.classes)} | results
     known = exp.Not(this=exp.Is(this=links[0], expression=exp.Null()))
-    results = {name: case([(known, value)]) for name, value in results.items()}
+    results = {name: value if value in links else case([(known, value)]) for name, value in results.items()}
     kept = (
         [exp.Column(this=exp.Star(), table=exp.to_identifier(ROW))]
         if keep is None
