@@ -19,6 +19,7 @@ _HOMES = {
     "Survival": "families.cox",
     "compare": "inference.comparison",
     "debias": "inference.debiasing",
+    "discover": "inference.discovery.api",
     "stability_selection": "inference.stability",
     "explore": "reporting.explorer",
 }
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from shrinkage.families.cox import Survival as Survival
     from shrinkage.inference.comparison import compare as compare
     from shrinkage.inference.debiasing import debias as debias
+    from shrinkage.inference.discovery.api import discover as discover
     from shrinkage.inference.stability import stability_selection as stability_selection
     from shrinkage.models.evaluation.result import Evaluation as Evaluation
     from shrinkage.models.lars import lars as lars

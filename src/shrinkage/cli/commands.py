@@ -320,6 +320,34 @@ def debias(
 
 @app.command()
 @with_groups
+def discover(
+    data: Data,
+    *,
+    columns: Roles,
+    output: Table = None,
+    as_json: AsJson = False,
+    fdr: Annotated[Real, _method("X", "The share of discoveries that may be false (0.1).")] = None,
+    max_size: Annotated[Count, _method("N", "The most variables in a group (25).")] = None,
+    draws: Annotated[Count, _method("N", "How many models are sampled (1000 or more).")] = None,
+    seed: Annotated[Count, _method("N", "Fixes the sample (0).")] = None,
+    likelihood: Likelihood,
+    reading: Reading,
+) -> None:
+    """Find columns, or small groups of correlated ones, at a false discovery rate.
+
+    Examples:
+      shrinkage discover examples/diabetes.csv --target progression
+      shrinkage discover genes.csv -y ill --unpenalized age,sex -o found.csv
+    """
+    check_outputs({"--output": output}, _inputs(data, reading, columns))
+    from shrinkage.cli import inference
+
+    options = given(fdr=fdr, max_size=max_size, draws=draws, seed=seed)
+    inference.discover(_prepare(data, columns, likelihood, reading), output, as_json, **options)
+
+
+@app.command()
+@with_groups
 def stability(
     data: Data,
     *,

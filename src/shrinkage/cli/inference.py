@@ -1,4 +1,4 @@
-"""`shrinkage compare`, `debias` and `stability`: each prints a summary, or a table as JSON or CSV."""
+"""`shrinkage compare`, `debias`, `discover` and `stability`: each prints a summary, or a table."""
 
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,15 @@ def debias(job: Job, output: Path | None, as_json: bool, **options: Any) -> None
     result = debias(job.X, job.y, **job.options, **options)
     facts = _facts(result, "level", "adjust", "method", "errors", "imputations", "notes", "n_dropped")
     _present(result, "features", facts, output, as_json)
+
+
+def discover(job: Job, output: Path | None, as_json: bool, **options: Any) -> None:
+    """Variables, or small groups of them, that have an effect."""
+    from shrinkage.inference.discovery.api import discover
+
+    result = discover(job.X, job.y, **job.options, **options)
+    facts = _facts(result, "fdr", "remarks") | _facts(result.training, "n_dropped")
+    _present(result, "variables", {"discoveries": result.names} | facts, output, as_json)
 
 
 def stability(job: Job, output: Path | None, as_json: bool, **options: Any) -> None:

@@ -11,6 +11,7 @@ from shrinkage._support.arguments import require_choice
 from shrinkage.errors import InputError
 from shrinkage.reporting import (
     curve_plots,
+    discovery_plots,
     effect_plots,
     evaluation_plots,
     inference_plots,
@@ -38,6 +39,11 @@ PLOTS: dict[str, dict[str, Callable[..., Axes]]] = {
     },
     "Debiased": {"intervals": inference_plots.plot_intervals},
     "Stability": {"stability": inference_plots.plot_stability, "map": maps.plot_stability_map},
+    "Discoveries": {
+        "groups": discovery_plots.plot_groups,
+        "columns": discovery_plots.plot_columns,
+        "map": discovery_plots.plot_discovery_map,
+    },
     "Comparison": {"comparison": inference_plots.plot_comparison},
     "Model": {
         "coefficients": model_plots.plot_coefficients,
