@@ -4,7 +4,8 @@
     python -m benchmarks.stress 1 --first 42    # one seed; `draw(42)` gives its arguments
 
 A trial passes if it is certified, if it is refused with an InputError, or if it warns that no finite
-fit exists where the penalty lets coefficients run away.
+fit exists where the penalty lets coefficients run away. Even seeds also draw the later families, and terms, or a
+kind of fit that `invariances.py` checks; odd seeds keep the trials that they have always had.
 """
 
 import argparse
@@ -17,15 +18,22 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 import shrinkage as sh
-from benchmarks.race.cases import draw_response
-from benchmarks.referee import Referee
+from benchmarks.invariances import CHECKS, referee_for
+from benchmarks.responses import draw_response
 
 FAMILIES = (
     "gaussian", "multi-response", "binomial", "multinomial", "poisson", "negative_binomial", "gamma",
     "tweedie", "cox",
+)  # fmt: skip
+LATER_FAMILIES = ("probit", "cloglog", "huber", "quantile", "quantiles", "ordinal", "fine_gray")
+MODES = ("plain", "plain", "terms", *CHECKS)
+TERMS = (
+    "{x}", "s({x})", "s({x})", "s({x}, monotone='increasing')", "steps({x})", "steps({x}, monotone='decreasing')",
+    "poly({x}, 2)", "lag({x}, 1, 2)", "anomaly({x}, by=zone)", "{x} + {x}:zone",
 )  # fmt: skip
 PENALTIES = ("lasso", "lasso", "elastic_net", "ridge", "scad", "mcp", "group")
 STORAGE = {
@@ -50,6 +58,7 @@ class Trial:
     problem: dict
     folds: int
     label: str
+    mode: str = "plain"
 
 
 def draw_columns(rng, n, p):
@@ -77,9 +86,25 @@ def draw_columns(rng, n, p):
 
 def draw_family(rng, name, eta):
     """The response and family for the package, then the response and options for the referee."""
-    n, family = len(eta), "gaussian" if name == "multi-response" else name
+    aliases = {
+        "multi-response": "gaussian",
+        "probit": "binomial",
+        "cloglog": "binomial",
+        "quantiles": "quantile",
+    }
+    n, family = len(eta), aliases.get(name, name)
     y, problem = draw_response(family, eta, rng), {"family": family}
-    if family in ("gaussian", "gamma", "tweedie") and rng.random() < 0.3:
+    if family in ("huber", "quantile"):
+        styles = (
+            y,
+            y + 1e3 * (rng.random(n) < 0.05),
+            y.round(),
+            np.exp(y.clip(-5, 5)),
+            y + 30 * eta[:, 0],
+            y + 1e4,
+        )
+        y = styles[rng.integers(len(styles))]
+    if family in ("gaussian", "gamma", "tweedie", "huber", "quantile") and rng.random() < 0.3:
         y = y * 10.0 ** rng.uniform(-4, 5)
     if name == "cox":
         times = np.ceil(y[:, 0] * 4) if rng.random() < 0.5 else y[:, 0]
@@ -87,7 +112,21 @@ def draw_family(rng, name, eta):
         parts = times, y[:, 1] > 0, start, rng.integers(3, size=n) if rng.random() < 0.3 else None
         problem["ties"] = str(rng.choice(["efron", "breslow"]))
         return sh.Survival(*parts), sh.families.Cox(problem["ties"]), parts, problem
-    if name == "tweedie":
+    if name == "fine_gray":
+        times = np.ceil(y[:, 0] * 4) if rng.random() < 0.5 else y[:, 0]
+        parts = times, y[:, 1], None, rng.integers(3, size=n) if rng.random() < 0.3 else None
+        problem["ties"] = str(rng.choice(["efron", "breslow"]))
+        return sh.Survival(*parts, event_value=1), sh.families.FineGray(problem["ties"]), parts, problem
+    if name in ("probit", "cloglog"):
+        problem["link"], family = name, sh.families.Binomial(name)
+    elif name == "huber":
+        family = sh.families.Huber(np.median(abs(y - y.mean())) / 3 + 1e-9 if rng.random() < 0.2 else None)
+    elif family == "quantile":
+        problem["level"] = (
+            (0.1, 0.5, 0.8) if name == "quantiles" else float(rng.choice([0.05, 0.3, 0.5, 0.9]))
+        )
+        family = sh.families.Quantile(problem["level"])
+    elif name == "tweedie":
         problem["power"] = float(rng.choice([1.1, 1.5, 1.9]))
         family = sh.families.Tweedie(problem["power"])
     elif name == "negative_binomial":
@@ -98,24 +137,26 @@ def draw_family(rng, name, eta):
     return y, family, y, problem
 
 
-def draw_penalty(rng, name, X):
+def draw_penalty(rng, name, X, per_column=True):
     """The package's penalty, and the referee's options."""
     p, shared = X.shape[1], {}
-    if rng.random() < 0.3:
+    if per_column and rng.random() < 0.3:
         shared["factors"] = rng.uniform(0.2, 3, p)
         if p > 1 and rng.random() < 0.6:
             shared["factors"][rng.integers(p)] = 0
-    if rng.random() < 0.25:
+    if per_column and rng.random() < 0.25:
         unit = 1 / np.maximum(X.std(axis=0), 1e-3)
         shared["lower"] = rng.choice([-np.inf, -0.2, 0], p) * unit
         shared["upper"] = rng.choice([np.inf, np.inf, 0.2], p) * unit
+    if name in ("l0", "adaptive"):
+        return (sh.penalties.L0 if name == "l0" else sh.penalties.AdaptiveLasso)(**shared), shared
     if name in ("lasso", "ridge"):
         kind = sh.penalties.Lasso if name == "lasso" else sh.penalties.Ridge
         return kind(**shared), shared | {"l1_ratio": float(name == "lasso")}
     if name == "elastic_net":
         shared["l1_ratio"] = float(rng.choice([0.05, 0.5, 0.95]))
         own = rng.spawn(1)[0]  # leaves the draws of the other trials as they are
-        if own.random() < 0.5:
+        if per_column and own.random() < 0.5:
             shared["edges"] = np.argwhere(np.triu(own.random((p, p)) < 3 / p, 1))
             shared["l1_ratio"] *= float(own.choice([1, 0.01]))
             return sh.penalties.GraphNet(**shared), shared
@@ -123,21 +164,36 @@ def draw_penalty(rng, name, X):
     shared["l1_ratio"] = float(rng.choice([1, 1, 0.7]))
     if name == "group":
         shared |= {"groups": rng.integers(p // 3 + 1, size=p), "within": float(rng.choice([0, 0, 0.5]))}
-        return sh.penalties.GroupLasso(**shared), shared
+        return sh.penalties.GroupLasso(**shared | ({} if per_column else {"groups": None})), shared
     return getattr(sh.penalties, name.upper())(**shared), shared | {"penalty": name}
+
+
+def draw_terms(rng, X):
+    """A table with a category, and the options that give its columns their shapes."""
+    table = (
+        pd.DataFrame(X[:, :4]).add_prefix("x").assign(zone=rng.choice(list("abc"), len(X), p=[0.6, 0.3, 0.1]))
+    )
+    if rng.random() < 0.3:
+        return table, {"smooth": True, "interactions": bool(rng.random() < 0.3)}
+    terms = [str(rng.choice(TERMS)).format(x=name) for name in table.columns[:-1]]
+    return table, {"formula": " + ".join([*terms, "zone"])}
 
 
 def draw(seed, scale=1):
     """The trial of a seed. `scale` multiplies the rows and the columns, to reach the large-data code."""
     rng = np.random.default_rng(seed)
     family, penalty, storage = (str(rng.choice(names)) for names in (FAMILIES, PENALTIES, list(STORAGE)))
+    mode = "plain"
+    if seed % 2 == 0:
+        family, mode = str(rng.choice(FAMILIES + 3 * LATER_FAMILIES)), str(rng.choice(MODES))
+        penalty = mode if mode in ("l0", "adaptive") else penalty
     n, p = int(rng.choice([8, 25, 60, 200])), int(rng.choice([1, 3, 10, 30, 80], p=[0.1, 0.3, 0.3, 0.2, 0.1]))
     n, p = n * scale, p * scale
     X, tame = draw_columns(rng, n, p)
     outputs = 3 if family in ("multi-response", "multinomial") else 1
     eta = tame[:, :3] @ rng.standard_normal((min(p, 3), outputs)) * rng.choice([0, 0.3, 1])
     y, family_object, plain_y, problem = draw_family(rng, family, eta.clip(-6, 6))
-    penalty_object, penalty_options = draw_penalty(rng, penalty, X)
+    penalty_object, penalty_options = draw_penalty(rng, penalty, X, mode != "terms")
 
     shared = {"standardize": bool(rng.random() < 0.75), "intercept": family == "cox" or rng.random() < 0.85}
     if rng.random() < 0.4:
@@ -147,7 +203,7 @@ def draw(seed, scale=1):
         width = len(np.unique(y)) if family == "multinomial" else outputs
         shared["offset"] = rng.normal(0, 0.5, (n, width) if outputs > 1 else n)
     options = shared | {"family": family_object, "penalty": penalty_object}
-    if rng.random() < 0.25:
+    if rng.random() < 0.25 and mode != "stopping":
         options["lambdas"] = 10.0 ** rng.uniform(-3, 0.5, rng.choice([1, 4]))
     else:
         options["n_lambdas"] = int(rng.choice([5, 20, 20, 100], p=[0.3, 0.3, 0.35, 0.05]))
@@ -162,14 +218,20 @@ def draw(seed, scale=1):
     if rng.random() < 0.1:
         options["solver"] = str(rng.choice(["cd", "fista", "admm"]))
         extras.append(options["solver"])
-    label = ", ".join([family, penalty, f"{n} x {p}", storage, *extras])
-    return Trial(STORAGE[storage](X), y, options, plain_y, problem, folds, label)
+    stored = STORAGE[storage](X)
+    if mode == "terms":
+        stored, shapes = draw_terms(rng, X)
+        storage, options = str(shapes), options | shapes
+    label = ", ".join([family, penalty, mode, f"{n} x {p}", storage, *extras])
+    return Trial(stored, y, options, plain_y, problem, folds, label, mode)
 
 
 def can_diverge(trial):
     problem = trial.problem
-    unshrunk = "penalty" in problem and problem["l1_ratio"] == 1
-    return problem["family"] != "gaussian" and (unshrunk or not np.all(problem.get("factors", 1)))
+    unshrunk = trial.mode == "l0" or ("penalty" in problem and problem["l1_ratio"] == 1)
+    return problem["family"] not in ("gaussian", "huber", "quantile") and (
+        unshrunk or not np.all(problem.get("factors", 1))
+    )
 
 
 def verdict(trial, path, converged, messages):
@@ -180,15 +242,16 @@ def verdict(trial, path, converged, messages):
         return "not finite", ""
     if "lambdas" in trial.options and len(path) != len(trial.options["lambdas"]):
         return "grid cut short", ""
-    problem = dict(trial.problem)
-    if problem["family"] == "negative_binomial":
-        problem["theta"] = [model.family.theta for model in path]
     with np.errstate(all="ignore"):
-        kkt = Referee(trial.X, trial.plain_y, **problem).kkt(path.lambdas, path.coefs, path.intercepts)
-    missed = np.flatnonzero(path.converged & ~(kkt <= 1.01e-4))
-    if missed.size:
-        index = missed[0]
-        return "silent miss", f"lambda number {index}: referee {kkt[index]:.1e}, ours {path.kkt[index]:.1e}"
+        if trial.mode not in ("l0", "adaptive"):
+            kkt = referee_for(trial, path).kkt(path.lambdas, path.coefs, path.intercepts)
+            for index in np.flatnonzero(path.converged & ~(kkt <= 1.01e-4)):
+                return (
+                    "silent miss",
+                    f"lambda number {index}: referee {kkt[index]:.1e}, ours {path.kkt[index]:.1e}",
+                )
+        if trial.mode in CHECKS and (complaint := CHECKS[trial.mode](trial, path)):
+            return "silent miss", complaint
     if converged.all():
         return "certified", ""
     if "not certified" not in messages[0] and can_diverge(trial):
@@ -208,6 +271,9 @@ def run(trial):
             else:
                 result = path = sh.fit(trial.X, trial.y, **trial.options)
                 scores = path.lambdas
+        if not np.isfinite(scores).all():
+            return "not finite", "lambdas or scores"
+        return verdict(trial, path, result.converged, [str(warning.message) for warning in caught])
     except sh.InputError as error:
         return "refused", str(error)
     except TimeoutError:
@@ -215,9 +281,6 @@ def run(trial):
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         return "crash", f"{error!r} at {place.filename.rpartition('shrinkage/')[2]}:{place.lineno}"
-    if not np.isfinite(scores).all():
-        return "not finite", "lambdas or scores"
-    return verdict(trial, path, result.converged, [str(warning.message) for warning in caught])
 
 
 def give_up(*_):

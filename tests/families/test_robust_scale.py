@@ -20,7 +20,13 @@ BOTH = pytest.mark.parametrize("family", [Huber(), Quantile(0.8)], ids=["huber",
 @pytest.mark.parametrize("penalty", ["lasso", "elastic_net", "ridge", "mcp", "adaptive_lasso", "l0"])
 @pytest.mark.parametrize("unit", [1e-6, 1e5])
 def test_the_units_of_y_do_not_matter(family, penalty, unit):
-    options = {"family": family, "penalty": penalty, "n_lambdas": 8, "tol": 1e-6, "stop_early": penalty != "l0"}
+    options = {
+        "family": family,
+        "penalty": penalty,
+        "n_lambdas": 8,
+        "tol": 1e-6,
+        "stop_early": penalty != "l0",
+    }
     plain, scaled = sh.fit(X[:150], Y[:150], **options), sh.fit(X[:150], (Y[:150] + 100) * unit, **options)
     assert_allclose(scaled.coefs / unit, plain.coefs, atol=1e-4)
     assert_allclose(scaled.intercepts / unit - 100, plain.intercepts, atol=1e-4)

@@ -193,7 +193,7 @@ class PenalizedRegressor(
         return self
 
     def predict(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
-        """The expected response, or its quantiles. An offset or exposure that was fitted by column name is read from X."""
+        """The expected response, or its quantiles. An offset or exposure fitted by column name is read from X."""
         return self._predict(X, "response", offset, exposure)
 
     def score(
