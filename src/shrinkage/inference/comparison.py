@@ -22,6 +22,7 @@ from shrinkage.models.path import Path
 from shrinkage.models.results import Result, class_line, data_frame, text_table
 from shrinkage.models.warning import warn_uncertified
 from shrinkage.penalties import ElasticNet, Lasso, Penalty, Ridge, as_penalty
+from shrinkage.problem.naming import with_names_spread
 from shrinkage.problem.options import ModelKeywords, Options, TuningOptions, entry_point
 from shrinkage.problem.problem import Problem
 from shrinkage.tuning.api import planned_problem
@@ -258,6 +259,7 @@ def compare(
     named = _named(extra + ([options.pop("penalty")] if "penalty" in options else []))
     with single_threaded_blas():
         problem, plan = planned_problem(X, y, Options(**options), tuning)
+        named = {name: with_names_spread(own, problem.schema, problem.design.n_columns) for name, own in named.items()}
         response = problem.design.loaded("`compare`").response
         strata, grid = problem.family.strata(response.y), AutomaticGrid(n_lambdas)
         metric, splits = as_metric(metric, problem.family, maximize), make_splits(problem, plan)
