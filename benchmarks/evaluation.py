@@ -55,7 +55,9 @@ def held_out(draws: int, random: np.random.Generator) -> None:
     for family in FAMILIES[:2]:
         fresh, found = sample(family, 20_000, random), []
         for _ in range(draws):
-            cv = sh.cross_validate(*sample(family, 200, random), family=family, n_lambdas=20, lambda_min_ratio=0.02)
+            cv = sh.cross_validate(
+                *sample(family, 200, random), family=family, n_lambdas=20, lambda_min_ratio=0.02
+            )
             found.append(covered(cv.evaluate("min"), cv.model("min").evaluate(*fresh).metrics))
         print(f"held out, {family}: {_shares(found)}", flush=True)
 

@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -39,10 +40,28 @@ def test_unpenalised_columns_count_as_nothing():
     assert 0 in cv.model().selected
 
 
-def test_noise_rarely_gets_a_model():
-    draws = np.random.default_rng(0).normal(size=(100, 100, 11))
-    results = [sh.cross_validate(rows[:, 1:], rows[:, 0], n_lambdas=30) for rows in draws]
-    assert sum(cv.model().coef.any() for cv in results) <= 6
+@pytest.mark.parametrize("metric", ["deviance", "auc"])
+def test_noise_rarely_gets_a_model(metric):
+    """Of these classes, the 1se rule keeps a column for a fifth and more."""
+    draws = np.random.default_rng(0).normal(size=(50, 40, 101))
+    options = {"n_lambdas": 8, "lambda_min_ratio": 0.2, "metric": metric}
+    results = [sh.cross_validate(rows[:, 1:], rows[:, 0] > 0, 5, **options) for rows in draws]
+    assert sum(cv.model().coef.any() for cv in results) <= 3
+    emptied = next(cv for cv in results if cv.default_rule == "null")
+    assert emptied.model("1se").coef.any()
+    assert "no more than noise can give" in emptied.summary()
+    assert pickle.loads(pickle.dumps(emptied)).index() == 0
+
+
+def test_the_evidence_is_a_likelihood_ratio_whatever_the_units():
+    random = np.random.default_rng(1)
+    X, weights = random.normal(size=(400, 5)), random.choice([1.0, 4.0], 400)
+    y = 0.15 * X[:, 0] + random.normal(size=400) / weights**0.5
+    cv = sh.cross_validate(X, y, weights=weights)
+    variance = np.mean((weights * (y - np.average(y, weights=weights))) ** 2) / weights.mean()
+    assert cv.evidence.gain == pytest.approx(weights.sum() * (cv.mean[0] - cv.mean.min()) / variance)
+    assert sh.cross_validate(X, 1e5 * y, weights=7 * weights).evidence == pytest.approx(cv.evidence)
+    assert (cv.index("1se"), cv.default_rule) == (0, "paired-1se")
 
 
 def test_car_claims_get_a_model(shared_table):

@@ -259,7 +259,10 @@ def compare(
     named = _named(extra + ([options.pop("penalty")] if "penalty" in options else []))
     with single_threaded_blas():
         problem, plan = planned_problem(X, y, Options(**options), tuning)
-        named = {name: with_names_spread(own, problem.schema, problem.design.n_columns) for name, own in named.items()}
+        named = {
+            name: with_names_spread(own, problem.schema, problem.design.n_columns)
+            for name, own in named.items()
+        }
         response = problem.design.loaded("`compare`").response
         strata, grid = problem.family.strata(response.y), AutomaticGrid(n_lambdas)
         metric, splits = as_metric(metric, problem.family, maximize), make_splits(problem, plan)

@@ -212,7 +212,7 @@ def _risk_groups(evaluation: Evaluation, time: float, groups: int) -> checks.Gro
     table = []
     for own in checks.by_prediction(risks, groups):
         event, known = Censoring(y[:, own], weights[own]).status(time)
-        if (y[0, own] > time).any() or np.isclose(
+        if (y[0, own] >= time).any() or np.isclose(
             known.sum(), weights[own].sum()
         ):  # it is followed until then
             share = checks.grouped(risks[own], event, known, 1, True)

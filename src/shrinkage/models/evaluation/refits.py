@@ -1,5 +1,7 @@
 """The two small fits that judging needs: the null model, and the slope of the outcome on the predictions."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from shrinkage._support.arrays import Array
@@ -30,20 +32,21 @@ def fit_constant(problem: Problem, family: Family) -> Path:
 
 def calibration_slope(family: Family, link: Array, response: Response) -> Estimate:
     """The coefficient of `link` (rows,) as the only column; undefined if it is constant or separates the rows."""
+    if not np.ptp(link) > 0:
+        return UNDEFINED
     response = Response(response.y, response.weights / response.weights.mean(), shared=response.shared)
-    try:
-        path = fit_path(problem_of(family, link, response), np.ones(1))
+    try:  # with the link as the offset too, the solver starts from a slope of 1
+        path = fit_path(problem_of(family, link, replace(response, offset=link[None])), np.ones(1))
     except InputError:  # as with one class
         return UNDEFINED
-    if not (path.converged[0] and path.slopes.any()):
+    if not path.converged[0]:
         return UNDEFINED
-    slope = float(path.slopes[0, 0, 0])
+    slope = 1 + float(path.coefs[0, 0])
     eta = slope * link[None] + path.constants[0, 0]
-    information, residuals = (
-        family.information(eta, response, 0.0),
-        family.evaluate(eta[None], response, path.nuisance)[1],
-    )
+    information = family.information(eta, response, 0.0)
+    residuals = -family.evaluate(eta[None], response, path.nuisance)[1][0, 0]
     # Centred like this, the slope's influence needs no term for the intercept.
     centered = link[None] - np.average(link, weights=information.diagonal)
-    scores = information.scores(centered, residuals[0, 0])[0]
-    return Estimate(slope, -scores / np.vdot(centered, information.times(centered)))
+    return Estimate(
+        slope, information.scores(centered, residuals)[0] / np.vdot(centered, information.times(centered))
+    )

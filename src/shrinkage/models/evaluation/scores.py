@@ -1,6 +1,5 @@
 """Which scores each kind of response gets, and what they mean."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -95,14 +94,16 @@ def scores_of(rows: JudgedRows, times: Array, level: float) -> tuple[Score, ...]
     """All scores that apply, with intervals of that `level`."""
     from scipy.special import stdtrit
 
-    found = [dict(_estimates(rows, predictions, times)) for predictions in (rows.model, rows.null)]
+    found = [estimates_of(rows, predictions, times) for predictions in (rows.model, rows.null)]
     levels = rows.family.levels
     loss = (
         "pinball" if levels else "deviance",
         None,
     )  # the deviance of quantiles is only a smoothed pinball loss
+    # The null model of rows that are all alike is perfect, and leaves nothing to remove.
+    null = found[1][loss] if np.ptp(rows.observed, axis=1).any() else UNDEFINED
     for own in found:
-        own["skill", None] = skill_of(own[loss], found[1][loss])
+        own["skill", None] = skill_of(own[loss], null)
     reach = float(stdtrit(rows.units.max(), (1 + level) / 2))
     trials, scores = rows.family.events(rows.response.y, 1.0, rows.counts), []
     for key in sorted(found[0], key=lambda key: (key[1] is not None, key[1], list(_KINDS).index(key[0]))):
@@ -116,26 +117,28 @@ def scores_of(rows: JudgedRows, times: Array, level: float) -> tuple[Score, ...]
     return tuple(scores)
 
 
-def _estimates(
+def estimates_of(
     rows: JudgedRows, predictions: Predictions, times: Array
-) -> Iterator[tuple[tuple[str, float | None], Estimate]]:
-    estimates = {name: mean_of(losses, rows.response.weights) for name, losses in predictions.losses.items()}
+) -> dict[tuple[str, float | None], Estimate]:
+    """The scores of the model's or the null model's `predictions`, by their name and any time or quantile."""
+    weights = rows.response.weights
+    named = {name: mean_of(losses, weights) for name, losses in predictions.losses.items()}
     if rows.family.is_survival:
-        estimates |= _of_survival(rows, predictions)
+        named |= _of_survival(rows, predictions)
     elif rows.family.has_classes:
-        estimates |= _of_classes(rows, predictions)
+        named |= _of_classes(rows, predictions)
     else:
-        estimates |= _of_amounts(rows, predictions, estimates.get("mse"))
-    yield from (((name, None), estimate) for name, estimate in estimates.items())
+        named |= _of_amounts(rows, predictions, named.get("mse"))
+    estimates: dict[tuple[str, float | None], Estimate] = {(name, None): own for name, own in named.items()}
     for level, quantiles in zip(rows.family.levels, predictions.mean, strict=False):
-        yield ("coverage", level), mean_of(rows.observed[0] <= quantiles, rows.response.weights)
+        estimates["coverage", level] = mean_of(rows.observed[0] <= quantiles, weights)
     if len(times):
-        censoring = Censoring(rows.response.y, rows.response.weights)
+        censoring = Censoring(rows.response.y, weights)
         for time, risks in zip(times.tolist(), rows.risks(times, predictions), strict=True):
-            event, weights = censoring.status(time)
-            ranks = rows.risk_order(time, predictions)
-            yield ("brier", time), mean_of((event - risks) ** 2, weights)
-            yield ("auc", time), ranking.outranking(ranks, weights * event, weights * (1 - event))
+            (event, known), order = censoring.status(time), rows.risk_order(time, predictions)
+            estimates["brier", time] = mean_of((event - risks) ** 2, known)
+            estimates["auc", time] = ranking.outranking(order, known * event, known * (1 - event))
+    return estimates
 
 
 def _of_amounts(rows: JudgedRows, predictions: Predictions, mse: Estimate | None) -> dict[str, Estimate]:

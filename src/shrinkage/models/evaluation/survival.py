@@ -35,9 +35,9 @@ class Censoring:
 
     def status(self, time: float) -> Status:
         """The rows whose state at `time` is known, weighted to stand for those whose state is not."""
-        ended = self.y[0] <= time
-        chances = self.followed[np.minimum(self.codes, np.searchsorted(self.times, time, side="right"))]
-        return Status(ended * self.y[1], np.where(ended & self.censored, 0.0, self.weights / chances))
+        chances = self.followed[np.minimum(self.codes, np.searchsorted(self.times, time))]
+        unknown = self.censored & (self.y[0] < time)
+        return Status((self.y[0] <= time) * self.y[1], np.where(unknown, 0.0, self.weights / chances))
 
 
 def as_times(times: Any, rows: JudgedRows) -> Array:
@@ -63,8 +63,10 @@ def _fault(times: Array, rows: JudgedRows) -> str | None:
             "Scores at `times` need rows that are followed from time 0, but some start later. Leave it out."
         )
     for moment, risks in zip(times, rows.risks(times), strict=True):
-        if not 0 <= moment < time.max():
-            return f"`times` must be from 0 to below {time.max():g}, where these rows' follow-up ends, not {moment:g}."
+        if not 0 <= moment <= time.max():
+            return (
+                f"`times` must be from 0 to {time.max():g}, where these rows' follow-up ends, not {moment:g}."
+            )
         if np.isnan(risks).any():
             return f"The training rows of a fold or stratum are not followed until {moment:g}. Give earlier `times`."
     return None
