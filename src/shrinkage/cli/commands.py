@@ -296,7 +296,11 @@ def debias(
     level: Annotated[Real, _method("X", "The level of the intervals (0.95).")] = None,
     adjust: Annotated[Text, _method("NAME", "For multiple tests: holm (default) or bh.")] = None,
     errors: Annotated[Text, _method("NAME", "Standard errors: model, robust, cluster or serial.")] = None,
-    groups: Annotated[Text, _method("COL", "The clusters of rows that are not independent.")] = None,
+    groups: Annotated[Texts, _method("COLS", "The clusters of rows; two columns for two kinds.")] = None,
+    conventional: Annotated[
+        bool, _method("", "HC1 and CR1 errors, not the jackknife.", "--no-jackknife")
+    ] = False,
+    base: Annotated[Texts, _method("VAR=X", "A variable's base, such as area=C; or first, for all.")] = None,
     method: Annotated[Text, _method("NAME", "auto (default), classical or nodewise.")] = None,
     frequency_weights: FrequencyWeights = False,
     seed: Seed = None,
@@ -308,14 +312,18 @@ def debias(
     Examples:
       shrinkage debias examples/diabetes.csv --target progression
       shrinkage debias genes.csv.gz -y yield --adjust bh -o tests.csv
+      shrinkage debias panel.csv -y wage --columns union --categorical firm --groups firm,year
     """
-    check_outputs({"--output": output}, _inputs(data, reading, columns, groups))
+    check_outputs({"--output": output}, _inputs(data, reading, columns, *split(groups)))
     from shrinkage.cli import inference
 
     job = _prepare(data, columns, likelihood, reading)
-    options = given(level=level, adjust=adjust, errors=errors, groups=groups, method=method, seed=seed)
-    chosen = job.source.find(only, strict=False) or None
-    inference.debias(job, output, as_json, columns=chosen, frequency_weights=frequency_weights, **options)
+    options = given(level=level, adjust=adjust, errors=errors, method=method, seed=seed)
+    options |= given(
+        columns=job.source.find(only, strict=False) or None, groups=job.source.find(groups) or None
+    )
+    options |= {"frequency_weights": frequency_weights, "jackknife": not conventional}
+    inference.debias(job, output, as_json, base or [], **options)
 
 
 @app.command()

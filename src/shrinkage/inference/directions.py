@@ -6,10 +6,13 @@ piecewise linear path. Its penalty is a correlation, so it is free of units and 
 collinearity.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.decorators import kernel
+from shrinkage.inference.contrasts import Block
 from shrinkage.inference.linearization import Linearization
 from shrinkage.models.leverage import inverse_root
 from shrinkage.solvers.inner.ridge import eigen
@@ -17,6 +20,8 @@ from shrinkage.solvers.inner.ridge import eigen
 # Above this many columns the rows of the Gram matrix are computed as they are needed.
 _MOST_GRAM_COLUMNS = 8000
 _MOST_NEIGHBORS = 400
+# The share of the usual correlation at which the regression of a column in the support ends.
+_FURTHER = 0.7
 
 
 class Exact:
@@ -25,57 +30,83 @@ class Exact:
     def __init__(self, local: Linearization) -> None:
         values, vectors = eigen(local.vectors @ local.duals.T)
         self.local, self.root = local, vectors[:, values > 0] / np.sqrt(values[values > 0])
-        self.determined = np.linalg.norm(vectors[:, values == 0], axis=1) < 1e-6
+        self.null, self.scores = vectors[:, values == 0], local.vectors @ local.residuals @ self.root
 
-    def directions(self, targets: Array) -> Array:
-        """One vector over the rows for each target; zero where the other columns span it."""
-        return (self.root[targets] * self.determined[targets, None]) @ self.root.T @ self.local.vectors
+    def coordinates(self, block: Block) -> Array:
+        """The directions in a basis that is orthonormal under M; zero for an effect that the data do not fix."""
+        return _determined(block.matrix, self.null[block.columns]) @ self.root[block.columns]
+
+    def directions(self, block: Block) -> Array:
+        """One vector over the rows for each effect."""
+        return self.coordinates(block) @ self.root.T @ self.local.vectors
 
 
 class Nodewise:
     """Directions that are exactly free of the columns that could bias them most, and nearly free of the rest.
 
-    Those columns are the ones in the fit's support, and the target's close neighbours. A target that is in
-    the support may stand in for any of its neighbours, so then all of them are taken out.
+    Those columns are the fit's support, the target's close neighbours, and its `rivals`, which are given for
+    each unpenalised target. A target in the support may stand in for a neighbour, so it is regressed further,
+    and more of its neighbours count as close.
     """
 
-    def __init__(self, local: Linearization, n_targets: int) -> None:
-        self.local, (count, rows) = local, local.vectors.shape
+    def __init__(self, local: Linearization, n_targets: int, rivals: Mapping[int, Array]) -> None:
+        self.local, self.rivals, (count, rows) = local, rivals, local.vectors.shape
         shared = count <= _MOST_GRAM_COLUMNS and 100 * n_targets > count
         self.gram = local.vectors @ local.duals.T if shared else np.empty((0, 0))
+        rows -= max(local.n_levels - 1, 0)
         # About the largest correlation that chance gives among so many columns.
         self.level = min(np.sqrt(2 * np.log(count + 1) / rows), 0.5)
         self.most = max(1, min(count - 1, rows // 2, _MOST_NEIGHBORS))
         self.supported = np.isin(np.arange(count), local.support)
 
-    def directions(self, targets: Array) -> Array:
-        """One vector over the rows for each target; zero where the columns taken out span it."""
-        local = self.local
+    def directions(self, block: Block) -> Array:
+        """One vector over the rows for each effect; zero where the columns taken out span it."""
+        targets = block.columns
+        residuals, neighbours = self._regressed(targets)
+        duals = self.local.duals[targets]
+        if block.variable is not None:
+            exact = np.setdiff1d(np.concatenate([self.local.support, *neighbours]), targets)
+            residuals = self._without(residuals, exact)
+            left, values, right = np.linalg.svd(residuals @ duals.T)
+            seen = values > 1e-10
+            inverse = right[seen].T / values[seen] @ left[:, seen].T
+            return _determined(block.matrix, right[~seen].T) @ inverse @ residuals
+        plain = np.array([self.supported[own].all() for own in neighbours]) & ~self.supported[targets]
+        residuals[plain] = self._without(residuals[plain], self.local.support)
+        for row in np.flatnonzero(~plain):
+            exact = self.supported.copy()
+            exact[neighbours[row]], exact[targets[row]] = True, False
+            residuals[row] = self._without(residuals[row], np.flatnonzero(exact))
+        reach = np.einsum("ji,ji->j", residuals, duals)
+        return block.matrix @ (residuals / np.where(np.abs(reach) > 1e-10, reach, np.inf)[:, None])
+
+    def _regressed(self, targets: Array) -> tuple[Array, list[Array]]:
+        """Each target's node-wise residual, and the columns beyond the support that it must be exactly free of."""
+        local, neighbours = self.local, []
         residuals = local.vectors[targets]
         active, coefs = np.empty(self.most, np.int64), np.empty(self.most)
         work = np.empty((self.most + 2, len(local.columns))), np.empty((self.most + 3, self.most))
-        plain = np.zeros(len(targets), dtype=bool)
         for row, target in enumerate(targets):
-            size, left = _regress(
-                local.vectors, local.duals, self.gram, target, self.level, active, coefs, *work
+            # A neighbour is close if it contributes more to the target than this share of the residual.
+            level, share = (
+                (_FURTHER * self.level, self.level) if self.supported[target] else (self.level, 1.0)
             )
+            size, left = _regress(local.vectors, local.duals, self.gram, target, level, active, coefs, *work)
             residuals[row] -= coefs[:size] @ local.vectors[active[:size]]
-            # A neighbour is close if it contributes more to the target than the residual does.
-            close = (coefs[:size] ** 2 > left) | self.supported[target]
-            exact = self.supported.copy()
-            exact[active[:size][close]], exact[target] = True, False
-            plain[row] = np.array_equal(exact, self.supported)
-            if not plain[row]:
-                residuals[row] = self._without(residuals[row], np.flatnonzero(exact))
-        residuals[plain] = self._without(residuals[plain], local.support)
-        reach = np.einsum("ji,ji->j", residuals, local.duals[targets])
-        return residuals / np.where(np.abs(reach) > 1e-10, reach, np.inf)[:, None]
+            close = active[:size][coefs[:size] ** 2 > share**2 * left]
+            neighbours.append(np.append(close, self.rivals[target]) if target in self.rivals else close)
+        return residuals, neighbours
 
     def _without(self, residuals: Array, columns: Array) -> Array:
         """What is left of `residuals` after least squares on `columns`."""
         vectors, duals = self.local.vectors[columns], self.local.duals[columns]
         root = inverse_root(self.gram[np.ix_(columns, columns)] if len(self.gram) else vectors @ duals.T)
         return residuals - residuals @ duals.T @ root @ root.T @ vectors
+
+
+def _determined(matrix: Array, null: Array) -> Array:
+    """`matrix` with zeros in the rows that would change if the coefficients moved along a column of `null`."""
+    return matrix * (np.linalg.norm(matrix @ null, axis=1) < 1e-6 * np.linalg.norm(matrix, axis=1))[:, None]
 
 
 @kernel

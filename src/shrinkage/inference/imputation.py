@@ -8,6 +8,7 @@ random intercept for each.
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ from shrinkage._support.memory import require_memory
 from shrinkage._support.progress import Progress
 from shrinkage._support.threads import check_cancelled
 from shrinkage.designs.in_memory import MemoryDesign
+from shrinkage.designs.transforms import Imputation, Transforms
 from shrinkage.errors import InputError
 from shrinkage.families import Multinomial
 from shrinkage.families.base import Response, weighted_gram
@@ -79,7 +81,11 @@ class Imputations:
 
 def _require_support(problem: Problem, seen: Observations) -> None:
     rows, columns = problem.design.n_rows, problem.design.n_columns
-    if problem.family.n_outputs > 1:
+    if not problem.family.is_likelihood:
+        raise InputError(
+            f"Multiple imputation needs a likelihood, which the {problem.family.title} loss is not. {_INSTEAD}"
+        )
+    if problem.family.kind == "classes" or problem.family.n_outputs > 1:
         raise InputError(f"Multiple imputation takes one response with at most two classes. {_INSTEAD}")
     if seen.repeated:
         raise InputError(
@@ -120,18 +126,40 @@ def _atoms(problem: Problem, x: Array) -> tuple[Array, Array, dict[str, Array]]:
     if schema is None or schema.is_plain:
         own = {name: np.array([j]) for j, name in enumerate(problem.training.feature_names)}
         return np.vstack([x, ones]), np.array([(j, len(x)) for j in range(len(x))]).T, own
-    blocks, own, count = [], {}, 0
-    for source, name in enumerate(schema.variables):
-        block = x[schema.starts[source] : schema.starts[source + 1]]
-        if len(block) < len(schema.levels.get(name, "")):
-            block = np.vstack([1 - block.sum(axis=0), block])
-        blocks.append(block)
-        own[name], count = np.arange(count, count + len(block)), count + len(block)
-    pairs: list[tuple[int, ...]] = []
-    for source, term in enumerate(schema.terms):
-        parts = [own[name][name in schema.levels and schema.skipped_levels(source, name) :] for name in term]
-        pairs += itertools.product(parts[0], parts[1] if len(parts) == 2 else [count])
-    return np.vstack([*blocks, ones]), np.array(pairs).T, own
+    terms = [(schema.factors_of(i), x[slice(*schema.starts[i : i + 2])]) for i in range(len(schema.terms))]
+    atoms, own, pairs = list[Array](), {}, list[tuple[int, ...]]()
+    reads = Counter(own.column for own in {factor.input for factors, _ in terms for factor in factors})
+
+    def added(block: Array) -> Array:
+        atoms.extend(block)
+        return np.arange(len(atoms) - len(block), len(atoms))
+
+    for (factor, *others), block in terms:
+        source, labels = factor.input, factor.shape.labels
+        if not (others or factor.shape.is_basis or source.lag or source.by or reads[source.column] > 1):
+            own[source.name] = added(
+                np.vstack([1 - block.sum(axis=0), block]) if len(block) < len(labels or "") else block
+            )
+    for factors, block in terms:
+        if len(factors) < 3 and all(one.input.name in own and not one.shape.is_basis for one in factors):
+            parts = [own[one.input.name][-one.shape.width :] for one in factors]
+        elif np.isnan(block).any():
+            raise InputError(
+                f"{quoted(':'.join(one.input.name for one in factors))} has gaps, which multiple imputation fills "
+                f"only in numbers and categories that enter one way, alone or in pairs. {_INSTEAD}"
+            )
+        else:
+            parts = [added(block)]
+        pairs += itertools.product(parts[0], parts[1] if len(parts) == 2 else [-1])
+    return np.vstack([*atoms, ones]), np.array(pairs).T % (len(atoms) + 1), own
+
+
+def _with_gaps(problem: Problem) -> Array:
+    """The columns of the model before their gaps are filled."""
+    steps = Transforms(
+        tuple(step for step in problem.transforms.steps if step is not problem.transforms.find(Imputation))
+    )
+    return steps.applied(problem.untransformed or problem.design).loaded("Imputation").x.to_array()
 
 
 class _Sampler:
@@ -142,7 +170,7 @@ class _Sampler:
         random: np.random.Generator,
     ) -> None:  # fmt: skip
         response = problem.design.loaded("Imputation").response.take(rows)
-        x = (problem.untransformed or problem.design).loaded("Imputation").x.to_array()[rows].T
+        x = _with_gaps(problem)[rows].T
         self.gaps, self.random, self.clusters = np.isnan(x), random, clusters
         self.round = 0
         self.atoms, self.pairs, own = _atoms(problem, x)

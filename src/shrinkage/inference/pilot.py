@@ -1,58 +1,52 @@
-"""The fit from which de-biasing starts."""
-
-from typing import NamedTuple
+"""The fit from which de-biasing starts: unpenalised with rows to spare, and otherwise a relaxed lasso."""
 
 import numpy as np
 
+from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
+from shrinkage.inference.dependence import Dependence
 from shrinkage.models.criteria import has_rows_to_spare
 from shrinkage.models.fitting import AutomaticGrid, fit_path
 from shrinkage.models.observations import Observations
 from shrinkage.models.path import Path
 from shrinkage.models.warning import warn_uncertified
+from shrinkage.penalties import Lasso
 from shrinkage.problem.problem import Problem
-from shrinkage.tuning.folds import FoldPlan, make_splits
-from shrinkage.tuning.metrics import as_metric
-from shrinkage.tuning.validation import score_penalties
 
 METHODS = ("auto", "classical", "nodewise")
 # With fewer events per column than this, maximum likelihood is visibly biased away from 0.
-_EVENTS_PER_COLUMN = 10
-# Sixteen lambdas a decade, of which early stopping leaves out the small and dear ones.
-_GRID = AutomaticGrid(65, 1e-4)
+EVENTS_PER_COLUMN = 10
+# A column is selected if its score is the first share of sqrt(2 log p) deviations, the most that chance gives.
+# The selected columns are fitted again at the second share of lambda: at lambda their shrinkage would count as
+# noise, and with no penalty they would fit the noise, and might separate the classes. Where the residuals give the
+# dispersion, 0.7 squared puts it midway between those two. Both pairs come from `benchmarks.coverage`.
+_DISPERSED_SHARES, _OTHER_SHARES = (0.7, 0.7), (0.8, 0.35)
+_MOST_ROUNDS = 40
+_SAMPLED_COLUMNS = 200
 
 
-class Pilot(NamedTuple):
-    """The fits that a method needs, each a path of one lambda."""
-
-    method: str
-    start: Path
-    # For a Gaussian lasso, a less shrunk fit, whose residuals give the noise variance.
-    noise: Path | None = None
-
-
-def fit_pilot(problem: Problem, method: str, seen: Observations, plan: FoldPlan) -> Pilot:
-    """Choose the method, if it is "auto", and fit."""
-    columns, distinct = int(problem.solver.terms.movable.sum()), problem.moments.count
+def classical_fit(problem: Problem, method: str, seen: Observations, absorbed: int) -> Path | None:
+    """The unpenalised fit, if `method` asks for it or "auto" finds it sound. `absorbed` effects use up rows."""
+    columns, distinct = int(problem.solver.terms.movable.sum()), problem.moments.count - absorbed
     rows = problem.moments.weight * seen.unit if seen.totals and problem.family.separable else seen.rows
-    if method == "classical" and (columns >= rows or columns > distinct):
+    if method == "classical" and (columns >= rows - absorbed or columns > distinct):
         raise InputError(
-            f"The classical fit needs more rows than the {columns} coefficients; use `method='auto'`."
+            f"The classical fit needs more rows than the {columns + absorbed} coefficients; use `method='auto'`."
         )
     if problem.family.quadratic:
-        classical = has_rows_to_spare(rows, columns)
+        sound = has_rows_to_spare(rows - absorbed, columns)
     else:
-        classical = count_events(problem, seen) >= _EVENTS_PER_COLUMN * (columns - problem.intercept)
-    if method == "classical" or (method == "auto" and classical and columns <= distinct):
+        sound = count_events(problem, seen) >= EVENTS_PER_COLUMN * (columns - problem.intercept)
+    if method == "classical" or (method == "auto" and sound and columns <= distinct):
         path = fit_path(problem, np.zeros(1))
         if path.converged[0]:
-            return Pilot("classical", path)
+            return path
         if method == "classical":
             reason = (
                 "is not certified" if path.finite[0] else "does not exist: the columns separate the response"
             )
             raise InputError(f"The unpenalised fit {reason}. Use `method='auto'`.")
-    return _lasso(problem, plan)
+    return None
 
 
 def count_events(problem: Problem, seen: Observations) -> float:
@@ -65,24 +59,71 @@ def count_events(problem: Problem, seen: Observations) -> float:
     return problem.family.events(y, sizes, counts)
 
 
-def _lasso(problem: Problem, plan: FoldPlan) -> Pilot:
-    """The one-standard-error lasso. Each noise column that a smaller lambda lets in biases the others."""
-    metric, splits = as_metric(None, problem.family), make_splits(problem, plan)
-    curve, finite = score_penalties(problem, splits, metric, _GRID, [problem.penalty])[0]
-    if not curve.converged.any():
-        raise InputError(
-            "No lasso fit is certified in every fold. Raise `max_iter`, or penalise any `unpenalized` "
-            "column that separates the response."
+class Selection:
+    """Lassos whose lambda follows the size of their own residuals (Sun and Zhang 2012), so that none needs folds."""
+
+    def __init__(
+        self, problem: Problem, seen: Observations, dependence: Dependence | None, absorbed: int
+    ) -> None:
+        self.problem, self.dependence = problem, dependence
+        self.design, self.factors = (
+            problem.design.loaded("De-biasing"),
+            problem.penalty.column_factors(problem.columns),
         )
-    path, reached = curve.path, slice(curve.index("min") + 2)
-    warn_uncertified(
-        path.lambdas[reached], curve.converged[reached], finite[reached], " in the lasso or its folds"
-    )
-    start = Path.of(problem, path.solution(curve.index("1se")))
-    if problem.family.quadratic:
-        # The shrinkage of `start` is projected out of each estimate, so it should not count as noise.
-        return Pilot("nodewise", start, Path.of(problem, path.solution(curve.index("paired-1se"))))
-    # With no dispersion to absorb it, shrinkage would misjudge the variances.
-    if problem.family.counts_events and (refit := start.relaxed(0.0)).converged[0]:
-        return Pilot("nodewise", refit)
-    return Pilot("nodewise", start)
+        self.rows = np.flatnonzero(self.design.response.weights)
+        self.copies = self.design.response.weights[self.rows] * seen.unit if seen.repeated else 1.0
+        usable = np.flatnonzero(problem.solver.terms.movable[:-1])
+        share, self.relaxation = _DISPERSED_SHARES if seen.dispersed else _OTHER_SHARES
+        # Fixed effects take their share of the residuals, but not of a standardised column.
+        self.level = share * np.sqrt(2 * np.log(len(usable) + 1) * seen.rows / max(seen.rows - absorbed, 1))
+        if dependence is not None:
+            sample = usable[:: 1 + len(usable) // _SAMPLED_COLUMNS]
+            self.sample = (
+                self.design.x.take_columns(sample).to_array()[self.rows] - problem.scaling.centers[sample]
+            ).T
+
+    def pilot(self) -> Path:
+        """The relaxed lasso."""
+        lasso = self._lasso(self.problem)
+        others = np.flatnonzero((lasso.coefs[0] == 0) & ~self.problem.solver.terms.smooth[:-1])
+        relaxed = self._without(others).solver.solve(self.relaxation * lasso.lambdas, lasso.solution(0))
+        path = Path.of(self.problem, relaxed)
+        if not path.finite[0]:
+            raise InputError(
+                "No finite fit exists. Penalise any `unpenalized` column that separates the response."
+            )
+        warn_uncertified(path.lambdas, path.converged & lasso.converged, path.finite, " in the lasso")
+        return path
+
+    def rivals(self, columns: Array) -> Array:
+        """What the lasso selects if `columns` are left out: those that could explain their effect away."""
+        return np.flatnonzero(self._lasso(self._without(columns)).coefs[0])
+
+    def _without(self, columns: Array) -> Problem:
+        factors = np.array(self.factors)
+        factors[columns] = np.inf
+        return self.problem.changed(penalty=Lasso(factors=factors))
+
+    def _lasso(self, problem: Problem) -> Path:
+        path = fit_path(problem, AutomaticGrid(1))
+        lambda_ = self.level * self._deviation(path)
+        # As classes separate their residuals vanish, though the noise does not.
+        floor = lambda_ / 2 if problem.family.separable else 1e-6 * lambda_
+        for _ in range(_MOST_ROUNDS):
+            if not (path.finite[0] and 0 < lambda_ < 0.98 * path.lambdas[0]):
+                break
+            path = path.solve_at(lambda_)
+            lambda_ = max(self.level * self._deviation(path), floor)
+        return path
+
+    def _deviation(self, path: Path) -> float:
+        """The standard deviation of the gradient of a standardised column that has no effect."""
+        eta = path.predictor().eta(self.design.whole())
+        residuals = path.family.evaluate(eta, self.design.response, path.nuisance)[1][0, 0, self.rows]
+        variance = (residuals**2 / self.copies).sum()
+        if (dependence := self.dependence) is not None:
+            shares = self.sample * residuals
+            apart = (shares**2 / self.copies).sum(axis=1) + 1e-300
+            together = ((dependence.spread(shares, units) ** 2).sum(axis=1) for units in dependence.groupings)
+            variance *= max(1.0, *(np.median(own / apart) for own in together))
+        return float(np.sqrt(variance) / self.problem.moments.weight)

@@ -1,55 +1,17 @@
-"""Plots of intervals, stability and the comparison of methods."""
+"""Plots of stability and the comparison of methods."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from shrinkage._support.arguments import require_choice, whole_number
-from shrinkage.inference.debiasing import ADJUSTMENTS, Debiased
+from shrinkage._support.arguments import whole_number
 from shrinkage.reporting import canvas
 from shrinkage.reporting.style import BLUE, INK, MUTED, RED, capitalized, method_name, metric_name, number
-from shrinkage.reporting.traces import SCALES, for_class
 
 if TYPE_CHECKING:
     from shrinkage.inference.comparison import Comparison
     from shrinkage.inference.stability import Stability
-
-
-def plot_intervals(result: Debiased, *, top: int = 25, scale: str = "sd", ax: Axes | None = None) -> Axes:
-    """The intervals of the `top` columns with the smallest p-values. `scale` is as for a path."""
-    require_choice(scale, SCALES, "scale")
-    units = result.deviations if scale == "sd" else np.ones(len(result.estimate))
-    shown = np.argsort(result.p_value, kind="stable")[: whole_number(top, "top")]
-    known = np.isfinite(result.se[shown])
-    estimate, lower, upper = (
-        np.where(known, values[shown], np.nan) * units[shown]
-        for values in (result.estimate, result.lower, result.upper)
-    )
-    ax = canvas.prepared(ax, canvas.height_for(len(shown)) + 0.25)
-    rows = canvas.named_rows(ax, [result.feature_names[position] for position in shown])
-    ax.axvline(0, color=MUTED, linewidth=0.8)
-    alpha = 1 - result.level
-    strong = result.p_adjusted[shown] <= alpha
-    words = f"{ADJUSTMENTS[result.adjust]}-adjusted p ≤ {alpha:.3g}"
-    for chosen, color, face, label in (
-        (strong, BLUE, BLUE, words),
-        (~strong & known, MUTED, "white", "the others"),
-    ):
-        if chosen.any():
-            ax.hlines(rows[chosen], lower[chosen], upper[chosen], color=color, linewidth=1.5)
-            label = label if strong.any() else f"none has a {words}"
-            ax.plot(estimate[chosen], rows[chosen], "o", ms=5, color=color, mfc=face, label=label)
-    for row in rows[~known]:
-        ax.text(0, row, " no interval", color=MUTED, va="center", fontsize=canvas.SMALL)
-    canvas.legend_above(ax)
-    title = f"{SCALES[scale]}, with a {100 * result.level:g}% interval"
-    canvas.name_axes(ax, title + for_class(result.positive_class))
-    if len(shown) < len(units):
-        canvas.footnote(
-            ax, f"The {len(shown)} smallest p-values of {len(units):,}; each interval holds singly"
-        )
-    return ax
 
 
 def plot_stability(result: "Stability", *, top: int = 20, ax: Axes | None = None) -> Axes:

@@ -15,6 +15,7 @@ from shrinkage.reporting import (
     effect_plots,
     evaluation_plots,
     inference_plots,
+    interval_plots,
     maps,
     model_plots,
     path_plots,
@@ -37,7 +38,7 @@ PLOTS: dict[str, dict[str, Callable[..., Axes]]] = {
         "lorenz": evaluation_plots.plot_lorenz,
         "survival": survival_plots.plot_held_out,
     },
-    "Debiased": {"intervals": inference_plots.plot_intervals},
+    "Debiased": {"intervals": interval_plots.plot_intervals},
     "Stability": {"stability": inference_plots.plot_stability, "map": maps.plot_stability_map},
     "Discoveries": {
         "groups": discovery_plots.plot_groups,
