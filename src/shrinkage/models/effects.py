@@ -118,13 +118,7 @@ class Effect:
             listed &= effects.any(axis=-1)
         labels = [points.labels for points in axes]
         if named or len(axes) > 1:
-            labels = [
-                [
-                    f"{PER_UNIT} of {own.name}" if label == PER_UNIT else f"{own.name}={label}"
-                    for label in texts
-                ]
-                for own, texts in zip(self.inputs, labels, strict=True)
-            ]
+            labels = [_named(own.name, points) for own, points in zip(self.inputs, axes, strict=True)]
 
         def label(cell: Sequence[int]) -> str:
             return ", ".join(texts[row] for texts, row in zip(labels, cell, strict=True))
@@ -242,6 +236,14 @@ class Effects:
     def spare_name(self, name: str) -> str:
         """`name`, in brackets if a variable is called so."""
         return self.spare_name(f"({name})") if name in self.model.training.variable_positions else name
+
+
+def _named(name: str, points: Points) -> list[str]:
+    """The labels with the name of their input: "sex=f", "age < 30", "age in [30, 50)", "per unit of age"."""
+    if points.kind == "bands":
+        return [f"{name} {'in ' if label.startswith('[') else ''}{label}" for label in points.labels]
+    labels = [f"{name}={label}" for label in points.labels]
+    return [labels[0], f"{PER_UNIT} of {name}"] if points.kind == "line" else labels
 
 
 def _share_a_table(kinds: set[str]) -> bool:

@@ -30,7 +30,9 @@ from shrinkage.tables.text import as_label
 _BLOCK_CELLS, _BLOCK_ROWS = 1 << 18, range(256, 16384)
 # Where a model uses less than this share of an array's columns, collecting them beats reading all.
 _FEW_COLUMNS = 1 / 32
-_PLAIN_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32, type(None)})
+_PLAIN_NUMBERS = frozenset(
+    {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_, type(None)}
+)
 
 # What is computed from a block's cells (inputs, rows) and its mask of gaps; rows go last.
 Summing = Callable[[Array, Array | None], Array]
@@ -141,10 +143,7 @@ class Scorer:
         X, imputes = training.read(X), training.fills is not None
         read = training.schema.read(X, inputs, unseen=unseen, allow_missing=imputes, shares=training.shares)
         values = [own.values(read.columns) for own in inputs]
-        if imputes or read.lacking is not None:
-            values = [
-                np.where(own == MISSING, np.nan, own) if own.dtype.kind == "i" else own for own in values
-            ]
+        values = _with_gaps(values) if imputes or read.lacking is not None else values
         return Rows(values, read.n_rows, self.total_offset(X, offset, exposure, read.n_rows), read.lacking)
 
     @lazy
@@ -176,14 +175,14 @@ class Scorer:
         cells = [case.get(name, "") for name in lines]
         for name, codes in self._case_columns.items():
             cell = case.get(name, "")
-            cells.append(cell if codes is None else codes.get(as_label(cell), "") if cell is not None else "")
+            cells.append(cell if codes is None else _code(cell, codes))
         if not _PLAIN_NUMBERS.issuperset(map(type, cells)):
             return None
         numbers = np.array(cells, dtype=np.float64)[:, None]
         if (~np.isfinite(numbers) if self.training.fills is None else np.isinf(numbers)).any():
             return None
         columns = {
-            name: own if codes is None else own.astype(np.intp)
+            name: own if codes is None else np.array([MISSING if math.isnan(own[0]) else int(own[0])])
             for (name, codes), own in zip(self._case_columns.items(), numbers[len(lines) :], strict=True)
         }
         roles = []
@@ -192,8 +191,9 @@ class Scorer:
             roles.append(case.get(source) if isinstance(source, str) else source)
             if source is not None and not (isinstance(roles[-1], Real) and math.isfinite(roles[-1])):
                 return None
-        others = np.array([own.values(columns) for own in self._term_inputs]).reshape(-1, 1)
-        values = np.concatenate([numbers[: len(lines)], others])
+        others = [own.values(columns) for own in self._term_inputs]
+        others = others if self.training.fills is None else _with_gaps(others)
+        values = np.concatenate([numbers[: len(lines)], np.reshape(others, (-1, 1))])
         return Rows(values, 1, self.total_offset(None, roles[0], roles[1], 1))
 
     def by_blocks(self, rows: Rows, function: Summing, width: int) -> Array:
@@ -253,3 +253,18 @@ class Scorer:
             x = x.filled(fills[self.columns])
         self.training.refuse_nonfinite(x, self.columns)
         return x
+
+
+def _code(cell: Any, codes: Mapping[str, int]) -> int | str | None:
+    """The code of a label; None if it is missing, and text if it is none of the levels as they are spelled."""
+    cell = cell.item() if isinstance(cell, np.number | np.bool_) else cell
+    return (
+        None
+        if cell is None or (isinstance(cell, float) and math.isnan(cell))
+        else codes.get(as_label(cell), "")
+    )
+
+
+def _with_gaps(values: list[Array]) -> list[Array]:
+    """The values, with NaN for the code of a missing category."""
+    return [np.where(own == MISSING, np.nan, own) if own.dtype.kind == "i" else own for own in values]
