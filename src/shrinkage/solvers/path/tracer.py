@@ -51,7 +51,7 @@ class Tracer:
         # A gradient further down the path, from a block that missed some columns there.
         self.seen: tuple[float, Array] | None = None
         self.objective, self.settings, self.overlaps = objective, settings, objective.design.threads > 1
-        # Where the first Hessian of each block comes from, if not from the rows.
+        # Where Hessians come from, if not from the rows.
         self.hessians: HessianSource | None = None
         self.length, self.rounds = costs.first_block(objective), 0.0
         self.doubt, self._rounds = (
@@ -92,6 +92,8 @@ class Tracer:
                 self._advance(part, gradients)
             if not unfinished:
                 yield part
+        if "working" in vars(self):
+            self.working.source = None
 
     def _begin(
         self, lambdas: Array, guesses: Solution | None, overlaps: bool
@@ -102,6 +104,7 @@ class Tracer:
         that another thread can run meanwhile, and that returns them finished.
         """
         working = self.working
+        working.source = self.hessians
         if not working.complete and guesses is None:
             lambdas = self._screen(lambdas)
         batch, known = self._start(lambdas, guesses)
@@ -257,7 +260,7 @@ class Tracer:
                     middle = here + reach * (here - earlier.on(coordinates))
                     if working.objective.family.has_thresholds:
                         own = own + reach * (own - earlier.nuisance[0])
-                working.refresh(middle[0], own, source=self.hessians)
+                working.refresh(middle[0], own)
             assert working.solver is not None
             coefs, slopes = here.repeat(count, axis=0), gradient[None].repeat(count, axis=0)
             if working.solver.chains:

@@ -37,6 +37,8 @@ class WorkingSet:
         self.objective, self.all_terms, self.settings = objective, terms, settings
         self.hessian: Array | None = None
         self.solver: InnerSolver | None = None
+        # Where Hessians come from, if not from the rows.
+        self.source: HessianSource | None = None
         self.thresholds: Thresholds | None = None
         # Whether Hessians are formed in float64, and whether descent on the columns has proved too slow.
         self.precise, self._descent_failed = precise, False
@@ -63,14 +65,7 @@ class WorkingSet:
             self.hessian = self.objective.hessian(np.zeros(len(coordinates)), 0.0, self._exact, known)
             self.solver = solver if solver.extend(self.hessian, kept) else self._solver()
 
-    def refresh(
-        self,
-        coefs: Array,
-        nuisance: float,
-        failed: int = 0,
-        lambdas: int = 0,
-        source: HessianSource | None = None,
-    ) -> None:
+    def refresh(self, coefs: Array, nuisance: float, failed: int = 0, lambdas: int = 0) -> None:
         """Build the quadratic model at `coefs`, after `failed` others have not finished a block of `lambdas`."""
         if failed:
             self._descent_failed |= self.descending and costs.descent_has_failed(self.objective, failed)
@@ -84,7 +79,7 @@ class WorkingSet:
             self.hessian = self.objective.hessian(coefs, nuisance, self._exact, thresholds=self.thresholds)
             self.solver = self._solver()
         elif self.hessian is None or not self.objective.family.quadratic:
-            self.hessian = (source or type(self.objective).hessian)(
+            self.hessian = (self.source or type(self.objective).hessian)(
                 self.objective, coefs, nuisance, self._exact
             )
             self.solver = self._solver()
