@@ -1,6 +1,6 @@
 """The false share and the power of `discover`, on real and simulated columns with planted effects.
 
-    python -m benchmarks.discoveries [--draws 200] [--only genes] [--debias] [--threads 1]
+    python -m benchmarks.discoveries [--draws 200] [--only riboflavin] [--debias]
     KNOCKPY_PYTHON=... python -m benchmarks.discoveries --knockpy
 
 The columns of a design are fixed. Each draw plants new effects at random places and draws a new response.
@@ -10,6 +10,7 @@ A discovery is false if it holds no planted column. Real columns need ../shared/
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -26,10 +27,22 @@ def genotypes(rows=600, columns=1500, seed=0):
 
 
 @cache
-def genes(name, count, first=0):
+def haplotypes(rows, columns):
+    """Genotypes in tight blocks: each chromosome is a mosaic of 12 ancestors, with a few mutations."""
+    random = np.random.default_rng(7)
+    ancestors = linked_alleles(12, 2 * columns, random) > 0
+    stretches = (random.random((2 * rows, 2 * columns)) < 0.03).cumsum(axis=1)
+    origins = np.take_along_axis(random.integers(12, size=stretches.shape), stretches, axis=1)
+    alleles = ancestors[origins, np.arange(2 * columns)] ^ (random.random(origins.shape) < 0.002)
+    x = alleles.reshape(2, rows, -1).sum(axis=0)
+    return x[:, x.std(axis=0) > 0.3][:, :columns]
+
+
+@cache
+def genes(name, count):
     """Genes of a file, in order of falling variance."""
     x = pd.read_csv(DATA / name).drop(columns="y").to_numpy()
-    return x[:, np.argsort(-x.var(axis=0))[first : first + count]]
+    return x[:, np.argsort(-x.var(axis=0))[:count]]
 
 
 @cache
@@ -91,6 +104,10 @@ def heavy(random, rows):
     return random.standard_t(3, rows) / np.sqrt(3)
 
 
+def skewed(random, rows):
+    return random.exponential(size=rows) - 1
+
+
 @dataclass
 class Design:
     name: str
@@ -98,14 +115,13 @@ class Design:
     plant: Callable
     family: str = "gaussian"
     noise: Callable | None = None
-    intercept: float = 0.0
 
     def draws(self, count, seed):
         x = self.columns()
         standard, random = (x - x.mean(axis=0)) / x.std(axis=0), np.random.default_rng(seed)
         for _ in range(count):
             effects = self.plant(standard, random)
-            eta = self.intercept + standard @ effects
+            eta = standard @ effects
             y = respond(random, self.family, eta) if self.noise is None else eta + self.noise(random, len(x))
             yield x, y, effects != 0
 
@@ -124,3 +140,93 @@ FIXED = [
     Design("colon, binomial, 2 effects", partial(genes, "colon.csv.gz", 300), equal(2, 2.0), "binomial"),
     Design("nki70, Cox, 4 effects", tumours, equal(4, 0.5), "cox"),
 ]
+# These were drawn up afterwards.
+LATER = [
+    Design("haplotypes, binomial, 5 effects", partial(haplotypes, 400, 400), equal(5, 0.7), "binomial"),
+    Design("haplotypes, 40 small, heavy tails", partial(haplotypes, 250, 400), many(40, 0.7), noise=heavy),
+    Design("srbct, Cox, 3 effects", partial(genes, "srbct.csv.gz", 500), equal(3, 1.0), "cox"),
+    Design("sea, 1 effect, skewed noise", sea, equal(1, 0.8), noise=skewed),
+    Design("eye genes, heavy noise", partial(genes, "eyedata.csv", 200), NOTHING, noise=heavy),
+]
+
+
+def discover(x, y, family):
+    return sh.discover(x, y, FDR, family=family, threads=1).groups
+
+
+def debias(x, y, family):
+    """Single columns, by the rule of Benjamini and Hochberg; none if `debias` refuses."""
+    try:
+        return list(np.argwhere(sh.debias(x, y, family=family, threads=1).p_bh <= FDR))
+    except sh.InputError:
+        return []
+
+
+def tally(groups, truth):
+    """The false share, the true discoveries per planted effect, the discoveries and their columns."""
+    true = sum(truth[group].any() for group in groups)
+    false = (len(groups) - true) / max(len(groups), 1)
+    return false, true / max(truth.sum(), 1), len(groups), sum(map(len, groups))
+
+
+def simulate(design, method, draws):
+    start = time.process_time()
+    tallies = np.array([tally(method(x, y, design.family), truth) for x, y, truth in design.draws(draws, 1)])
+    false, power, found, columns = tallies.mean(axis=0)
+    print(
+        f"{design.name:35} {method.__name__:9} {'{} x {}'.format(*design.columns().shape):11} "
+        f"false {false:.3f} +- {tallies[:, 0].std() / draws**0.5:.3f}  power {power:.2f}  found {found:5.2f}  "
+        f"size {columns / (found or 1):4.1f}  {(time.process_time() - start) / draws:.2f} s",
+        flush=True,
+    )
+
+
+KNOCKPY = """
+import sys, time, numpy as np, knockpy
+x, y = (np.load(sys.argv[1])[name] for name in "xy")
+start = time.perf_counter()
+x = (x - x.mean(axis=0)) / x.std(axis=0)
+labels = knockpy.dgp.create_grouping(np.corrcoef(x.T), cutoff=0.5)
+selection = knockpy.KnockoffFilter(ksampler="gaussian", fstat="lasso")
+chosen = selection.forward(x, y - y.mean(), groups=labels, fdr=float(sys.argv[2]))
+np.savez(sys.argv[1], labels=labels, chosen=chosen, seconds=time.perf_counter() - start)
+"""
+
+
+def race():
+    """One draw of the first design, beside knockpy's group knockoffs. Neither's imports are timed."""
+    x, y, truth = next(FIXED[0].draws(1, 1))
+    sh.discover(x[:, :20], y)
+    start = time.perf_counter()
+    groups = sh.discover(x, y, FDR).groups
+    results = {"discover": (time.perf_counter() - start, groups)}
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(file := Path(folder) / "draw.npz", x=x, y=y)
+        subprocess.run([os.environ["KNOCKPY_PYTHON"], "-c", KNOCKPY, file, str(FDR)], check=True)
+        with np.load(file) as saved:
+            groups = [np.flatnonzero(saved["labels"] == 1 + own) for own in np.flatnonzero(saved["chosen"])]
+            results["knockpy"] = float(saved["seconds"]), groups
+    for name, (seconds, groups) in results.items():
+        false, power, found, columns = tally(groups, truth)
+        print(
+            f"{name:9} {seconds:6.2f} s  false {false:.2f}  power {power:.2f}  size {columns / (found or 1):.1f}"
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--draws", type=int, default=200)
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of the designs' names")
+    parser.add_argument("--debias", action="store_true", help="run `debias` in place of `discover`")
+    parser.add_argument("--knockpy", action="store_true")
+    options = parser.parse_args()
+    if options.knockpy:
+        return race()
+    for part in options.only:
+        for design in FIXED + LATER:
+            if part in design.name:
+                simulate(design, debias if options.debias else discover, options.draws)
+
+
+if __name__ == "__main__":
+    main()

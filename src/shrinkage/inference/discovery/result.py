@@ -139,7 +139,7 @@ class Discoveries(Result):
             f"This assumes independent rows, and a {self.family.title} model in which the effects add up. "
             "A column that stands in for a cause outside the table counts as having an effect."
         )
-        return [*lines, *self.notes, *dropped_note(self.training.n_dropped)]
+        return [*lines, *self.notes, *dropped_note(self.training.n_dropped, self.training.n_lagged)]
 
     def summary(self) -> str:
         """The discoveries and the nearest misses, as text."""
