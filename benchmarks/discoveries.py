@@ -7,6 +7,11 @@ The columns of a design are fixed. Each draw plants new effects at random places
 A discovery is false if it holds no planted column. Real columns need ../shared/data.
 """
 
+import argparse
+import os
+import subprocess
+import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
@@ -15,6 +20,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import shrinkage as sh
 from benchmarks.coverage import DATA, respond
 from benchmarks.race.workloads import linked_alleles
 
