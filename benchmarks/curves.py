@@ -52,7 +52,11 @@ def trees(train: pd.DataFrame, test: pd.DataFrame, family: str) -> np.ndarray:
     X = pd.get_dummies(pd.concat([train, test]).drop(columns="y")).to_numpy(float)
     if family == "gaussian":
         return HistGradientBoostingRegressor(**TREES).fit(X[: len(train)], train.y).predict(X[len(train) :])
-    return HistGradientBoostingClassifier(**TREES).fit(X[: len(train)], train.y).predict_proba(X[len(train) :])[:, 1]
+    return (
+        HistGradientBoostingClassifier(**TREES)
+        .fit(X[: len(train)], train.y)
+        .predict_proba(X[len(train) :])[:, 1]
+    )
 
 
 def skills(name: str) -> dict[str, float]:
@@ -76,7 +80,11 @@ def skills(name: str) -> dict[str, float]:
 def skill() -> None:
     warnings.filterwarnings("ignore", "Some values lie far outside")
     rows = pd.DataFrame({name: skills(name) for name in TUNED | UNSEEN}).T
-    means = {"tuned": rows.loc[list(TUNED)].mean(), "unseen": rows.loc[list(UNSEEN)].mean(), "all": rows.mean()}
+    means = {
+        "tuned": rows.loc[list(TUNED)].mean(),
+        "unseen": rows.loc[list(UNSEEN)].mean(),
+        "all": rows.mean(),
+    }
     print(pd.concat([rows, pd.DataFrame(means).T]).round(3).to_string())
 
 
@@ -90,8 +98,13 @@ def timing() -> None:
     print("table     rows  smooth CV  with pairs  ten bam fits")
     for name in TUNED | UNSEEN:
         table, family = load(name)
-        smooth, pairs = min(seconds(table, family) for _ in range(2)), seconds(table, family, interactions=True)
-        print(f"{name:9} {len(table):4} {smooth:9.2f}s {pairs:10.2f}s {10 * mgcv(table, family, 'time')[0]:12.2f}s")
+        smooth, pairs = (
+            min(seconds(table, family) for _ in range(2)),
+            seconds(table, family, interactions=True),
+        )
+        print(
+            f"{name:9} {len(table):4} {smooth:9.2f}s {pairs:10.2f}s {10 * mgcv(table, family, 'time')[0]:12.2f}s"
+        )
 
 
 def many_rows(family: str, rows: int = 1_000_000, columns: int = 30) -> pd.DataFrame:
@@ -101,7 +114,9 @@ def many_rows(family: str, rows: int = 1_000_000, columns: int = 30) -> pd.DataF
     for j in range(columns):
         cells[j] = (random.normal, random.exponential, random.uniform)[j % 3](size=rows)
     link = sum(np.sin((1 + j % 3) * cells[j] + j) for j in range(10)) / 2
-    cells[-1] = link + random.normal(size=rows) if family == "gaussian" else link + random.logistic(size=rows) > 0
+    cells[-1] = (
+        link + random.normal(size=rows) if family == "gaussian" else link + random.logistic(size=rows) > 0
+    )
     return pd.DataFrame(cells.T, columns=[*(f"x{j}" for j in range(columns)), "y"], copy=False)
 
 
@@ -118,7 +133,9 @@ def large(family: str = "gaussian") -> None:
     taken = seconds(table, family)
     done.set()
     share = (max(used) - used[0]) / table.memory_usage().sum()
-    print(f"{family}, 1,000,000 rows by 30 curves: {taken:.1f} s, and {share:.2f} times the table's memory on top of it")
+    print(
+        f"{family}, 1,000,000 rows by 30 curves: {taken:.1f} s, and {share:.2f} times the table's memory on top of it"
+    )
 
 
 if __name__ == "__main__":
@@ -127,7 +144,9 @@ if __name__ == "__main__":
         "time": timing,
         "large": large,
         "large-binomial": lambda: large("binomial"),
-        "large-bam": lambda: print(f"one bam fit: {mgcv(many_rows('gaussian'), 'gaussian', 'time')[0]:.1f} s"),
+        "large-bam": lambda: print(
+            f"one bam fit: {mgcv(many_rows('gaussian'), 'gaussian', 'time')[0]:.1f} s"
+        ),
     }
     for task in sys.argv[1:] or TASKS:
         TASKS[task]()

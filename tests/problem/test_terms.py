@@ -17,6 +17,7 @@ EVERY_TERM = (
     "s(a) + steps(b, monotone='increasing') + poly(c, 2) + log(c) + sqrt(count) + C(zone, base='north') "
     "+ anomaly(b, by=month) + a:sex + s(c):zone + steps(grade)"
 )
+pytestmark = pytest.mark.filterwarnings("ignore:(Some values lie far|In some rows nothing)")
 PAIRS = {"smooth": True, "interactions": True}
 
 
@@ -50,6 +51,7 @@ def basis(model, rows):
     return np.hstack(blocks)
 
 
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
 def test_a_fit_is_the_optimum_on_its_basis(family):
     data, strength = table(), 0.02
@@ -71,7 +73,8 @@ def test_a_fit_is_the_optimum_on_its_basis(family):
 
 def test_unpenalised_terms_are_least_squares():
     data = table()
-    formula = "y ~ poly(c, 3) + s(a, knots=[-1, 0.5]) + steps(b, cuts=[0, 1]) + C(zone, base=west) + anomaly(b, by=month)"
+    formula = "y ~ poly(c, 3) + s(a, knots=[-1, 0.5]) + steps(b, cuts=[0, 1]) + C(zone, base=west)"
+    formula += " + anomaly(b, by=month)"
     model = sh.fit(data, formula, lambdas=0)[0]
     a, b, c, zone = data.a, data.b, data.c, data.zone
     columns = [
@@ -165,7 +168,6 @@ def test_the_penalty_straightens_a_line_and_drops_noise():
     assert [model.feature_names[j] for j in model.selected] == ["s(a)"]
 
 
-@pytest.mark.filterwarnings("ignore:.*range")
 @pytest.mark.parametrize("penalty", ["lasso", "ridge", "mcp", "group_lasso", "adaptive_lasso"])
 @pytest.mark.parametrize("function", ["s", "steps"])
 def test_monotone_shapes_stay_so_and_are_level_far_out(function, penalty):
@@ -243,26 +245,18 @@ def test_bands_of_text_follow_their_numbers_or_their_list():
 
 
 @pytest.mark.parametrize("missing", ["error", "impute"])
-def test_a_basis_in_tiles_beside_many_levels_is_the_basis_itself(missing):
-    data = table(9000).assign(shop=lambda rows: (rows.index % 250).astype(str), y=lambda rows: rows.y > 0.5)
-    formula, options = (
-        "s(a) * s(b) + s(c) + shop + sex",
-        {"lambdas": [0.03, 0.01], "tol": 1e-8, "missing": missing},
-    )
+@pytest.mark.parametrize("formula", ["s(a) * s(b) + s(c) + shop", "s(a) + s(b) + s(c) + sex + month", "s(a) + s(b) + s(c) + shop"])
+@pytest.mark.parametrize("missing", ["error", "impute"])
+def test_a_basis_that_is_never_built_gives_the_same_fit(formula, missing):
+    data = table(9000).assign(shop=lambda rows: rows.index % 250, y=lambda rows: rows.y > 0.5)
+    options = {"lambdas": [0.03, 0.01], "tol": 1e-8, "missing": missing}
+    data["month"] += 10**7
     if missing == "impute":
         data.loc[::7, "a"] = np.nan
     path = sh.fit(data, "y", formula=formula, categorical="shop", **options)
-    assert path.problem.design.sparse
-    expected = sh.fit(
-        basis(path[0], data.fillna(0))
-        if missing == "error"
-        else path.training.matrix(data, "error").to_array(),
-        data.y,
-        **options,
-    )
-    assert_allclose(
-        path[1].predict(data), expected[1].predict(path.training.matrix(data, "error")), atol=1e-6
-    )
+    assert path.problem.design.nbytes < 8 * 9000 * 30
+    X = path.training.matrix(data, "error").to_array()
+    assert_allclose(path[1].predict(data), sh.fit(X, data.y, **options)[1].predict(X), atol=1e-6)
 
 
 def test_arrays_and_estimators():

@@ -7,6 +7,7 @@ import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.lazy import lazy
+from shrinkage._support.tallying import tally
 
 # With more distinct values than this, those that share their leading bits are merged.
 _MOST_VALUES = 4096
@@ -34,18 +35,24 @@ class Distribution:
 
     @classmethod
     def of(cls, values: Array, weights: Array | float, most: int = _MOST_VALUES) -> Self:
-        """Of some rows, leaving out missing values. A single number is the weight of every row."""
-        if np.ndim(weights):
-            order = values.argsort()
-            values, weights = values[order], np.take(weights, order)
-        else:
-            values, weights = np.sort(values), np.full(len(values), weights)
-        if not (count := int(values.searchsorted(np.nan))):
-            return cls(values[:0], values[:0], 0, 0, np.inf, -np.inf, most)
-        values = values[:count] + 0.0  # which turns -0 into 0
-        return cls(
-            *_merged(values, weights[:count], 0, most), count, float(values[0]), float(values[-1]), most
-        )
+        """Of some rows, leaving out those that are missing or have no weight. A single number weighs every row."""
+        weights = np.full(len(values), weights) if np.ndim(weights) == 0 else np.asarray(weights)
+        if len(values) <= 4 * most or most & (most - 1):
+            used = np.flatnonzero((weights > 0) & (values == values))
+            used = used[values[used].argsort()]
+            if not len(used):
+                return cls(values[:0], values[:0], 0, 0, np.inf, -np.inf, most)
+            values = values[used] + 0.0  # which turns -0 into 0
+            return cls(*_merged(values, weights[used], 0, most), len(used), values[0], values[-1], most)
+        # All rows need at least the bits that a sample of them does.
+        sample = slice(None, None, len(values) // (3 * most) + 1)
+        bits = cls.of(values[sample], weights[sample], most).bits
+        while (found := tally(values, weights, bits, 4 * most)) is None:
+            bits += 1
+        means, sizes, (count, low, high) = found
+        whole = cls.of(means, sizes, max(len(means), most))
+        merged = _merged(whole.values, whole.weights, bits, most) if count else (means, sizes, 0)
+        return cls(*merged, int(count), low, high, most)
 
     def __add__(self, other: "Distribution") -> "Distribution":
         if not (self.n_rows and other.n_rows):
@@ -86,6 +93,8 @@ class Distribution:
 
     def means(self, most: int) -> Array:
         """The mean of each of the `groups`."""
+        if most == _SUMMARY_GROUPS:
+            return self.summary[0]
         return _means(self.values, self.weights, self.groups(most))[0]
 
     def medians(self, most: int) -> Array:
@@ -93,6 +102,7 @@ class Distribution:
         starts = self.groups(most)
         return self.values[(starts + np.append(starts[1:], len(self.values)) - 1) // 2]
 
+    @lazy
     def summary(self) -> tuple[Array, Array]:
         """The means of a few groups, and their shares of the weight."""
         means, weights = _means(self.values, self.weights, self.groups(_SUMMARY_GROUPS))
@@ -100,7 +110,7 @@ class Distribution:
 
     def span(self) -> tuple[float, float]:
         """The range, rounded outward to quarters of the distance between the two outer means, but not past 0."""
-        means = self.summary()[0]
+        means = self.summary[0]
         if len(means) == 1:
             return self.low, self.high
         outer, steps = means[[0, -1]], (means[[0, -1]] - means[[1, -2]]) / 4

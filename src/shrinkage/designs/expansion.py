@@ -30,7 +30,9 @@ class Expansion(Transform):
         if anomalies := [own for own in formula.studied if own.by is not None]:
             sums = design.reduce(_LevelSums(schema, anomalies))
             formula = formula.with_inputs([_with_means(*own) for own in zip(anomalies, sums, strict=True)])
-        found = design.reduce(_Distributions(schema, formula.studied))
+        task = _Distributions(schema, formula.studied)
+        # Merging the distributions of small blocks would take longer than finding them.
+        found = task(design.whole()) if design.in_memory else design.reduce(task)
         formula = formula.learned(dict(zip((own.name for own in formula.studied), found, strict=True)))
         return replace(self, schema=replace(schema, formula=formula))
 
@@ -86,15 +88,14 @@ class _Distributions(_OverInputs):
     """For each number its `Distribution`, and for each category the weight of each level."""
 
     def __call__(self, block: Block) -> Sums:
-        columns, used = Basis.columns(self.schema, block.x), np.flatnonzero(block.response.weights)
-        weights, found = block.response.weights[used], list[Distribution | Array]()
-        equal = len(used) and (weights == weights[0]).all()
+        columns, weights = Basis.columns(self.schema, block.x), block.response.weights
+        found: list[Distribution | Array] = []
         for own in self.inputs:
-            values = raw_values(own, columns).take(used).astype(np.float64, copy=False)
+            values = raw_values(own, columns).astype(np.float64, copy=False)
             if own.column in self.schema.levels:
                 found.append(self.level_sums(own, values, weights))
             elif np.isinf(values).any():
                 raise InputError(f"Column {quoted(own.column)} has an infinite cell. Remove or replace it.")
             else:
-                found.append(Distribution.of(values, weights[0] if equal else weights))
+                found.append(Distribution.of(values, weights))
         return tuple(found)

@@ -117,10 +117,9 @@ class Computed(Matrix):
         return csc_array(self.to_array())
 
     def to_array(self) -> Array:
-        require_memory(self.entries, "The basis of all rows", "Use fewer rows, knots or interactions.")
-        return self._built(self._raw(slice(None)), slice(None), np.empty(self.entries)).astype(
-            float, copy=False
-        )
+        cells = self.shape[0] * self.shape[1]
+        require_memory(cells, "The basis of all rows", "Use fewer rows, knots or interactions.")
+        return self._built(self._raw(slice(None)), slice(None), np.empty(cells)).astype(float, copy=False)
 
     def shifted(self, shift: Array | None) -> Matrix:
         x = self if shift is None else replace(self, shift=self.shift + shift)

@@ -17,6 +17,7 @@ from shrinkage.solvers.path.ending import Ending
 from shrinkage.solvers.path.walk import Advance, Walk
 
 MOST_LAMBDAS = 100_000
+_TALL_DEPTH = 1e-4
 
 
 def as_lambdas(lambdas: Any) -> Array:
@@ -76,7 +77,11 @@ def start_walk(problem: Problem, grid: Grid) -> tuple[Array, Walk]:
     solver, ending = problem.solver, None
     if isinstance(grid, AutomaticGrid):
         ending = Ending(grid.stop_early, grid.max_nonzero)
-        grid = solver.grid(grid.n_lambdas, grid.lambda_min_ratio)
+        ratio, schema = grid.lambda_min_ratio, problem.schema
+        if ratio is None and schema is not None and schema.learns and problem.penalty.mixing > 0:
+            # A basis may have more columns than there are rows, but they are so alike that it is not wide data.
+            ratio = _TALL_DEPTH if len(schema.variables) < problem.moments.count else None
+        grid = solver.grid(grid.n_lambdas, ratio)
     dense = int(np.count_nonzero(solver.terms.smooth))
     require_memory(4 * len(grid) * dense, f"A path of {dense:,} non-zero coefficients", "Use fewer lambdas.")
     return grid, Walk(solver, ending=ending)

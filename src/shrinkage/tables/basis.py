@@ -13,6 +13,7 @@ import numpy as np
 from shrinkage._support.arrays import Array
 from shrinkage.matrices import Dense, Matrix, SideBySide
 from shrinkage.matrices.computed import BAND, FILL, KIND, SOURCE, ZERO, Computed
+from shrinkage.matrices.piecewise import Piecewise
 from shrinkage.tables.expansion import MISSING, Shares, wide_columns, wide_terms
 from shrinkage.tables.factors import Factor, Input
 
@@ -98,14 +99,14 @@ class Basis:
         """The dense columns of the raw inputs, by name."""
         return dict(zip(schema.raw_names, _parts(inputs)[0].T, strict=True))
 
-    def of(self, inputs: Matrix) -> Matrix:
-        """The columns of the model, from the raw inputs of some rows."""
+    def of(self, inputs: Matrix, new_rows: bool = False) -> Matrix:
+        """The columns of the model, from the raw inputs of some rows. Only `new_rows` may have unseen levels."""
         raw, wide = _parts(inputs)
         if self.anomalies:
             columns = self.columns(self, inputs)
             raw = np.array([*raw.T, *(raw_values(own, columns) for own in self.anomalies)]).T
         x: Any = Computed.of(raw, self.elements, self.recipes)
-        x = Dense(x.to_array()) if x.entries <= _KEPT_CELLS else x
+        x = Dense(x.to_array()) if x.entries <= _KEPT_CELLS else x if new_rows else Piecewise.instead_of(x)
         return x if wide is None else SideBySide(x, wide, self.computed)
 
 

@@ -90,7 +90,7 @@ class Formula:
         for name, own in found.items():
             if isinstance(own, Distribution):
                 numbers[name] = own if own.n_rows else _NOTHING
-                points, shares = numbers[name].summary()
+                points, shares = numbers[name].summary
             else:
                 points, shares = np.arange(len(own)), own / (own.sum() or 1)
             summaries[name] = tuple(points.tolist()), tuple(shares.tolist())

@@ -283,7 +283,7 @@ class Schema:
             The levels' shares in training. A level that had no weight there counts as their mix too.
         """
         x = self.encode(table, unseen, allow_missing, shares)
-        return self.basis.of(x) if self.learns else x
+        return self.basis.of(x, new_rows=True) if self.learns else x
 
     def encode(self, table: Any, unseen: str, allow_missing: bool, shares: Shares = None) -> Any:
         """As `transform`, but if the schema `learns`, only as far as the raw inputs."""
