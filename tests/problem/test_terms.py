@@ -244,8 +244,9 @@ def test_bands_of_text_follow_their_numbers_or_their_list():
         sh.fit(data.astype({"zone": "category"}), "y ~ steps(zone)")
 
 
-@pytest.mark.parametrize("missing", ["error", "impute"])
-@pytest.mark.parametrize("formula", ["s(a) * s(b) + s(c) + shop", "s(a) + s(b) + s(c) + sex + month", "s(a) + s(b) + s(c) + shop"])
+@pytest.mark.parametrize(
+    "formula", ["s(a) * s(b) + s(c) + shop", "s(a) + s(b) + s(c) + sex + month", "s(a) + s(b) + s(c) + shop"]
+)
 @pytest.mark.parametrize("missing", ["error", "impute"])
 def test_a_basis_that_is_never_built_gives_the_same_fit(formula, missing):
     data = table(9000).assign(shop=lambda rows: rows.index % 250, y=lambda rows: rows.y > 0.5)
@@ -254,14 +255,14 @@ def test_a_basis_that_is_never_built_gives_the_same_fit(formula, missing):
     if missing == "impute":
         data.loc[::7, "a"] = np.nan
     path = sh.fit(data, "y", formula=formula, categorical="shop", **options)
-    assert path.problem.design.nbytes < 8 * 9000 * 30
+    assert not path.problem.design.x.is_array
     X = path.training.matrix(data, "error").to_array()
     assert_allclose(path[1].predict(data), sh.fit(X, data.y, **options)[1].predict(X), atol=1e-6)
 
 
 def test_arrays_and_estimators():
     data = table()
-    X, y = data[["a", "b", "c"]].to_numpy(), data.y.to_numpy()
+    X, y = data[["a", "b", "c"]].to_numpy(copy=True), data.y.to_numpy()
     expected = sh.fit(data, "y ~ s(a) + s(b) + s(c)", lambdas=0.05, unpenalized="b")[0].predict(data)
     assert_allclose(sh.fit(X, y, smooth=True, lambdas=0.05, unpenalized=[1])[0].predict(X), expected)
     assert_allclose(

@@ -57,21 +57,22 @@ class Computed(Matrix):
         height = max(_TILE_ROWS, _BUILT_CELLS // 16 // max(1, self.shape[1]))
         memory = np.empty(min(height, self.shape[0]) * min(width, self.shape[1]))
         for top in range(0, self.shape[0], height):
-            raw = self._raw(rows := slice(top, top + height))
+            values = self._values(rows := slice(top, top + height))
             for left in range(0, self.shape[1], width):
-                yield (
-                    rows,
-                    slice(left, left + width),
-                    Dense(self._built(raw, slice(left, left + width), memory)),
-                )
+                columns = slice(left, left + width)
+                yield rows, columns, Dense(self._built(values, columns, memory))
 
-    def _raw(self, rows: slice) -> Array:
-        return plain(np.ascontiguousarray(self.raw[rows].T, dtype=np.float64))
+    def _values(self, rows: slice) -> Array:
+        """The value of each element in some rows, as (elements, rows)."""
+        raw = plain(np.ascontiguousarray(self.raw[rows].T, dtype=np.float64))
+        values = np.empty((len(self.elements), raw.shape[1]))
+        _evaluate(raw, self.elements, values)
+        return values
 
-    def _built(self, raw: Array, columns: slice, memory: Array) -> Array:
+    def _built(self, values: Array, columns: slice, memory: Array) -> Array:
         recipes = self.recipes[columns]
-        cells = memory[: len(recipes) * raw.shape[1]].reshape(len(recipes), raw.shape[1])
-        _build(raw, self.elements, recipes, self.fills[columns], self.shift[columns], cells)
+        cells = memory[: len(recipes) * values.shape[1]].reshape(len(recipes), values.shape[1])
+        _multiply(values, recipes, self.fills[columns], self.shift[columns], cells)
         return np.isnan(cells.T) if self.marks else cells.T
 
     def times(self, panel: Array, sums: Array | None = None) -> Array:
@@ -105,8 +106,11 @@ class Computed(Matrix):
         return replace(self, raw=Dense(self.raw).take_rows(rows).values)
 
     def take_columns(self, columns: Index) -> "Computed":
-        parts = (plain(own[columns]) for own in (self.recipes, self.fills, self.shift))
-        return Computed(self.raw, self.elements, *parts, self.marks)  # type: ignore[call-arg, arg-type]
+        recipes = self.recipes[columns]
+        used = np.unique(recipes[recipes >= 0])
+        recipes = np.where(recipes < 0, -1, used.searchsorted(recipes))
+        fills, shift = plain(self.fills[columns]), plain(self.shift[columns])
+        return Computed(self.raw, self.elements[used], plain(recipes), fills, shift, self.marks)
 
     @property
     def nbytes(self) -> int:
@@ -119,7 +123,14 @@ class Computed(Matrix):
     def to_array(self) -> Array:
         cells = self.shape[0] * self.shape[1]
         require_memory(cells, "The basis of all rows", "Use fewer rows, knots or interactions.")
-        return self._built(self._raw(slice(None)), slice(None), np.empty(cells)).astype(float, copy=False)
+        if self.shape[0] * len(self.elements) <= _BUILT_CELLS:
+            return self._built(self._values(slice(None)), slice(None), np.empty(cells)).astype(
+                float, copy=False
+            )
+        array = np.empty(self.shape, order="F")
+        for rows, columns, tile in self._tiles():
+            array[rows, columns] = tile.values
+        return array
 
     def shifted(self, shift: Array | None) -> Matrix:
         x = self if shift is None else replace(self, shift=self.shift + shift)
@@ -142,25 +153,30 @@ class Computed(Matrix):
 
 
 @kernel
-def _build(raw: Array, elements: Array, recipes: Array, fills: Array, shift: Array, cells: Array) -> None:
-    """Fill `cells` from `raw`, both of which have a line for each column."""
-    rows, depth = uint64(cells.shape[1]), recipes.shape[1]
+def _evaluate(raw: Array, elements: Array, values: Array) -> None:
+    for own in range(len(values)):
+        line, source = values[own], raw[uint64(elements[own, SOURCE])]
+        low, high, zero = elements[own, LOW], elements[own, HIGH], elements[own, ZERO]
+        is_band, scale, missing = elements[own, KIND] == BAND, elements[own, SCALE], elements[own, FILL]
+        # The choices are selections, not branches, so that the loop is vectorised.
+        for i in range(uint64(len(line))):
+            x = source[i]
+            ramp = scale * (min(max(x, low), high) - zero)
+            band = 1.0 if (low <= x) & (x < high) else (zero if x < 0 else 0.0)
+            line[i] = (band if is_band else ramp) if x == x else missing
+
+
+@kernel
+def _multiply(values: Array, recipes: Array, fills: Array, shift: Array, cells: Array) -> None:
+    rows, ones, others = uint64(cells.shape[1]), np.ones(cells.shape[1]), np.empty(cells.shape[1])
     for j in range(len(cells)):
-        for place in range(depth):
-            own = recipes[j, place]
-            if own < 0:
-                break
-            source, is_band = uint64(elements[own, SOURCE]), elements[own, KIND] == BAND
-            low, high, zero = elements[own, LOW], elements[own, HIGH], elements[own, ZERO]
-            scale, missing = elements[own, SCALE], elements[own, FILL]
-            last = place == depth - 1 or recipes[j, place + 1] < 0
-            fill, less = (fills[j], shift[j]) if last else (np.nan, 0.0)
-            # The choices are selections, not branches, so that the loop is vectorised.
-            for i in range(rows):
-                x = raw[source, i]
-                ramp = scale * (min(max(x, low), high) - zero)
-                band = 1.0 if (low <= x) & (x < high) else (zero if x < 0 else 0.0)
-                value = (band if is_band else ramp) if x == x else missing
-                before = cells[j, i]
-                value *= before if place else 1.0
-                cells[j, i] = (value if value == value else fill) - less
+        line, first, rest, fill, less = cells[j], values[recipes[j, 0]], ones, fills[j], shift[j]
+        for place in range(1, recipes.shape[1]):
+            if recipes[j, place] >= 0:
+                own = values[recipes[j, place]]
+                for i in range(rows if place > 1 else uint64(0)):
+                    others[i] = rest[i] * own[i]
+                rest = others if place > 1 else own
+        for i in range(rows):
+            value = first[i] * rest[i]
+            line[i] = (value if value == value else fill) - less

@@ -177,7 +177,10 @@ def _locate(counts: Array, origins: Array, values: Array, pieces: Array) -> None
     for source in range(len(values)):
         last, edges = counts[source] - 1, origins[source]
         for start in range(0, values.shape[1], len(found)):
-            own, places = values[source, start : start + len(found)], pieces[source, start : start + len(found)]
+            own, places = (
+                values[source, start : start + len(found)],
+                pieces[source, start : start + len(found)],
+            )
             found[:] = 0
             # Counting the breaks below, four at a time, is vectorised, which a binary search is not.
             for k in range(1, last, 4):

@@ -66,20 +66,20 @@ class Basis:
         anomalies = tuple(own for own in formula.studied if own.by is not None)
         places = {name: j for j, name in enumerate([*schema.raw_names, *(own.name for own in anomalies)])}
         elements: list[Array] = []
-        known: dict[tuple[Factor, bool], Array] = {}
+        known: dict[tuple[int, bool], Array] = {}
 
         def listed(factor: Factor, nested: bool) -> Array:
             """The elements of each of a factor's columns."""
-            if (factor, nested) not in known:
+            if (id(factor), nested) not in known:
                 table, recipes = factor.shape.recipe()
                 table[:, SOURCE] = places[factor.input.name]
                 # A pair holds main effects, which must remain where only the other variable is missing.
                 table[:, FILL] = formula.moments(factor)[0] if nested else np.nan
                 if factor.shape.labels and factor.input.name in formula.summaries:
                     table[table[:, KIND] == BAND, ZERO] = formula.moments(factor)[0]  # for an unseen level
-                known[factor, nested] = np.where(recipes < 0, -1, recipes + sum(map(len, elements)))
+                known[id(factor), nested] = np.where(recipes < 0, -1, recipes + sum(map(len, elements)))
                 elements.append(table)
-            return known[factor, nested]
+            return known[id(factor), nested]
 
         wide, blocks = wide_terms(schema), []
         for term in np.flatnonzero(~wide).tolist():

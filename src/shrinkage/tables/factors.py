@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -60,6 +61,8 @@ class Input:
     @property
     def read(self) -> tuple["Input", ...]:
         """The columns that it reads, with their lags."""
+        if self.function is None and self.by is None:
+            return (self,)
         return (Input(self.column, self.lag), *(() if self.by is None else (self.by,)))
 
     def values(self, columns: Mapping[str, Array]) -> Array:
@@ -111,7 +114,7 @@ class Factor:
         """Whether its column may be a category."""
         return self.shape.takes_levels and self.input.name == self.input.column
 
-    @property
+    @cached_property
     def feature_names(self) -> list[str]:
         """The name of each of its columns."""
         endings = self.shape.endings()

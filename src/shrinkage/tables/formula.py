@@ -1,7 +1,7 @@
 """The terms of a model whose columns are not just those of its table, with all that they have learned."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -44,10 +44,18 @@ class Formula:
     summaries: Mapping[str, tuple[tuple[float, ...], tuple[float, ...]]] = field(default_factory=dict)
     positional: bool = False
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Formula, tuple(getattr(self, own.name) for own in fields(self))
+
     @cached_property
     def factors(self) -> tuple[Factor, ...]:
         """The distinct factors."""
-        return tuple(dict.fromkeys(factor for term in self.terms for factor in term))
+        return tuple(dict.fromkeys(self._by_identity.values()))
+
+    @cached_property
+    def _by_identity(self) -> dict[int, Factor]:
+        """Many pairs share a factor, which is slow to hash."""
+        return {id(factor): factor for term in self.terms for factor in term}
 
     @cached_property
     def inputs(self) -> tuple[Input, ...]:
@@ -69,12 +77,14 @@ class Formula:
             return ()
         plain = {factor.input for factor in self.factors if not (factor.learns or factor.shape.labels)}
         plain -= {factor.input for factor in self.factors if factor.learns}
-        plain -= {factor.input for term in self.terms if len(term) > 1 for factor in term}
+        multiplied = {id(own): own.input for term in self.terms if len(term) > 1 for own in term}
+        plain -= set(multiplied.values())
         return tuple(own for own in self.inputs if own not in plain)
 
     def _with(self, changed: Mapping[Factor, Factor], **others: Any) -> Self:
+        new = {key: changed[factor] for key, factor in self._by_identity.items()}
         return replace(
-            self, terms=tuple(tuple(map(changed.__getitem__, term)) for term in self.terms), **others
+            self, terms=tuple(tuple(new[id(own)] for own in term) for term in self.terms), **others
         )
 
     def with_inputs(self, inputs: Iterable[Input]) -> Self:
@@ -121,12 +131,12 @@ class Formula:
         least what it would be if the two factors were independent.
         """
         scales = np.ones(len(deviations))
+        paired = {id(own): own for term in self.nested for own in self.terms[term]}
+        sizes = {key: np.sqrt(self.moments(own)[1].diagonal()) for key, own in paired.items()}
         for term in self.nested:
             own = slice(starts[term], starts[term + 1])
-            first, second = (self.moments(factor)[1].diagonal() for factor in self.terms[term])
-            scales[own] = _PAIR_PENALTY * np.maximum(
-                1, np.sqrt(np.outer(first, second).ravel()) / deviations[own]
-            )
+            first, second = (sizes[id(factor)] for factor in self.terms[term])
+            scales[own] = _PAIR_PENALTY * np.maximum(1, np.outer(first, second).ravel() / deviations[own])
         return scales
 
     def to_dict(self) -> dict[str, Any]:

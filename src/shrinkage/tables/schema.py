@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -193,9 +193,12 @@ class Schema:
         if self.is_plain:
             return self.variables
         names: list[str] = []
-        labels = cache(lambda factor: factor.feature_names)
         for term in range(len(self.starts) - 1):
-            parts = zip(self.terms[term]) if self._is_lines(term) else map(labels, self.factors_of(term))
+            parts = (
+                zip(self.terms[term])
+                if self._is_lines(term)
+                else (own.feature_names for own in self.factors_of(term))
+            )
             names += map(":".join, itertools.product(*parts))
         if len(set(names)) < len(names):
             name = Counter(names).most_common(1)[0][0]
