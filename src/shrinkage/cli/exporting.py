@@ -7,6 +7,7 @@ from typing import Any
 from shrinkage._support.arguments import require_choice
 from shrinkage._support.writing import atomic_write
 from shrinkage.cli.console import note
+from shrinkage.cli.inference import bases_of
 from shrinkage.cli.options import Texts, given, split
 from shrinkage.errors import InputError
 from shrinkage.models.effects import Effects
@@ -25,11 +26,7 @@ def run(saved: Path, to: str, output: Path | None, base: Texts, keep: Texts, **o
     if not model.converged:
         note("Warning: the model is not certified as optimal.")
     if to == "table":
-        levels = {} if model.training.schema is None else model.training.schema.levels
-        bases = {
-            name: text if name in levels else _number_or_text(text) for name, text in map(_pair, base or ())
-        }
-        write_table(Effects(model, bases).columns(), output)
+        write_table(Effects(model, bases_of(base or ())).columns(), output)
         return
     options |= {role: _number_or_text(options[role]) for role in options.keys() & {"offset", "exposure"}}
     query = f"{model.to_sql(**options)};\n".encode()
@@ -38,13 +35,6 @@ def run(saved: Path, to: str, output: Path | None, base: Texts, keep: Texts, **o
     else:
         with atomic_write(output) as temporary:
             temporary.write_bytes(query)
-
-
-def _pair(item: str) -> tuple[str, str]:
-    name, equals, value = item.partition("=")
-    if not equals:
-        raise InputError(f"--base takes a variable and its base, such as area=C, not '{item}'.")
-    return name, value
 
 
 def _number_or_text(text: str) -> float | str:
