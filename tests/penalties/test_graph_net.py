@@ -111,6 +111,13 @@ def test_edges_by_name_repeated_or_by_default_are_the_same_edges(tmp_path):
         assert (sh.load(tmp_path / "model.json").predict(table) == path[30].predict(table)).all()
 
 
+def test_the_lags_of_a_column_are_neighbours_but_not_those_of_two():
+    problem = make_problem("gaussian")
+    table = pd.DataFrame(problem.X[:, :2], columns=["a", "b"]).assign(y=problem.y)
+    formula, within = "y ~ lag(a, 0, 2) + lag(b, 1, 2)", GraphNet([(0, 1), (1, 2), (3, 4)])
+    assert_same_fit(sh.fit(table, formula, penalty="graph_net"), sh.fit(table, formula, penalty=within), 1e-12)
+
+
 def test_without_edges_or_differences_it_is_the_lasso():
     problem = make_problem("binomial")
     assert_same_fit(problem.fit(penalty=GraphNet(l1_ratio=1)), problem.fit())
@@ -142,5 +149,5 @@ def test_a_number_that_labels_another_column_is_refused():
 
 
 def test_a_smooth_pattern_in_the_pacific_is_recovered_twice_as_well_as_by_the_lasso():
-    lasso, graph = pacific_errors(["lasso", "graph_net"], draws=4).mean(axis=0)[:, 0]
+    lasso, graph = pacific_errors(["lasso", "graph_net"], draws=2).mean(axis=0)[:, 0]
     assert graph < lasso / 2

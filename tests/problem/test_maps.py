@@ -154,3 +154,21 @@ def test_stability_comes_back_on_the_grid():
     assert_array_equal(mapped.selected, mapped >= 0.6)
     assert len(result.plot().collections[1].get_offsets()) == mapped.selected.sum() > 0
     pyplot.close("all")
+
+
+def test_intervals_come_back_on_the_grid_without_the_covariates():
+    data = dataset()[["trend", "sst", "rain"]]
+    result = sh.debias(data, "rain")
+    design = np.column_stack([np.ones(60), data.trend, data.sst.values[:, SEA]])
+    assert_allclose(result.to_xarray().estimate.values[SEA], np.linalg.lstsq(design, data.rain)[0][2:], atol=1e-8)
+    assert_array_equal(result.to_xarray().p_value.notnull(), SEA)
+    some = sh.debias(data, "rain", columns=[3, 0]).to_xarray().se
+    assert some.count() == 1 and some.values[SEA][2] == pytest.approx(result.se[3])
+
+
+def test_a_formula_keeps_the_map_of_its_plain_cells():
+    data = dataset()
+    model = sh.fit(data, "rain ~ . - trend + s(trend) + lag(rain, 1, 2)", **FIT)[0]
+    coefs = dict(zip(model.feature_names, model.coef, strict=True))
+    assert model.to_xarray().count() == SEA.sum()
+    assert model.to_xarray().sel(lat=-30, lon=288) == coefs["sst lat=-30 lon=288"] != 0

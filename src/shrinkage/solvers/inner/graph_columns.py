@@ -1,9 +1,11 @@
 """GraphNet on the columns themselves, for patches of thousands of cells.
 
-A patch has far more cells than there are rows only where the squared differences are strong. They then make the
-problem well conditioned, so that some hundred gradient steps cost less than a Hessian and its factor.
+A patch has far more cells than there are rows only where the squared differences matter. They then bound the
+condition number, so that some hundreds of gradient steps cost less than a Hessian and its factor.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,12 @@ _MOST_STEPS = 3000
 _POWER_STEPS, _POWER_MARGIN = 8, 1.15
 # The violation is judged by the length of the last step, which is taken to this share of the tolerance.
 _STEP_SHARE = 0.5
+# Where the loss couples the rows, its Hessian in up to so many is used whole. Its diagonal is a poor model of a Cox
+# fit near saturation.
+_MOST_COUPLED = 1000
+
+# Multiplies a panel of linear predictors by the loss's Hessian in them, for each of eight lambdas its own.
+Weigh = Callable[[Array], Array]
 
 
 class GraphColumns(InnerSolver):
@@ -35,7 +43,7 @@ class GraphColumns(InnerSolver):
     def __init__(self, model: ColumnModel, most: int | None) -> None:
         self.model, self.objective, self.most = model, model.objective, most or _MOST_STEPS
         objective = model.objective
-        self.true_newton = not objective.family.coupled and objective.family.rowwise
+        self.true_newton = objective.family.rowwise or objective.design.n_rows <= _MOST_COUPLED
         # A panel has a row for each column and for the intercept, and in it eight lambdas for each output.
         self.slots = objective.places * objective.n_outputs + objective.outputs
         self.scales = np.append(objective.inverse, 1.0)[objective.places]
@@ -49,48 +57,57 @@ class GraphColumns(InnerSolver):
 
         blocks = [slice(start, start + LANES) for start in range(0, len(lambdas), LANES)]
         self.settled = all(parallel_map(descend, blocks, self.objective.design.threads))
+        self.true_newton &= self.settled
 
-    def _weights(self, coefs: Array) -> Array:
-        """Each row's curvature, as a panel. Spare lanes repeat the last lambda."""
-        model = self.model
-        eta = model.shared_eta if self.objective.family.quadratic else model.eta(coefs)
-        weights = model.row_weights(eta)[np.arange(LANES).clip(max=len(eta) - 1)]
-        return weights.T.reshape(eta.shape[2], -1)
+    def _weigher(self, coefs: Array) -> Weigh:
+        """The curvature at each row of `coefs`. Spare lanes repeat the last."""
+        model, family = self.model, self.objective.family
+        eta = model.shared_eta if family.quadratic else model.eta(coefs)
+        lanes, rows, response = np.arange(LANES).clip(max=len(eta) - 1), eta.shape[2], model.block.response
+        total = self.objective.moments.weight
+        if not family.rowwise and rows <= _MOST_COUPLED:
+            along = np.eye(rows), np.arange(rows), np.zeros(rows, dtype=np.intp)
+            hessians = np.array([family.hessian(own, response, *along) / total for own in eta])[lanes]
+            return lambda panel: (hessians @ panel.T.copy()[:, :, None])[:, :, 0].T.copy()
+        if family.rowwise and family.coupled:  # each row's classes have the Hessian diag(p) - pp'
+            chances = family.mean(eta)[lanes].T.copy()
+            return partial(_less_mean, chances * (response.weights / total)[:, None, None], chances, 1)
+        weights = model.row_weights(eta)[lanes].T.copy()
+        if family.has_intercept:
+            return partial(np.multiply, weights.reshape(rows, -1))
+        # A constant in the linear predictor changes nothing.
+        return partial(_less_mean, weights, weights / (weights.sum(axis=0) + 1e-300), 0)
 
-    def _multiply(self, panel: Array, weights: Array) -> Array:
-        """`Z' diag(weights) Z panel`, where Z has the centred columns and a last one of ones."""
+    def _multiply(self, panel: Array, weigh: Weigh) -> Array:
+        """`Z' W Z panel`, where Z has the centred columns and a last one of ones."""
         x = self.model.own
-        eta = x.times(panel[:-1])
-        eta += self.levels @ panel
-        if not self.objective.family.has_intercept:  # a constant in the linear predictor changes nothing
-            eta -= (weights * eta).sum(axis=0) / (weights.sum(axis=0) + 1e-300)
-        eta *= weights
+        eta = weigh(x.times(panel[:-1]) + self.levels @ panel)
         image = np.dot(self.levels[:, None], eta.sum(axis=0)[None])
         image[:-1] += x.transposed_times(eta)
         return image
 
-    def _product(self, vectors: Array, weights: Array) -> Array:
+    def _product(self, vectors: Array, weigh: Weigh) -> Array:
         """H times a panel with a row for each coordinate."""
-        panel = new_panel(len(self.levels), weights.shape[1])
+        panel = new_panel(len(self.levels), self.objective.n_outputs * LANES)
         panel.reshape(-1, LANES)[self.slots] = vectors * self.scales[:, None]
-        return self._multiply(panel, weights).reshape(-1, LANES)[self.slots] * self.scales[:, None]
+        return self._multiply(panel, weigh).reshape(-1, LANES)[self.slots] * self.scales[:, None]
 
-    def _largest_eigenvalue(self, weights: Array) -> float:
+    def _largest_eigenvalue(self, weigh: Weigh) -> float:
         vectors = np.random.default_rng(0).random((len(self.slots), 1)).repeat(LANES, axis=1) - 0.25
         for _ in range(_POWER_STEPS):
-            vectors = self._product(vectors / (np.linalg.norm(vectors, axis=0) + 1e-300), weights)
+            vectors = self._product(vectors / (np.linalg.norm(vectors, axis=0) + 1e-300), weigh)
         return _POWER_MARGIN * float(np.linalg.norm(vectors, axis=0).max()) + 1e-300
 
     def _descend(self, terms: Any, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array) -> bool:
         """Solve for up to eight lambdas, in place. Returns whether the steps sufficed."""
-        count, weights, graph = len(lambdas), self._weights(coefs), terms.laplacian
-        curvature = self._largest_eigenvalue(weights) + 2 * lambdas.max() * terms.l2
+        count, weigh, graph = len(lambdas), self._weigher(coefs), terms.laplacian
+        curvature = self._largest_eigenvalue(weigh) + 2 * lambdas.max() * terms.l2
         limits, groups = np.stack([terms.l1, terms.lower, terms.upper, 1 / curvature], axis=1), None
         if "elastic_net" not in terms.lasso.offers:  # a column enters for all outputs at once
             limits[:, :3], groups = (0, -np.inf, np.inf), Groups.of(terms.lasso.as_groups(), curvature)
         laplacian = graph.indptr.astype(np.uint64), graph.indices.astype(np.uint64), plain(graph.data)
         start, slope, here, ahead, new = map(to_panel, (coefs, gradients, coefs, coefs, coefs))
-        panel = new_panel(len(self.levels), weights.shape[1])
+        panel = new_panel(len(self.levels), self.objective.n_outputs * LANES)
         layout, image = (self.slots, self.scales), np.zeros_like(panel)
         strengths, ages, sums = to_panel(lambdas[:, None]), np.zeros(LANES), np.zeros((3, LANES))
         for _ in range(self.most):
@@ -103,10 +120,16 @@ class GraphColumns(InnerSolver):
             here, new = new, here
             if settled := not (sums[0, :count] > _STEP_SHARE * tolerances).any():
                 break
-            image = self._multiply(panel, weights)
+            image = self._multiply(panel, weigh)
         coefs[:] = here[:, :count].T
-        gradients += self._product(here - start, weights)[:, :count].T
+        gradients += self._product(here - start, weigh)[:, :count].T
         return settled
+
+
+def _less_mean(weights: Array, shares: Array, axis: int, panel: Array) -> Array:
+    """`weights` (rows, outputs, lanes) times the panel less its mean along an axis."""
+    values = panel.reshape(weights.shape)
+    return (weights * (values - (shares * values).sum(axis=axis, keepdims=True))).reshape(panel.shape)
 
 
 @kernel
