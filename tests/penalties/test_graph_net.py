@@ -115,7 +115,9 @@ def test_the_lags_of_a_column_are_neighbours_but_not_those_of_two():
     problem = make_problem("gaussian")
     table = pd.DataFrame(problem.X[:, :2], columns=["a", "b"]).assign(y=problem.y)
     formula, within = "y ~ lag(a, 0, 2) + lag(b, 1, 2)", GraphNet([(0, 1), (1, 2), (3, 4)])
-    assert_same_fit(sh.fit(table, formula, penalty="graph_net"), sh.fit(table, formula, penalty=within), 1e-12)
+    assert_same_fit(
+        sh.fit(table, formula, penalty="graph_net"), sh.fit(table, formula, penalty=within), 1e-12
+    )
 
 
 def test_without_edges_or_differences_it_is_the_lasso():

@@ -160,7 +160,9 @@ def test_intervals_come_back_on_the_grid_without_the_covariates():
     data = dataset()[["trend", "sst", "rain"]]
     result = sh.debias(data, "rain")
     design = np.column_stack([np.ones(60), data.trend, data.sst.values[:, SEA]])
-    assert_allclose(result.to_xarray().estimate.values[SEA], np.linalg.lstsq(design, data.rain)[0][2:], atol=1e-8)
+    assert_allclose(
+        result.to_xarray().estimate.values[SEA], np.linalg.lstsq(design, data.rain)[0][2:], atol=1e-8
+    )
     assert_array_equal(result.to_xarray().p_value.notnull(), SEA)
     some = sh.debias(data, "rain", columns=[3, 0]).to_xarray().se
     assert some.count() == 1 and some.values[SEA][2] == pytest.approx(result.se[3])
