@@ -25,7 +25,7 @@ _RESPONSE = """async ([selector, event]) => {
   for (let step = 0; step < 20; step++) {
     await frame();
     const start = performance.now();
-    control.value = 4 * step;
+    if (event === "input") control.value = 4 * step;
     control.dispatchEvent(new Event(event));
     await frame();
     times.push(performance.now() - start);

@@ -20,9 +20,7 @@ def test_the_command_gives_the_scores_of_the_library(run, mixed):
 
 
 def test_a_survival_model_remembers_how_its_events_were_coded(run, mixed):
-    run(
-        "fit mixed.csv --time y_amount --event y_label --event-value yes --drop y_count --l1 5 --save m.json"
-    )
+    run("fit mixed.csv --time y_amount --event y_label --event-value yes --drop y_count --l1 5 --save m.json")
     mixed.rename(columns={"y_amount": "days"}).to_csv("new.csv", index=False)
     result = run("evaluate m.json new.csv --time days --times 2,4 --json").json
     outcome = sh.Survival("y_amount", "y_label", event_value="yes")

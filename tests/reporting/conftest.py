@@ -76,7 +76,7 @@ def pages(tmp_path_factory, awkward):
         target=target,
         options=options,
         cv=cv,
-        report=cv.report(folder / "report.html", include=["compare", "debias", "stability"]),
+        report=cv.report(folder / "report.html", include=["compare", "debias", "stability", "discover"]),
         explorer=sh.explore(table, target, folder / "explorer.html", show=False, resamples=3, **options),
     )
 

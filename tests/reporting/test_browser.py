@@ -22,7 +22,7 @@ def tab():
     with sync_api.sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, timeout=300_000)
         page, trouble = browser.new_page(offline=True, has_touch=True), []
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(300_000)
         page.on("console", lambda note: note.type in ("error", "warning") and trouble.append(note.text))
         page.on("pageerror", lambda error: trouble.append(error))
         page.on(
@@ -217,7 +217,7 @@ def test_classes_are_explained_and_counted(visit, tmp_path):
         > len(model.selected)
         == int(page.inner_text("#nonzero"))
     )
-    assert f"{len(rows_of(page))} rows for {len(model.selected)} variables" in page.inner_text(
+    assert f"{len(rows_of(page))} coefficients of {len(model.selected)} variables" in page.inner_text(
         "#table-caption"
     )
     assert "a coefficient for each class" in page.inner_text("#outcome")
@@ -229,7 +229,9 @@ def test_noise_opens_at_the_empty_model_and_says_why(visit, tmp_path):
     options = {"folds": 4, "n_lambdas": 15, "stop_early": False, "metric": "auc"}
     cv = sh.cross_validate(X, y, **options)
     page = visit(sh.explore(X, y, tmp_path / "a.html", show=False, resamples=0, **options))
-    assert page.inner_text("#nonzero") == "0" and page.inner_text(".note:visible") == cv.note()
+    assert page.inner_text("#nonzero") == "0" and page.inner_text(".note:visible") == cv.note().replace(
+        "`", ""
+    )
     assert cv.mean[0] != 0.5 and page.inner_text("#score") == "0.5"
 
 

@@ -12,6 +12,7 @@ import statsmodels.api as sm
 from matplotlib import pyplot
 from matplotlib.text import Text
 from sklearn.datasets import load_wine
+from statsmodels.duration.survfunc import CumIncidenceRight
 from statsmodels.stats.proportion import proportion_confint
 
 import shrinkage as sh
@@ -216,7 +217,9 @@ def test_plots_of_the_robust_ordered_and_competing_families(diabetes):
     np.testing.assert_allclose(
         curve.get_ydata(), model.incidence(table, curve.get_xdata()).mean(axis=0), atol=1e-12
     )
-    np.testing.assert_allclose(curve.get_ydata(), seen.get_ydata(), atol=0.05)
+    theirs = CumIncidenceRight(table.target, table.grade)
+    steps = np.searchsorted(theirs.times, seen.get_xdata(), side="right")
+    np.testing.assert_allclose(seen.get_ydata(), np.append(0, theirs.cinc[0])[steps], atol=1e-12)
 
 
 def test_a_curve_is_one_line(diabetes):

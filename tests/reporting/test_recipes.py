@@ -108,3 +108,10 @@ def test_a_report_from_the_command_line_repeats_how_its_file_was_read(table, tex
     for again in (run_python(python), run_command(command)):
         np.testing.assert_array_equal(again.coef, model.coef)
     assert "Which method suits" in text_of(tmp_path / "r.html")
+
+
+def test_a_candidate_has_a_call_of_its_own(table):
+    cv = sh.cross_validate(table[["a", "b", "y"]], "y", 3, l1_ratio=[0.1, 1], relax=[0, 1], n_lambdas=5)
+    for candidate in cv.candidates:
+        model = run_python(recipe_of_rule(candidate, None, "min").python[0], table=table[["a", "b", "y"]])
+        np.testing.assert_allclose(model.coef, candidate.model("min").coef, atol=1e-6)

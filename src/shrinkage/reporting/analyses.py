@@ -10,6 +10,8 @@ import numpy as np
 from shrinkage.errors import InputError
 from shrinkage.inference.comparison import Comparison, compare
 from shrinkage.inference.debiasing import Debiased, debias
+from shrinkage.inference.discovery.api import discover
+from shrinkage.inference.discovery.result import Discoveries
 from shrinkage.inference.stability import Stability, stability_selection
 from shrinkage.models.evaluation.result import Evaluation
 from shrinkage.penalties import ElasticNet, Lasso, Ridge
@@ -17,7 +19,7 @@ from shrinkage.problem.options import Options, TuningOptions, keywords_of
 from shrinkage.reporting import canvas
 from shrinkage.reporting.blocks import Section, Table, picture
 from shrinkage.reporting.performance import performance_section
-from shrinkage.reporting.style import capitalized, method_name, metric_name, number
+from shrinkage.reporting.style import capitalized, listed, method_name, metric_name, number
 from shrinkage.tables.names import as_names, unknown
 from shrinkage.tuning.api import planned_problem
 from shrinkage.tuning.folds import ORDERED
@@ -27,6 +29,7 @@ ANALYSES: dict[str, Callable[..., Any]] = {
     "compare": compare,
     "debias": debias,
     "stability": stability_selection,
+    "discover": discover,
 }
 _MOST_BARS = 15
 
@@ -130,8 +133,12 @@ def _of_debiased(result: Debiased, name: str) -> Section:
     purpose = (
         "These estimates undo the penalty's shrinkage, so they differ from the model's, and can be tested."
     )
-    pictures = [_bars(result, len(frame), top=_MOST_BARS)]
-    return Section(name, "Intervals and p-values", [purpose, " ".join(result.notes)], table, pictures)
+    pictures = [_bars(result, len(frame), **({} if result.grid else {"top": _MOST_BARS}))]
+    paragraphs = [purpose, " ".join(result.remarks)]
+    tests = sorted((own.p_value, own.variable) for own in result.joint if np.isfinite(own.p_value))
+    if joint := listed([f"{variable} (p = {p:.2g})" for p, variable in tests], 20):
+        paragraphs.append(f"Tests that a whole variable has no effect, not adjusted: {joint}.")
+    return Section(name, "Intervals and p-values", paragraphs, table, pictures)
 
 
 def _of_stability(result: Stability, name: str) -> Section:
@@ -155,6 +162,30 @@ def _of_stability(result: Stability, name: str) -> Section:
     return Section(name, "Which variables are stable", [purpose, " ".join(result.remarks)], table, pictures)
 
 
+def _of_discoveries(result: Discoveries, name: str) -> Section:
+    table = Table.of(
+        name,
+        ["Variables", "Probability", "Effect per SD"],
+        (
+            [
+                listed(result.names_of(own), 25),
+                "> 0.99" if own.probability > 0.99 else f"{own.probability:.2f}",
+                own.effect,
+            ]
+            for own in result.candidates[: result.n_found]
+        ),
+        caption="The probability is that at least one of the variables has an effect, given all the others.",
+        saved=result.to_frame(),
+    )
+    purpose = (
+        "A discovery is a variable, or a small group that the data cannot tell apart, which probably has an effect. "
+        "The probabilities are sampled from the posterior of a sparse Bayesian model."
+    )
+    pictures = [_bars(result, len(result.shown))] if result.shown else []
+    paragraphs = [purpose, " ".join(result.remarks)]
+    return Section(name, "Discoveries", paragraphs, table if result.n_found else None, pictures)
+
+
 def _bars(result: Any, rows: int, **options: Any) -> Any:
     return picture(result, None, (4.6, canvas.height_for(min(rows, _MOST_BARS)) + 0.4), **options)
 
@@ -163,5 +194,6 @@ _SECTIONS: dict[type, Callable[[Any, str], Section]] = {
     Comparison: _of_comparison,
     Debiased: _of_debiased,
     Stability: _of_stability,
+    Discoveries: _of_discoveries,
     Evaluation: lambda result, name: performance_section(result, name, "Further scores"),
 }

@@ -17,8 +17,6 @@ from shrinkage.reporting.style import number
 
 # A table shows and offers for download at most so many rows.
 MOST_SHOWN, MOST_SAVED = 500, 25_000
-# One that has more rows than this gets a search box.
-_FEW_ROWS = 12
 
 
 @dataclass(frozen=True)
@@ -53,15 +51,15 @@ class Table:
         """A table whose rows start with the heading of their group."""
         rows = list(rows)
         if len(rows) > MOST_SHOWN:
-            caption = f"The first {MOST_SHOWN} rows are shown; the download has more. {caption}"
+            caption = f"These are the first of {len(rows):,}; the download has more. {caption}"
         groups = groupby(rows[:MOST_SHOWN], key=lambda row: row[0])
         cells = [(group, [list(map(_cell, row[1:])) for row in own]) for group, own in groups]
         return cls(name, headings, cells, caption, **others)
 
     @property
-    def searchable(self) -> bool:
-        """Whether it is long enough to search."""
-        return sum(len(rows) for _, rows in self.groups) > _FEW_ROWS
+    def length(self) -> int:
+        """How many rows it shows."""
+        return sum(len(rows) for _, rows in self.groups)
 
     @property
     def download(self) -> list[list[Any]]:
@@ -101,7 +99,9 @@ def picture(
     with warnings.catch_warnings(), matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "report"}):
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         result.plot(kind, ax=figure.subplots(), **options)
-        figure.savefig(svg, format="svg", transparent=True, metadata={"Date": None, "Creator": None})
+        figure.savefig(
+            svg, format="svg", transparent=True, bbox_inches="tight", metadata={"Date": None, "Creator": None}
+        )
     return Picture(b64encode(svg.getvalue()).decode(), title, caption)
 
 

@@ -1,6 +1,7 @@
 """The chosen model, for the report: each variable's effect against a named base, as a table and as panels."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ def model_section(model: Model) -> Section:
         "The chosen model",
         [" ".join(paragraphs)],
         _table(effects, shaped),
-        _pictures(model, shaped),
+        _pictures(effects, shaped),
     )
 
 
@@ -89,7 +90,8 @@ def _table(effects: Effects, shaped: list[str]) -> Table:
         frame["ratio"], frame["ratio_per_sd"] = bounded_exp(frame[["effect", "effect_per_sd"]].to_numpy()).T
         headings |= {"ratio": capitalized(ratio), "ratio_per_sd": f"{capitalized(ratio)} per SD"}
     frame = frame.dropna(axis=1, how="all")
-    shown = [name for name in ("share", "effect", "ratio", "effect_per_sd", "ratio_per_sd") if name in frame]
+    columns = ("share", "effect", "ratio", "ratio_per_sd") if ratio else ("share", "effect", "effect_per_sd")
+    shown = [name for name in columns if name in frame]
 
     def cells(row: tuple[Any, ...], numbers: list[float]) -> list[Any]:
         name, level, base, output, share = row[:5]
@@ -111,10 +113,14 @@ def _table(effects: Effects, shaped: list[str]) -> Table:
     )
 
 
-def _pictures(model: Model, shaped: list[str]) -> list[Picture]:
+def _pictures(effects: Effects, shaped: list[str]) -> list[Picture]:
+    """The numbers' coefficients side by side, and a panel for each variable that has more to show than one."""
+    model = effects.model
     if model.training.grid is not None:
         return [picture(model, None, (4.6, 3.4))]
-    if shaped:
-        return [picture(model, "effects", (3.8, 3.0), variable=name) for name in shaped[:_MOST_PANELS]]
+    detailed = islice((name for name in shaped if len(effects.rows(name).labels) > 2), _MOST_PANELS)
+    panels = [picture(model, "effects", (3.8, 3.0), variable=name) for name in detailed]
     bars = min(_MOST_BARS, len(Traces.of(model).keys))
-    return [picture(model, None, (4.4, canvas.height_for(bars)), top=bars)] if bars > 1 else []
+    if bars < 2 or (panels and len(effects.line_positions) < 2):
+        return panels
+    return [picture(model, None, (4.4, canvas.height_for(bars)), top=bars), *panels]

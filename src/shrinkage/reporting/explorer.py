@@ -35,6 +35,7 @@ from shrinkage.reporting.recipe import recipe_of_lambda
 from shrinkage.reporting.style import capitalized
 from shrinkage.tables.conventions import Origin
 from shrinkage.tuning.api import cross_validate
+from shrinkage.tuning.chance import with_evidence
 from shrinkage.tuning.folds import FoldPlan, Split, make_splits
 from shrinkage.tuning.metrics import Metric
 from shrinkage.tuning.resampling import Fold, Resampler, blended, with_penalty
@@ -112,7 +113,7 @@ def _explored(
     kinds, null = _alternatives(asked), null_score(asked)
     with single_threaded_blas():
         others = (with_penalty(problem, kind(**asked.path.penalty.per_column)) for kind in kinds)
-        results = [asked, *(validate(own, splits, metric, grid) for own in others)]
+        results = [asked, *(with_evidence(validate(own, splits, metric, grid)) for own in others)]
         results = [cv for cv in results if cv is asked or cv.can_choose]
         halves = _halves(problem, None if by_rows else splits, resamples, asked.folding.seed)
         pair = leading_pair(asked.path, asked.index("min"))

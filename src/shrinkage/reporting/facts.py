@@ -23,8 +23,8 @@ def data_facts(cv: CrossValidation, model: Model, problem: Problem) -> dict[str,
         facts["Categorical"] = listed(
             [f"{name} ({len(own):,} levels)" for name, own in schema.levels.items()]
         )
-    if constant := int((training.deviations == 0).sum()):
-        facts["Constant columns"] = number(constant)
+    if constant := int((~training.variables.selected(training.deviations > 0)).sum()):
+        facts["Constant variables"] = number(constant)
     if problem.n_gaps:
         facts["Missing cells"] = f"{problem.n_gaps:,}, filled with the mean"
     for role, name in training.roles.items():
@@ -80,5 +80,5 @@ def fit_facts(cv: CrossValidation, model: Model, problem: Problem, rule: str) ->
         "Folds": cv.scheme,
         "Score": capitalized(metric_name(cv.metric)),
         "Rule": f"{rule}: {methods.RULE_WORDS[rule]}",
-        "Chosen λ": repr(model.lambda_),
+        "Chosen λ": number(model.lambda_),
     }

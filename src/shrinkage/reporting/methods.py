@@ -14,11 +14,12 @@ from shrinkage.reporting.panel import is_null
 from shrinkage.reporting.performance import finding
 from shrinkage.reporting.style import counted, listed, metric_name, number
 from shrinkage.reporting.traces import nameable, variables_kept
+from shrinkage.tuning.curve import NULL_RULE
 from shrinkage.tuning.folds import repeats_of
 from shrinkage.tuning.result import CrossValidation
 
 RULE_WORDS = {
-    "null": "the null model, since chance can explain the gain of any other",
+    NULL_RULE: "the null model, since chance can explain the gain of any other",
     "min": "the λ with the best mean score",
     "1se": "the largest λ whose mean score is within one standard error of the best",
     "paired-1se": "the largest λ whose mean fold-wise difference from the best score is within one "
@@ -185,7 +186,7 @@ def _tuning_sentences(cv: CrossValidation, problem: Problem) -> list[str]:
 def _outcome_sentences(cv: CrossValidation, rule: str | None, model: Model) -> list[str]:
     index, chosen = cv.index(rule), rule or cv.default_rule
     choice = f"We chose {RULE_WORDS[chosen].replace(' is ', ' was ')}"
-    if chosen == "null":
+    if chosen == NULL_RULE:
         return [f"{choice}."]
     if rule is None and chosen != "1se":
         choice = f"The one-standard-error rule gave the null model despite a decisive paired gain. {choice}"

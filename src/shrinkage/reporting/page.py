@@ -1,10 +1,12 @@
 """Filling a template and writing it as one file that needs nothing else."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from shrinkage import __version__
 from shrinkage._support.writing import atomic_write
@@ -29,10 +31,15 @@ def write_page(template: str, path: Path, panel: dict[str, Any], **context: Any)
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["number"] = number
+    environment.filters.update(number=number, prose=_prose)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     rules = {name: RULE_WORDS[name] for name in panel["methods"][0]["samples"][0]["rules"]}
     html = environment.get_template(template).render(panel=panel, rules=rules, version=__version__, **context)
     with atomic_write(path) as temporary:
         temporary.write_text(html, encoding="utf-8", errors="xmlcharrefreplace")
     return path
+
+
+def _prose(text: str) -> Markup:
+    """One of the library's sentences, with the options that it puts in back quotes set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))

@@ -36,16 +36,17 @@ def performance_section(
         f"These are the scores of {number(evaluation.n_rows)} rows that the model was not fitted to "
         f"({evaluation.source}). The null model knows no variable."
     ]
-    if evaluation.totals is not None:
-        paragraphs[0] += " In all, {} were observed and {} predicted.".format(
-            *map(_amount, evaluation.totals)
-        )
-    scores = [score for score in evaluation.scores if not math.isnan(score.value)]
+    if evaluation.totals is not None and not evaluation.family.has_classes:
+        observed, predicted = map(_amount, evaluation.totals)
+        paragraphs[0] += f" Their observed total is {observed}, and the predicted one {predicted}."
+    # For least squares the deviance is the squared error again.
+    repeated = "deviance" if evaluation.family.quadratic else None
+    scores = [score for score in evaluation.scores if not math.isnan(score.value) and score.name != repeated]
     table = Table.of(
         name,
         ["Score", "Model", f"{100 * evaluation.level:g}% interval", "Null model"],
         [[score.title, score.value, _interval(score), score.null] for score in scores],
-        caption=" ".join(note.replace("`", "") for note in evaluation.notes),
+        caption=" ".join(evaluation.notes),
         saved=evaluation.to_frame(),
         hints={score.title: capitalized(score.meaning) for score in scores},
     )
@@ -67,7 +68,8 @@ def finding(evaluation: Evaluation, past: bool = False) -> str:
     }
     skill, level = scores["skill"], f"{100 * evaluation.level:g}% interval"
     ends = f" ({level} {skill.lower:.1%} to {skill.upper:.1%})" if math.isfinite(skill.lower) else ""
-    error = "squared error" if evaluation.family.quadratic else "deviance"
+    family = evaluation.family
+    error = "squared error" if family.quadratic else "deviance" if family.is_likelihood else "loss"
     sentences = [
         f"On held-out rows it {'removed' if past else 'removes'} {skill.value:.1%} of the null model's {error}{ends}."
     ]

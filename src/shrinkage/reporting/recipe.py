@@ -36,6 +36,7 @@ _FLAGS = {
     "groups_of_columns": "together",
 }
 _PYTHON_ONLY = {"device", "maximize", "edges"}
+_NAMES = {kind: name for name, kind in (*families.FAMILIES.items(), *penalties.PENALTIES.items())}
 # Where the page writes the slider's lambda.
 _LAMBDA = "\0"
 
@@ -81,7 +82,7 @@ def _given(cv: CrossValidation) -> dict[str, Any]:
     return {
         name: without_rows(name, value)
         for name, value in cv.arguments.items()
-        if _differs(value, parameters[name].default)
+        if name in parameters and _differs(value, parameters[name].default)
     }
 
 
@@ -110,7 +111,7 @@ def _recipe(
         return Recipe(call, [], (yours, f"The command line cannot take this model's “{lacking}”."))
     files = f"First save your data as {listed(command.files)}." if command.files else ""
     if rule is None:
-        return Recipe(call, [f"{line} --lambdas ", ""], (yours, files))
+        return Recipe(call, [f"{line} --rule min --lambdas ", ""], (yours, files))
     return Recipe(call, [f"{line} --rule {rule}" if rule in RULES else line], (yours, files))
 
 
@@ -135,7 +136,7 @@ class _Python:
         lines = [*self.imports, "", "cv = sh.cross_validate(", *(f"    {part}," for part in parts)]
         if rule is None:
             lines.append(f"    lambdas=[{_LAMBDA}],")
-        return "\n".join([*lines, ")", f"model = cv.model({repr(rule) if rule else ''})"])
+        return "\n".join([*lines, ")", f"model = cv.model({rule or 'min'!r})"])
 
     def _data(self, X: Any, arguments: dict[str, Any], origin: Origin | None) -> str:
         readable = is_table(X) or isinstance(X, str | os.PathLike)
@@ -159,6 +160,8 @@ class _Python:
             return "{" + ", ".join(f"{key!r}: {self._text(name, own)}" for key, own in value.items()) + "}"
         if isinstance(value, list) and (len(value) <= _MOST_NUMBERS or isinstance(value[0], str)):
             return f"[{', '.join(self._text(name, item) for item in value)}]"
+        if type(value) in _NAMES and not _settings(value):
+            return repr(_NAMES[type(value)])
         if is_dataclass(value) and not isinstance(value, _Yours):
             return f"{self._constructor(type(value))}({', '.join(self._keywords(_settings(value)))})"
         self.names.append(value.name if isinstance(value, _Yours) else name)
@@ -220,7 +223,7 @@ class _Command:
     def _family(self, given: Any) -> dict[str, Any]:
         """The family is always named, since the command line guesses from a file otherwise than Python does."""
         fitted = self.path.family
-        if families.FAMILIES.get(fitted.name) is not type(fitted):
+        if type(fitted) not in _NAMES:
             raise _NoOption("family")
         settings = _settings(given) if is_dataclass(given) else {}
         # A file does not keep the order of its classes.
@@ -232,7 +235,7 @@ class _Command:
         if not is_dataclass(given):
             return {"penalty": given}
         penalty = penalties.as_penalty(given)  # type: ignore[arg-type]
-        if penalties.PENALTIES.get(penalty.name) is not type(penalty):
+        if type(penalty) not in _NAMES:
             raise _NoOption("penalty")
         renamed = {"groups": "groups_of_columns", "power": "adaptive_power"}
         return {"penalty": penalty.name} | {

@@ -16,10 +16,14 @@ from shrinkage.reporting.page import page_path, write_page
 from shrinkage.reporting.panel import Method, is_null, null_score, panel_data
 from shrinkage.reporting.performance import finding, performance_section
 from shrinkage.reporting.recipe import recipe_of_rule
-from shrinkage.reporting.style import capitalized, number
+from shrinkage.reporting.style import capitalized, counted, metric_name, number
 from shrinkage.reporting.traces import variables_kept
 from shrinkage.tables.conventions import Origin
+from shrinkage.tuning.curve import NULL_RULE
 from shrinkage.tuning.result import CrossValidation
+
+# Judging holds each row's prediction, which a larger stream's memory budget did not allow for.
+_MOST_STREAMED = 1_000_000
 
 
 def write_report(
@@ -57,8 +61,10 @@ def write_report(
     """
     path = page_path(path)
     problem, model, chosen = cv.path.require_problem("A report"), cv.model(rule), rule or cv.default_rule
-    included, evaluation = included_sections(cv, include), cv.evaluate(rule, nested=nested, times=times)
-    sections = [performance_section(evaluation), model_section(model), *included]
+    sections, evaluation = [model_section(model), *included_sections(cv, include)], None
+    if problem.design.holds_response or problem.design.n_rows <= _MOST_STREAMED:
+        evaluation = cv.evaluate(rule, nested=nested, times=times)
+        sections.insert(0, performance_section(evaluation))
     method, response, null = capitalized(methods.method_title(cv)), response_name(cv.path), null_score(cv)
     shown = Method(method, cv, chosen)
     shown.samples.append(shown.validated(cv, null))
@@ -71,7 +77,7 @@ def write_report(
         cv=cv,
         model=model,
         outcome=outcome_paragraph(cv),
-        finding=_lead(cv, chosen, evaluation),
+        finding=_lead(cv, chosen, evaluation, null),
         note=cv.note(),
         data=data_facts(cv, model, problem),
         fitted=fit_facts(cv, model, problem, chosen),
@@ -84,20 +90,29 @@ def write_report(
     )
 
 
-def _lead(cv: CrossValidation, rule: str, evaluation: Evaluation) -> str:
-    kept, total = variables_kept(cv.path)[cv.index(rule)], len(cv.path.training.variables)
-    return f"The {rule} rule keeps {number(kept) if kept else 'none'} of the {total:,} variables. {finding(evaluation)}"
+def _lead(cv: CrossValidation, rule: str, evaluation: Evaluation | None, null: float) -> str:
+    index, total = cv.index(rule), counted(len(cv.path.training.variables), "variable")
+    chooser, kept = "The default" if rule == NULL_RULE else f"The {rule} rule", variables_kept(cv.path)[index]
+    size = f"{chooser} keeps {number(kept) if kept else 'none'} of {total}."
+    if evaluation is not None:
+        return f"{size} {finding(evaluation)}"
+    score = number(_score(cv, index, null)[0])
+    return (
+        f"{size} Its held-out {metric_name(cv.metric)} is {score}, against {number(null)} for the null model."
+    )
+
+
+def _score(cv: CrossValidation, index: int, null: float) -> tuple[float, float]:
+    """A fit's score and standard error. Where it is the null model, some folds still keep a variable."""
+    return (null, np.nan) if is_null(cv.path)[index] else (cv.mean[index], cv.se[index])
 
 
 def _choices(cv: CrossValidation, rules: tuple[str, ...], chosen: str, null: float) -> Table:
     """What each rule chooses, beside the null model."""
-    columns = (cv.lambdas, cv.mean, cv.se, variables_kept(cv.path))
-    rows = [[rule, *(values[cv.index(rule)] for values in columns)] for rule in rules if rule != "null"]
-    for row in rows:
-        if is_null(cv.path)[
-            cv.index(row[0])
-        ]:  # at this lambda some folds still keep a variable, but the model does not
-            row[2:4] = null, np.nan
+    indices, kept = {rule: cv.index(rule) for rule in rules if rule != NULL_RULE}, variables_kept(cv.path)
+    rows = [
+        [rule, cv.lambdas[index], *_score(cv, index, null), kept[index]] for rule, index in indices.items()
+    ]
     rows.append(["null model", np.nan, null, np.nan, np.nan])
     headings = ["Rule", "λ", "Score", "SE", "Variables"]
     caption = (
@@ -105,5 +120,5 @@ def _choices(cv: CrossValidation, rules: tuple[str, ...], chosen: str, null: flo
         "differ from the scores above, which pool all held-out rows."
     )
     return Table.of(
-        "rules", headings, rows, caption=caption, chosen="null model" if chosen == "null" else chosen
+        "rules", headings, rows, caption=caption, chosen="null model" if chosen == NULL_RULE else chosen
     )

@@ -109,14 +109,14 @@ def cross_validate(
     -------
     CrossValidation
     """
-    arguments = dict(locals())
-    result = cross_validate_with(X, y, Options.among(arguments), TuningOptions.among(arguments))
-    return replace(result, arguments=arguments)
+    arguments = locals()
+    return cross_validate_with(X, y, Options.among(arguments), TuningOptions.among(arguments))
 
 
 def cross_validate_with(X: Any, y: Any, options: Options, tuning: TuningOptions) -> CrossValidation:
     """`cross_validate`, given its options as objects."""
     grid, relax = grid_of(options), options.relax
+    given = {name: getattr(own, name) for own in (tuning, options) for name in own.__match_args__}
     switch = relax is None or isinstance(relax, bool | np.bool_)
     blends = (BLENDS if relax else [None]) if switch else _shares(relax, "relax")
     if is_unpenalized(grid):
@@ -128,9 +128,17 @@ def cross_validate_with(X: Any, y: Any, options: Options, tuning: TuningOptions)
         if penalties:
             problem = replace(problem, penalty=penalties[0])
         metric = as_metric(tuning.metric, problem.family, tuning.maximize)
-        return with_evidence(
-            validate(problem, make_splits(problem, plan), metric, grid, penalties, blends, plan)
-        )
+        result = validate(problem, make_splits(problem, plan), metric, grid, penalties, blends, plan)
+        return with_evidence(_remembering(result, {"X": X, "y": y} | given))
+
+
+def _remembering(result: CrossValidation, arguments: dict[str, Any]) -> CrossValidation:
+    """The result with the arguments that give it, and each of its candidates with those that give that alone."""
+    candidates = []
+    for own in result.candidates:
+        alone = {"relax" if name == "blend" else name: [value] for name, value in own.setting.items()}
+        candidates.append(replace(own, arguments=arguments | alone))
+    return replace(result, arguments=arguments, candidates=tuple(candidates))
 
 
 def planned_problem(X: Any, y: Any, options: Options, tuning: TuningOptions) -> tuple[Problem, FoldPlan]:

@@ -75,7 +75,7 @@ function showTable(sample) {
   const [total, variables] = [sample.nonzero[state.index], sample.variables[state.index]];
   const found = (data.listed ?? keys).filter((key) => matches(data.names[key], search));
   element("coefficients").tBodies[0].replaceChildren(...found.slice(0, MOST_ROWS).map((key) => tableRow(key, sample)));
-  const count = total === variables ? counted(total, "variable") : `${counted(total, "row")} for ${counted(variables, "variable")}`;
+  const count = total === variables ? counted(total, "variable") : `${counted(total, "coefficient")} of ${counted(variables, "variable")}`;
   const held = keys.length < total ? `; the page holds the largest ${keys.length.toLocaleString("en")}` : "";
   const shown = search.value ? `; ${found.length.toLocaleString("en")} found` : "";
   const cut = found.length > MOST_ROWS ? `; ${MOST_ROWS} are listed` : "";
