@@ -83,7 +83,7 @@ def test_survival_on_the_left(table):
         ("y ~ poly(a)", "arguments are"),
         ("y ~ lag(a, -1)", "first"),
         ("y ~ log(s(a))", "calls nest"),
-        ("y ~ s(g)", "not a plain number"),
+        ("y ~ s(g)", r"term s\(g\) needs numbers"),
         ("y ~ C(a) + log(a)", "is a category here"),
         ("y ~ C(g, base='x')", "no level 'x'"),
         ("y ~ log(a - 1)", r"log\(a - 1\) is not defined where 'a' is .* in data row"),

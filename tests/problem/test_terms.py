@@ -275,7 +275,7 @@ def test_arrays_and_estimators():
         .score(predictors, y > 0.5)
         > 0.8
     )
-    for cell, message in ((np.inf, "'x1' has an infinite"), (np.nan, r"x1.* is nan in row 7")):
+    for cell, message in ((np.inf, "'x1' is infinite"), (np.nan, "missing in 'x1'")):
         X[7, 1] = cell
         with pytest.raises(sh.InputError, match=message):
             sh.fit(X, y, smooth=True)

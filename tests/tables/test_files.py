@@ -9,6 +9,7 @@ import pytest
 from encoded_tables import encode
 from pyarrow import csv as arrow_csv
 
+import shrinkage as sh
 from shrinkage.errors import InputError
 from shrinkage.tables.files import read_table
 from shrinkage.tables.schema import Schema
@@ -234,8 +235,8 @@ def test_a_point_that_may_separate_thousands_is_refused_wherever_it_is(read, sep
 def test_postal_codes_are_not_amounts(read, first):
     rows = "zip,y\n" + f"{first},1\n10001,2\n" * 150 + "01234,3\n"
     with pytest.raises(InputError, match=r"'01234'.*`categorical"):
-        encode(read(rows), roles={"target": "y"})
-    assert "01234" in encode(read(rows), roles={"target": "y"}, categorical="zip").schema.levels["zip"]
+        sh.fit(read(rows), "y")
+    assert "zip=01234" in sh.fit(read(rows), "y", categorical="zip", lambdas=0, intercept=False).feature_names
     assert Schema(("zip",)).transform(read(rows, new_rows=True))[-1, 0] == 1234
     assert read(rows, numeric="zip")["zip"][-1].as_py() == 1234
     assert read("month,year\n01,2020\n02,2020\n").to_pydict() == {"month": [1, 2], "year": [2020, 2020]}
@@ -244,10 +245,7 @@ def test_postal_codes_are_not_amounts(read, first):
 @pytest.mark.parametrize("form", ["2020/{:02}", "{:02}/2020", "2020M{:02}"])
 def test_months_are_dates(read, form):
     with pytest.raises(InputError, match="holds dates"):
-        encode(
-            read("month,y\n" + "".join(f"{form.format(i % 5 + 1)},{i}\n" for i in range(30))),
-            roles={"target": "y"},
-        )
+        sh.fit(read("month,y\n" + "".join(f"{form.format(i % 5 + 1)},{i}\n" for i in range(30))), "y")
 
 
 def test_a_file_without_a_header(read):

@@ -10,11 +10,9 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.distribution import Distribution
 from shrinkage.designs.base import Block, Design, Pass, Sums
 from shrinkage.designs.transforms import Transform
-from shrinkage.errors import InputError
 from shrinkage.matrices import Matrix
 from shrinkage.tables.basis import Basis, raw_values
 from shrinkage.tables.factors import Input
-from shrinkage.tables.names import quoted
 from shrinkage.tables.schema import Schema
 
 
@@ -94,8 +92,6 @@ class _Distributions(_OverInputs):
             values = raw_values(own, columns).astype(np.float64, copy=False)
             if own.column in self.schema.levels:
                 found.append(self.level_sums(own, values, weights))
-            elif np.isinf(values).any():
-                raise InputError(f"Column {quoted(own.column)} has an infinite cell. Remove or replace it.")
             else:
                 found.append(Distribution.of(values, weights))
         return tuple(found)

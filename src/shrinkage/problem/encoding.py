@@ -73,10 +73,10 @@ class Encoding:
         return () if self.shaping is None else self.shaping.read
 
     @cached_property
-    def numeric(self) -> frozenset[str]:
-        """The columns that a formula needs as numbers."""
+    def numeric(self) -> dict[str, str]:
+        """The columns that a formula needs as numbers, each with a term that does."""
         factors = () if self.shaping is None else self.shaping.factors
-        return frozenset(own.input.column for own in factors if not own.takes_levels)
+        return {own.input.column: own.name for own in factors if not own.takes_levels}
 
     def schema(self, levels: Mapping[str, tuple[str, ...]]) -> Schema:
         """The schema in which these variables are categorical, with these levels.

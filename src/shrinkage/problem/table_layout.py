@@ -33,7 +33,7 @@ class TableLayout(Layout):
 
     def streamed(self, template: Any) -> Self:
         frame, declared = Frame.of(template), self.encoding.categorical
-        numbers = frame.number_names | self.encoding.numeric
+        numbers = frame.number_names | self.encoding.numeric.keys()
         labelled = (
             name
             for name in self.encoding.variables
@@ -61,8 +61,13 @@ class TableLayout(Layout):
 
         def read(name: str) -> Array | Categories:
             # Only all rows together can tell whether text is numbers or categories.
-            if whole and name in self.encoding.numeric - declared:
-                return columns.read_numbers(frame, name)
+            if whole and name in self.encoding.numeric and name not in declared:
+                try:
+                    return columns.read_numbers(frame, name)
+                except InputError as error:
+                    raise InputError(
+                        f"The formula's term {self.encoding.numeric[name]} needs numbers. ", error
+                    ) from None
             if whole:
                 return columns.read_predictor(frame, name, name in declared)
             return columns.read_categories(frame, name)
