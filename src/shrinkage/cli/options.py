@@ -180,7 +180,9 @@ class Choosing:
     rule: Annotated[
         Text,
         _choice(
-            "NAME", "1se, paired-1se or min. By default 1se, unless it keeps nothing despite a clear gain."
+            "NAME",
+            "1se, paired-1se or min. By default 1se, unless chance explains its gain, or it keeps nothing despite "
+            "a clear one.",
         ),
     ] = None
     criterion: Annotated[Text, _choice("NAME", "Without folds: aic, aicc, bic, ebic, gcv or loo.")] = None
