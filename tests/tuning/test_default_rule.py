@@ -41,7 +41,7 @@ def test_unpenalised_columns_count_as_nothing():
 
 
 @pytest.mark.parametrize("metric", ["deviance", "auc"])
-def test_noise_rarely_gets_a_model(metric):
+def test_noise_rarely_gets_a_model(metric, tmp_path):
     """Of these classes, the 1se rule keeps a column for a fifth and more."""
     draws = np.random.default_rng(0).normal(size=(50, 40, 101))
     options = {"n_lambdas": 8, "lambda_min_ratio": 0.2, "metric": metric}
@@ -51,6 +51,9 @@ def test_noise_rarely_gets_a_model(metric):
     assert emptied.model("1se").coef.any()
     assert "no more than noise can give" in emptied.summary()
     assert pickle.loads(pickle.dumps(emptied)).index() == 0
+    for kind in ("curve", "path"):
+        assert "null" in str(emptied.plot(kind, ax=Figure().subplots()).get_legend_handles_labels()[1])
+    assert "chance can explain" in emptied.report(tmp_path / "a.html").read_text(encoding="utf-8")
 
 
 def test_the_evidence_is_a_likelihood_ratio_whatever_the_units():
@@ -76,7 +79,7 @@ def test_pictures_pages_and_commands_use_the_default(tmp_path, capsys):
     for kind in ("curve", "path"):
         ax = cv.plot(kind, ax=Figure().subplots())
         assert any(label.startswith("paired-1se") for label in ax.get_legend_handles_labels()[1])
-    assert "The paired-1se rule chooses" in cv.report(tmp_path / "a.html").read_text(encoding="utf-8")
+    assert "default rule is paired-1se" in cv.report(tmp_path / "a.html").read_text(encoding="utf-8")
     page = sh.explore(table, "y", tmp_path / "b.html", show=False, resamples=0, **folds).read_text("utf-8")
     assert f'"start":{cv.index("paired-1se")}' in page
     assert "the default rule is paired-1se" in page

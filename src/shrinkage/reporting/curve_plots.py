@@ -35,7 +35,7 @@ def plot_curve(cv: CrossValidation, *, rule: str | None = None, ax: Axes | None 
     if rules:
         bar = cv.mean[rules["min"]] + (-1 if cv.maximize else 1) * cv.se[rules["min"]]
         ax.plot(lambdas[[rules["1se"], rules["min"]]], [bar, bar], color=INK, linewidth=0.7)
-    ordered = sorted(rules.items(), key=lambda item: ("1se", "min", "paired-1se").index(item[0]))
+    ordered = sorted(rules.items(), key=lambda item: ("null", "1se", "min", "paired-1se").index(item[0]))
     canvas.mark(
         ax, {f"{name}: λ = {lambdas[i]:.3g}, {sizes[i]:,} non-zero": lambdas[i] for name, i in ordered}
     )
