@@ -1,13 +1,15 @@
 """How often intervals hold the truth, and whether stability selection keeps its bound.
 
-    python -m benchmarks.coverage [--draws 500] [--only gaussian] [--peer] [--threads 1]
+    python -m benchmarks.coverage [--draws 300] [--only gaussian] [--threads 1]
 
-Each design is fixed, and the response is drawn again and again. Cases on the climate files need
-../shared/data, and `--peer` needs hidimstat.
+Each design is fixed, and the response is drawn again and again. Unless a case says otherwise it has
+200 rows and 300 AR(0.5) columns, five with an effect of 0.5; a tall one has 1,000 rows and 20 columns. `Draws` counts
+those that were not refused. Cases on real designs need ../shared/data.
 """
 
 import argparse
-import warnings
+import contextlib
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -15,11 +17,24 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import scipy.stats
+import scipy.special
 
 import shrinkage as sh
+from benchmarks.responses import draw_response
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+FAMILIES = (
+    "binomial",
+    "cox",
+    "poisson",
+    "negative_binomial",
+    "gamma",
+    "tweedie",
+    "ordinal",
+    "fine_gray",
+    "huber",
+    "quantile",
+)
 
 
 def autoregressive(random, rows, columns, rho):
@@ -31,30 +46,56 @@ def autoregressive(random, rows, columns, rho):
 
 
 def respond(random, family, eta):
-    """A response of the family; a Cox one has about 70% events."""
+    """A response of the family; a Cox one has about 70% events, and a Tweedie one about 20% zeros."""
+    rows, mean = len(eta), np.exp(np.minimum(eta, 50))
     if family == "binomial":
-        return random.random(len(eta)) < 1 / (1 + np.exp(-eta))
+        return random.random(rows) < 1 / (1 + np.exp(-eta))
     if family == "poisson":
-        return random.poisson(np.exp(eta))
+        return random.poisson(mean)
+    if family in ("gamma", "negative_binomial"):
+        amounts = random.gamma(2, mean / 2)
+        return amounts if family == "gamma" else random.poisson(amounts)
+    if family == "tweedie":
+        return random.gamma(random.poisson(2 * mean**0.5), mean**0.5 / 2)
     if family == "cox":
-        time, end = random.exponential(np.exp(-eta)), random.exponential(3, len(eta))
+        time, end = random.exponential(np.exp(-eta)), random.exponential(3, rows)
         return sh.Survival(np.minimum(time, end), time < end)
-    return eta + random.normal(size=len(eta))
+    if family == "fine_gray":  # the incidence at time t is 1 - (1 - 0.6 (1 - exp(-t))) ^ exp(eta)
+        reached, end = (1 - random.random(rows) ** (1 / mean)) / 0.6, random.exponential(3, rows)
+        time = np.where(reached < 1, -np.log(np.abs(1 - reached)), random.exponential(size=rows))
+        return sh.Survival(np.minimum(time, end), (time < end) * np.where(reached < 1, 1, 2), event_value=1)
+    if family in ("huber", "quantile", "ordinal"):
+        return draw_response(family, eta[:, None], random)
+    return eta + random.normal(size=rows)
 
 
 @dataclass
 class Case:
+    """`dependent` draws the noise of all rows, if they are not alike and independent."""
+
     name: str
     x: np.ndarray
     truth: np.ndarray
     family: str = "gaussian"
     options: dict = field(default_factory=dict)
-    noise: Callable | None = None
+    dependent: Callable | None = None
+    moving: bool = False  # each draw gives the effects to other columns
 
     def responses(self, draws):
-        random, eta = np.random.default_rng(1), self.x @ self.truth
+        random = np.random.default_rng(11)
         for _ in range(draws):
-            yield respond(random, self.family, eta) if self.noise is None else eta + self.noise(random)
+            truth = random.permutation(self.truth) if self.moving else self.truth
+            yield truth, self.response(random, self.x @ truth)
+
+    def response(self, random, eta):
+        if self.dependent is None:
+            return respond(random, self.family, eta)
+        noise = self.dependent(random)
+        shares = scipy.special.ndtr(noise)  # so that each row alone still follows the family
+        if self.family == "cox":
+            time, end = -np.log(shares) * np.exp(-eta), random.exponential(3, len(eta))
+            return sh.Survival(np.minimum(time, end), time < end)
+        return shares < scipy.special.expit(eta) if self.family == "binomial" else eta + noise
 
 
 def sparse(columns, places, size=0.5):
@@ -68,83 +109,121 @@ def climate(name, prefix=""):
     return (table - table.mean()) / table.std()
 
 
+def genes(name, count):
+    """The most variable genes of a real study, standardised."""
+    x = pd.read_csv(DATA / name).drop(columns="y").to_numpy()
+    x = x[:, np.argsort(-x.var(axis=0))[:count]]
+    return (x - x.mean(axis=0)) / x.std(axis=0)
+
+
 def cases() -> Iterator[Case]:
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(10)
     wide, spread = autoregressive(random, 200, 300, 0.5), np.arange(30, 300, 60)
-    yield Case("gaussian 200x300", wide, sparse(300, spread))
-    yield Case("gaussian 200x300, adjacent signals", wide, sparse(300, np.arange(5)))
-    yield Case("gaussian 200x300, AR(0.95)", autoregressive(random, 200, 300, 0.95), sparse(300, spread))
-    yield Case("gaussian 200x300, 60 signals of 0.2", wide, sparse(300, np.arange(0, 300, 5), 0.2))
+    tall, five = autoregressive(random, 1000, 20, 0.5), sparse(300, spread)
+    yield Case("gaussian", wide, five)
+    yield Case("gaussian, AR(0.95)", autoregressive(random, 200, 300, 0.95), five)
+    yield Case("gaussian, 60 effects of 0.2", wide, sparse(300, np.arange(0, 300, 5), 0.2))
     if DATA.exists():
-        indices = climate("climate_indices.csv")
-        signals = indices.columns.get_indexer(["NINO3_4", "PDO", "NAO", "AMO", "PNA"])
-        yield Case("gaussian climate indices", indices.to_numpy(), sparse(indices.shape[1], signals))
         sea = climate("climate_pacific_sst.csv", "sst").to_numpy()
-        yield Case("gaussian sea temperatures", sea, sparse(sea.shape[1], [100, 230, 400], 1.0))
-    for family in ("binomial", "poisson", "cox"):
-        yield Case(f"{family} 200x300", wide, sparse(300, spread), family)
-        yield Case(f"{family} 200x40", wide[:, :40], sparse(40, np.arange(4, 40, 8)), family)
-        tall = autoregressive(np.random.default_rng(2), 1000, 20, 0.5)
-        yield Case(f"{family} 1000x20", tall, sparse(20, np.arange(0, 20, 4)), family)
-    yield from dependent_cases(random)
+        yield Case("gaussian, sea temperatures", sea, sparse(sea.shape[1], [100, 230, 400], 1.0))
+        three = sparse(300, [50, 150, 250], 1.0)
+        yield Case("gaussian, riboflavin", genes("riboflavin.csv.gz", 300), three, moving=True)
+        yield Case("binomial, colon", genes("colon.csv.gz", 300), three, "binomial", moving=True)
+    for family in ("binomial", "cox"):
+        yield Case(f"{family}, effects of 1", wide, 2 * five, family)
+    for family in FAMILIES:
+        yield Case(family, wide, five, family)
+        yield Case(f"{family}, tall", tall, sparse(20, np.arange(0, 20, 4)), family)
+    yield from dependent_cases(random, five)
 
 
-def dependent_cases(random) -> Iterator[Case]:
-    """Noise that the model's own standard errors misjudge, each without and with the remedy."""
-    truth, groups = sparse(10, [0, 5]), np.repeat(np.arange(20), 10)
-    plain = random.normal(size=(200, 10))
+def dependent_cases(random, truth) -> Iterator[Case]:
+    """Columns and noise that are dependent alike, so that the model's own standard errors misjudge them."""
+    firms, years = np.divmod(np.arange(200), 10)
+
+    def shared(random, *groupings):
+        parts = [random.normal(size=200)[labels] for labels in (np.arange(200), *groupings)]
+        return sum(parts) / np.sqrt(len(parts))
+
     kinds = {
-        "unequal variance": (plain, lambda r: plain[:, 0] * r.normal(size=200), {"errors": "robust"}),
-        "20 clusters": (
-            plain + random.normal(size=(20, 10))[groups],
-            lambda r: r.normal(size=200) + r.normal(size=20)[groups],
-            {"groups": groups},
-        ),
-        "AR(0.6) in time": (
-            autoregressive(random, 10, 200, 0.6).T,
-            lambda r: autoregressive(r, 1, 200, 0.6)[0],
-            {"errors": "serial"},
-        ),
+        "20 clusters": (lambda own: shared(own, firms), {"groups": firms}),
+        "20 by 10 clusters": (lambda own: shared(own, firms, years), {"groups": [firms, years]}),
+        "AR(0.6) in time": (lambda own: autoregressive(own, 1, 200, 0.6)[0], {"errors": "serial"}),
     }
-    for name, (x, noise, remedy) in kinds.items():
-        yield Case(f"errors: {name}, ignored", x, truth, noise=noise)
-        yield Case(f"errors: {name}, allowed for", x, truth, options=remedy, noise=noise)
+    for name, (draw, remedy) in kinds.items():
+        x = np.column_stack([draw(random) for _ in truth])
+        for family in ("gaussian", "binomial", "cox")[: 3 if name == "20 clusters" else 1]:
+            yield Case(f"{family}, {name}", x, truth, family, remedy, draw)
+            yield Case(f"{family}, {name}, 6 columns", x[:, :6], sparse(6, [0, 3]), family, remedy, draw)
+    x = random.normal(size=(200, len(truth)))
+    unequal = {"options": {"errors": "robust"}, "dependent": lambda own: x[:, 30] * own.normal(size=200)}
+    yield Case("gaussian, unequal variance", x, truth, **unequal)
 
 
-def ours(case, y, threads):
-    result = sh.debias(case.x, y, family=case.family, threads=threads, **case.options)
-    return result.lower, result.upper, result.method
-
-
-def least_squares(case, y, threads):
-    x = np.column_stack([case.x, np.ones(len(y))])
-    coefs, squares, *_ = np.linalg.lstsq(x, y)
-    spare = len(y) - x.shape[1]
-    margin = scipy.stats.t.ppf(0.975, spare) * np.sqrt(squares / spare * np.linalg.inv(x.T @ x).diagonal())
-    return (coefs - margin)[:-1], (coefs + margin)[:-1], "least squares"
-
-
-def hidimstat(case, y, threads):
-    from hidimstat import DesparsifiedLasso
-    from sklearn.linear_model import LassoCV
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        peer = DesparsifiedLasso(estimator=LassoCV(), n_jobs=threads)
-        peer.fit_importance(case.x, y)
-    return peer.confidence_bound_min_, peer.confidence_bound_max_, "hidimstat"
-
-
-def intervals(case, method, draws, threads):
-    """One line of the table: coverage, width and power."""
-    lower, upper, names = zip(*(method(case, y, threads) for y in case.responses(draws)), strict=True)
-    lower, upper, signal = np.array(lower), np.array(upper), case.truth != 0
-    held = ((lower <= case.truth) & (case.truth <= upper)).mean(axis=0)
+def intervals(case, draws, threads):
+    """One line of the table: coverage, width, power, and what survives Benjamini and Hochberg's adjustment."""
+    rows, methods = [], set()
+    for truth, y in case.responses(draws):
+        with contextlib.suppress(sh.InputError):
+            result = sh.debias(case.x, y, family=case.family, threads=threads, **case.options)
+            rows.append((truth, result.lower, result.upper, result.p_bh))
+            methods.add(result.method)
+    if not rows:
+        return f"| {case.name} | refused |"
+    truth, lower, upper, adjusted = np.swapaxes(rows, 0, 1)
+    held, signal, found = (lower <= truth) & (truth <= upper), truth != 0, adjusted < 0.05
+    false = (found & ~signal).sum(axis=1) / np.maximum(found.sum(axis=1), 1)
     return (
-        f"| {case.name} | {'/'.join(sorted(set(names)))} | {draws} | {held[~signal].mean():.1%} "
-        f"| {held[signal].mean():.1%} | {held.min():.1%} | {(upper - lower).mean():.3f} "
-        f"| {(lower > 0)[:, signal].mean():.0%} |"
+        f"| {case.name} | {'/'.join(sorted(methods))} | {len(rows)} | {held[~signal].mean():.1%} "
+        f"| {held[signal].mean():.1%} | {held.mean(axis=0).min():.0%} | {np.median(upper - lower):.2f} "
+        f"| {(lower > 0)[signal].mean():.0%} | {found[signal].mean():.0%} | {false.mean():.1%} |"
     )
+
+
+def treatment(draws, threads):
+    """An effect of 0.5 among 300 controls, with and without `unpenalized`; each draw has new rows."""
+    rank = np.arange(1.0, 301)
+    for name, on_treatment, on_response in (
+        ("five confounders of 0.5", 0.5 * (rank <= 5), 0.5 * (rank <= 5)),
+        ("ten of 0.2", 0.2 * (rank <= 10), 0.2 * (rank <= 10)),
+        ("all, falling as 0.7 / k", 0.7 / rank, 0.7 / rank),
+    ):
+        random, found = np.random.default_rng(12), []
+        for _ in range(draws):
+            x = autoregressive(random, 200, 300, 0.3)
+            dose = x @ on_treatment + random.normal(size=200)
+            y = 0.5 * dose + x @ on_response + random.normal(size=200)
+            results = (
+                sh.debias(np.c_[dose, x], y, columns=0, unpenalized=own, threads=threads) for own in ([0], [])
+            )
+            found.append([(own.estimate[0], own.lower[0] < 0.5 < own.upper[0]) for own in results])
+        both = ", and without it ".join(
+            f"mean {mean:.3f}, {held:.1%}" for mean, held in np.mean(found, axis=0)
+        )
+        yield f"treatment, {name}, {draws} draws: {both}"
+
+
+def joint(draws, threads):
+    """How often the test of an idle category and of an idle curve rejects at 5%; each draw has new rows."""
+    for family, columns, clustered in (
+        ("gaussian", 300, False),
+        ("binomial", 300, False),
+        ("gaussian", 5, True),
+    ):
+        random, rejected, groups = np.random.default_rng(13), [], np.arange(200) % 25
+        for _ in range(draws):
+            table = pd.DataFrame(autoregressive(random, 200, columns, 0.5)).add_prefix("x")
+            y = respond(random, family, 0.5 * (table.x0 + table.x3).to_numpy())
+            table["kind"] = pd.qcut(table.x0 + random.normal(size=200), 5, list("abcde"))
+            options = {"groups": groups} if clustered else {}
+            y = y + random.normal(size=25)[groups] if clustered else y
+            formula = ". - x1 + s(x1)"
+            result = sh.debias(
+                table, y, formula=formula, columns=["kind", "x1"], family=family, threads=threads, **options
+            )
+            rejected.append([test.p_value < 0.05 for test in result.joint])
+        category, curve = np.mean(rejected, axis=0)
+        yield f"joint, {family}, {columns} columns, {result.errors}: category {category:.1%}, curve {curve:.1%}"
 
 
 def prediction(draws, threads):
@@ -197,21 +276,20 @@ def verdicts(draws, threads):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--draws", type=int, default=500)
-    parser.add_argument("--only", default="", help="cases whose name contains this")
-    parser.add_argument("--peer", action="store_true", help="add hidimstat, on a fifth of the draws")
+    parser.add_argument("--draws", type=int, default=300)
+    parser.add_argument("--only", default="", help="a regular expression for the names of cases and studies")
     parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
-    print("| Case | Method | Draws | Zeros | Non-zeros | Worst | Width | Power |\n" + "|---" * 8 + "|")
+    print(
+        "| Case | Method | Draws | Zeros | Non-zeros | Worst | Width | Power | Found | False |\n"
+        + "|---" * 10
+        + "|"
+    )
     for case in cases():
-        if options.only in case.name:
-            print(intervals(case, ours, options.draws, options.threads), flush=True)
-            if case.name == "gaussian climate indices":
-                print(intervals(case, least_squares, options.draws, options.threads), flush=True)
-            if case.name == "gaussian 200x300" and options.peer:
-                print(intervals(case, hidimstat, options.draws // 5, options.threads), flush=True)
-    for study in (prediction, stability, verdicts):
-        for line in study(options.draws, options.threads) if options.only in study.__name__ else ():
+        if re.search(options.only, case.name):
+            print(intervals(case, options.draws, options.threads), flush=True)
+    for study in (treatment, joint, prediction, stability, verdicts):
+        for line in study(options.draws, options.threads) if re.search(options.only, study.__name__) else ():
             print(line, flush=True)
 
 

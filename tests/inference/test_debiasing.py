@@ -64,12 +64,28 @@ def test_cox_equals_coxph_with_strata_late_entry_and_clusters():
     # coxph(Surv(start, stop, event) ~ age + year + transplant + strata(surgery), heart, cluster = id)
     plain, clustered = (
         sh.debias(heart, y, family="cox", drop="id"),
-        sh.debias(heart, y, family="cox", groups="id"),
+        sh.debias(heart, y, family="cox", groups="id", jackknife=False),
     )
     np.testing.assert_allclose(plain.estimate, [0.02681352100, -0.14924323280, -0.02178025127], rtol=1e-6)
     np.testing.assert_allclose(plain.se, [0.01366615646, 0.07009932752, 0.31587730884], rtol=1e-6)
     robust = np.array([0.01354291687, 0.07227221015, 0.31452104639])
-    np.testing.assert_allclose(clustered.se, robust * np.sqrt(103 / 102), rtol=1e-6)
+    np.testing.assert_allclose(clustered.se, robust, rtol=1e-6)
+
+
+@pytest.mark.parametrize("family", ["cox", "ordinal"])
+def test_cluster_errors_without_an_intercept_are_near_those_of_refitting(family):
+    random, groups = np.random.default_rng(0), np.arange(240) % 12
+    X, shared = (
+        random.normal(size=(240, 3)) + random.normal(size=(12, 3))[groups],
+        random.normal(size=12)[groups],
+    )
+    y = respond(random, family, 0.4 * X[:, 0] + 0.5 * shared)
+    result = sh.debias(X, y, family=family, groups=groups)
+    moves = [
+        sh.fit(X, y, family=family, weights=groups != g, lambdas=0)[0].coef - result.estimate
+        for g in range(12)
+    ]
+    np.testing.assert_allclose(result.se, np.linalg.norm(moves, axis=0), rtol=0.1)
 
 
 def test_robust_errors_are_the_jackknifes():

@@ -17,7 +17,7 @@ from shrinkage.cli import main
 @pytest.fixture
 def absorbing(monkeypatch):
     """Call it to have categories of over five levels absorbed."""
-    return lambda: monkeypatch.setattr("shrinkage.inference.debiasing._MOST_LEVELS", 5)
+    return lambda: monkeypatch.setattr("shrinkage.inference.fixed_effects._MOST_LEVELS", 5)
 
 
 def panel(firms=24, years=8, kept=0.8, seed=0):
@@ -126,6 +126,22 @@ def test_levels_without_a_count_are_left_out_of_a_poisson_panel(absorbing):
         disp=0
     )
     assert_allclose([result.estimate, result.se], [peer.params[-3:], peer.bse[-3:]], rtol=1e-5)
+
+
+def test_a_short_logistic_panel_is_refused(absorbing):
+    absorbing()
+    with pytest.raises(sh.InputError, match="'firm' has 24 levels"):
+        sh.debias(panel().assign(y=lambda own: own.y > 0), "y", categorical=["firm"])
+
+
+def test_the_lasso_leaves_out_no_level_of_the_clusters():
+    table, options = (
+        panel(),
+        {"categorical": ["firm"], "groups": "firm", "method": "nodewise", "columns": "x"},
+    )
+    assert_allclose(
+        sh.debias(table, "y", **options).lower, sh.debias(table, "y", unpenalized="firm", **options).lower
+    )
 
 
 def test_wide_controls_beside_fixed_effects(absorbing):

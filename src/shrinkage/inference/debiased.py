@@ -82,6 +82,7 @@ class Debiased(Result):
     joint: tuple[JointTest, ...] = ()
     grid: Grid | None = None
     scale_error: float = 0.0
+    n_lagged: int = 0
 
     def __post_init__(self) -> None:
         for values in (self.columns, self.estimate, self.se, self.deviations):
@@ -189,7 +190,7 @@ class Debiased(Result):
                 f"Pooled over {self.imputations} imputations. The gaps cause up to "
                 f"{self.missing_information[most]:.0%} of a variance ({self.feature_names[most]})."
             )
-        return [*lines, *self.notes, *dropped_note(self.n_dropped)]
+        return [*lines, *self.notes, *dropped_note(self.n_dropped, self.n_lagged)]
 
     @property
     def remarks(self) -> list[str]:

@@ -14,22 +14,19 @@ from shrinkage.errors import InputError
 from shrinkage.inference.contrasts import Contrasts, chosen_columns
 from shrinkage.inference.debiased import ADJUSTMENTS, Debiased
 from shrinkage.inference.estimation import Estimates, Estimation
-from shrinkage.inference.fixed_effects import absorb
+from shrinkage.inference.fixed_effects import absorb, absorbable, absorbed_note, with_free_clusters
 from shrinkage.inference.imputation import Imputations
-from shrinkage.inference.pilot import EVENTS_PER_COLUMN, METHODS, count_events
+from shrinkage.inference.pilot import METHODS
 from shrinkage.inference.pooling import pooled
-from shrinkage.models.observations import Observations, observations
+from shrinkage.models.observations import observations
 from shrinkage.problem.inputs import build_problem
 from shrinkage.problem.options import ModelKeywords, Options, entry_point
 from shrinkage.problem.problem import Problem
 from shrinkage.problem.profile import profiled
 from shrinkage.problem.variables import Variable
-from shrinkage.tables.names import listing, quoted
 from shrinkage.tuning.folds import units_of
 
 ERRORS = ("model", "robust", "cluster", "serial")
-# A category with more levels is absorbed. If `columns` leaves it out, so is one whose indicators have more cells.
-_MOST_LEVELS, _MOST_CELLS = 500, 10**7
 
 
 @entry_point
@@ -107,9 +104,10 @@ def debias(
         given, extras = build_problem(X, y, Options(**options, identified=True), **roles)
         # A Gram matrix of all columns would be dense, also in the levels that are about to be absorbed.
         problem = given = replace(given, few_lambdas=given.design.loaded("De-biasing").sparse)
+        problem = with_free_clusters(problem, roles)
         _check_model(problem, errors)
         chosen, seen = chosen_columns(problem.training, columns), observations(problem, frequency_weights)
-        absorbed = _absorbable(problem, seen, None if columns is None else list(chosen))
+        absorbed = absorbable(problem, seen, None if columns is None else list(chosen))
         _require_room(problem, absorbed)
         effects = None
         if absorbed:
@@ -143,9 +141,10 @@ def debias(
         family=found.family,
         n_rows=problem.moments.count,
         n_dropped=problem.n_dropped,
+        n_lagged=training.n_lagged,
         imputations=count,
         missing_information=None if found.missing_information is None else found.missing_information[shown],
-        notes=(*found.notes, *_absorbed_note(absorbed, given.moments.count - problem.moments.count)),
+        notes=(*found.notes, *absorbed_note(absorbed, given.moments.count - problem.moments.count)),
         variables=tuple(training.variables.names[source] for source in training.variables.sources[positions]),
         bases=bases,
         joint=tuple(own.test() for own in found.together),
@@ -166,35 +165,6 @@ def _imputed(estimation: Estimation, problem: Problem, n_groupings: int, seed: i
     first = estimation.of(completed[0])
     same = replace(estimation, errors=first.errors)
     return pooled([first, *(same.of(completed[i]) for i in range(1, len(completed)))]), len(completed)
-
-
-def _absorbable(problem: Problem, seen: Observations, named: list[int] | None) -> list[Variable]:
-    """The categories to project out, if the family's other estimates are sound beside so many effects."""
-    family, variables, rows = problem.family, problem.training.variables, problem.moments.count
-    sizes = np.bincount(variables.sources) + 1
-    large = sizes > _MOST_LEVELS
-    if named is not None:
-        large |= (sizes > 2) & (sizes * rows > _MOST_CELLS)
-        large[variables.sources[named]] = False
-    found = [
-        own for own in map(variables.__getitem__, np.flatnonzero(large).tolist()) if own.kind == "levels"
-    ]
-    levels = sum(len(own.positions) for own in found)
-    if not found or problem.n_gaps or not problem.intercept or family.estimated:
-        return []
-    if (
-        family.has_classes
-    ):  # with few events in each level, maximum likelihood is biased however many there are
-        return found if count_events(problem, seen) >= EVENTS_PER_COLUMN * levels else []
-    return found if family.quadratic or family.takes_exposure else []
-
-
-def _absorbed_note(absorbed: list[Variable], n_lost: int) -> list[str]:
-    if not absorbed:
-        return []
-    names = listing([f"{quoted(own.name)} ({len(own.positions) + 1:,} levels)" for own in absorbed])
-    lost = f" {n_lost:,} rows that they fit exactly are not counted." if n_lost else ""
-    return [f"The fixed effects of {names} are adjusted for, but not shown.{lost}"]
 
 
 def _require_room(problem: Problem, absorbed: list[Variable]) -> None:

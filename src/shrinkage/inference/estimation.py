@@ -21,7 +21,7 @@ from shrinkage.inference.directions import Exact, Nodewise
 from shrinkage.inference.fixed_effects import FixedEffects
 from shrinkage.inference.joint import Together
 from shrinkage.inference.linearization import Linearization
-from shrinkage.inference.pilot import Selection, classical_fit
+from shrinkage.inference.pilot import Selection, classical_fit, fits_variance
 from shrinkage.inference.sandwich import Sandwich
 from shrinkage.models.leverage import inverse_root
 from shrinkage.models.observations import Observations
@@ -84,8 +84,8 @@ class Estimation:
             sandwich = Sandwich(local, dependence, copies, self.jackknife, seen.rows, spare)
             freedom = min(freedom, dependence.freedom)
         # Effects that the lasso missed add to the variance of counts.
-        swollen = seen.overdispersible and not exact and dispersion > 1
-        scale = (dispersion if seen.dispersed or swollen else 1.0) / seen.unit
+        swollen = (seen.overdispersible or fits_variance(family)) and not exact and dispersion > 1
+        scale = 1.0 if sandwich else (dispersion if seen.dispersed or swollen else 1.0) / seen.unit
         from_sums = errors == "serial" or (errors == "cluster" and self.jackknife)
         notes, scale_error = [doubt] if doubt else [], 0.0
         if family.separable and not exact:
@@ -159,7 +159,7 @@ def _doubt(family: Family, seen: Observations, weighted: bool, dispersion: float
 
 @dataclass(frozen=True)
 class _Steps:
-    """The Newton steps and their variances. Without a `sandwich` those are the model's, times `scale`."""
+    """The Newton steps and their variances. Those are the `sandwich`'s or else the model's, times `scale`."""
 
     local: Linearization
     source: Exact | Nodewise
@@ -205,19 +205,21 @@ class _Steps:
             variances = self.scale * np.einsum("ji,ji->j", directions, pulls)
         else:
             spreads, seen = sandwich.spreads(directions)
-            variances, judged = sandwich.variances(spreads), judged & seen
+            variances, judged = self.scale * sandwich.variances(spreads), judged & seen
         variances = np.where(judged, np.maximum(variances, 0), np.inf)
         if block.variable is None or len(block.columns) == 1:
             return estimates, variances, None
-        rows = _independent(directions[judged] @ pulls[judged].T, np.flatnonzero(judged))
+        rows = _independent(block.matrix, np.flatnonzero(judged))
         if sandwich is None:
             covariance = self.scale * directions[rows] @ pulls[rows].T
         else:
-            covariance = sandwich.covariance([spread[rows] for spread in spreads], estimates[rows])
+            covariance = self.scale * sandwich.covariance(
+                [spread[rows] for spread in spreads], estimates[rows]
+            )
         together = Together(block.variable, estimates[rows], covariance, self.freedom, self.from_sums)
         return estimates, variances, together
 
 
-def _independent(gram: Array, rows: Array) -> Array:
-    """As many of `rows` as the rank of their Gram matrix, such that none is a combination of the others."""
-    return rows[inverse_root(gram).any(axis=1)]
+def _independent(matrix: Array, rows: Array) -> Array:
+    """The most `rows` of `matrix` of which none is a combination of the others."""
+    return rows[inverse_root(matrix[rows] @ matrix[rows].T).any(axis=1)]

@@ -1,6 +1,6 @@
 """Categories of very many levels, which are projected out of the other columns and never stored as a matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,12 +13,17 @@ from shrinkage._support.threads import check_cancelled
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.errors import InputError
 from shrinkage.families.base import Family, Response
+from shrinkage.inference.pilot import EVENTS_PER_COLUMN, count_events
 from shrinkage.matrices import Dense, SideBySide, Sparse
 from shrinkage.models.leverage import inverse_root
+from shrinkage.models.observations import Observations
 from shrinkage.penalties import Lasso
 from shrinkage.problem.problem import NO_TRANSFORMS, Problem
 from shrinkage.problem.variables import Variable
+from shrinkage.tables.names import listing, quoted
 
+# A category with more levels is absorbed. If `columns` leaves it out, so is one whose indicators have more cells.
+_MOST_LEVELS, _MOST_CELLS = 500, 10**7
 _MOST_ROUNDS = 100
 
 
@@ -60,6 +65,55 @@ class FixedEffects:
             vector -= indicators @ effects
             vector *= np.sqrt(weights @ vector**2) > 1e-9 * size
         return left
+
+
+def with_free_clusters(problem: Problem, roles: Iterable[str]) -> Problem:
+    """A category that also gives the clusters is meant as fixed effects, so no lasso may leave a level out."""
+    if problem.schema is None or problem.family.separable:  # there a free level can bias all other effects
+        return problem
+    free, places = problem.unpenalized.copy(), problem.training.variable_positions
+    for name in filter(places.__contains__, [problem.schema.roles.get(role, "") for role in roles]):
+        if (variable := problem.training.variables[places[name]]).kind == "levels":
+            free[variable.positions] = True
+    return problem.changed(unpenalized=free)
+
+
+def absorbable(problem: Problem, seen: Observations, named: list[int] | None) -> list[Variable]:
+    """The categories to project out, given the columns that are `named` for the report, if any are."""
+    family, variables = problem.family, problem.training.variables
+    sizes = np.bincount(variables.sources) + 1
+    large = sizes > _MOST_LEVELS
+    if named is not None:
+        large |= (sizes > 2) & (sizes * problem.moments.count > _MOST_CELLS)
+        large[variables.sources[named]] = False
+    found = [
+        own for own in map(variables.__getitem__, np.flatnonzero(large).tolist()) if own.kind == "levels"
+    ]
+    # Least squares and a log link give sound slopes beside any number of levels. Other fits need events in each.
+    sound = family.quadratic or (family.takes_exposure and not family.estimated)
+    if (
+        found
+        and not sound
+        and count_events(problem, seen) < EVENTS_PER_COLUMN * sum(len(own.positions) for own in found)
+    ):
+        largest = max(found, key=lambda own: len(own.positions))
+        remedy = (
+            "the `strata`" if family.is_survival else "`groups` alone, or use the Gaussian or Poisson family"
+        )
+        raise InputError(
+            f"{quoted(largest.name)} has {len(largest.positions) + 1:,} levels, with under {EVENTS_PER_COLUMN} "
+            f"events for each, which would bias every other {family.title} effect. Make it {remedy}."
+        )
+    return found if (sound or family.kind == "binary") and problem.intercept and not problem.n_gaps else []
+
+
+def absorbed_note(absorbed: Sequence[Variable], n_lost: int) -> list[str]:
+    """A sentence for the summary, if anything was absorbed."""
+    if not absorbed:
+        return []
+    names = listing([f"{quoted(own.name)} ({len(own.positions) + 1:,} levels)" for own in absorbed])
+    lost = f" Rows that they fit exactly are not counted: {n_lost:,}." if n_lost else ""
+    return [f"The fixed effects of {names} are adjusted for, but not shown.{lost}"]
 
 
 def absorb(

@@ -2,7 +2,8 @@
 
 With H the hat matrix, a cluster's residuals r become (I - H)^-1 r, in its own block of H. That block is P + BB',
 where P belongs to the intercept or the fixed effects, and B to the columns. With T = (I - P)^(-1/2), which has a
-closed form, the inverse is T (I - TB B'T)^-1 T, and the middle follows from the singular values of TB.
+closed form, the inverse is T (I - TB B'T)^-1 T, and the middle follows from the singular values of TB. Where
+risk sets or thresholds tie the rows together, H is that of the information's diagonal, which is close.
 """
 
 from collections.abc import Iterator

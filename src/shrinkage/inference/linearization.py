@@ -18,7 +18,7 @@ class Linearization:
     columns : ndarray
         The columns of X that can be fitted. All else is indexed by position among these.
     vectors, duals : ndarray of shape (columns, rows)
-        Each column, orthogonal to the intercept and divided by its `lengths`; and M times that.
+        Each column, free of the `levels` and divided by its `lengths`; and M times that.
     coefs : ndarray
         The fit's coefficients of `vectors`.
     support : ndarray
@@ -61,7 +61,9 @@ class Linearization:
             order="C",
         )
         del x
-        if problem.intercept:
+        if self.coupled and self.levels[0].any():
+            self.vectors = FixedEffects(self.levels).without(self.vectors, self.information)
+        elif self.levels:
             self.vectors -= (self.vectors @ self.information / self.information.sum())[:, None]
         self.duals = self.matrix.times(self.vectors)
         squares = np.einsum("ji,ji->j", self.vectors, self.duals)
@@ -75,10 +77,8 @@ class Linearization:
 
     @lazy
     def basis(self) -> Array:
-        """Vectors that span the support, orthonormal with the diagonal of M as weights, and free of the `levels`."""
+        """Vectors that span the support, orthonormal with the diagonal of M as weights."""
         vectors = self.vectors[self.support]
-        if self.coupled:
-            vectors = FixedEffects(self.levels).without(vectors, self.information)
         return inverse_root((vectors * self.information) @ vectors.T).T @ vectors
 
     @property

@@ -4,6 +4,7 @@ import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
+from shrinkage.families import Family
 from shrinkage.inference.dependence import Dependence
 from shrinkage.models.criteria import has_rows_to_spare
 from shrinkage.models.fitting import AutomaticGrid, fit_path
@@ -16,11 +17,13 @@ from shrinkage.problem.problem import Problem
 METHODS = ("auto", "classical", "nodewise")
 # With fewer events per column than this, maximum likelihood is visibly biased away from 0.
 EVENTS_PER_COLUMN = 10
-# A column is selected if its score is the first share of sqrt(2 log p) deviations, the most that chance gives.
-# The selected columns are fitted again at the second share of lambda: at lambda their shrinkage would count as
-# noise, and with no penalty they would fit the noise, and might separate the classes. Where the residuals give the
-# dispersion, 0.7 squared puts it midway between those two. Both pairs come from `benchmarks.coverage`.
-_DISPERSED_SHARES, _OTHER_SHARES = (0.7, 0.7), (0.8, 0.35)
+# A column is selected if its score is this share of sqrt(2 log p) deviations, the most that chance gives. Outside
+# least squares each column of noise biases the others, so fewer are let in.
+_QUADRATIC_SHARE, _SHARE = 0.7, 0.8
+# The selected columns are fitted again at this share of lambda: at lambda their shrinkage would count as noise, and
+# with no penalty they would fit the noise, and might separate the classes. Where the residuals give the variance,
+# 0.7 squared puts it midway between those two. `benchmarks.coverage` measures these choices.
+_VARIANCE_RELAXATION, _RELAXATION = 0.7, 0.35
 _MOST_ROUNDS = 40
 _SAMPLED_COLUMNS = 200
 
@@ -59,6 +62,11 @@ def count_events(problem: Problem, seen: Observations) -> float:
     return problem.family.events(y, sizes, counts)
 
 
+def fits_variance(family: Family) -> bool:
+    """Whether the variance is taken from the residuals, as a dispersion or as the negative binomial's theta."""
+    return family.dispersed or (bool(family.estimated) and not family.has_classes)
+
+
 class Selection:
     """Lassos whose lambda follows the size of their own residuals (Sun and Zhang 2012), so that none needs folds."""
 
@@ -73,7 +81,8 @@ class Selection:
         self.rows = np.flatnonzero(self.design.response.weights)
         self.copies = self.design.response.weights[self.rows] * seen.unit if seen.repeated else 1.0
         usable = np.flatnonzero(problem.solver.terms.movable[:-1])
-        share, self.relaxation = _DISPERSED_SHARES if seen.dispersed else _OTHER_SHARES
+        share = _QUADRATIC_SHARE if problem.family.quadratic else _SHARE
+        self.relaxation = _VARIANCE_RELAXATION if fits_variance(problem.family) else _RELAXATION
         # Fixed effects take their share of the residuals, but not of a standardised column.
         self.level = share * np.sqrt(2 * np.log(len(usable) + 1) * seen.rows / max(seen.rows - absorbed, 1))
         if dependence is not None:
@@ -86,7 +95,7 @@ class Selection:
         """The relaxed lasso."""
         lasso = self._lasso(self.problem)
         others = np.flatnonzero((lasso.coefs[0] == 0) & ~self.problem.solver.terms.smooth[:-1])
-        relaxed = self._without(others).solver.solve(self.relaxation * lasso.lambdas, lasso.solution(0))
+        relaxed = self._without(others).solver.solve(self.relaxation * lasso.lambdas)
         path = Path.of(self.problem, relaxed)
         if not path.finite[0]:
             raise InputError(
@@ -106,6 +115,9 @@ class Selection:
 
     def _lasso(self, problem: Problem) -> Path:
         path = fit_path(problem, AutomaticGrid(1))
+        if fits_variance(problem.family) and problem.family.estimated:
+            # A theta that followed the fit would change the residuals' scale, and so the meaning of lambda.
+            path = fit_path(problem.changed(family=path.family.fitted(path.nuisance[0])), AutomaticGrid(1))
         lambda_ = self.level * self._deviation(path)
         # As classes separate their residuals vanish, though the noise does not.
         floor = lambda_ / 2 if problem.family.separable else 1e-6 * lambda_

@@ -25,11 +25,7 @@ class Sandwich:
         left_out = [np.arange(len(local.rows))] if dependence.serial else dependence.groupings
         self.knives = [Jackknife(local, units, copies) for units in left_out]
         count, by_row = dependence.count, np.isinf(dependence.freedom) or dependence.serial
-        # Rows that share risk sets or thresholds have no residuals of their own to correct.
-        self.corrected = jackknife and not local.coupled
-        if local.coupled:
-            self.factor = count / (count - 1)
-        elif jackknife:
+        if jackknife or local.family.is_survival:  # `coxph` has no factor
             self.factor = 1.0
         elif by_row:
             self.factor = rows / spare
@@ -42,7 +38,7 @@ class Sandwich:
         spreads, judged = [], np.ones(len(directions), dtype=bool)
         for knife, units in zip(self.knives, self.dependence.groupings, strict=True):
             shares = self.local.matrix.scores(
-                directions, knife.residuals if self.corrected else self.local.residuals
+                directions, knife.residuals if self.jackknife else self.local.residuals
             )
             spreads.append(self.dependence.spread(shares * np.sqrt(self.factor / self.copies), units))
             judged &= self.dependence.serial or knife.judges(directions)
