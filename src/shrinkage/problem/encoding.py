@@ -130,7 +130,7 @@ def _shaping(
     mains = {term[0].name: term[0] for term in terms if len(term) == 1}
     most = MAX_SMOOTH_INTERACTING if options.smooth else MAX_INTERACTING
     pairs = [(mains[a], mains[b]) for a, b in _pairs(options.interactions, tuple(mains), most)]
-    automatic, count = options.smooth and not isinstance(options.interactions, Iterable), len(terms)
+    automatic, count = not isinstance(options.interactions, Iterable), len(terms)
     written = set(terms)
     terms += [pair for pair in pairs if written.isdisjoint([pair, pair[::-1]])]
     stepped = {

@@ -1,6 +1,7 @@
 """From the terms as they were written to a `Formula`, once it is known which columns are categories."""
 
 import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -19,8 +20,8 @@ from shrinkage.tables.text import position_of
 Labels = Mapping[str, tuple[str, ...]]
 Term = tuple[Written, ...]
 
-# A category with more levels is left out of the pairs that `smooth` makes of all variables.
-MOST_PAIRED_LEVELS = 30
+# The most levels of a category in a term that learns: if that is one of all pairs, and if it is asked for by name.
+MOST_PAIRED_LEVELS, MOST_SHAPED_LEVELS = 30, 1000
 _NUMBER = re.compile(r"(?<![\d.])-?\d*\.?\d+")
 
 
@@ -87,12 +88,14 @@ class Shaping:
     def kept(self, levels: Labels) -> list[Term]:
         """The terms, without the automatic pairs that would undo a monotone shape or have very many columns."""
 
-        def pairs_well(own: Written) -> bool:
-            factor = own.factors[0]
-            return not factor.shape.sign and len(levels.get(factor.input.column, ())) <= MOST_PAIRED_LEVELS
+        def pair_well(term: Term) -> bool:
+            factors = [own.factors[0] for own in term]
+            many = any(len(levels.get(own.input.column, ())) > MOST_PAIRED_LEVELS for own in factors)
+            shaped = self.smooth or any(own.learns for own in factors)
+            return not ((many and shaped) or any(own.shape.sign for own in factors))
 
         first = len(self.terms) - self.automatic
-        return [*self.terms[:first], *(term for term in self.terms[first:] if all(map(pairs_well, term)))]
+        return [*self.terms[:first], *filter(pair_well, self.terms[first:])]
 
     def formula(self, terms: Sequence[Term], levels: Labels, skips: Callable[[int], bool]) -> Formula:
         """The formula of the `kept` terms. `skips` says of each whether its categories leave out their first level."""
@@ -109,6 +112,8 @@ class Shaping:
                 simple = all(len(own.factors) == 1 and own in mains for own in term)
                 if self.smooth and len(term) == 2 and simple and all(own.shape.nests for own in shaped):
                     nested.add(len(factors))
+                if len(factors) in nested or any(own.learns for own in shaped):
+                    _require_few_levels(name, shaped)
                 factors.append(shaped)
                 names.append(name)
         return Formula(
@@ -133,6 +138,14 @@ def distinct(terms: Sequence[Term]) -> list[Term]:
     for term in terms:
         found.setdefault(frozenset(term), tuple(dict.fromkeys(term)))
     return sorted(found.values(), key=len)
+
+
+def _require_few_levels(name: str, factors: tuple[Factor, ...]) -> None:
+    if math.prod(len(own.shape.labels or " ") for own in factors) > MOST_SHAPED_LEVELS:
+        raise InputError(
+            f"The term {name} has a shape for each of over {MOST_SHAPED_LEVELS:,} levels. Merge rare ones.",
+            option="formula",
+        )
 
 
 def _names(terms: Sequence[Term]) -> list[str]:

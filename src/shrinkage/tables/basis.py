@@ -77,8 +77,8 @@ class Basis:
                 table[:, FILL] = formula.moments(factor)[0] if nested else np.nan
                 if factor.shape.labels and factor.input.name in formula.summaries:
                     table[table[:, KIND] == BAND, ZERO] = formula.moments(factor)[0]  # for an unseen level
-                known[id(factor), nested] = np.where(recipes < 0, -1, recipes + sum(map(len, elements)))
-                elements.append(table)
+                known[id(factor), nested] = np.where(recipes < 0, -1, recipes + len(elements))
+                elements.extend(table)
             return known[id(factor), nested]
 
         wide, blocks = wide_terms(schema), []
