@@ -8,6 +8,7 @@ from scipy.special import expit, log_ndtr, ndtr
 
 import shrinkage as sh
 from shrinkage.families import Binomial, FineGray, Ordinal
+from shrinkage.models.criteria import criterion_values
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(200, 4)) + [0, 5, 0, 0]  # noqa: RUF005
@@ -62,6 +63,14 @@ def test_the_ranked_probability_score_is_that_of_a_plain_loop():
         )
     cv = sh.cross_validate(X, GRADES, folds, family="ordinal", lambdas=[0.02], tol=1e-8)
     assert_allclose(cv.fold_scores[:, 0], scores, rtol=1e-6)
+
+
+def test_leave_one_out_is_close_to_refitting():
+    path = sh.fit(X[:60], GRADES[:60], "ordinal", lambdas=[0.3, 0.03])
+    refitted = sh.cross_validate(
+        X[:60], GRADES[:60], np.arange(60), family="ordinal", lambdas=path.lambdas, metric="deviance"
+    )
+    assert_allclose(criterion_values(path, "loo"), refitted.mean, rtol=0.06)
 
 
 @pytest.mark.parametrize(

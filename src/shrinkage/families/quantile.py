@@ -23,7 +23,8 @@ MOST_LEVELS = 99
 # factor keeps the loss of an unpenalised fit within about 1% of the exact one's.
 _NARROW = 0.1
 # With fewer rows for each column than this, a fit's errors pull its quantiles inwards, and smoothing pushes them
-# out again. The factor is then the second number over the fourth root of the rows.
+# out again. The factor is then the second number over the fourth root of the rows, and less while there are
+# more rows than columns.
 _FEW_ROWS, _WIDE = 4, 3.75
 _LOGIT = LINKS["logit"]
 # That scale stays within this factor of their overall one, since a tail may hold few rows, or outliers.
@@ -101,7 +102,9 @@ class Quantile(Location):
         from statistics import NormalDist
 
         normal, widths, densities = NormalDist(), [], []
-        factor = _NARROW if rows >= _FEW_ROWS * columns else min(1.0, _WIDE / rows**0.25)
+        factor = _NARROW
+        if rows < _FEW_ROWS * columns:
+            factor = min(1.0, _WIDE / rows**0.25) * math.sqrt(min(1.0, columns / rows))
         for level in self.levels:
             # The standard deviation of the normal distribution that is as dense about this level.
             low, high = level - min(level, 1 - level) / 2, level + min(level, 1 - level) / 2

@@ -22,7 +22,7 @@ def cumulative_hazards(model: "Model", X: Any, times: Any, strata: Any, offset: 
         raise InputError(
             f"Curves over time need a Cox model or Fine and Gray's, not a {model.family.name} one."
         )
-    X, times = model.training.read(X), as_vector(np.atleast_1d(times), "times")
+    X, times = model.training.read(X) if known else X, as_vector(np.atleast_1d(times), "times")
     risks = bounded_exp(model.predict(X, offset, "link", unseen=unseen) - baseline.reference)
     if isinstance(strata, str) and strata in known:
         strata = np.full(len(risks), strata)

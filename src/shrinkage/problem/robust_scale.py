@@ -41,11 +41,12 @@ def learned_family(problem: "Problem", family: Family) -> Family:
         problem, Predictor(np.arange(0), np.empty((1, 1, 0)), np.zeros((1, 1)), np.zeros(1))
     )
     # Rows are counted as distinct ones, so that a weight of 2 teaches the same as a repeated row.
-    rows = len(y.values)
+    copies = 1 if problem.intercept else 2
+    rows = len(y.values) // copies
     if rows < min(problem.moments.count, _MOST_ROWS):
         slopes = y.spread * varying * np.sqrt(np.arange(2, count + 2)) / count
         mixed = _residuals(problem, Predictor(None, slopes[None, None], np.zeros((1, 1)), np.zeros(1))).values
-        rows = 1 + int((np.diff(mixed) > 1e-13 * (np.abs(mixed[1:]) + y.spread)).sum())
+        rows = 1 + int((np.diff(mixed) > 1e-13 * (np.abs(mixed[1:]) + y.spread)).sum()) // copies
     while True:
         before, errors = errors.spread, _pilot_errors(problem, y, errors, rows)
         if errors.spread > _REPEAT_BELOW * before:
@@ -80,12 +81,17 @@ def _pilot_errors(problem: "Problem", y: Distribution, errors: Distribution, row
 
 
 def _residuals(problem: "Problem", predictor: Predictor) -> Distribution:
-    return problem.design.reduce(_Residuals(problem.family, predictor))[0]
+    return problem.design.reduce(_Residuals(problem.family, predictor, not problem.intercept))[0]
 
 
 @dataclass(frozen=True, eq=False)
 class _Residuals(PredictorPass):
+    # With no intercept to take up their level, each residual counts with both signs.
+    about_zero: bool
+
     def __call__(self, block: Block) -> Sums:
         weights: Array = to_host(block.response.weights)
         residuals = to_host(block.response.y[0] - self.predictor.eta(block)[0, 0])
+        if self.about_zero:
+            residuals, weights = np.append(residuals, -residuals), np.tile(weights, 2)
         return (Distribution.of(residuals[weights > 0], weights[weights > 0], 2 * _MOST_ROWS),)
