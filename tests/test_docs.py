@@ -6,12 +6,12 @@ temporary folder that holds examples/.
 
 import re
 import runpy
+import shlex
 import shutil
 import subprocess
 import sys
-import sysconfig
 import textwrap
-from os import environ, pathsep
+from os import environ
 from pathlib import Path
 
 import matplotlib
@@ -38,11 +38,10 @@ def examples(page):
 
 def run_command(command):
     # Without an output file, `explore` would open a browser; `true` stands in for one.
-    environment = environ | {
-        "PATH": sysconfig.get_path("scripts") + pathsep + environ["PATH"],
-        "BROWSER": "true",
-    }
-    result = subprocess.run(command, shell=True, env=environment, capture_output=True, text=True, check=False)
+    arguments = [sys.executable, "-m", *shlex.split(command, comments=True)]
+    result = subprocess.run(
+        arguments, env=environ | {"BROWSER": "true"}, capture_output=True, text=True, check=False
+    )
     assert result.returncode == 0, f"{command}\n{result.stderr}"
 
 

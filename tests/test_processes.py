@@ -85,12 +85,14 @@ def test_fits_from_several_threads():
 
 @posix_only
 @pytest.mark.filterwarnings("ignore:.*fork.*")
+@pytest.mark.skipif(sys.platform == "darwin", reason="Accelerate can be neither limited nor forked")
 def test_fit_after_a_fork():
     expected = curve("binomial")
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert_allclose(pool.apply_async(curve, ["binomial"]).get(timeout=120), expected, rtol=1e-9)
 
 
+@pytest.mark.skipif(sys.platform == "darwin", reason="Accelerate can be neither limited nor forked")
 def test_one_thread_means_one_thread():
     problem = make_problem("binomial", 20_000, 100)
     problem.cross_validate(folds=3, threads=1)  # also lets idle BLAS threads stop spinning

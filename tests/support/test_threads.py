@@ -2,6 +2,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import scipy.linalg  # noqa: F401  # which loads its BLAS
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from shrinkage._support import blas
@@ -11,6 +12,9 @@ from shrinkage._support.threads import check_cancelled, default_threads, paralle
 
 def blas_threads():
     return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
+
+
+limitable = pytest.mark.skipif(not blas_threads(), reason="this BLAS cannot be limited")
 
 
 def test_results_keep_their_order():
@@ -35,6 +39,7 @@ def test_a_failure_stops_the_other_workers():
     assert not deadline.is_set()
 
 
+@limitable
 def test_blas_is_restored_when_the_last_fit_ends():
     before = blas_threads()
     with single_threaded_blas():
@@ -44,11 +49,13 @@ def test_blas_is_restored_when_the_last_fit_ends():
     assert blas_threads() == before
 
 
+@limitable
 def test_a_limit_on_blas_limits_the_default():
     with threadpool_limits(1):
         assert default_threads() == 1
 
 
+@limitable
 def test_overlapping_fits_restore_blas_and_leave_it_to_the_user():
     def limited_by_the_user():
         with threadpool_limits(1, "blas"):

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from shrinkage._support.writing import atomic_write
@@ -14,6 +16,7 @@ def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
     assert list(tmp_path.iterdir()) == [path]
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs permission bits and links")
 def test_replacing_keeps_permissions_and_links(tmp_path):
     path, link = tmp_path / "model.json", tmp_path / "link.json"
     path.write_text("old")

@@ -65,6 +65,10 @@ class SideBySide(Matrix):
             self.dense.take_columns(places[is_dense]), self.other.take_columns(places[~is_dense]), is_dense
         )
 
+    @property
+    def nbytes(self) -> int:
+        return self.dense.nbytes + self.other.nbytes
+
     def to_sparse(self) -> scipy.sparse.csc_array:
         stacked = scipy.sparse.hstack([self.dense.to_sparse(), self.other.to_sparse()], "csc")
         return stacked[:, self._places() + self.dense.shape[1] * ~self.is_dense]

@@ -76,8 +76,9 @@ _SMALL_HESSIAN, _LARGEST_HESSIAN = 300, 10_000
 # Between them, descent wins where H has this many entries per non-zero of sparse columns, or where dense ones
 # pass a number and a multiple of the rows. On word counts 1 entry was as good, and 12 up to a fifth slower.
 _ENTRIES_PER_NONZERO, _MANY_DENSE, _DENSE_PER_ROW = 4, 3000, 3
-# GraphNet needs a new factor every few lambdas, so its descent wins from fewer columns.
-_MANY_NEIGHBOURS = 800
+# GraphNet needs a new factor every few lambdas, so its descent wins from fewer columns. At 800 some paths took
+# 4 times as long.
+_MANY_NEIGHBOURS = 1800
 # A block is first solved to this `kkt`, or the second for a quadratic, which gave two threads the most even shares.
 # Then just the coordinates above the third share of their threshold stay or join. On word counts that left four
 # fifths of the rounds.
