@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from family_problems import make_problem
 from numpy.testing import assert_allclose
 
 import shrinkage as sh
@@ -111,3 +112,10 @@ def test_a_cox_path_stops_before_it_orders_the_events():
     path = sh.fit(X, sh.Survival(*y), "cox")
     assert "diverging" in path.stop_reason
     assert kkt(X, y, path, "cox").max() <= 1e-4
+
+
+def test_a_coarse_grid_on_wide_data_gives_the_fits_of_a_fine_one():
+    problem = make_problem("cox", 60, 400)
+    coarse, fine = (problem.fit(n_lambdas=count, lambda_min_ratio=0.03, tol=1e-7) for count in (3, 41))
+    problem.assert_certified(coarse)
+    assert_allclose(coarse.coefs, fine.coefs[::20], atol=1e-4)

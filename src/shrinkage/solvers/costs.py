@@ -29,6 +29,9 @@ STRAGGLERS = 3
 BLOCK_CELLS = 4e6
 # A non-convex path jumps, so that a miss spoils all that follows: its blocks, and those above so many non-zeros.
 _JUMPY_BLOCK, _JUMPY_LARGE_BLOCK, _JUMPY_LARGE_MODEL = 8, 2, 30
+# On wide data a gap in log lambda above the first number is crossed in steps of the second. In one step, a Cox
+# fit of 140 rows took 60 times as long as its whole path.
+LONGEST_STEP, SHORT_STEP = 1.4, 0.15
 
 # Screening. Up to this many coordinates all are in the working set; more where each pass reads a file.
 UNSCREENED, _UNSCREENED_STREAMED = 64, 1000
@@ -143,6 +146,12 @@ def next_block(objective: Objective, length: int, rounds: float, screened: bool)
 
 def _is_small(objective: Objective) -> bool:
     return _round_time(objective, LANES) < _SMALL_ROUND * _ROUND_OVERHEAD
+
+
+def needs_short_steps(objective: Objective) -> bool:
+    """Whether a long step would admit far more columns than stay, under a model that is far from the loss."""
+    wide = objective.n_columns > objective.moments.count and not objective.design.sparse
+    return wide and not objective.family.quadratic
 
 
 def jumpy_block(objective: Objective, nonzero: int) -> int:

@@ -1,4 +1,4 @@
-"""Following the local optimum of a non-convex penalty."""
+"""Following a path through more lambdas than the grid has, as the local optimum of a non-convex penalty needs."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -54,15 +54,20 @@ def _short_steps(solver: "PathSolver", lambda_: float, last: Solution) -> Soluti
     return replace(last, lambdas=np.array([lambda_]))
 
 
-def in_small_steps(tracer: Tracer, lambdas: Array) -> Iterator[Solution]:
-    """Follow a non-convex penalty in small steps, so that its solution hardly depends on the user's grid."""
+def in_small_steps(
+    tracer: Tracer, lambdas: Array, step: float = _STEP, longest: float = 0.0, more: bool = False
+) -> Iterator[Solution]:
+    """Cross each gap in log lambda that is above `longest` by steps of at most `step`.
+
+    A non-convex penalty's solution then hardly depends on the user's grid.
+    """
     edges = np.concatenate([np.minimum(tracer.last.lambdas, 1e6 * lambdas[0]), lambdas])
     gaps = np.log(edges[:-1] / edges[1:])
-    steps = np.clip(np.ceil(gaps / _STEP - 1e-6), 1, _MOST_STEPS).astype(int)
+    steps = np.clip(np.ceil(gaps / step - 1e-6) * (gaps > longest), 1, _MOST_STEPS).astype(int)
     left = steps.cumsum().repeat(steps) - 1 - np.arange(steps.sum())  # steps to the next of `lambdas`
     fine = lambdas.repeat(steps) * np.exp(gaps.repeat(steps) * left / steps.repeat(steps))
     wanted, done = left == 0, 0
-    for part in tracer.run(fine):
+    for part in tracer.run(fine, more=more):
         rows = wanted[done : done + len(part.lambdas)]
         done += len(rows)
         if rows.any():

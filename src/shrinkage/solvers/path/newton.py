@@ -15,7 +15,8 @@ from shrinkage.solvers.path.anderson import Anderson
 from shrinkage.solvers.path.working_set import WorkingSet
 from shrinkage.solvers.solution import Solution, move_columns
 
-MOST_ROUNDS = 200
+# Rounds for one lambda. A loss that is nearly piecewise linear needs the second number, and cannot diverge.
+_MOST_ROUNDS, _MOST_SAFE_ROUNDS = 200, 1000
 # The iteration ends after this many rounds with no progress under a fresh, precise Hessian: what is left is
 # rounding error. No progress is a violation above this share of the last, with the objective unchanged.
 _MOST_STALLS, _STALLED_RATE = 6, 0.9
@@ -72,6 +73,12 @@ class Batch:
             self.nuisance_sums[rows] = found.nuisance_sums[which]
 
 
+def most_rounds(working: WorkingSet) -> int:
+    """The cap on each lambda's rounds."""
+    safe = working.objective.family.always_finite and not working.objective.family.quadratic
+    return working.settings.max_iter or (_MOST_SAFE_ROUNDS if safe else _MOST_ROUNDS)
+
+
 def inner_tolerances(working: WorkingSet, targets: Array, distances: Array | float) -> Array:
     """How well to solve the quadratic model, for iterates that are `distances` targets from the optimum."""
     assert working.solver is not None
@@ -99,7 +106,7 @@ def converge(
     The `forced` lambdas take a step even if they meet it. `batch.violations` is left up to date. With
     `may_shorten`, a batch that proves too long for one Hessian loses its tail.
     """
-    limit, search, family = working.settings.max_iter or MOST_ROUNDS, None, working.objective.family
+    limit, search, family = most_rounds(working), None, working.objective.family
     while True:
         check_cancelled()
         batch.violations = working.terms.violation(batch.coefs, batch.gradients, batch.lambdas)

@@ -20,7 +20,7 @@ from shrinkage.solvers import costs
 from shrinkage.solvers.certificate import KktScale
 from shrinkage.solvers.inner.base import Settings
 from shrinkage.solvers.objective import Evaluation, Objective
-from shrinkage.solvers.path.newton import MOST_ROUNDS, Batch, converge, inner_tolerances
+from shrinkage.solvers.path.newton import Batch, converge, inner_tolerances, most_rounds
 from shrinkage.solvers.path.screening import admit, rescreen, screen
 from shrinkage.solvers.path.working_set import HessianSource, WorkingSet
 from shrinkage.solvers.solution import Solution
@@ -160,7 +160,7 @@ class Tracer:
                 # Cheaper than another pass: keep the lambdas that passed, and begin the next block here.
                 self.seen = lambdas[-1], full[-1]
                 return self._solution(working, batch).rows(slice(int(forced.argmax()))), full
-            if (batch.rounds[forced] >= (working.settings.max_iter or MOST_ROUNDS)).all():
+            if (batch.rounds[forced] >= most_rounds(working)).all():
                 coefs = self._everywhere(working, batch.coefs)
                 batch.violations = self.terms.violation(coefs, full * self.terms.movable, lambdas)
                 return self._solution(working, batch), full

@@ -4,9 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from shrinkage._support.arrays import Array
+from shrinkage.solvers import costs
 from shrinkage.solvers.objective import GramObjective
-from shrinkage.solvers.path.continuation import local_optima
+from shrinkage.solvers.path.continuation import in_small_steps, local_optima
 from shrinkage.solvers.path.ending import Ending
 from shrinkage.solvers.path.row_space import suits_row_space
 from shrinkage.solvers.path.stopping import mark_finite
@@ -106,7 +109,13 @@ class Walk:
             self._tracer = self._tracer or solver.tracer(solver.null.solution if reduces else self.last)
             guesses = self._from_row_space(solver, positive, more) if reduces else None
             self._tracer.hessians = hessians
-            yield from self._tracer.run(positive, guesses, more)
+            steps = (
+                solver.null.solution.lambdas[0] < np.inf and solver.settings.max_iter is None and not reduces
+            )
+            if steps and costs.needs_short_steps(solver.objective):
+                yield from in_small_steps(self._tracer, positive, costs.SHORT_STEP, costs.LONGEST_STEP, more)
+            else:
+                yield from self._tracer.run(positive, guesses, more)
             self._tracer.hessians = None
         if len(positive) < len(lambdas):
             yield from (mark_finite(solver, part) for part in self._unpenalized(lambdas[len(positive) :]))
