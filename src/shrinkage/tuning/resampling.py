@@ -109,9 +109,9 @@ class Fold:
         design, family = self.whole.design, self.whole.family
         numbers = design.n_rows * design.holds_response * (_PER_ROW if family.rowwise else _PER_COUPLED_ROW)
         numbers += _PER_COORDINATE * design.n_columns * family.n_outputs * len(self._walks)
-        if (products := self.whole.moments.products) is not None:
-            numbers += products.size * (2 + len(self._walks))
-        own = 8 * numbers + (0 if self.whole.untransformed is None else design.nbytes)
+        gram = 0 if (products := self.whole.moments.products) is None else products.nbytes
+        learned = 8 * numbers + gram + (0 if self.whole.untransformed is None else design.nbytes)
+        own = learned + gram * (1 + len(self._walks))
         solving = self.solving_bytes
         if "held_out" in vars(self) and own + solving + self.held_out.nbytes > room:
             del self.held_out
@@ -119,7 +119,9 @@ class Fold:
             self._starts |= {key: walk.last for key, (_, walk) in self._walks.items() if walk.has_begun}
             self._walks.clear()
             vars(self).pop("removed", None)
-            vars(self).pop("problem", None)
+            problem = vars(self).pop("problem", None)
+            if problem is not None and problem.untransformed is not None and learned <= room:
+                self.problem = problem.changed()  # its moments do not follow from those of all rows
         elif own + solving > room:
             for _, walk in self._walks.values():
                 walk.release()
@@ -151,7 +153,8 @@ class Resampler:
     ) -> None:
         design = problem.design
         self.design, self.part = design, part
-        # A basis that is computed from its inputs takes no memory of its own.
+        # A basis that is computed from its inputs takes no memory of its own, even less than sparse X.
+        self.compact = design.sparse or (problem.schema is not None and problem.schema.learns)
         self.nbytes = max(design.nbytes, (problem.untransformed or design).nbytes)
         columns = min(design.n_columns, _COLUMNS_PER_ROW * design.n_rows) * problem.family.n_outputs
         large = design.n_rows * columns > _LEAST_PARALLEL_CELLS
@@ -177,7 +180,7 @@ class Resampler:
         design, count = self.design, len(self.folds)
         if design.streamed and count < _STREAMED_KEPT:
             return np.inf
-        least = _LEAST_SPARSE_ALLOWANCE if design.sparse else _LEAST_ALLOWANCE
+        least = _LEAST_SPARSE_ALLOWANCE if self.compact else _LEAST_ALLOWANCE
         running = solving_bytes + self.nbytes / count + 8 * _RUNNING_PER_COORDINATE * design.n_columns
         return (max(_ALLOWANCE * self.nbytes - design.single_bytes, least) - 2 * running) / (count + 1)
 
