@@ -62,9 +62,16 @@ def test_the_evidence_is_a_likelihood_ratio_whatever_the_units():
     y = 0.15 * X[:, 0] + random.normal(size=400) / weights**0.5
     cv = sh.cross_validate(X, y, weights=weights)
     variance = np.mean((weights * (y - np.average(y, weights=weights))) ** 2) / weights.mean()
-    assert cv.evidence.gain == pytest.approx(weights.sum() * (cv.mean[0] - cv.mean.min()) / variance)
+    assert cv.evidence.gain == pytest.approx(
+        weights.sum() * cv.mean[0] * np.log(cv.mean[0] / cv.mean.min()) / variance
+    )
     assert sh.cross_validate(X, 1e5 * y, weights=7 * weights).evidence == pytest.approx(cv.evidence)
     assert (cv.index("1se"), cv.default_rule) == (0, "paired-1se")
+
+
+def test_a_few_rows_can_be_decisive():
+    X = np.random.default_rng(0).normal(size=(14, 2000))
+    assert 0 in sh.cross_validate(X, X[:, 0] + 0.05 * X[:, 1]).model().selected
 
 
 def test_car_claims_get_a_model(shared_table):

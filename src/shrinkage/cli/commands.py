@@ -107,7 +107,7 @@ def fit(
     """
     check_outputs(
         {"--save": save, "--report": report, "--output": output},
-        _inputs(data, reading, columns, folding.folds, folding.groups),
+        _inputs(data, reading, columns, folding.folds, folding.groups, shrinking.edges),
     )
 
     job = _prepare(data, columns, likelihood, reading)
@@ -382,7 +382,7 @@ def stability(
       shrinkage stability genes.csv.gz --target yield
       shrinkage stability rain.csv -y rain --block 5 -o frequencies.csv
     """
-    check_outputs({"--output": output}, _inputs(data, reading, columns, groups))
+    check_outputs({"--output": output}, _inputs(data, reading, columns, groups, shrinking.edges))
     from shrinkage.cli import inference
     from shrinkage.cli.job import penalty_of
 
@@ -415,7 +415,9 @@ def explore(
       shrinkage explore examples/diabetes.csv -y progression -o page.html
     """
     check_outputs(
-        {"--output": output}, _inputs(data, reading, columns, folding.folds, folding.groups), page="--output"
+        {"--output": output},
+        _inputs(data, reading, columns, folding.folds, folding.groups, shrinking.edges),
+        page="--output",
     )
     from shrinkage.cli.job import fold_options, penalty_of
     from shrinkage.reporting.explorer import explore

@@ -20,27 +20,39 @@ from shrinkage.tuning.validation import score_penalties
 
 # Pure noise passes `_LEAST + _PER_LOG_COLUMN * log(columns)` in 1 to 4% of samples: `benchmarks/default_rule.py`.
 _LEAST, _PER_LOG_COLUMN = 3.5, 1.6
-# A paired p-value below which the check, a pass over the rows, is not worth making.
-_NO_DOUBT = 1e-5
+# A paired t above the first number, plus the second over its degrees of freedom, spares the check's pass over the rows.
+_NO_DOUBT = 4, 40
 # For another metric: how many lambdas are scored again, and a multiple of the first at which no fold keeps a column.
 _RESCORED, _ABOVE_EVERY_FOLD = 3, 100
 
 
 def with_evidence(cv: CrossValidation) -> CrossValidation:
     """The result with its `evidence`, unless there is no gain, no null model on the grid, or no doubt."""
-    if not cv.can_choose or not cv.is_null(0) or cv.is_null(cv.index("min")) or cv.paired_p < _NO_DOUBT:
+    if not cv.can_choose or not cv.is_null(0) or cv.is_null(cv.index("min")):
+        return cv
+    if cv.paired_t > _NO_DOUBT[0] + _NO_DOUBT[1] / (cv.n_folds - 1):
         return cv
     problem = cv.path.require_problem("The default rule")
-    solver, deviances = problem.solver, _deviances(cv, problem)
-    null = solver.null.solution
+    deviances, dispersion, terms = _deviances(cv, problem), _dispersion(cv, problem), problem.solver.terms
+    null, best = float(deviances.mean[0]), float(deviances.errors.min())
+    if not (dispersion > 0 and 0 < best < np.inf and 0 < null < np.inf):
+        return cv
+    # An amount's dispersion under the null model includes the signal. The logarithm allows for that, as in the
+    # likelihood ratio of least squares.
+    gain = null * np.log(null / best) if problem.family.kind == "amount" else null - best
+    weight = deviances.fold_weights.sum() / deviances.n_repeats
+    chance = _LEAST + _PER_LOG_COLUMN * np.log(np.count_nonzero(terms.movable & ~terms.unpenalized))
+    return replace(cv, evidence=Evidence(float(gain * weight / dispersion), float(chance)))
+
+
+def _dispersion(cv: CrossValidation, problem: Problem) -> float:
+    """That of the null model. Least squares without weights needs no pass for it."""
+    if problem.family.quadratic and not problem.has_weights:
+        return cv.path.null_deviance / problem.family.n_outputs
+    solver, null = problem.solver, problem.solver.null.solution
     predictor = solver.objective.restrict(null.coordinates).predictor(null.coefs, null.nuisance, None)
     squares, curvature = problem.design.reduce(_Dispersion(problem.family, predictor))
-    if not (squares > 0 and deviances.can_choose and np.isfinite(deviances.mean[0])):
-        return cv
-    total = (deviances.mean[0] - deviances.errors.min()) * deviances.fold_weights.sum() / deviances.n_repeats
-    columns = np.count_nonzero(solver.terms.movable & ~solver.terms.unpenalized)
-    chance = _LEAST + _PER_LOG_COLUMN * float(np.log(columns))
-    return replace(cv, evidence=Evidence(float(total * curvature / squares), chance))
+    return float(squares / curvature)
 
 
 def _deviances(cv: CrossValidation, problem: Problem) -> Curve:
@@ -50,14 +62,9 @@ def _deviances(cv: CrossValidation, problem: Problem) -> Curve:
     not where a column enters unshrunk.
     """
     blend, deviance = cv.setting.get("blend"), as_metric("deviance", problem.family)
-    alike = cv.metric == "deviance" or (cv.metric == "mse" and problem.family.quadratic)
-    if (
-        alike
-        and cv.search
-        and cv.search.metric.additive
-        and blend in (None, 1)
-        and problem.solver.terms.convex
-    ):
+    metric = cv.search.metric if cv.search else deviance
+    alike = metric is deviance or (metric.is_squared_error and problem.family.quadratic)
+    if alike and blend in (None, 1) and problem.solver.terms.convex:
         return cv
     places = np.unique(np.linspace(0, cv.index("min"), _RESCORED + 1)[1:].round().astype(int))
     lambdas = np.append(_ABOVE_EVERY_FOLD * cv.lambdas[0], cv.lambdas[places])

@@ -127,13 +127,11 @@ class CrossValidation(Curve, Result):
         return float(self.lambdas[self.index("paired-1se")])
 
     @cached_property
-    def paired_p(self) -> float:
-        """The one-sided p-value of the best model's fold-wise gain over the first. It ignores the search."""
-        from scipy.special import stdtr
-
+    def paired_t(self) -> float:
+        """The best model's fold-wise gain over the first, in standard errors."""
         gain, se = self.behind(self.index("min"))
         with np.errstate(divide="ignore", invalid="ignore"):
-            return float(stdtr(self.n_folds - 1, -gain[0] / se[0]))
+            return float(gain[0] / se[0])
 
     @cached_property
     def default_rule(self) -> str:
@@ -150,8 +148,13 @@ class CrossValidation(Curve, Result):
             return NULL_RULE if by_chance and self._selects else "1se"
         # The evidence counts rows, which only random folds of single rows declare to be independent.
         independent = evidence is not None and self.folding.kind == "random" and not self.folding.grouped
-        clear = not by_chance and (independent or (self.is_null(0) and self.paired_p < _DECISIVE))
+        clear = not by_chance and (independent or self._is_decisive())
         return "paired-1se" if clear and not self.is_null(self.index("paired-1se")) else "1se"
+
+    def _is_decisive(self) -> bool:
+        from scipy.special import stdtrit
+
+        return self.is_null(0) and self.paired_t > stdtrit(self.n_folds - 1, 1 - _DECISIVE)
 
     @property
     def _selects(self) -> bool:
@@ -330,6 +333,10 @@ class CrossValidation(Curve, Result):
         header = ["rule", "lambda", self.metric, "se", "n_nonzero"]
         columns = (self.lambdas, self.mean, self.se, path.n_nonzero)
         rows = [[rule, *(values[self.index(rule)].item() for values in columns)] for rule in RULES]
+        if path.training.schema is not None and path.training.schema.learns:  # a curve has many columns
+            header[-1] = "variables"
+            for row, rule in zip(rows, RULES, strict=True):
+                row[-1] = len(path.training.variables.fitted(path[self.index(rule)].coef))
         if self.n_repeats > 1:
             header.append("lambda over repeats")
             for row, lambdas in zip(rows, map(self.repeat_lambdas, RULES), strict=True):
