@@ -184,7 +184,7 @@ def test_wide_data_has_every_kept_variable(visit, wide, tmp_path):
         page.fill("#slider", "25")
         assert_shows(page, model := cv.path[25], cv.mean[25])
         kept, saved = model.to_frame().iloc[model.by_size], downloaded(page, "#save")
-        assert [row[0] for row in rows_of(page)] == kept.feature[:200].tolist() and len(kept) > 14
+        assert [row[0] for row in rows_of(page)] == kept.feature[:100].tolist() and len(kept) > 14
         np.testing.assert_allclose(
             saved.set_index("variable").coefficient[kept.feature], kept.coefficient, 1e-5
         )

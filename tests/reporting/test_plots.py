@@ -217,7 +217,8 @@ def test_plots_of_the_robust_ordered_and_competing_families(diabetes):
     np.testing.assert_allclose(
         curve.get_ydata(), model.incidence(table, curve.get_xdata()).mean(axis=0), atol=1e-12
     )
-    theirs = CumIncidenceRight(table.target, table.grade)
+    with np.errstate(all="ignore"):  # in its standard errors
+        theirs = CumIncidenceRight(table.target, table.grade)
     steps = np.searchsorted(theirs.times, seen.get_xdata(), side="right")
     np.testing.assert_allclose(seen.get_ydata(), np.append(0, theirs.cinc[0])[steps], atol=1e-12)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shrinkage.families.base import bounded_exp
+from shrinkage.models.base_case import spelled
 from shrinkage.models.effects import Effects
 from shrinkage.models.model import Model
 from shrinkage.models.results import data_frame
@@ -15,7 +16,7 @@ from shrinkage.reporting.blocks import MOST_SAVED, Picture, Section, Table, pict
 from shrinkage.reporting.style import capitalized, listed, number
 from shrinkage.reporting.traces import Traces
 
-_MOST_PANELS, _MOST_BARS, _MOST_LEVELS = 9, 15, 400
+_MOST_PANELS, _MOST_BARS = 9, 15
 _COLUMNS = ["variable", "level", "base", "output", "share", "effect", "effect_per_sd"]
 
 
@@ -66,12 +67,12 @@ def _rows(effects: Effects, shaped: list[str]) -> Iterator[tuple[Any, ...]]:
     outputs = model.output_names if len(effects.baseline) > 1 else [None]
     for name in [name for name in effects.names if name in effects.line_positions][:MOST_SAVED]:
         line = effects.line_positions[name]
-        deviation, base = model.training.deviations[fitted.lines[line]], number(effects.line_bases[line])
+        deviation, base = model.training.deviations[fitted.lines[line]], spelled(effects.line_bases[line])
         for output, slope in zip(outputs, fitted.slopes[line].tolist(), strict=True):
             if slope:
                 yield name, None, base, output, np.nan, slope, slope * deviation
     for name in shaped:
-        rows, _ = effects.rows(name).abridged(_MOST_LEVELS)
+        rows, _ = effects.rows(name).abridged(MOST_SAVED)
         for label, base, share, values in zip(
             rows.labels, rows.bases, rows.shares, rows.effects.tolist(), strict=True
         ):

@@ -140,7 +140,7 @@ class _Python:
 
     def _data(self, X: Any, arguments: dict[str, Any], origin: Origin | None) -> str:
         readable = is_table(X) or isinstance(X, str | os.PathLike)
-        if origin is None or origin.join or not readable:
+        if origin is None or origin.join or origin.name == "-" or not readable:
             return self._text("X", _Yours("table" if readable else "X"))
         reading = _settings(origin.conventions)
         if reading.keys() <= {"categorical"}:  # which is among the arguments too

@@ -94,14 +94,17 @@ function markCurve(chart, method, sample, index) {
   chart.dot(method.positions[index], scoreAt(sample, index) ?? NaN);
 }
 
-// The closed curve at `radius(direction)` from a centre. The directions include the axes, where the corners are.
-function ring(center, radius) {
-  const directions = Array.from({ length: 361 }, (_, i) => [Math.cos, Math.sin].map((own) => Number(own((i * Math.PI) / 180).toFixed(12))));
-  return [0, 1].map((axis) => directions.map((direction) => center[axis] + radius(direction) * direction[axis]));
+// These include the axes exactly, where the corners are.
+const DIRECTIONS = Array.from({ length: 241 }, (_, i) => [Math.cos, Math.sin].map((own) => Number(own((i * Math.PI) / 120).toFixed(12))));
+
+// The closed curve at `radius(direction)` from a centre.
+function ring(center, radius, directions = DIRECTIONS) {
+  const radii = directions.map(radius);
+  return [0, 1].map((axis) => directions.map((direction, i) => center[axis] + radii[i] * direction[axis]));
 }
 
 // The coefficients that are within the bounds and cost no more penalty than `point`.
-function region({ l1, l2, lower, upper }, point) {
+function region({ l1, l2, lower, upper }, point, directions) {
   const linear = ([u, v]) => l1[0] * Math.abs(u) + l1[1] * Math.abs(v);
   const square = ([u, v]) => l2[0] * u * u + l2[1] * v * v;
   const budget = linear(point) + square(point);
@@ -109,14 +112,14 @@ function region({ l1, l2, lower, upper }, point) {
     const toBounds = direction.map((part, axis) => (part ? ((part > 0 ? upper : lower)[axis] ?? part * Infinity) / part : Infinity));
     const slope = linear(direction);
     return Math.min(budget && (2 * budget) / (slope + Math.sqrt(slope ** 2 + 4 * square(direction) * budget)), ...toBounds);
-  });
+  }, directions);
 }
 
 function drawGeometry(chart, geometry, index) {
   const { points, centers, hessian } = geometry;
   // One frame holds the region and the centre at every lambda, with equal units on both axes.
   geometry.extent ??= (() => {
-    const regions = points.map((point) => region(geometry, point));
+    const regions = points.map((point) => region(geometry, point, [[1, 0], [0, 1], [-1, 0], [0, -1]]));
     const all = (axis) => [...regions.flatMap((own) => [Math.min(...own[axis]), Math.max(...own[axis])]), ...centers.map((own) => own[axis])];
     return [0, 1].map((axis) => [Math.min(...all(axis)), Math.max(...all(axis))]);
   })();

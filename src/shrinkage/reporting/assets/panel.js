@@ -1,6 +1,6 @@
 // The controls, the read-out and the table. A user's names reach the page only as `textContent`.
 
-const MOST_ROWS = 200;
+const MOST_ROWS = 100;
 const state = { method: data.methods[0], sample: 0, index: data.methods[0].start, rule: data.rule };
 const charts = { paths: new Chart("paths"), curve: new Chart("curve"), geometry: new Chart("geometry") };
 
