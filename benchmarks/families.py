@@ -144,9 +144,9 @@ def peers(shapes, patience):
                         print(f"{rival} is skipped: {run.stderr.splitlines()[-1]}")
                         continue
                     seconds, done = map(float, run.stdout.split()[-2:])
+                    share = f"{done:.0f} of {len(path)} lambdas"
                     print(
-                        f"{shape} {name}: ours {ours:.3f} s; {rival} {seconds / ours:.1f} times that for {done:.0f} of {len(path)} lambdas",
-                        flush=True,
+                        f"{shape} {name}: ours {ours:.3f} s; {rival} {seconds / ours:.1f} times that for {share}"
                     )
 
 
