@@ -1,8 +1,14 @@
 # Rscript curves.R TABLE.csv FAMILY TASK OUTPUT.csv
-# "skill" writes mgcv's held-out predictions for the folds in the column `fold`; "time" writes the seconds of a fit.
+# "skill" writes mgcv's held-out predictions for the folds in the column `fold`; "time" and "large"
+# write the seconds of a fit.
 suppressMessages(library(mgcv))
 arguments <- commandArgs(TRUE)
-table <- read.csv(arguments[1], stringsAsFactors = TRUE)
+if (arguments[3] == "large") { # raw numbers, by columns, with y last
+  table <- as.data.frame(matrix(readBin(arguments[1], "double", file.size(arguments[1]) / 8), nrow = 1e6))
+  names(table)[ncol(table)] <- "y"
+} else {
+  table <- read.csv(arguments[1], stringsAsFactors = TRUE)
+}
 family <- get(arguments[2])()
 
 model <- function(rows) {

@@ -37,7 +37,10 @@ def mgcv(table: pd.DataFrame, family: str, task: str) -> np.ndarray:
     """What curves.R gives for a task."""
     with tempfile.TemporaryDirectory() as folder:
         given, found = Path(folder, "table.csv"), Path(folder, "result.csv")
-        table.to_csv(given, index=False)
+        if task == "large":
+            table.to_numpy().T.tofile(given)
+        else:
+            table.to_csv(given, index=False)
         command = [os.environ.get("MGCV_RSCRIPT", "Rscript"), Path(__file__).with_suffix(".R")]
         subprocess.run([*command, given, family, task, found], check=True, stderr=subprocess.DEVNULL)
         return pd.read_csv(found)["result"].to_numpy()
@@ -94,9 +97,9 @@ def seconds(table: pd.DataFrame, family: str, **options: bool) -> float:
     return time.perf_counter() - start
 
 
-def timing() -> None:
+def timing(names: tuple[str, ...] = (*TUNED, *UNSEEN)) -> None:
     print("table     rows  smooth CV  with pairs  ten bam fits")
-    for name in TUNED | UNSEEN:
+    for name in names:
         table, family = load(name)
         smooth, pairs = (
             min(seconds(table, family) for _ in range(2)),
@@ -145,7 +148,7 @@ if __name__ == "__main__":
         "large": large,
         "large-binomial": lambda: large("binomial"),
         "large-bam": lambda: print(
-            f"one bam fit: {mgcv(many_rows('gaussian'), 'gaussian', 'time')[0]:.1f} s"
+            f"one bam fit: {mgcv(many_rows('gaussian'), 'gaussian', 'large')[0]:.1f} s"
         ),
     }
     for task in sys.argv[1:] or TASKS:
