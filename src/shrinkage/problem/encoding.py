@@ -3,15 +3,13 @@
 import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 from shrinkage.errors import InputError
-from shrinkage.problem.calls import Calls, Written
 from shrinkage.problem.naming import as_columns
 from shrinkage.problem.options import Options
-from shrinkage.problem.shaping import Shaping, Term, distinct
-from shrinkage.tables.clock import Clock, is_dates
+from shrinkage.problem.shaping import Shaping
 from shrinkage.tables.factors import Input
 from shrinkage.tables.frame import Frame
 from shrinkage.tables.names import as_names, folded, listing, quoted, required, unknown
@@ -55,10 +53,15 @@ class Encoding:
         excluded.update(dropped, (name for role, name in named.items() if role.startswith(_RESPONSE)))
         variables, shaping = tuple(name for name in frame.names if name not in excluded), None
         if options.formula is not None or (options.smooth and variables):
-            shaping, categories = _shaping(frame, variables, named, options)
-            read = _read(shaping, named, dropped)
-            variables = tuple(dict.fromkeys(own.column for own in read))
-            declared |= categories
+            most = MAX_SMOOTH_INTERACTING if options.smooth else MAX_INTERACTING
+            pairs_of = partial(_pairs, options.interactions, most=most)
+            shaping = Shaping.of(frame, variables, named.get("groups"), options, pairs_of)
+            barred = {
+                name: role.rstrip("0123456789") for role, name in named.items() if role.startswith(_RESPONSE)
+            }
+            shaping.require_apart(dropped, barred)
+            variables = tuple(dict.fromkeys(own.column for own in shaping.read))
+            declared |= shaping.categorical
         if not variables:
             shown = listing(list(map(quoted, frame.names)))
             raise InputError(f"No column is left as a predictor; the table has only {shown}.")
@@ -112,67 +115,6 @@ class Encoding:
 
     def _is_free(self, source: str) -> bool:
         return self.identified or folded(source) in self.unpenalized
-
-
-def _shaping(
-    frame: Frame, others: tuple[str, ...], named: Mapping[str, str], options: Options
-) -> tuple[Shaping, set[str]]:
-    """The terms that a formula, `smooth` and `interactions` ask for, and the columns that they make categories."""
-    calls, clock = Calls(str), None
-    terms: list[Term] = [(Written.of_column(name),) for name in others]
-    if (text := options.formula) is not None:
-        terms, calls = text.terms(frame.require, others), text.calls
-        if any(factor.input.lag for term in terms for own in term for factor in own.factors):
-            clock = _clock(frame, calls, named, options)
-            if dates := [name for name in clock.columns or () if name in others and is_dates(frame, name)]:
-                terms = text.terms(frame.require, [name for name in others if name not in dates])
-    terms = distinct(terms)
-    mains = {term[0].name: term[0] for term in terms if len(term) == 1}
-    most = MAX_SMOOTH_INTERACTING if options.smooth else MAX_INTERACTING
-    pairs = [(mains[a], mains[b]) for a, b in _pairs(options.interactions, tuple(mains), most)]
-    automatic, count = not isinstance(options.interactions, Iterable), len(terms)
-    written = set(terms)
-    terms += [pair for pair in pairs if written.isdisjoint([pair, pair[::-1]])]
-    stepped = {
-        own.input.column for term in terms for each in term for own in each.factors if own.shape.is_basis
-    }
-    ordered = frozenset(name for name in stepped if getattr(frame.column(name).type, "ordered", False))
-    settings = calls.bases, calls.orders, ordered, clock, options.positional
-    return Shaping(
-        tuple(terms), bool(options.smooth), automatic * (len(terms) - count), *settings
-    ), calls.categorical
-
-
-def _clock(frame: Frame, calls: Calls, named: Mapping[str, str], options: Options) -> Clock:
-    if not frame.n_rows:
-        raise InputError(
-            "A lag needs each row's neighbours, so the table must be in memory. Load it, or raise `memory`."
-        )
-    if "time" in calls.timing:
-        return Clock(calls.timing["time"], calls.timing.get("by")).measured(frame)
-    return Clock.found(frame, calls.timing.get("by"), named.get("groups"), options.groups_are_times)
-
-
-def _read(shaping: Shaping, named: Mapping[str, str], dropped: set[str]) -> tuple[Input, ...]:
-    """What the terms read, which must be neither dropped nor the response of the same row."""
-    barred = {
-        name: f"the {role.rstrip('0123456789')}" for role, name in named.items() if role.startswith(_RESPONSE)
-    }
-    for own in shaping.read:
-        if own.column in dropped or (own.column in barred and not own.lag):
-            cause = "in `drop`" if own.column in dropped else barred[own.column]
-            raise InputError(
-                f"The formula has {quoted(own.column)} as a predictor, but it is {cause}.", column=own.column
-            )
-    columns = {own.column for own in shaping.read}
-    for factor in shaping.factors:
-        if clashes := columns & {factor.input.key, factor.input.raw_name, factor.input.name} - {
-            factor.input.column
-        }:
-            raise InputError(
-                f"The formula has both a term and a column called {quoted(min(clashes))}. Rename it."
-            )
-    return shaping.read
 
 
 def _pairs(

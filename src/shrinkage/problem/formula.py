@@ -9,8 +9,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from shrinkage.errors import InputError
 from shrinkage.families.cox import Survival
 from shrinkage.problem import storage
@@ -32,12 +30,9 @@ def with_terms(X: Any, y: Any, options: Options) -> tuple[Any, Any, Options]:
     """The arguments of `fit` with X as a table, y as the response, and any `formula` as a `FormulaText`."""
     if not storage.is_table(X := storage.mapped(X)):
         X = storage.numbered_table(X)
-        names, free = list(X.columns), as_columns(options.unpenalized)
-        free = (
-            [names[j] for j in np.flatnonzero(column_mask(free, len(names), None, "unpenalized"))]
-            if _are_positions(free)
-            else free
-        )
+        free = as_columns(options.unpenalized)
+        if not any(isinstance(item, str) for item in free):
+            free = list(X.columns[column_mask(free, len(X.columns), None, "unpenalized")])
         options = replace(options, positional=True, unpenalized=free)
     in_y = isinstance(y, str) and "~" in y and not storage.is_npy(y)
     text = y if in_y and options.formula is None else options.formula
@@ -61,10 +56,6 @@ def with_terms(X: Any, y: Any, options: Options) -> tuple[Any, Any, Options]:
             f"The response is {quoted(y)}, but the formula's is {quoted(left)}.", option="formula"
         )
     return X, y, replace(options, formula=formula, intercept=options.intercept and formula.has_intercept)
-
-
-def _are_positions(items: list[Any]) -> bool:
-    return not any(isinstance(item, str) for item in items)
 
 
 class FormulaText:
@@ -179,7 +170,11 @@ class FormulaText:
 
     def _check(self, tokens: list[str], dots: int) -> None:
         """Refuse x^2, which as an operator is just x, and products that would take too long to list."""
-        degree = 1
+        degree, depth, stars, longest = 1, 0, 0, 0
+        for token in tokens:  # a run of k stars makes 2^k terms
+            depth += (token == "(") - (token == ")")
+            stars = 0 if token in ("+", "-") and not depth else stars + (token == "*")
+            longest = max(longest, stars)
         for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
             if token in ("^", "**"):
                 if before not in (")", "."):
@@ -191,5 +186,5 @@ class FormulaText:
                 degree *= int(after[:3]) if after.isdecimal() else 1
         size = dots * ("." in tokens) + len(tokens) // 2
         degree = max(degree, tokens.count("."))
-        if (degree > 1 and size ** min(degree, 99) > MOST_TERMS) or tokens.count("*") > 16:
+        if (degree > 1 and size ** min(degree, 99) > MOST_TERMS) or 2**longest > MOST_TERMS:
             raise InputError(f"The formula would have over {MOST_TERMS:,} terms. List those that you want.")

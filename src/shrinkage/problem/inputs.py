@@ -8,7 +8,8 @@ import numpy as np
 from shrinkage._support.arguments import require_choice, require_flag, whole_number
 from shrinkage._support.arrays import Array, on_device, to_host
 from shrinkage._support.threads import default_threads
-from shrinkage.designs.transforms import Imputation, Transform, Transforms
+from shrinkage.designs.expansion import Expansion
+from shrinkage.designs.transforms import Imputation, Transforms
 from shrinkage.errors import InputError
 from shrinkage.families import Cox, Family, as_family
 from shrinkage.families.cox import Survival
@@ -18,16 +19,15 @@ from shrinkage.problem.alignment import refuse_misaligned
 from shrinkage.problem.data import loaded, streamed
 from shrinkage.problem.naming import as_columns, column_mask, with_names_spread
 from shrinkage.problem.options import Options
-from shrinkage.problem.problem import Problem
+from shrinkage.problem.problem import Problem, learned_from
 from shrinkage.problem.response import refuse_response_as_predictor, with_named_bands
 from shrinkage.problem.roles import target_roles
 from shrinkage.solvers.inner.base import Settings
 from shrinkage.solvers.inner.choice import SOLVERS
+from shrinkage.tables.schema import Schema
 
 if TYPE_CHECKING:
     from shrinkage.problem.fields import Grid
-
-_NO_COLUMNS = np.zeros(0, dtype=bool)
 
 
 def build_problem(X: Any, y: Any, options: Options, **extras: Any) -> tuple[Problem, dict[str, Array]]:
@@ -64,18 +64,23 @@ def build_problem(X: Any, y: Any, options: Options, **extras: Any) -> tuple[Prob
         raise InputError("Column names, `drop`, `categorical` and `interactions` need X to be a table.")
     data = read(X, y, roles, family, options, _threads(X, options.threads))
 
-    schema = data.schema
-    if schema is not None:
-        refuse_response_as_predictor(X, y, schema.concurrent)
+    if data.schema is not None:
+        refuse_response_as_predictor(X, y, data.schema.concurrent)
+    # Only once the transforms are learned is it known which columns each name stands for.
+    learned = learned_from(data.design, data.schema, _transforms(data.schema, options))
+    schema, count = learned["schema"], learned["design"].n_columns
+    if data.remarks is not None:
+        from shrinkage.problem.fields import Grid
+
+        grid = Grid.among(schema.feature_names, data.remarks)
     problem = Problem(
-        data.design,
-        data.family,
-        penalty,
-        settings,
+        **learned,
+        family=data.family,
+        penalty=with_names_spread(penalty, schema, count),
+        settings=settings,
         standardize=bool(options.standardize),
         intercept=bool(options.intercept) and data.family.has_intercept,
-        unpenalized=_NO_COLUMNS,
-        schema=schema,
+        unpenalized=column_mask(as_columns(options.unpenalized), count, schema, "unpenalized", options.drop),
         has_offset=options.offset is not None,
         has_exposure=options.exposure is not None,
         has_weights=options.weights is not None,
@@ -85,26 +90,14 @@ def build_problem(X: Any, y: Any, options: Options, **extras: Any) -> tuple[Prob
         kept=data.kept,
         index=X.index if read is loaded and hasattr(X, "iloc") else None,
         weight_unit=data.weight_unit,
-    )
-    steps: list[Transform] = [Imputation()] if options.missing == "impute" else []
-    if schema is not None and schema.learns:
-        from shrinkage.designs.expansion import Expansion
-
-        steps.insert(0, Expansion(schema))
-    if steps:
-        problem = problem.learning(data.design, Transforms(tuple(steps)))
-    # Only now is it known which columns each name stands for. The problem is new, and has derived nothing.
-    schema, count = problem.schema, problem.design.n_columns
-    if schema is not None and data.remarks is not None:
-        from shrinkage.problem.fields import Grid
-
-        grid = Grid.among(schema.feature_names, data.remarks)
-    vars(problem).update(
         grid=grid,
-        penalty=with_names_spread(penalty, schema, count),
-        unpenalized=column_mask(as_columns(options.unpenalized), count, schema, "unpenalized", options.drop),
     )
     return problem.taught(), {role: data.roles[role] for role in extras if role in data.roles}
+
+
+def _transforms(schema: Schema | None, options: Options) -> Transforms:
+    shaping = (Expansion(schema),) if schema is not None and schema.learns else ()
+    return Transforms((*shaping, Imputation()) if options.missing == "impute" else shaping)
 
 
 def _check(options: Options) -> None:

@@ -30,6 +30,17 @@ if TYPE_CHECKING:
 NO_TRANSFORMS = Transforms()
 
 
+def learned_from(design: Design, schema: "Schema | None", transforms: Transforms) -> dict[str, Any]:
+    """The fields of a `Problem` on `design`, whose rows teach the `transforms`."""
+    learned = transforms.learn(design)
+    return {
+        "design": learned.applied(design),
+        "schema": learned.described(schema),
+        "transforms": learned,
+        "untransformed": None if learned.idle else design,
+    }
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Data, family, penalty and options. Everything learned from the rows is derived from these, lazily."""
@@ -176,16 +187,7 @@ class Problem:
 
     def learning(self, design: Design, transforms: Transforms = NO_TRANSFORMS) -> "Problem":
         """The problem on `design`, with `transforms` as its rows teach them."""
-        learned = transforms.learn(design)
-        untransformed = None if learned.idle else design
-        return replace(
-            self,
-            design=learned.applied(design),
-            schema=learned.described(self.schema),
-            transforms=learned,
-            untransformed=untransformed,
-            known_moments=None,
-        )
+        return replace(self, **learned_from(design, self.schema, transforms), known_moments=None)
 
     def on_rows(self, rows: Any, threads: int = 1, removed: Moments | None = None) -> "Problem":
         """The problem that learns from `rows` alone. `removed`, the sums over all others, saves a pass."""

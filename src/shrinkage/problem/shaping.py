@@ -4,15 +4,18 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Self
 
 from shrinkage.errors import InputError
-from shrinkage.problem.calls import Written
-from shrinkage.tables.clock import Clock
+from shrinkage.problem.calls import Calls, Written
+from shrinkage.problem.options import Options
+from shrinkage.tables.clock import Clock, is_dates
 from shrinkage.tables.factors import Factor, Input
 from shrinkage.tables.formula import Formula
+from shrinkage.tables.frame import Frame
 from shrinkage.tables.names import listing, quoted
 from shrinkage.tables.shapes import Curve, Levels, Line
 from shrinkage.tables.text import position_of
@@ -35,6 +38,8 @@ class Shaping:
         The main effects, and then the products.
     automatic
         The last so many terms are all pairs of the main effects.
+    categorical
+        The columns that the formula makes categories.
     bases, orders, ordered
         For some categories: the level that is the base, all levels in order, and those whose type orders them.
     """
@@ -42,17 +47,70 @@ class Shaping:
     terms: tuple[Term, ...]
     smooth: bool
     automatic: int
+    categorical: frozenset[str]
     bases: Mapping[str, str]
     orders: Labels
     ordered: frozenset[str]
     clock: Clock | None
     positional: bool
 
+    @classmethod
+    def of(
+        cls,
+        frame: Frame,
+        others: tuple[str, ...],
+        groups: str | None,
+        options: Options,
+        pairs_of: Callable[[tuple[str, ...]], Iterable[tuple[str, str]]],
+    ) -> Self:
+        """`others` are the columns without a role, and `pairs_of` gives the `interactions` among main effects."""
+        calls, clock = Calls(str), None
+        terms: list[Term] = [(Written.of_column(name),) for name in others]
+        if (text := options.formula) is not None:
+            terms, calls = text.terms(frame.require, others), text.calls
+            if any(factor.input.lag for factor in _factors(terms)):
+                clock = _clock(frame, calls.timing, groups, options.groups_are_times)
+                if dates := [
+                    name for name in clock.columns or () if name in others and is_dates(frame, name)
+                ]:
+                    terms = text.terms(frame.require, [name for name in others if name not in dates])
+        written = _distinct(terms)
+        mains, known = {term[0].name: term[0] for term in written if len(term) == 1}, set(written)
+        pairs = [(mains[first], mains[second]) for first, second in pairs_of(tuple(mains))]
+        pairs = [pair for pair in pairs if known.isdisjoint([pair, pair[::-1]])]
+        shaped = {factor.input.column for factor in _factors(written) if factor.shape.is_basis}
+        return cls(
+            terms=(*written, *pairs),
+            smooth=bool(options.smooth),
+            automatic=0 if isinstance(options.interactions, Iterable) else len(pairs),
+            categorical=frozenset(calls.categorical),
+            bases=calls.bases,
+            orders=calls.orders,
+            ordered=frozenset(filter(frame.is_ordered, shaped)),
+            clock=clock,
+            positional=options.positional,
+        )
+
+    def require_apart(self, dropped: Container[str], responses: Mapping[str, str]) -> None:
+        """Refuse to read a dropped column, a response of the same row, or a column that is named as a term is."""
+        for own in self.read:
+            if own.column in dropped or (own.column in responses and not own.lag):
+                cause = "in `drop`" if own.column in dropped else f"the {responses[own.column]}"
+                raise InputError(
+                    f"The formula has {quoted(own.column)} as a predictor, but it is {cause}.",
+                    column=own.column,
+                )
+        columns = {own.column for own in self.read}
+        for own in (factor.input for factor in self.factors):
+            if clashes := columns & ({own.key, own.raw_name, own.name} - {own.column}):
+                raise InputError(
+                    f"The formula has a term and a column called {quoted(min(clashes))}. Rename it."
+                )
+
     @cached_property
     def factors(self) -> tuple[Factor, ...]:
         """The distinct factors, as they were written."""
-        written = dict.fromkeys(own for term in self.terms for own in term)
-        return tuple(dict.fromkeys(factor for own in written for factor in own.factors))
+        return _factors(self.terms)
 
     @cached_property
     def read(self) -> tuple[Input, ...]:
@@ -132,7 +190,22 @@ class Shaping:
         return Factor(own, shape.in_product() if in_product else shape)
 
 
-def distinct(terms: Sequence[Term]) -> list[Term]:
+def _factors(terms: Sequence[Term]) -> tuple[Factor, ...]:
+    written = dict.fromkeys(own for term in terms for own in term)
+    return tuple(dict.fromkeys(factor for own in written for factor in own.factors))
+
+
+def _clock(frame: Frame, timing: Mapping[str, Any], groups: str | None, groups_are_times: bool) -> Clock:
+    if not frame.n_rows:  # it only shows the columns of a stream
+        raise InputError(
+            "A lag needs each row's neighbours, so the table must be in memory. Load it, or raise `memory`."
+        )
+    if "time" in timing:
+        return Clock(timing["time"], timing.get("by")).measured(frame)
+    return Clock.found(frame, timing.get("by"), groups, groups_are_times)
+
+
+def _distinct(terms: Sequence[Term]) -> list[Term]:
     """Each term once, the main effects first. A factor counts once in a product."""
     found: dict[frozenset[Written], Term] = {}
     for term in terms:

@@ -157,6 +157,12 @@ class Frame:
             array = pa.array([None if absent else as_label(cell) for cell, absent in cells], pa.string())
         return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
 
+    def is_ordered(self, name: str) -> bool:
+        """Whether a column is a categorical that is marked as ordered."""
+        position = self._position(name)
+        kind = self._native.dtypes.iloc[position] if self.is_pandas else self._native.schema.types[position]
+        return bool(getattr(kind, "ordered", False))
+
     def seconds(self, name: str | None) -> np.ndarray | None:
         """The seconds since 1970 of a column, or for None of a pandas index, if its type is one of dates."""
         if self.is_pandas:

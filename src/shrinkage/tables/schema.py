@@ -7,24 +7,17 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from shrinkage._support.arguments import require_choice
 from shrinkage.errors import InputError
 from shrinkage.tables.basis import Basis
-from shrinkage.tables.expansion import MISSING, UNSEEN, Shares, wide_terms
+from shrinkage.tables.expansion import Shares, wide_terms
 from shrinkage.tables.factors import Factor, Input
 from shrinkage.tables.formula import Formula
-from shrinkage.tables.names import closest, listing, lookalike, quoted, required
+from shrinkage.tables.names import lookalike, quoted, required
 from shrinkage.tables.shapes import Levels, Line
-from shrinkage.tables.text import label_key
-
-if TYPE_CHECKING:
-    from shrinkage.tables.columns import Categories
-    from shrinkage.tables.frame import Frame
-    from shrinkage.tables.predictors import Predictors
 
 MAX_FEATURES = 5_000_000
 # A smaller share of the training weight is rounding error.
@@ -290,8 +283,12 @@ class Schema:
 
     def encode(self, table: Any, unseen: str, allow_missing: bool, shares: Shares = None) -> Any:
         """As `transform`, but if the schema `learns`, only as far as the raw inputs."""
+        from shrinkage.tables.matching import read_matched
+
         inputs = () if self.formula is None else self.formula.inputs
-        return self._read(table, self.variables, inputs, unseen, allow_missing, shares).matrix(self, shares)
+        return read_matched(self, table, self.variables, inputs, unseen, allow_missing, shares).matrix(
+            self, shares
+        )
 
     def read(
         self,
@@ -303,80 +300,12 @@ class Schema:
         shares: Shares = None,
     ) -> NewRows:
         """Just what `inputs` need of new rows, for `Input.values`. The options are those of `transform`."""
+        from shrinkage.tables.matching import read_matched
+
         inputs = list(inputs)
         names = tuple(dict.fromkeys(own.column for each in inputs for own in each.read))
-        predictors = self._read(table, names, inputs, unseen, allow_missing, shares)
+        predictors = read_matched(self, table, names, inputs, unseen, allow_missing, shares)
         return NewRows(predictors.columns(), len(predictors.block), predictors.lacking)
-
-    def _read(
-        self,
-        table: Any,
-        names: tuple[str, ...],
-        inputs: Iterable[Input],
-        unseen: str,
-        allow_missing: bool,
-        shares: Shares,
-    ) -> "Predictors":
-        from shrinkage.tables import columns
-        from shrinkage.tables.frame import Frame
-        from shrinkage.tables.predictors import Predictors
-
-        require_choice(unseen, ("error", "ignore"), "unseen")
-        frame = Frame.of(table)
-        found = self._match(frame, names)
-        frame.refuse_doubts(found[name] for name in names if name not in self.levels)
-
-        def read(name: str) -> np.ndarray | columns.Categories:
-            if name not in self.levels:
-                return columns.read_numbers(frame, found[name])
-            # Format 1 spelled the intervals of `pandas.cut` as "{'left': 0, 'right': 5}".
-            named_bands = not self.levels[name][0].startswith("{'left': ")
-            codes = self._codes(name, columns.read_categories(frame, found[name], named_bands), unseen)
-            if shares is not None:
-                codes[np.isin(codes, np.flatnonzero(shares[name] == 0))] = UNSEEN
-            return columns.Categories(list(self.levels[name]), codes)
-
-        predictors = Predictors.read(frame, found, self.levels, read)
-        predictors = predictors.lagged(inputs, None if self.formula is None else self.formula.clock, frame)
-        if (gaps := predictors.gaps()) and not allow_missing:
-            columns.refuse_missing(gaps, "Fill them, or fit the model with `missing='impute'`.")
-        return predictors
-
-    def _match(self, frame: "Frame", names: tuple[str, ...]) -> dict[str, str]:
-        taken = {*self.variables, *self.roles.values()}
-        found = frame.find_all(names, taken)
-        if absent := [name for name in names if name not in found]:
-            spare = [name for name in frame.names if name not in taken]
-            nearest = closest(absent[0], spare)
-            advice = f" Is {quoted(nearest)} meant to be {quoted(absent[0])}?" if nearest else ""
-            raise InputError(
-                f"The new rows lack columns that the model was fitted on: "
-                f"{listing([quoted(name) for name in absent])}. Add or rename them.{advice}"
-            )
-        return {name: found[name] for name in names}
-
-    def _codes(self, name: str, categories: "Categories", unseen: str) -> np.ndarray:
-        levels = self.levels[name]
-        exact = {level: code for code, level in enumerate(levels)}
-        lookup = [exact.get(label, UNSEEN) for label in categories.labels]
-        if UNSEEN in lookup:
-            # Another file or library may spell a level otherwise: 2.0 for 2, TRUE for true.
-            loose: dict[str | float, int] = {}
-            for code, key in enumerate(map(label_key, levels)):
-                loose[key] = UNSEEN if key in loose else code
-            lookup = [exact.get(label, loose.get(label_key(label), UNSEEN)) for label in categories.labels]
-        if UNSEEN in lookup and unseen == "error":
-            count = lookup.count(UNSEEN)
-            others = f" ({count:,} such categories in all)" if count > 1 else ""
-            raise InputError(
-                f"Column {quoted(name)} has ",
-                *categories.cell(lookup.index(UNSEEN)),
-                ", a category that the "
-                f"model has not seen{others}. It knows {listing([quoted(level) for level in levels])}. "
-                "Correct it, or set `unseen='ignore'` to count such categories as the training mix.",
-                column=name,
-            )
-        return np.array([*lookup, MISSING], dtype=np.int32)[categories.codes]
 
     def to_dict(self) -> dict[str, Any]:
         """The schema as plain JSON values."""

@@ -1,0 +1,70 @@
+"""Polynomials that are orthogonal over the training rows."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from shrinkage._support.arrays import Array
+from shrinkage._support.distribution import Distribution
+from shrinkage.matrices.computed import RAMP, SCALE, ZERO
+from shrinkage.tables.shapes.base import Shape, one_each
+
+
+@dataclass(frozen=True)
+class Polynomial(Shape):
+    """Orthogonal polynomials: a column is the product of `(x - root) / scale` over its `roots`."""
+
+    roots: tuple[tuple[float, ...], ...] = ()
+    scale: float = 1.0
+    most: int = 1
+    ends: tuple[float, float] | None = None
+
+    kind, title, is_basis = "polynomial", "orthogonal polynomials", True
+    function = "poly"
+
+    @property
+    def width(self) -> int:
+        return len(self.roots)
+
+    @property
+    def origins(self) -> Array:
+        return np.array(self.roots[0])
+
+    def polynomials(self, coefs: Array) -> Array:
+        powers = np.zeros((self.width + 1, self.width))
+        for column, roots in enumerate(self.roots):
+            if roots:
+                own = np.polynomial.polynomial.polyfromroots(np.array(roots) - self.origins[0])
+                powers[: len(own), column] = own / self.scale ** len(roots)
+        return np.tensordot(powers, coefs, 1)[None]
+
+    def endings(self) -> list[str]:
+        return [f"[{degree}]" for degree in range(1, self.width + 1)]
+
+    def recipe(self) -> tuple[Array, Array]:
+        # The last element is 0, for an empty column.
+        elements, _ = one_each(RAMP, [-np.inf] * (sum(map(len, self.roots)) + 1), np.inf, 0.0)
+        elements[:, ZERO], elements[:-1, SCALE], elements[-1, SCALE] = (
+            [*sum(self.roots, ()), 0],
+            1 / self.scale,
+            0,
+        )
+        recipes, start = np.full((self.width, self.width), -1), 0
+        for own, roots in zip(recipes, self.roots, strict=True):
+            own[: len(roots) or 1] = range(start, start := start + len(roots)) or len(elements) - 1
+        return elements, recipes
+
+    def learned(self, values: Distribution) -> Self:
+        shares = values.weights / values.weights.sum()
+        mean = shares @ values.values
+        scale = float(np.sqrt(shares @ (values.values - mean) ** 2)) or 1.0
+        x, degree = (values.values - mean) / scale, max(1, min(self.most, len(shares) - 1))
+        # The roots of the k-th orthogonal polynomial are the eigenvalues of multiplying by x among the first k.
+        basis = np.linalg.qr(np.sqrt(shares)[:, None] * np.vander(x, degree, increasing=True))[0]
+        product = (basis.T * x) @ basis
+        roots = [
+            tuple((mean + scale * np.linalg.eigvalsh(product[:k, :k])).tolist()) for k in range(1, degree + 1)
+        ]
+        roots += [()] * (self.width - degree)
+        return replace(self, roots=tuple(roots), scale=scale, most=len(roots), ends=values.span())
