@@ -1,23 +1,26 @@
-"""Proportional odds for ordered classes. The nuisance parameters are the thresholds between them.
-
-A row of a class between the thresholds `low` and `high` has the probability
-expit(high - eta) expit(eta - low) (1 - exp(low - high)): two logistic terms, and one that its whole class shares.
-"""
+"""Proportional odds for ordered classes. The nuisance parameters are the thresholds between them."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy import uint64
 
 from shrinkage._support.arrays import Array, as_labels, plain, require, to_host
-from shrinkage._support.compiled.decorators import kernel
-from shrinkage._support.compiled.lanes import load, store
-from shrinkage._support.compiled.panels import LANES, new_panel, to_panel
-from shrinkage._support.compiled.tracing import traced
+from shrinkage._support.compiled.panels import new_panel, to_panel
 from shrinkage.errors import InputError
 from shrinkage.families.base import Family, Information, Response, bounded_exp
 from shrinkage.families.classes import CLASS_METRICS, indicators, require_every_class
+from shrinkage.families.cumulative_logit import (
+    codes_of,
+    curvatures,
+    distances,
+    edges_of,
+    evaluate_rows,
+    shared_loss,
+    shared_slope,
+    tails,
+    with_shared_terms,
+)
 
 MOST_GRADES = 100
 
@@ -116,31 +119,29 @@ class Ordinal(Family):
     def nuisance(self) -> Array:
         return np.array([self.thresholds])
 
-    def _log_chances(self, eta: Array) -> Array:
-        edges = _edges(np.asarray(self.thresholds))[..., None]
-        shared, edges = (np.asarray(own, like=eta) for own in (_shared_loss(np.diff(edges, axis=-2)), edges))
+    def log_probabilities(self, eta: Array) -> Array:
+        edges = edges_of(np.asarray(self.thresholds))[..., None]
+        shared, edges = (np.asarray(own, like=eta) for own in (shared_loss(np.diff(edges, axis=-2)), edges))
         return -np.logaddexp(0, eta - edges[..., 1:, :]) - np.logaddexp(0, edges[..., :-1, :] - eta) - shared
 
-    log_probabilities = _log_chances
-
     def mean(self, eta: Array) -> Array:
-        return np.exp(self._log_chances(eta))
+        return np.exp(self.log_probabilities(eta))
 
     def classify(self, eta: Array) -> Array:
-        return self._log_chances(eta).argmax(axis=-2)
+        return self.log_probabilities(eta).argmax(axis=-2)
 
     def deviances(self, eta: Array, y: Array) -> Array:
-        return -2 * (self._log_chances(eta) * y).sum(axis=0)
+        return -2 * (self.log_probabilities(eta) * y).sum(axis=0)
 
     def own_errors(self, eta: Array, y: Array) -> Array:
         below = 1 / (1 + bounded_exp(eta - np.asarray(self.thresholds, like=eta)[..., None]))
         return ((below - y[:-1].cumsum(axis=0)) ** 2).sum(axis=1)
 
     def evaluate(self, eta: Array, response: Response, nuisance: Array) -> tuple[Array, Array, Array]:
-        loss, over, under = _tails(*_distances(eta[:, 0], response, nuisance))
+        loss, over, under = tails(*distances(eta[:, 0], response, nuisance))
         over, under, y = over * response.weights, under * response.weights, response.y
         sums = to_host(under @ y[1:].T - over @ y[:-1].T)
-        loss, sums = _with_shared_terms(to_host(loss @ response.weights), sums, response, nuisance)
+        loss, sums = with_shared_terms(to_host(loss @ response.weights), sums, response, nuisance)
         return loss, (over - under)[:, None], sums
 
     @property
@@ -152,27 +153,27 @@ class Ordinal(Family):
     ) -> tuple[Array, Array, Array]:
         if response.offset is not None:
             panel += response.offset.T
-        count, edges = len(intercepts), to_panel(_edges(nuisance - intercepts))
+        count, edges = len(intercepts), to_panel(edges_of(nuisance - intercepts))
         sums = new_panel(len(edges) + 1, count)
-        _evaluate(panel, edges, _codes(response)[0], plain(response.weights), sums)
+        evaluate_rows(panel, edges, codes_of(response)[0], plain(response.weights), sums)
         slopes = sums[1:-2, :count].T
-        loss, joined = _with_shared_terms(sums[-1, :count], slopes, response, nuisance)
+        loss, joined = with_shared_terms(sums[-1, :count], slopes, response, nuisance)
         return loss, -slopes.sum(axis=1), joined
 
     def curvature(self, eta: Array, response: Response, nuisance: Any) -> Array:
-        return np.add(*_curvatures(eta, response, nuisance))
+        return np.add(*curvatures(eta, response, nuisance))
 
     def coupling(self, eta: Array, response: Response, nuisance: Array) -> tuple[Array, Array]:
-        (over, under), y = _curvatures(eta, response, nuisance), response.y
+        (over, under), y = curvatures(eta, response, nuisance), response.y
         cross, steps = -(over * y[:-1] + under * y[1:]), np.diff(np.eye(len(nuisance)), axis=0)
         odds = 1 / np.expm1(np.diff(nuisance).clip(1e-100, 500))
-        shared = (steps.T * (_codes(response)[1][1:-1] * odds * (1 + odds))) @ steps
+        shared = (steps.T * (codes_of(response)[1][1:-1] * odds * (1 + odds))) @ steps
         return cross, shared - np.diag(to_host(cross.sum(axis=1)))
 
     def information(self, eta: Array, response: Response, nuisance: Any) -> "ProfiledInformation":
         (cross, block), y = self.coupling(eta, response, nuisance), response.y
-        _, over, under = _tails(*_distances(eta, response, nuisance[None]))
-        shared = _shared_slope(np.diff(_edges(nuisance))) @ y
+        _, over, under = tails(*distances(eta, response, nuisance[None]))
+        shared = shared_slope(np.diff(edges_of(nuisance))) @ y
         scores = ((over + shared) * y[:-1] - (under + shared) * y[1:]) * response.weights
         return ProfiledInformation(-cross.sum(axis=0), cross, np.linalg.solve(block, cross), scores)
 
@@ -190,73 +191,3 @@ class ProfiledInformation(Information):
 
     def scores(self, vectors: Array, residuals: Array) -> Array:
         return vectors * residuals - vectors @ self.solved.T @ self.threshold_scores
-
-
-def _edges(thresholds: Array) -> Array:
-    """The thresholds between minus and plus infinity."""
-    ends = np.full((*thresholds.shape[:-1], 1), np.inf)
-    return np.concatenate([-ends, thresholds, ends], axis=-1)
-
-
-def _codes(response: Response) -> tuple[Array, Array]:
-    """Each row's class, and each class's weight."""
-    if "codes" not in response.derived:
-        response.derived["codes"] = response.y.argmax(axis=0), to_host(response.y @ response.weights)
-    return response.derived["codes"]
-
-
-def _distances(eta: Array, response: Response, thresholds: Array) -> tuple[Array, Array]:
-    """How far `eta` (lambdas, rows) is over the upper threshold of each row's class, and under the lower."""
-    edges, codes = np.asarray(_edges(thresholds), like=eta), _codes(response)[0]
-    return eta - edges[:, 1:].take(codes, axis=1), edges.take(codes, axis=1) - eta
-
-
-def _tails(over: Array, under: Array) -> tuple[Array, Array, Array]:
-    """The two logistic terms of the loss together, and the derivative of each."""
-    high, low = bounded_exp(over), bounded_exp(under)
-    total = (1 + high) * (1 + low)
-    inverse = 1 / total
-    # Where an exponent was bounded, the loss is that distance.
-    loss = np.maximum(np.log(total), np.maximum(over, under))
-    return loss, high * (1 + low) * inverse, low * (1 + high) * inverse
-
-
-def _curvatures(eta: Array, response: Response, thresholds: Array) -> tuple[Array, ...]:
-    odds = (bounded_exp(-np.abs(own)) for own in _distances(eta, response, thresholds[None]))
-    return tuple(own / (1 + own) ** 2 * response.weights for own in odds)
-
-
-def _shared_loss(gaps: Array) -> Array:
-    return -np.log(-np.expm1(-gaps))
-
-
-def _shared_slope(gaps: Array) -> Array:
-    return np.exp(-gaps) / -np.expm1(-gaps)
-
-
-@np.errstate(all="ignore")  # thresholds out of order give NaN, which turns the solver back
-def _with_shared_terms(
-    loss: Array, sums: Array, response: Response, thresholds: Array
-) -> tuple[Array, Array]:
-    gaps, weights = np.diff(_edges(thresholds)), _codes(response)[1]
-    return loss + _shared_loss(gaps) @ weights, sums + np.diff(_shared_slope(gaps) * weights)
-
-
-_traced_tails = traced(_tails, results=3)
-
-
-@kernel
-def _evaluate(panel: Array, edges: Array, codes: Array, weights: Array, sums: Array) -> None:
-    """Overwrite `panel` with the derivatives in eta. `sums` gets those in each of the edges, and then the loss."""
-    step = uint64(panel.shape[1] // LANES)
-    for part in range(step):
-        last = uint64(len(edges)) * step + part
-        losses = load(sums, last)
-        for row in range(uint64(len(codes))):
-            eta, low, weight = load(panel, row * step + part), uint64(codes[row]) * step + part, weights[row]
-            loss, over, under = _traced_tails((eta - load(edges, low + step), load(edges, low) - eta))
-            store(panel, row * step + part, (over - under) * weight)
-            store(sums, low, load(sums, low) + under * weight)
-            store(sums, low + step, load(sums, low + step) - over * weight)
-            losses = losses + loss * weight
-        store(sums, last, losses)

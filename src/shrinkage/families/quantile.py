@@ -134,7 +134,7 @@ class Quantile(Location):
 
     @property
     def formula(self) -> Formula | None:
-        return None
+        return None  # it has three settings
 
     @property
     def typical_curvature(self) -> float:  # type: ignore[override]
