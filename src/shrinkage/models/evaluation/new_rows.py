@@ -61,10 +61,14 @@ def evaluate(
         if lacking
         else []
     )
-    link, response = link[:, used], response.take(used)
+    places = np.flatnonzero(used)
+    if model.family.is_survival:  # in the order of time, the sums over risk sets stay in the cache
+        order = np.argsort(response.y[0, places])
+        places, units = places[order], units[order]
+    link, response = link.take(places, axis=1), response.take(places).mapped(np.ascontiguousarray)
     with single_threaded_blas():
         predictions = Predictions.of(model, link, response), _null(model, response)
-        rows = JudgedRows(model.family, response, *predictions, units, np.arange(len(units)))
+        rows = JudgedRows(model.family, response, *predictions, units, places)
         return Evaluation.of(model, rows, times, level, "the rows given", words, notes)
 
 
