@@ -110,7 +110,8 @@ def subsets(trial, path):
 def adaptive(trial, path):
     """Its weights depend on neither the signs of the columns nor, if they are standardised, their units."""
     X = trial.X.toarray() if sparse.issparse(trial.X) else np.asarray(trial.X, dtype=float)
-    units = -(4.0 ** (np.arange(X.shape[1]) % 5 * trial.options["standardize"]))
+    varies = path.training.deviations > 0  # a constant column is not standardised
+    units = -(4.0 ** (np.arange(X.shape[1]) % 5 * varies * trial.options["standardize"]))
     limits = {"lower": "upper", "upper": "lower"}
     limits = {other: trial.problem[name] / units for name, other in limits.items() if name in trial.problem}
     penalty = sh.penalties.AdaptiveLasso(factors=trial.problem.get("factors"), **limits)
