@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import metrics
+from sklearn import linear_model, metrics
 from sklearn.model_selection import KFold, PredefinedSplit
 
 import shrinkage as sh
+from shrinkage.sklearn import LassoCV
 
 FOLDS = np.arange(120) % 4
 
@@ -120,6 +121,14 @@ def test_a_single_split_scores_one_fit(table, folds):
     assert (split.test.sum(), cv.n_folds, cv.evaluate().n_rows) == (30, 10, 30)
     assert cv.index("1se") < cv.index("min")
     assert cv.scheme.startswith("one ")
+
+
+def test_a_single_split_serves_the_estimators(table):
+    X, pair = table.drop(columns="y"), [(np.arange(87), np.arange(87, 120))]
+    ours, theirs = (
+        kind(cv=pair, alphas=10, tol=1e-9).fit(X, table.y) for kind in (LassoCV, linear_model.LassoCV)
+    )
+    assert_allclose(ours.mse_path_, theirs.mse_path_, rtol=1e-6)
 
 
 def test_a_single_split_balances_classes_and_keeps_groups(table):

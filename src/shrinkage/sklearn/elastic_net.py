@@ -66,7 +66,10 @@ class _CrossValidatedFit(AlignedScore):
                 grid = self._grid(problem)
                 results.append(validate(problem, splits, metric, grid))
 
-        errors = np.array([result.fold_scores.T for result in results])
+        # A single split is scored in parts, of which scikit-learn shows only the mean.
+        errors = np.array(
+            [result.fold_scores.T if len(splits) > 1 else result.mean[:, None] for result in results]
+        )
         means = np.where([result.converged for result in results], errors.mean(axis=2), np.inf)
         if np.isinf(means).all():
             raise InputError("No alpha is certified in every fold, so none can be chosen. Raise `max_iter`.")
