@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from shrinkage.solvers import costs
 from shrinkage.solvers.growing import shrunk
 from shrinkage.solvers.inner import choice
 from shrinkage.solvers.inner.base import InnerSolver, Settings
+from shrinkage.solvers.inner.by_output import ByOutput
 from shrinkage.solvers.inner.column_model import ColumnModel
 from shrinkage.solvers.objective import Objective
 from shrinkage.solvers.thresholds import Thresholds
@@ -123,7 +125,11 @@ class WorkingSet:
 
     def _solver(self) -> InnerSolver:
         assert self.hessian is not None
-        return choice.hessian_solver(self.hessian, self.terms, self.settings, self.objective.design.threads)
+        objective, family = self.objective, self.objective.family
+        build = partial(choice.hessian_solver, settings=self.settings, threads=objective.design.threads)
+        if objective.n_outputs > 1 and len(self.hessian) and not (family.quadratic or family.coupled):
+            return ByOutput(self.hessian, self.terms, objective.outputs, build)
+        return build(self.hessian, self.terms)
 
     def _descends(self) -> bool:
         only_if_forced = self._descent_failed or self.settings.solver != "auto"
