@@ -39,6 +39,11 @@ def performance_section(
     if evaluation.totals is not None and not evaluation.family.has_classes:
         observed, predicted = map(_amount, evaluation.totals)
         paragraphs[0] += f" Their observed total is {observed}, and the predicted one {predicted}."
+    if evaluation.family.is_survival:
+        paragraphs[0] += (
+            " This deviance is that of all their predictions together. It differs from the one that chooses λ, "
+            "which is what each fold adds to the deviance of its training rows."
+        )
     # For least squares the deviance is the squared error again.
     repeated = "deviance" if evaluation.family.quadratic else None
     scores = [score for score in evaluation.scores if not math.isnan(score.value) and score.name != repeated]
