@@ -114,3 +114,5 @@ def test_terms_are_learned_in_passes(stream_table, table, terms):
 def test_lags_are_refused(stream_table, table):
     with pytest.raises(sh.InputError, match="must be in memory"):
         sh.fit(stream_table(table), "y ~ lag(age, 1)", memory=BUDGET)
+    with pytest.raises(sh.InputError, match="must be in memory"):
+        sh.fit(table, "y ~ lag(age, 1)", lambdas=1e-3)[0].predict(dask_frame(table))

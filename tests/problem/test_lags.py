@@ -72,6 +72,14 @@ def test_a_saved_model_keeps_its_step(tmp_path):
     assert np.isnan(sh.load(tmp_path / "model.json").predict(quarterly)).all()
 
 
+def test_a_range_of_lags_is_one_variable():
+    table, lags = series()
+    model = assert_lagged(table, lags, table.rain)
+    parts = model.explain(table)
+    assert list(parts) == ["baseline", "lag(nino, 0, 2)", "lag(rain, 1)"]
+    assert_allclose(parts.sum(axis=1, skipna=False), model.predict(table))
+
+
 def test_no_lag_crosses_from_one_series_to_another():
     (first, first_lags), (second, second_lags) = series(), series(seed=1)
     table = pd.concat([first.assign(station="a"), second.assign(station="b")], ignore_index=True)

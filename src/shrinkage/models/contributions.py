@@ -136,6 +136,9 @@ class Contributions:
         if schema is None:
             return cls(training, columns, slopes, {})
         numbers = set(schema.variables).difference(schema.levels)
+        if schema.formula is not None and schema.formula.clock is not None:  # lag 0 has its column's name
+            terms_named = zip(schema.terms, schema.formula.names, strict=True)
+            numbers -= {term[0] for term, name in terms_named if len(term) == 1 and term[0] != name}
         plain = np.array([names[column] in numbers for column in columns.tolist()], dtype=bool)
         terms: dict[str, list[Term]] = {}
         if not plain.all():

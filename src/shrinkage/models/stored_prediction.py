@@ -10,7 +10,7 @@ from shrinkage._support.arrays import Array, on_device, to_host
 from shrinkage._support.blas import single_threaded_blas
 from shrinkage._support.threads import default_threads
 from shrinkage.designs.streaming.sources import Piece, starts_of
-from shrinkage.errors import renumbered
+from shrinkage.errors import InputError, renumbered
 from shrinkage.problem import storage
 
 if TYPE_CHECKING:
@@ -24,6 +24,8 @@ def predict_stored(scorer: "Scorer", X: Any, offset: Any, kind: str, exposure: A
         X = X.data if scorer.training.grid is None else scorer.training.grid.columns_of(X)
     if storage.in_memory(X):
         return scorer.predict(X, kind=kind, unseen=unseen, **given)
+    if (schema := scorer.training.schema) and schema.formula and schema.formula.clock:
+        raise InputError("A lag needs each row's neighbours, so the new rows must be in memory. Load them.")
     vectors = {
         role: to_host(value) for role, value in given.items() if not (value is None or np.isscalar(value))
     }
