@@ -279,3 +279,20 @@ def test_arrays_and_estimators():
         X[7, 1] = cell
         with pytest.raises(sh.InputError, match=message):
             sh.fit(X, y, smooth=True)
+
+
+def test_the_base_of_stepped_levels_has_the_most_exposure():
+    data = table().assign(claims=lambda rows: rows["count"] + 3 * rows.grade.cat.codes)
+    data["years"] = np.where(data.grade == "high", 9.0, 1.0)
+    effects = sh.fit(data, "claims ~ steps(grade)", "poisson", exposure="years", lambdas=1e-3)[0].effects()
+    effects = effects[effects.variable == "grade"]
+    assert set(effects.base) == {"high"}
+    assert_allclose(effects.share, data.groupby("grade", observed=True).years.sum() / data.years.sum())
+
+
+def test_a_number_with_few_values_has_one_of_them_as_its_base():
+    data = table().assign(flag=lambda rows: 1 * (rows.b > 1), dose=lambda rows: rows["count"].clip(0, 2) / 2)
+    model = sh.fit(data.assign(y=data.y + data.dose), "y ~ flag + dose + a", smooth=True, lambdas=0.01)[0]
+    bases = model.effects().groupby("variable").base.first()
+    assert (bases["flag"], float(bases["dose"])) == ("0", data.dose.median())
+    assert "a (curve)" in model.summary() and "flag (curve)" not in model.summary()

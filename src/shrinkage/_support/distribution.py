@@ -13,7 +13,7 @@ from shrinkage._support.tallying import tally
 _MOST_VALUES = 4096
 # What a model keeps are means over groups of at least about so many rows, so that it holds no row's value.
 _GROUP_ROWS = 4
-_SUMMARY_GROUPS = 12
+SUMMARY_GROUPS = 12
 # The median absolute deviation of the standard normal distribution.
 _NORMAL_MAD = 0.6744897501960817
 
@@ -93,7 +93,7 @@ class Distribution:
 
     def means(self, most: int) -> Array:
         """The mean of each of the `groups`."""
-        if most == _SUMMARY_GROUPS:
+        if most == SUMMARY_GROUPS:
             return self.summary[0]
         return _means(self.values, self.weights, self.groups(most))[0]
 
@@ -105,7 +105,7 @@ class Distribution:
     @lazy
     def summary(self) -> tuple[Array, Array]:
         """The means of a few groups, and their shares of the weight."""
-        means, weights = _means(self.values, self.weights, self.groups(_SUMMARY_GROUPS))
+        means, weights = _means(self.values, self.weights, self.groups(SUMMARY_GROUPS))
         return means, weights / weights.sum()
 
     def span(self) -> tuple[float, float]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.distribution import SUMMARY_GROUPS
 from shrinkage.errors import InputError
 from shrinkage.problem.description import Training
 from shrinkage.problem.variables import Variable
@@ -97,8 +98,19 @@ class BaseCase:
             return float(self.of_lines(np.array([column]))[0])
         if name not in self._summaries:
             return 0.0
+        if len(values := self.few_values(factor.input, shape)):
+            return float(values[np.searchsorted(np.cumsum(self._summaries[name][1]), 0.5)])
         lower, median, upper = self.quantiles(factor.input, shape, [0.25, 0.5, 0.75])
         return float(rounded(median, (upper - lower) / 2))
+
+    def few_values(self, input_: Input, shape: Shape) -> Array:
+        """The values of a shaped number that has only a few, such as a stage; none for any other.
+
+        Each is then a group of its own in the summary, so that the outer ones are the ends of the range.
+        """
+        means = np.array(self._summaries.get(input_.name, [()])[0])
+        few = 0 < len(means) < SUMMARY_GROUPS or (len(means) and not (means % 1).any())
+        return means if few and shape.span == (means[0], means[-1]) else means[:0]
 
     def quantiles(self, input_: Input, shape: Shape, levels: Sequence[float]) -> Array:
         """Roughly, those of a number in training."""

@@ -120,7 +120,8 @@ def _variable_rows(effects: Effects, name: str) -> list[list[Any]]:
         slopes = rows.effects[0].tolist()
         scaled = [slopes[0] * float(model.training.deviations[column])] if single else []
         return [[f"{name} (base {rows.bases[0]})", *slopes, *scaled]]
-    if kinds in (["curve"], ["polynomial"]):
+    first = own[0].terms[0].factors[0]
+    if kinds in (["curve"], ["polynomial"]) and len(effects.case.few_values(first.input, first.shape)) != 2:
         name, rows, hidden = f"{name} ({kinds[0]})", _outline(rows), 0
     else:
         rows, hidden = rows.abridged(_MOST_LEVELS if len(kinds) == 1 else _MOST_CELLS)

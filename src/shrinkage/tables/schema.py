@@ -246,6 +246,11 @@ class Schema:
                 if own.column in self.levels:  # a level is known if any lag of it is
                     shares = np.array(self.formula.summaries[own.name][1])
                     found[own.column] = np.maximum(shares, found.get(own.column, 0))
+            for term, (first, *others) in enumerate(self.formula.terms):
+                if not others and first.shape.is_basis and len(first.shape.labels or ()) > 1:
+                    # The mean of a step's column is the share of the levels from there up.
+                    above = means[self.starts[term] : self.starts[term + 1]]
+                    found[first.input.column] = -np.diff(above, prepend=1, append=0)
         for name, term in self.category_terms.items():
             shares = means[self.starts[term] : self.starts[term + 1]]
             found[name] = np.append(1 - shares.sum(), shares) if self.skipped_levels(term, name) else shares
