@@ -300,7 +300,7 @@ def debias(
     conventional: Annotated[
         bool, _method("", "HC1 and CR1 errors, not the jackknife.", "--no-jackknife")
     ] = False,
-    base: Annotated[Texts, _method("VAR=X", "A variable's base, such as area=C; or first, for all.")] = None,
+    base: Annotated[Texts, _method("VAR=X", "A variable's base, such as area=C. Repeat it for more.")] = None,
     method: Annotated[Text, _method("NAME", "auto (default), classical or nodewise.")] = None,
     frequency_weights: FrequencyWeights = False,
     seed: Seed = None,

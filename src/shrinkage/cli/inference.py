@@ -26,9 +26,7 @@ def debias(job: Job, output: Path | None, as_json: bool, bases: list[str], **opt
     """Intervals and p-values for coefficients."""
     from shrinkage.inference.debiasing import debias
 
-    result = debias(
-        job.X, job.y, base="first" if bases == ["first"] else bases_of(bases), **job.options, **options
-    )
+    result = debias(job.X, job.y, base=bases_of(bases), **job.options, **options)
     facts = _facts(result, "level", "adjust", "method", "errors", "imputations", "notes", "n_dropped")
     _present(result, "features", facts | {"joint": [own._asdict() for own in result.joint]}, output, as_json)
 

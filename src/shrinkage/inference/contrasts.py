@@ -50,13 +50,10 @@ class Contrasts:
     def __init__(self, training: Training, wanted: Mapping[int, bool], base: Any) -> None:
         chosen = np.array(list(wanted), dtype=np.intp)
         variables, names = training.variables, training.feature_names
-        self.training, self.first = training, isinstance(base, str) and base == "first"
-        self.base = BaseCase(training, None if self.first else base).given
+        self.training, self.base = training, BaseCase(training, base).given
         sources = variables.sources[chosen]
         every = () if training.schema is None or training.schema.is_plain else range(len(variables))
         own = {index: variable for index in every if (variable := variables[index]).kind != "line"}
-        products = (variable for variable in own.values() if variable.kind == "product")
-        self.interacting = {column for variable in products for column in variable.columns}
         plain = ~np.isin(sources, list(own))
         self.singles, self.blocks = chosen[plain], list[Block]()
         labels = [Label(names[column], "", column) for column in self.singles.tolist()]
@@ -65,7 +62,7 @@ class Contrasts:
         for source in dict.fromkeys(sources[~plain].tolist()):
             variable, asked = own[source], np.flatnonzero(sources == source)
             whole = wanted[chosen[asked[0]]]
-            matrix, found = self._of(variable, whole)
+            matrix, found = self._of(variable)
             place = dict(zip(chosen[asked].tolist(), asked.tolist(), strict=True))
             for row, label in enumerate(found):
                 if label.name and (whole or variable.is_basis or label.column in place):
@@ -76,7 +73,7 @@ class Contrasts:
         self.shown = np.array(shown, dtype=np.intp)[np.argsort(places, kind="stable")]
         self.labels = [labels[row] for row in self.shown]
 
-    def _of(self, variable: Variable, whole: bool) -> tuple[Array, list[Label]]:
+    def _of(self, variable: Variable) -> tuple[Array, list[Label]]:
         """A variable's effects as a matrix over its coefficients. One that means nothing alone has no name."""
         names, positions, shape = self.training.feature_names, variable.positions, variable.terms[0][0].shape
         spanning = variable.kind == "levels" and shape.width == len(shape.labels or ())
@@ -84,10 +81,8 @@ class Contrasts:
             labels = [Label("" if variable.is_basis else names[column], "", column) for column in positions]
             return np.eye(len(positions)), labels
         base = self.base
-        # Products and named columns are coded against the first level. With two levels the base changes no
-        # interval, and a small change in their shares must not reverse a treatment's sign.
-        first = self.first or not whole or len(positions) == 1 or variable.columns[0] in self.interacting
-        if first and shape.labels and getattr(shape, "base", None) is None:
+        # A category is measured against its first level, as in R, so that a name means the same in every sample.
+        if variable.kind == "levels" and shape.labels and getattr(shape, "base", None) is None:
             base = {variable.columns[0]: shape.labels[0]} | base
         points, matrix = contrasts(variable, self.training, base)
         rows, labels = np.delete(np.arange(len(matrix)), points.base), []

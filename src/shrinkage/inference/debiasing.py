@@ -61,10 +61,9 @@ def debias(
     columns : sequence of int or str, optional
         The columns to report, in this order; all others are still adjusted for. A category of over 500 levels
         is a set of fixed effects, which are reported only if it is named here.
-    base : mapping or "first", optional
-        The level or value of a variable that its others are compared with. By default it is that of
-        `Model.effects`, but the first level of a category that has just two, or is in an interaction.
-        "first" takes the first level of every category, as R does.
+    base : mapping, optional
+        The level or value of a variable that its others are compared with. By default it is a category's first
+        level, as in R, and for a curve or bands that of `Model.effects`.
     adjust : {"holm", "bh"}
         How `p_adjusted` allows for testing many columns.
     errors : {"model", "robust", "cluster", "serial"}, optional

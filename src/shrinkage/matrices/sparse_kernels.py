@@ -90,6 +90,7 @@ def _add_outer_products(starts: Array, indices: Array, values: Array, weights: A
     # In squares that stay in cache, since one of each pair is read down a column.
     for top in range(0, len(result), 32):
         for left in range(0, top + 1, 32):
-            for i in range(uint64(top), uint64(min(top + 32, len(result)))):
-                for j in range(uint64(left), uint64(min(left + 32, np.int64(i)))):
+            for row in range(top, min(top + 32, len(result))):
+                i = uint64(row)
+                for j in range(uint64(left), uint64(min(left + 32, row))):
                     result[i, first + j] = result[j, first + i] = result[i, first + j] + result[j, first + i]
