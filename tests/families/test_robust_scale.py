@@ -25,7 +25,6 @@ def test_the_units_of_y_do_not_matter(family, penalty, unit):
         "penalty": penalty,
         "n_lambdas": 8,
         "tol": 1e-6,
-        "stop_early": penalty != "l0",
     }
     plain, scaled = sh.fit(X[:150], Y[:150], **options), sh.fit(X[:150], (Y[:150] + 100) * unit, **options)
     assert_allclose(scaled.coefs / unit, plain.coefs, atol=1e-4)

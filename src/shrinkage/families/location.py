@@ -11,8 +11,8 @@ from shrinkage.errors import InputError
 from shrinkage.families.base import Family, Information, Response
 
 # Far from 0 the loss has no curvature. The solver is given at least this share of the secant's, so that a step
-# stays finite where few residuals are small. Ten times as much took twice the rounds on wide data.
-OUTER_CURVATURE = 0.005
+# stays finite where few residuals are small. More slows the last steps along directions that are all but flat.
+OUTER_CURVATURE = 1e-5
 
 
 @dataclass(frozen=True)
