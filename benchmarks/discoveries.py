@@ -192,31 +192,39 @@ import sys, time, numpy as np, knockpy
 x, y = (np.load(sys.argv[1])[name] for name in "xy")
 start = time.perf_counter()
 x = (x - x.mean(axis=0)) / x.std(axis=0)
-labels = knockpy.dgp.create_grouping(np.corrcoef(x.T), cutoff=0.5)
+labels, options = np.arange(1, x.shape[1] + 1), {}
+if sys.argv[3] == "groups":  # with its cheapest construction; its default for groups is far slower
+    labels = knockpy.dgp.create_grouping(np.corrcoef(x.T), cutoff=0.5)
+    options = {"groups": labels, "knockoff_kwargs": {"method": "equicorrelated"}}
 selection = knockpy.KnockoffFilter(ksampler="gaussian", fstat="lasso")
-chosen = selection.forward(x, y - y.mean(), groups=labels, fdr=float(sys.argv[2]))
+chosen = selection.forward(x, y - y.mean(), fdr=float(sys.argv[2]), **options)
 np.savez(sys.argv[1], labels=labels, chosen=chosen, seconds=time.perf_counter() - start)
 """
 
 
 def race():
-    """One draw of the first design, beside knockpy's group knockoffs. Neither's imports are timed."""
+    """One draw of the first design, beside knockpy. Neither's imports are timed."""
     x, y, truth = next(FIXED[0].draws(1, 1))
+
+    def show(name, groups, seconds):
+        false, power, found, columns = tally(groups, truth)
+        size = columns / (found or 1)
+        print(
+            f"{name:18} {seconds:6.2f} s  false {false:.2f}  power {power:.2f}  size {size:.1f}", flush=True
+        )
+
     sh.discover(x[:, :20], y)
     start = time.perf_counter()
-    groups = sh.discover(x, y, FDR).groups
-    results = {"discover": (time.perf_counter() - start, groups)}
+    show("discover", sh.discover(x, y, FDR).groups, time.perf_counter() - start)
     with tempfile.TemporaryDirectory() as folder:
-        np.savez(file := Path(folder) / "draw.npz", x=x, y=y)
-        subprocess.run([os.environ["KNOCKPY_PYTHON"], "-c", KNOCKPY, file, str(FDR)], check=True)
-        with np.load(file) as saved:
-            groups = [np.flatnonzero(saved["labels"] == 1 + own) for own in np.flatnonzero(saved["chosen"])]
-            results["knockpy"] = float(saved["seconds"]), groups
-    for name, (seconds, groups) in results.items():
-        false, power, found, columns = tally(groups, truth)
-        print(
-            f"{name:9} {seconds:6.2f} s  false {false:.2f}  power {power:.2f}  size {columns / (found or 1):.1f}"
-        )
+        for way in ("groups", "defaults"):
+            np.savez(file := Path(folder) / "draw.npz", x=x, y=y)
+            subprocess.run([os.environ["KNOCKPY_PYTHON"], "-c", KNOCKPY, file, str(FDR), way], check=True)
+            with np.load(file) as saved:
+                groups = [
+                    np.flatnonzero(saved["labels"] == 1 + own) for own in np.flatnonzero(saved["chosen"])
+                ]
+                show(f"knockpy, {way}", groups, float(saved["seconds"]))
 
 
 def main():

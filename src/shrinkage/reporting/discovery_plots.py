@@ -42,7 +42,7 @@ def plot_groups(result: Discoveries, *, top: int = 25, ax: Axes | None = None) -
     ax.set_xlim(0, 1)
     canvas.legend_above(ax)
     canvas.name_axes(ax, _CHANCE)
-    canvas.footnote(ax, result.remarks[0].rstrip("."))
+    canvas.footnote(ax, _tally(result))
     if any(own[1:] for own in names):
         canvas.footnote(ax, "Each part of a bar is one variable")
     return ax
@@ -60,7 +60,7 @@ def plot_columns(result: Discoveries, *, ax: Axes | None = None) -> Axes:
     ax.set_ylim(-0.02, 1.03)
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     canvas.name_axes(ax, "Position of the column", _CHANCE)
-    canvas.footnote(ax, result.remarks[0].rstrip("."))
+    canvas.footnote(ax, _tally(result))
     return ax
 
 
@@ -69,5 +69,9 @@ def plot_discovery_map(result: Discoveries, *, ax: Axes | None = None) -> Axes:
     grid, chances = required_grid(result.training.grid), result.column_probability
     top = float(np.nanmax(chances[grid.positions], initial=0.2))
     ax = draw_cells(grid, chances[:, None], [""], _CHANCE, (0, top), ax, result.column_discovery > 0)
-    canvas.footnote(ax, ("Dots: " if result.n_found else "") + result.remarks[0].rstrip("."))
+    canvas.footnote(ax, ("Dots: " if result.n_found else "") + _tally(result))
     return ax
+
+
+def _tally(result: Discoveries) -> str:
+    return f"{result.n_found or 'None'} found at a false discovery rate of {result.fdr:g}"

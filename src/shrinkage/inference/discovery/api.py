@@ -77,7 +77,7 @@ def discover(
             present = presence(found, columns, count, len(variables))
             groups = find_groups(found, present, columns, fdr, max_size)
             settled = all(group.settled for group in groups)
-            if settled or draws is not None or count * columns.x.size > _MOST_WORK:
+            if settled or draws is not None or count * max(columns.x.size, 1e6) > _MOST_WORK:
                 break
     # Exact copies share the probability of the one that was sampled.
     originals = columns.originals

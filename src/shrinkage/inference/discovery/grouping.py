@@ -42,9 +42,9 @@ class Group(NamedTuple):
 
 
 def presence(draws: Draws, columns: Columns, count: int, variables: int) -> sparse.csc_array:
-    """1 where a variable has an effect, as (`count` draws, variables)."""
+    """Whether a variable has an effect, as (`count` draws, variables)."""
     cells = draws.draw, columns.variable[draws.column]
-    return sparse.csc_array((np.ones(len(draws.draw), bool), cells), (count, variables)).astype(np.float64)
+    return sparse.csc_array((np.ones(len(draws.draw), bool), cells), (count, variables))
 
 
 def find_groups(
@@ -61,7 +61,7 @@ def find_groups(
         if not free[lead] or chances[near].sum() < _SHOWN:
             continue
         places, probability, settled = _judged(
-            present[:, near].toarray() > 0, int(near.searchsorted(lead)), fdr, max_size
+            present[:, near].toarray(), int(near.searchsorted(lead)), fdr, max_size
         )
         if probability < _SHOWN and settled:
             continue
