@@ -10,12 +10,13 @@ from typing import Any
 SECTIONS = {
     "Functions": (
         "shrinkage",
-        "fit cross_validate lars compare debias stability_selection explore load",
+        "fit cross_validate lars compare debias discover stability_selection explore load",
     ),
     "Results": (
         "shrinkage",
         "Path models.lars.LarsPath Model CrossValidation inference.comparison.Comparison "
-        "inference.debiasing.Debiased inference.stability.Stability",
+        "Evaluation inference.debiased.Debiased inference.discovery.result.Discoveries "
+        "inference.stability.Stability",
     ),
     "Families": ("shrinkage.families", ""),
     "Penalties": ("shrinkage.penalties", ""),
@@ -31,7 +32,13 @@ INTERNAL = {
     "behind",
     "by_repeat",
     "can_choose",
+    "ranked",
+    "columns_of",
+    "names_of",
+    "chances_of",
+    "is_null",
 }
+IN_FULL = {"fit", "cross_validate"}
 INTRODUCTION = """\
 # API reference
 
@@ -39,7 +46,8 @@ INTRODUCTION = """\
 
 `import shrinkage as sh`. Every result also has `summary()`, which it prints, and [`plot()`](plots.md).
 The [scikit-learn estimators](scikit-learn.md), the [networks](neural.md) and the
-[command line](command-line.md) have their own pages."""
+[command line](command-line.md) have their own pages. The options of `fit` and `cross_validate`, which most other
+functions share, are given in full. For any other parameter or attribute see its docstring, as in `help(sh.debias)`."""
 
 
 def render() -> str:
@@ -55,7 +63,7 @@ def render() -> str:
             parts += [f"### {name}"]
             if not is_result and name not in ("Family", "Penalty") and not _is_exception(own):
                 parts.append(f"```text\n{prefix}.{name}{_signature(own)}\n```")
-            parts += [_markdown(own), *(_members(own) if is_result else [])]
+            parts += [_markdown(own, name in IN_FULL), *(_members(own) if is_result else [])]
     return "\n\n".join(parts) + "\n"
 
 
@@ -83,26 +91,33 @@ def _members(result: type) -> list[str]:
         if name.startswith("_") or name in {*INTERNAL, "summary"} or not own.__doc__:
             continue
         if isinstance(own, property | cached_property):
-            properties.append(f"- `{name}`: {' '.join(own.__doc__.split())}")
+            properties.append(f"`{name}`")
         elif inspect.isfunction(own):
-            methods += [
-                f"#### {result.__name__}.{name}",
-                f"```text\n{name}{_signature(own)}\n```",
-                _markdown(own),
-            ]
-    return (["**Properties**", "\n".join(properties)] if properties else []) + methods
+            methods.append(f"- `{name}{_signature(own)}`: {' '.join(_paragraphs(own)[0].split())}")
+    return ([f"**Properties**: {', '.join(properties)}"] if properties else []) + ["\n".join(methods)]
 
 
-def _markdown(own: Any) -> str:
-    """A NumPy-style docstring, with each section as a list."""
+def _paragraphs(own: Any) -> list[str]:
+    return (inspect.getdoc(own) or "").split("\n\n")
+
+
+def _markdown(own: Any, in_full: bool) -> str:
+    """A NumPy-style docstring, with each section as a list, or unless `in_full` with just the attributes' names."""
     text, *sections = re.split(r"(?m)^(\w[\w ]*)\n-+\n", inspect.getdoc(own) or "")
     parts = [text.strip()]
     for title, body in zip(sections[::2], sections[1::2], strict=True):
+        if not in_full:
+            if title == "Attributes":
+                heads = re.findall(r"(?m)^(\S.*?)(?: : .*)?$", body)
+                parts.append(
+                    "**Attributes**: " + ", ".join(f"`{name}`" for name in ", ".join(heads).split(", "))
+                )
+            continue
         items = []
         for head, description in re.findall(r"(?m)^(\S.*)\n?((?:^ +.*\n?)*)", body):
             names, _, kind = head.partition(" : ")
             words = " ".join(description.split())
-            items.append(f"- `{names}`" + f" ({kind})" * bool(kind) + f": {words}" * bool(words))
+            items.append(f"- `{names}`" + (f" ({kind})" if kind else "") + (f": {words}" if words else ""))
         parts += [f"**{title}**", "\n".join(items)]
     return "\n\n".join(parts)
 

@@ -121,7 +121,8 @@ class WorkingSet:
     @property
     def _exact(self) -> bool:
         """Whether Hessians are formed in float64. That of a complete quadratic serves the whole path at once."""
-        return self.precise or (self.complete and self.objective.family.quadratic)
+        fine = self.complete or self.settings.tol < costs.LEAST_ROUNDED_TOL
+        return self.precise or (fine and self.objective.family.quadratic)
 
     def _solver(self) -> InnerSolver:
         assert self.hessian is not None
