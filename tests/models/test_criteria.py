@@ -180,7 +180,7 @@ def test_what_a_criterion_cannot_do_is_refused():
         (lambda: path.select("aic", variance=0), "`variance`"),
         (lambda: path.relaxed(0).select("loo"), "flatter"),
         (lambda: sh.fit(X, y, penalty="adaptive_lasso").select("loo"), "flatter"),
-        (lambda: cox.select("loo"), "Cox"),
+        (lambda: cox.select("loo"), "survival"),
         (lambda: pickle.loads(pickle.dumps(path)).select(), "pickled"),
     ]:
         with pytest.raises(sh.InputError, match=message):

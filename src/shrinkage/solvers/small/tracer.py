@@ -40,6 +40,7 @@ class SmallTracer(Tracer):
         return (
             (settings.solver, settings.max_iter, objective.n_outputs) == ("auto", None, 1)
             and "elastic_net" in terms.offers
+            and not terms.is_ridge
             and (family.quadratic or family.formula is not None)
             and costs.compiles_path(objective, int(np.count_nonzero(terms.smooth)))
         )
