@@ -78,7 +78,9 @@ def _response(
     names, roles = [_values(source, str(name)) for name in source.find(target)], model.training.roles
     if not model.family.is_survival:
         if time or event:
-            raise InputError(f"--time and --event are for a survival model, not a {model.family.name} one.")
+            raise InputError(
+                f"--time and --event are for a survival model, not {model.family.with_article} one."
+            )
         if not names and source.labels is None and not (model.training.targets and source.frame):
             raise InputError("Name the observed response with --target.")
         return source.labels if not names else names[0] if len(names) == 1 else names

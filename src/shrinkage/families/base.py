@@ -149,6 +149,11 @@ class Family:
         return len(self.estimated)
 
     @property
+    def with_article(self) -> str:
+        """Its name after "a" or "an"."""
+        return f"{'an' if self.name[0] in 'aeiou' else 'a'} {self.name}"
+
+    @property
     def title(self) -> str:
         """The words before "regression" in a report."""
         return self.name.replace("_", " ")

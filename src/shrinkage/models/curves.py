@@ -20,7 +20,7 @@ def cumulative_hazards(model: "Model", X: Any, times: Any, strata: Any, offset: 
     baseline, known = model.baseline, model.family.strata_labels
     if baseline is None:
         raise InputError(
-            f"Curves over time need a Cox model or Fine and Gray's, not a {model.family.name} one."
+            f"Curves over time need a Cox model or Fine and Gray's, not {model.family.with_article} one."
         )
     X, times = model.training.read(X) if known else X, as_vector(np.atleast_1d(times), "times")
     risks = bounded_exp(model.predict(X, offset, "link", unseen=unseen) - baseline.reference)

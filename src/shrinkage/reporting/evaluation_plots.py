@@ -136,7 +136,7 @@ def _require(evaluation: Evaluation, kind: str) -> None:
     if kind not in evaluation.pictures and not (kind == "roc" and evaluation.family.is_survival):
         others = ", ".join(map(repr, evaluation.pictures)) or "`to_frame()`"
         raise InputError(
-            f"The scores of a {evaluation.family.name} model have no {kind!r} plot. Use {others}."
+            f"The scores of {evaluation.family.with_article} model have no {kind!r} plot. Use {others}."
         )
 
 

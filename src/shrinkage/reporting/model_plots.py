@@ -50,7 +50,7 @@ def plot_residuals(
     family = model.family
     if family.is_survival or family.kind == "classes":
         other = "survival" if family.is_survival else "calibration"
-        raise InputError(f"A {family.name} model has no plot of residuals; use {other!r}.")
+        raise InputError(f"The {family.name} family has no plot of residuals; use {other!r}.")
     link, response = against(model, model.training.read(X), y, **options)
     eta, weights = link if response.offset is None else link + response.offset, response.weights
     position, used, mean = output_positions(model, output)[0], weights > 0, family.mean(eta)

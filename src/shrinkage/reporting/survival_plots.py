@@ -39,7 +39,9 @@ def plot_survival(
     competing risks the curves are the cumulative incidence.
     """
     if model.baseline is None:
-        raise InputError(f"Survival curves need a Cox or Fine and Gray model, not a {model.family.name} one.")
+        raise InputError(
+            f"Survival curves need a Cox or Fine and Gray model, not {model.family.with_article} one."
+        )
     X = model.training.read(X)
     risk = model.predict(X, kind="link", **options)
     apart, outcome = y is None and len(risk) <= len(PALETTE), None
@@ -65,7 +67,7 @@ def plot_survival(
 def plot_held_out(evaluation: Evaluation, *, groups: int = 3, ax: Axes | None = None) -> Axes:
     """The plot "survival" of a model, for the rows that were judged."""
     if not evaluation.family.is_survival:
-        raise InputError(f"Survival curves need a survival model, not a {evaluation.family.name} one.")
+        raise InputError(f"Survival curves need a survival model, not {evaluation.family.with_article} one.")
     rows, weights = evaluation.rows, evaluation.rows.response.weights
     members = _risk_groups(rows.model.link[0], weights, 1 if rows.model.constant else groups)
     return _draw(evaluation.model, rows.risks, members, weights, rows.response.y, rows.counts, ax)

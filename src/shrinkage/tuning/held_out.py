@@ -121,7 +121,7 @@ class HeldOut:
     def survival(self, times: Any) -> Any:
         """Each row's chance of not having had the event by each of `times`."""
         if not self.rows.family.is_survival:
-            raise InputError(f"Survival curves need a Cox model, not a {self.rows.family.name} one.")
+            raise InputError(f"Survival curves need a Cox model, not {self.rows.family.with_article} one.")
         times = as_vector(np.atleast_1d(times), "times")
         return self._aligned(1 - self.rows.risks(times), times.tolist())
 

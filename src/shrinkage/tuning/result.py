@@ -319,7 +319,7 @@ class CrossValidation(Curve, Result):
     def summary(self) -> str:
         """The rules side by side, as text."""
         path = self.path
-        title = f"Cross-validation of a {path.family.name} {path.penalty.name} path: {self.scheme}"
+        title = f"Cross-validation of {path.family.with_article} {path.penalty.name} path: {self.scheme}"
         if not self.can_choose:
             return f"{title}; no lambda is certified"
         lines = [

@@ -147,7 +147,7 @@ class Evaluation(Result):
             )
         events = "" if self.n_events is None else f" with {self.n_events:,} events"
         lines = [
-            f"Scores of a {self.family.name} model on {self.n_rows:,} rows{events}: {self.source}",
+            f"Scores of {self.family.with_article} model on {self.n_rows:,} rows{events}: {self.source}",
             *class_line(self.family),
             text_table(["metric", "value", f"{100 * self.level:g}% interval", "null model"], table),
         ]

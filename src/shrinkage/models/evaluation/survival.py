@@ -47,7 +47,7 @@ def as_times(times: Any, rows: JudgedRows) -> Array:
     if times is None or (automatic and not family.is_survival):
         return np.empty(0)
     if not family.is_survival:
-        raise InputError(f"`times` is for a survival model, not a {family.name} one.", option="times")
+        raise InputError(f"`times` is for a survival model, not {family.with_article} one.", option="times")
     moments = as_vector(np.atleast_1d(float(f"{np.median(y[0]):.1g}") if automatic else times), "`times`")
     if len(moments) > MOST_TIMES:
         raise InputError(f"`times` takes at most {MOST_TIMES} values, not {len(moments):,}.", option="times")
