@@ -49,7 +49,7 @@ def glm_slope(family, y, eta, power=1.5, theta=None):
     if family == "gamma":
         return 1 - y / mu
     if family == "tweedie":
-        return (mu - y) * np.exp((1 - power) * eta)
+        return np.exp((2 - power) * eta) - y * np.exp((1 - power) * eta * (y > 0))
     return (mu - y) / (1 + mu / theta)
 
 

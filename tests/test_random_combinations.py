@@ -18,3 +18,7 @@ def test_a_weak_ridge_at_the_end_of_a_grid_leaves_the_other_fits_alone():
     del trial.options["n_lambdas"]
     trial.options["lambdas"], trial.folds = [1047, 16, 6e-5], 0
     assert stress.run(trial) == ("certified", "")
+
+
+def test_a_level_stretch_near_separation_does_not_end_a_non_convex_path():
+    assert stress.run(stress.draw(4198))[0] in stress.PASSES
