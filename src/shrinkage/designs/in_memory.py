@@ -42,10 +42,9 @@ class MemoryDesign(Design):
         self.narrow: Matrix | None = None
         self.single: Single | None = None
         self.is_fold = False
-        self._rounds = (
-            x.single_bytes is not None and x.entries > _LEAST_SINGLE and self.n_columns > _SINGLE_COLUMNS
-        )
-        self.single_bytes = x.single_bytes or 0 if self._rounds else 0
+        large = x.entries > _LEAST_SINGLE and self.n_columns > _SINGLE_COLUMNS
+        needed = x.single_bytes if large else None
+        self._has_single, self.single_bytes = needed is not None, needed or 0
         # Kept from pass to pass, with what the family has derived from them.
         self._responses: dict[tuple[int, int], Response] = {}
 
@@ -124,7 +123,7 @@ class MemoryDesign(Design):
 
     def with_single(self) -> "MemoryDesign | None":
         # Making a copy takes about as long as it saves one fit.
-        if not self._rounds or self.narrow is None or (self.single_bytes and not self.is_fold):
+        if not self._has_single or self.narrow is None or (self.single_bytes and not self.is_fold):
             return None
         view = copy(self)
         view.single = self.x.single()

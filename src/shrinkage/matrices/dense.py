@@ -16,9 +16,9 @@ from shrinkage.matrices.single import Single
 from shrinkage.matrices.thin_product import add_product
 
 # Up to this many cells are converted to float64 whole: a chunk of a pass, which then serves two products.
+_CONVERTED_CELLS = 600_000
 # Larger matrices are converted in tiles that stay in cache: so many cells, and at most so many in a line.
 _TILE_CELLS, _TILE_LINE = 1 << 16, 1 << 10
-_CONVERTED_CELLS = 600_000
 # From this many cells, and for so many vectors, our own product beats BLAS even with the panels to be made.
 _THIN_CELLS, _THIN_VECTORS = 50_000, range(2, 161)
 # `@` keeps the interpreter's lock if its result has at most so many cells. `np.dot` never does, but it
@@ -133,16 +133,15 @@ class Dense(Matrix):
         return self.values.astype(np.float64) if self._ready else _converted(self.values, self.shift)
 
     def square_sums(self, weights: Array | None) -> Array:
-        return self.column_sums(np.ones(self.shape[0]) if weights is None else weights, weights is not None)[
-            1
-        ]
+        given = np.ones(self.shape[0]) if weights is None else weights
+        return self.column_sums(given, weights is not None)[1]
 
     def column_sums(self, weights: Array, weighted: bool) -> tuple[Array, Array]:
         sums, squares = np.zeros((2, self.shape[1]))
         for rows, columns, tile in self._tiles(whole_if_ready=False):
-            sums[columns] += weights[rows] @ tile
+            sums[columns] += np.dot(weights[rows], tile)
             squares[columns] += (
-                weights[rows] @ np.square(tile) if weighted else np.einsum("ij,ij->j", tile, tile)
+                np.dot(weights[rows], np.square(tile)) if weighted else np.einsum("ij,ij->j", tile, tile)
             )
         return sums, squares
 

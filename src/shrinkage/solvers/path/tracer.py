@@ -54,9 +54,9 @@ class Tracer:
         # Where Hessians come from, if not from the rows.
         self.hessians: HessianSource | None = None
         self.length, self.rounds = costs.first_block(objective), 0.0
-        self.doubt, self._rounds = (
-            0.0,
-            "as_groups" in terms.offers and terms.convex and settings.tol >= costs.LEAST_ROUNDED_TOL,
+        self.doubt = 0.0
+        self._checks_roughly = (
+            "as_groups" in terms.offers and terms.convex and settings.tol >= costs.LEAST_ROUNDED_TOL
         )
 
     @lazy
@@ -169,10 +169,10 @@ class Tracer:
 
     def _check(self, working: WorkingSet, coefs: Array, nuisance: Array, lambdas: Array) -> Evaluation:
         """Evaluate in all coordinates; outside the working set, to within the share `doubt` of each threshold."""
-        rough = working.objective.evaluate_roughly(coefs, nuisance) if self._rounds else None
+        rough = working.objective.evaluate_roughly(coefs, nuisance) if self._checks_roughly else None
         if rough is not None:
-            self._rounds = bool((rough[1] * self._sensitivity <= _DOUBT * lambdas).all())
-            if self._rounds:
+            self._checks_roughly = bool((rough[1] * self._sensitivity <= _DOUBT * lambdas).all())
+            if self._checks_roughly:
                 self.doubt = _DOUBT
                 return rough[0]
         return working.objective.evaluate(coefs, nuisance, full=True)
