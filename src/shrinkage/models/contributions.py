@@ -158,7 +158,7 @@ class Contributions:
     @lazy
     def line_names(self) -> list[str]:
         """The name of each of `lines`."""
-        return [self.training.feature_names[column] for column in self.lines.tolist()]
+        return list(map(self.training.feature_names.__getitem__, self.lines.tolist()))
 
     @lazy
     def factors(self) -> list[Factor]:
@@ -168,15 +168,19 @@ class Contributions:
         )
 
     @lazy
+    def term_inputs(self) -> list[Input]:
+        """The distinct inputs of `terms`."""
+        return list(dict.fromkeys(factor.input for factor in self.factors))
+
+    @lazy
     def inputs(self) -> list[Input]:
         """What is read of a row: the lines first. `cells` below hold a row of values for each, NaN if missing."""
-        return [*map(Input, self.line_names), *dict.fromkeys(factor.input for factor in self.factors)]
+        return [*map(Input, self.line_names), *self.term_inputs]
 
     @lazy
     def _wiring(self) -> tuple[list[int], list[tuple[str, Term, list[int]]]]:
         """The position of each factor's input, and each term with the positions of its factors."""
-        first = len(self.lines)
-        inputs = {own: position for position, own in enumerate(self.inputs[first:], first)}
+        inputs = {own: position for position, own in enumerate(self.term_inputs, len(self.lines))}
         factors = {own: position for position, own in enumerate(self.factors)}
         return [inputs[factor.input] for factor in self.factors], [
             (name, term, [factors[factor] for factor in term.factors])

@@ -9,7 +9,8 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.memory import require_memory
 from shrinkage.errors import InputError
 from shrinkage.models.effects import BASELINE, Effects
-from shrinkage.models.scoring import Rows, Scorer
+from shrinkage.models.reading import Cells, offset_of
+from shrinkage.models.scoring import Scorer
 from shrinkage.problem.storage import in_memory, is_field
 
 
@@ -17,15 +18,16 @@ def explain(effects: Effects, X: Any, offset: Any, exposure: Any, unseen: str, k
     """See `Model.explain`."""
     model, fitted, scorer = effects.model, effects.contributions, effects.model.scorer
     rows, outputs = _read(scorer, X, offset, exposure, unseen), len(effects.baseline)
+    count = rows.block.shape[1]
     names = [effects.spare_name(BASELINE), *(effects.names if kept_only else model.training.variables.names)]
     names += [] if rows.offset is None else [effects.spare_name("offset")]
     places = {name: position for position, name in enumerate(names)}
     require_memory(
-        2 * len(names) * outputs * rows.n_rows, "The explanation", "Give fewer rows, or `kept_only=True`."
+        2 * len(names) * outputs * count, "The explanation", "Give fewer rows, or `kept_only=True`."
     )
     lines = [places[name] for name in fitted.line_names]
     # Moving a product's margins may have reordered the inputs.
-    given = dict(zip(scorer.contributions.inputs, range(len(rows.values)), strict=True))
+    given = {own: position for position, own in enumerate(scorer.contributions.inputs)}
     order = [given[own] for own in fitted.inputs]
 
     def split(cells: Array, gaps: Array | None) -> Array:
@@ -42,26 +44,26 @@ def explain(effects: Effects, X: Any, offset: Any, exposure: Any, unseen: str, k
             parts[places[name]] -= values[:, None]
         return parts.reshape(len(names) * outputs, -1)
 
-    parts = scorer.by_blocks(rows, split, len(names) * outputs).reshape(len(names), outputs, rows.n_rows)
+    parts = scorer.reader.by_blocks(rows, split, len(names) * outputs).reshape(len(names), outputs, count)
     if rows.offset is not None:
         parts[-1] += rows.offset
-    index = X.index if isinstance(X, pandas.DataFrame) else pandas.RangeIndex(rows.n_rows)
+    index = X.index if isinstance(X, pandas.DataFrame) else pandas.RangeIndex(count)
     if outputs > 1:
         levels = [index.get_level_values(level).repeat(outputs) for level in range(index.nlevels)]
         index = pandas.MultiIndex.from_arrays(
-            [*levels, list(model.output_names) * rows.n_rows], names=[*index.names, model.output_title]
+            [*levels, list(model.output_names) * count], names=[*index.names, model.output_title]
         )
     return pandas.DataFrame(parts.T.reshape(-1, len(names)), index, names, copy=False)
 
 
-def _read(scorer: Scorer, X: Any, offset: Any, exposure: Any, unseen: str) -> Rows:
+def _read(scorer: Scorer, X: Any, offset: Any, exposure: Any, unseen: str) -> Cells:
     training = scorer.training
     if not (in_memory(X) or (is_field(X) and training.grid is not None)):
         raise InputError("`explain` needs its rows in memory. Load those that you want explained.")
     if scorer.reads_by_name(X):
-        return scorer.read(X, offset, exposure, unseen)
+        return scorer.reader.read(X, offset, exposure, unseen)
     if scorer.contributions.terms:
         raise InputError("`explain` needs a table with the columns that the model was fitted on.")
     X = training.read(X)
     x = scorer.used_columns(training.matrix(X, unseen))
-    return Rows(x.to_array().T, x.shape[0], scorer.total_offset(X, offset, exposure, x.shape[0]))
+    return Cells(x.to_array().T, (), offset_of(training, scorer.families[0], X, offset, exposure, x.shape[0]))

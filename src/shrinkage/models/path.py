@@ -151,13 +151,14 @@ class Path(Result):
         unseen: str = "error",
     ) -> Array:
         """Every model's predictions, as (rows, L) or (rows, L, K). The arguments are those of `Model.predict`."""
+        return self._scorer.predict(X, offset, kind, exposure, unseen)
+
+    @lazy
+    def _scorer(self) -> Scorer:
         used = self.slopes.any(axis=(0, 2))
         slopes = self.slopes[:, used].transpose(1, 0, 2).reshape(used.sum(), self.constants.size)
         families = list(map(self.family.fitted, self.nuisance))
-        scorer = Scorer(
-            self._profiled, families, self.columns[used], slopes, self.constants.ravel(), single=False
-        )
-        return scorer.predict(X, offset, kind, exposure, unseen)
+        return Scorer(self._profiled, families, self.columns[used], slopes, self.constants.ravel(), False)
 
     def __len__(self) -> int:
         return len(self.lambdas)

@@ -31,7 +31,7 @@ def predict_stored(scorer: "Scorer", X: Any, offset: Any, kind: str, exposure: A
     }
     source = storage.open_source(X, vectors, None, 1 if on_device(X) else default_threads())
     source.make_room(len(scorer.training.deviations))
-    like = scorer.results(np.empty((len(scorer.families), scorer.families[0].n_outputs, 0)), kind)
+    like = scorer.results(np.empty((len(scorer.constants), 0)), None, kind)
     options = {"kind": kind, "unseen": unseen} | {role: given[role] for role in given.keys() - vectors.keys()}
     starts = starts_of(source.count_rows())
     with single_threaded_blas():
