@@ -72,12 +72,14 @@ class Baseline:
 
     def at(self, times: Array, stratum: int) -> Array:
         """The cumulative hazard of one stratum at the given times; NaN past its follow-up."""
-        own = self.strata == stratum
-        moments, end = self.times[own], np.array([np.inf])
-        if self.follow_up is not None:
-            moments, end, times = _tied(moments, self.follow_up[[stratum]], times)
-        steps = np.concatenate([[0.0], self.cumulative_hazard[own]])
-        return np.where(times > end, np.nan, steps[np.searchsorted(moments, times, side="right")])
+        own = slice(*self.strata.searchsorted([stratum, stratum + 1]))
+        moments, end, slack = self.times[own], np.inf, 0.0
+        if self.follow_up is not None:  # a time that differs from a step only by rounding has reached it
+            end = self.follow_up[stratum]
+            slack = _TIE_TOLERANCE * np.clip(end - moments[:1].sum(), 1e-6 * abs(times), abs(times))
+        reached = moments.searchsorted(times + slack, side="right")
+        hazards = self.cumulative_hazard[own][reached - 1] * (reached > 0) if len(moments) else 0.0
+        return np.where(times > end + slack, np.nan, hazards)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 _HERE = Path(__file__).parent
 _FORMULAS = _HERE.parents[1] / "families"
@@ -31,7 +32,9 @@ class KernelCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            # Numba would first load all that its compiler knows, in 0.3 s. Machine code needs only the allocator.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except Exception:  # a truncated or outdated pickle can raise anything; compiling again mends it
             with suppress(OSError):
                 self.flush()

@@ -20,3 +20,12 @@ def factorize(matrix: Array) -> bool:
     order, status = ctypes.byref(ctypes.c_int(len(matrix))), ctypes.c_int()
     _routine("dpotrf", 5)(b"L", order, matrix.ctypes.data, order, ctypes.byref(status))
     return status.value == 0
+
+
+def whiten(factor: Array, vectors: Array) -> Array:
+    """`vectors @ R^-1` as a new array, for the C-ordered R that `factorize` leaves."""
+    solved, status = vectors.astype(float, order="C"), ctypes.c_int()
+    count, order = (ctypes.byref(ctypes.c_int(size)) for size in solved.shape)
+    system = order, count, factor.ctypes.data, order, solved.ctypes.data, order
+    _routine("dtrtrs", 10)(b"L", b"N", b"N", *system, ctypes.byref(status))
+    return solved
