@@ -9,8 +9,9 @@ from shrinkage.errors import InputError
 def one_case(X: Any) -> dict[str, Any] | None:
     """The cells by name, if `X` is a dict of single values, a series or a table of one row."""
     if isinstance(X, Mapping):
-        several = any(hasattr(cell, "__len__") and not isinstance(cell, str) for cell in X.values())
-        return None if several else dict(X)
+        kinds = set(map(type, X.values()))
+        several = any(hasattr(kind, "__len__") and not issubclass(kind, str) for kind in kinds)
+        return None if several else X if type(X) is dict else dict(X)
     shape: Any = getattr(X, "shape", ())
     if hasattr(X, "iloc") and not hasattr(X, "__dask_graph__"):
         if len(shape) == 2 and shape[0] != 1:

@@ -16,6 +16,8 @@ from shrinkage.tables.remarks import Remarks
 from shrinkage.tables.text import as_label
 
 _NUMBER_IDS = {pa.from_numpy_dtype(np.dtype(code)).id for code in np.typecodes["AllInteger"] + "efd"}
+# pandas converts so many cells in less time than it takes to choose columns.
+_FEW_CELLS = 20_000
 # What pandas, polars and R call the labels of the rows when they write them as a column, or read them back.
 _LABEL_NAME = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1|__index_level_\d+__|(?i:row[._ ]?(names?|labels?))")
 # These names may also belong to a measurement, so the values must agree.
@@ -189,8 +191,11 @@ class Frame:
         if not positions or not self.n_rows:
             return np.empty((self.n_rows, len(positions)), order="F")
         if self.is_pandas:
-            run = positions == list(range(positions[0], positions[-1] + 1))
-            chosen = self._native.iloc[:, slice(positions[0], positions[-1] + 1) if run else positions]
+            if len(self.number_names) == len(self.names) and self.n_rows * len(self.names) <= _FEW_CELLS:
+                return self._native.to_numpy(dtype=np.float64)[:, positions]
+            first, stop = positions[0], positions[-1] + 1
+            is_run = positions == list(range(first, stop))
+            chosen = self._native.iloc[:, first:stop] if is_run else self._native.take(positions, axis=1)
             return chosen.to_numpy(dtype=np.float64)
         table = self._native.select(positions)
         if self._has_halves:
