@@ -215,3 +215,16 @@ def test_a_series_in_another_row_order_is_refused(name):
         for arguments in ((y[::-1],), (y, weights[::-1])):
             with pytest.raises(sh.InputError, match="another order"):
                 call(X, *arguments)
+
+
+@pytest.mark.parametrize("name", NAMES[:4])
+@pytest.mark.parametrize("change", ["none", "units", "mean", "twin", "constant", "lone"])
+def test_a_small_array_is_fitted_as_the_same_sparse_matrix(name, change):
+    """They take different routes."""
+    X, y, weights = simulate()
+    new = {"units": X[:, 0] * 1e7, "mean": X[:, 0] + 1e5, "twin": X[:, 1], "constant": 0.1, "lone": y == y[9]}
+    X[:, 0] = new.get(change, X[:, 0])
+    short, long = (getattr(ours, name)().fit(form(X), y, weights) for form in (np.asarray, sparse.csc_array))
+    assert_allclose(short.predict(X), long.predict(X), atol=1e-6 * y.std())
+    assert getattr(short, "best_score_", 0) == pytest.approx(getattr(long, "best_score_", 0))
+    assert 0 <= getattr(short, "dual_gap_", 0) < 1e-5

@@ -33,7 +33,7 @@ def leave_one_out(path: Path, frequency_weights: bool) -> Array:
         if problem.solver.terms.is_ridge:
             losses = np.zeros(len(path))
             for part, response, eta in leverage.left_out():
-                losses[part] += family.evaluate(eta, response, leverage.solution.nuisance[part])[0]
+                losses[part] += family.evaluate(eta, response, leverage.nuisance[part])[0]
         else:
             losses = _with_refits(problem, path, leverage)
     return 2 * (losses / problem.moments.weight - problem.solver.saturated_loss)
@@ -56,7 +56,7 @@ def _stepped(problem: Problem, path: Path, leverage: Leverage, kept: Array) -> t
     """The loss of the `kept` rows after their steps, and each step's largest share of the loss."""
     losses, shares, rises = np.zeros(len(path)), np.zeros(len(kept)), np.zeros(len(kept))
     for index in reversed(range(len(path))):  # the largest Hessian first, in case it is refused
-        nuisance = leverage.solution.nuisance[[index]]
+        nuisance = leverage.nuisance[[index]]
         for rows, response, eta, moved in leverage.steps(index):
             loss, slopes, _ = path.family.evaluate(moved, response.reweighted(kept[rows]), nuisance)
             # The trapezoid rule gives each row's rise in loss from the slopes at both ends of its step.

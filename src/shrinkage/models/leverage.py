@@ -78,15 +78,20 @@ class Leverage:
     def __init__(self, path: Path, most_weight: float = np.inf) -> None:
         self.most_weight = most_weight  # that leaves with a row: with frequencies, that of one observation
         solver = path.require_problem("An information criterion").solver
-        if suits_row_space(solver.objective, solver.terms):
-            solver = solver.row_space[1]
-            self.solution = solver.solve(path.lambdas)
-        else:
-            self.solution = path.solution(slice(None))
+        reduced = solver.row_space[1] if suits_row_space(solver.objective, solver.terms) else None
+        solver = reduced or solver
         self.objective, self.terms, self.null = solver.objective, solver.terms, solver.null.solution
         self.family, self.lambdas, self.gradient = path.family, path.lambdas, solver.null.gradient
-        self.coordinates = np.union1d(self.solution.coordinates, np.flatnonzero(self.terms.smooth))
-        self.coefs = self.solution.on(self.coordinates)
+        self._is_linear, self.coordinates = (
+            path.family.quadratic and self.terms.is_ridge,
+            self.terms.smooth.nonzero()[0],
+        )
+        if self._is_linear:  # its fits follow from the factors of H + P, which are made anyway
+            self.nuisance = path.nuisance
+        else:
+            solution = solver.solve(path.lambdas) if reduced else path.solution(slice(None))
+            self.coordinates = np.union1d(solution.coordinates, self.coordinates)
+            self.coefs, self.nuisance = solution.on(self.coordinates), solution.nuisance
 
     def _free(self, index: int) -> Array:
         """Which of `coordinates` respond to a small change in the data."""
@@ -104,7 +109,7 @@ class Leverage:
         else:
             used = free | (coefs != 0)
             objective = self.objective.restrict(self.coordinates[used])
-            hessian = objective.hessian(coefs[used], self.solution.nuisance[index])
+            hessian = objective.hessian(coefs[used], self.nuisance[index])
             hessian = hessian[np.ix_(free[used], free[used])]
         terms = self.terms.take(self.coordinates[free])
         return hessian, terms.curvature(coefs[free], lambda_)
@@ -112,11 +117,11 @@ class Leverage:
     @lazy
     def _shared_hessian(self) -> Array:
         """A Gaussian Hessian, with a row for each column in `coordinates`."""
-        return self.objective.restrict(self.coordinates).hessian(self.coefs[0], 0.0)
+        return self.objective.restrict(self.coordinates).hessian(np.zeros(len(self.coordinates)), 0.0)
 
-    @property
-    def _is_linear(self) -> bool:
-        return self.family.quadratic and self.terms.is_ridge
+    @lazy
+    def _ridge(self) -> RidgeSolver:
+        return RidgeSolver(self._shared_hessian, self.terms.take(self.coordinates))
 
     @lazy
     def _spectrum(self) -> tuple[Array, Array]:
@@ -124,10 +129,9 @@ class Leverage:
 
         (H + P)^-1 = V diag(1 - S[l]) V'. At lambda 0 the shares keep the ratios that they have just above it.
         """
-        ridge = RidgeSolver(self._shared_hessian, self.terms.take(self.coordinates))
-        _, regression, values, vectors = ridge.spectrum
+        _, regression, values, vectors = self._ridge.spectrum
         vectors, values = vectors[:, values > 0] / np.sqrt(values[values > 0]), values[values > 0]
-        kept, free = ridge.penalized, ~ridge.penalized
+        kept, free = self._ridge.penalized, ~self._ridge.penalized
         root = inverse_root(self._shared_hessian[np.ix_(free, free)])
         basis = np.zeros((len(kept), len(values) + root.shape[1]))
         basis[kept, : len(values)], basis[free] = vectors, np.hstack([-regression @ vectors, root])
@@ -170,9 +174,8 @@ class Leverage:
             return float(np.einsum("ij,ij->", hessian @ root, root))
 
         # The largest Hessian comes first, so that one that cannot fit is refused at once.
-        return np.array(parallel_map(count, range(len(self.lambdas))[::-1], self.objective.design.threads))[
-            ::-1
-        ]
+        backwards = range(len(self.lambdas))[::-1]
+        return np.flip(parallel_map(count, backwards, self.objective.design.threads))
 
     def left_out(self) -> Iterator[tuple[slice, Response, Array]]:
         """For some lambdas and rows at a time: the rows' response, and their leave-one-out linear predictors.
@@ -186,23 +189,28 @@ class Leverage:
                 )
             return
         everything, factors = self.objective.restrict(self.coordinates), self._factors()
-        spectrum = None if factors else self._spectrum
+        if factors:
+            pulls = -self.gradient[self.coordinates].reshape(-1, everything.n_outputs)
+            moves = np.array([scipy.linalg.lapack.dpotrs(own, pulls, lower=True)[0] for own in factors])
+        else:
+            basis, taken = self._spectrum
+            moves = np.tensordot((1 - taken)[:, None] * self._components, basis, (2, 1)).transpose(0, 2, 1)
+        coefs = self.null.on(self.coordinates) + moves.reshape(len(moves), -1)
 
         def task(rows: slice, z: Array, response: Response) -> tuple[slice, Response, Array]:
-            eta = self._eta(everything, self.coefs, z, response)
+            eta = self._eta(everything, coefs, z, response)
             z = z.take(everything.places[:: everything.n_outputs], axis=1)
-            if spectrum is None:
-                solved = (scipy.linalg.lapack.dtrtrs(factor, z.T, lower=True)[0] for factor in factors)
-                reach = np.array([(part**2).sum(axis=0) for part in solved])
-                return slice(None), response, self._step(eta, reach, rows, response, self.solution.nuisance)
-            return slice(None), response, self._spectral_step(eta, z @ spectrum[0], rows, response)
+            if not factors:
+                return slice(None), response, self._spectral_step(eta, z @ basis, rows, response)
+            solved = (scipy.linalg.lapack.dtrtrs(factor, z.T, lower=True)[0].T for factor in factors)
+            reach = np.array([np.vecdot(part, part) for part in solved])
+            return slice(None), response, self._step(eta, reach, rows, response, self.nuisance)
 
         yield from _over_chunks(task, everything, len(self.lambdas))
 
     def _factors(self) -> list[Array]:
         """For Gaussian ridge, a Cholesky factor of H + P at each lambda; none if the spectrum serves better."""
-        size, rows = len(self._shared_hessian), self.objective.design.n_rows
-        ridge = RidgeSolver(self._shared_hessian, self.terms.take(self.coordinates))
+        size, rows, ridge = len(self._shared_hessian), self.objective.design.n_rows, self._ridge
         cheaper = len(self.lambdas) * (1.5 * rows + size / 2) < 2 * rows + 15 * size
         # The ridge must keep every leverage clear of 1.
         regular = self.lambdas[-1] > 1e-7 * ridge.sizes.max(initial=0)
@@ -224,7 +232,7 @@ class Leverage:
         alone = alone[(shares * (squares @ np.sign(taken[0])))[alone] > _ALONE]
         moved = eta
         if len(alone) < len(scores):
-            moved = self._step(eta, (1 - taken) @ squares.T, rows, response, self.solution.nuisance)
+            moved = self._step(eta, (1 - taken) @ squares.T, rows, response, self.nuisance)
         residuals = (taken[:, None] * self._components) @ scores[alone].T
         moved[:, :, alone] = (
             response.y[:, alone] - residuals / (shares[alone] * (taken @ squares[alone].T))[:, None]
@@ -234,7 +242,7 @@ class Leverage:
     def steps(self, index: int) -> Iterator[Step]:
         """The steps of all rows at one lambda, chunk by chunk."""
         free = self._free(index)
-        used, nuisance = free | (self.coefs[index] != 0), self.solution.nuisance[[index]]
+        used, nuisance = free | (self.coefs[index] != 0), self.nuisance[[index]]
         objective = self.objective.restrict(self.coordinates[used])
         root = inverse_root(np.add(*self._hessians(index, free))) if free.any() else np.zeros((0, 0))
         roots = np.zeros((len(objective.columns) + 1, objective.n_outputs, root.shape[1]))

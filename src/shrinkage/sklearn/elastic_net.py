@@ -11,15 +11,15 @@ from sklearn import linear_model
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.blas import single_threaded_blas
-from shrinkage.api import fit
 from shrinkage.errors import InputError
 from shrinkage.models.fitting import as_lambdas
-from shrinkage.models.path import Path
 from shrinkage.problem.inputs import build_problem
 from shrinkage.problem.options import Options
 from shrinkage.problem.problem import Problem
 from shrinkage.sklearn.conventions import AlignedScore
 from shrinkage.sklearn.namesake import (
+    fit_once,
+    fits_of,
     index_pairs,
     options_of,
     penalty_of,
@@ -27,6 +27,7 @@ from shrinkage.sklearn.namesake import (
     set_coefficients,
     training_data,
 )
+from shrinkage.sklearn.small import Fits
 from shrinkage.tuning.folds import make_splits
 from shrinkage.tuning.metrics import as_metric
 from shrinkage.tuning.validation import validate
@@ -41,9 +42,9 @@ class _SingleFit(AlignedScore):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit each column of y on its own. The input is checked whatever `check_input` is."""
         with training_data(self, X, y, sample_weight) as (X, y, weights):
-            options = options_of(self, penalty=penalty_of(self, self.l1_ratio), weights=weights)
-            paths = [fit(X, target, lambdas=self.alpha, **options) for target in y.reshape(len(y), -1).T]
-        _store(self, paths, 0, X, y)
+            targets = y.reshape(len(y), -1).T
+            fits = [fit_once(self, X, target, weights, self.alpha, self.l1_ratio) for target in targets]
+        _store(self, fits, self.alpha, self.l1_ratio, X, y)
         return self
 
 
@@ -79,7 +80,7 @@ class _CrossValidatedFit(AlignedScore):
         self.alphas_ = grids if len(grids) > 1 and self._count() else grids[0]
         if hasattr(self, "l1_ratio"):
             self.l1_ratio_ = ratios[best]
-        _store(self, [results[best].path], index, X, y)
+        _store(self, [fits_of(results[best].path, [index])], self.alpha_, ratios[best], X, y)
         return self
 
     def _count(self) -> int | None:
@@ -101,32 +102,25 @@ class _CrossValidatedFit(AlignedScore):
         return as_lambdas(np.geomspace(top, top * self.eps, count) if top > 0 else np.full(count, least))
 
 
-def _store(estimator: Any, paths: list[Path], index: int, X: Array, y: Array) -> None:
-    """Set the fitted attributes from one path per target."""
-    models = [path[index] for path in paths]
-    coefs, intercepts = np.array([model.coef for model in models]), [model.intercept for model in models]
-    set_coefficients(estimator, coefs, intercepts, X, y)
-    gaps = np.array([_duality_gap(path, index) for path in paths])
-    iterations = [int(path.iterations[index]) for path in paths]
-    estimator.dual_gap_, estimator.n_iter_ = (
-        (gaps[0], iterations[0]) if len(paths) == 1 else (gaps, iterations)
+def _store(estimator: Any, fits: list[Fits], alpha: float, l1_ratio: float, X: Array, y: Array) -> None:
+    """Set the fitted attributes from one fit per target."""
+    set_coefficients(
+        estimator, [own.coefs[0, 0] for own in fits], [own.intercepts[0, 0] for own in fits], X, y
     )
+    gaps = [_duality_gap(own, alpha * l1_ratio, alpha * (1 - l1_ratio)) for own in fits]
+    iterations = [int(own.iterations[0]) for own in fits]
+    estimator.dual_gap_ = gaps[0] if len(fits) == 1 else np.array(gaps)
+    estimator.n_iter_ = iterations[0] if len(fits) == 1 else iterations
 
 
-def _duality_gap(path: Path, index: int) -> float:
+def _duality_gap(fit: Fits, l1: float, l2: float) -> float:
     """The upper bound on the duality gap that the certificate implies, with no further pass over X."""
-    problem, alpha = path.require_problem("The duality gap"), path.lambdas[index]
-    l1, l2 = alpha * path.penalty.mixing, alpha * (1 - path.penalty.mixing)
-    # No column's optimality condition is violated by more than this, in its own units.
-    slack = path.kkt[index] * problem.solver.null.kkt_scale.divisor(alpha) * problem.scaling.deviations
+    slack = fit.slacks[0]
     if l2 > 0:
-        return float(slack @ slack / (2 * l2))
+        return slack @ slack / (2 * l2)
     # The residuals, shrunk by this share, are feasible for the dual.
-    share = slack.max() / (l1 + slack.max()) if slack.any() else 0.0
-    sizes = np.abs(path.slopes[index, :, 0])
-    return float(
-        share**2 * path.deviance[index] / 2 + sizes @ (share * l1 + (1 - share) * slack[path.columns])
-    )
+    share = most / (l1 + most) if (most := slack.max()) else most
+    return share**2 * fit.deviances[0] / 2 + np.abs(fit.coefs[0, 0]) @ (share * l1 + (1 - share) * slack)
 
 
 class ElasticNet(_SingleFit, linear_model.ElasticNet):

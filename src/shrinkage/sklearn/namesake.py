@@ -14,12 +14,15 @@ from sklearn.utils.metadata_routing import process_routing
 
 from shrinkage import penalties
 from shrinkage._support.arrays import Array
+from shrinkage.api import fit
 from shrinkage.errors import InputError, Row
 from shrinkage.matrices import as_matrix
+from shrinkage.models.path import Path
 from shrinkage.penalties.base import TrainingColumns
 from shrinkage.penalties.terms import Terms
 from shrinkage.problem.alignment import refuse_misaligned
 from shrinkage.sklearn.conventions import check_parameters, checked_arrays, checked_weights
+from shrinkage.sklearn.small import Fits, SmallProblem
 
 # scikit-learn's `tol` bounds a duality gap and may be 0. Ours is never looser than the core's default, nor
 # tighter than rounding error lets a certificate be.
@@ -42,8 +45,8 @@ def penalty_of(estimator: Any, l1_ratio: float) -> penalties.Penalty:
     return _UnscaledElasticNet(float(l1_ratio), lower=lower)
 
 
-def options_of(estimator: Any, **others: Any) -> dict[str, Any]:
-    """The arguments of `shrinkage.fit` that an estimator's parameters stand for, with `others`."""
+def options_of(estimator: Any) -> dict[str, Any]:
+    """The arguments of `shrinkage.fit` that an estimator's parameters stand for."""
     jobs = getattr(estimator, "n_jobs", None)
     return {
         "standardize": False,
@@ -51,7 +54,6 @@ def options_of(estimator: Any, **others: Any) -> dict[str, Any]:
         "tol": min(max(getattr(estimator, "tol", _LOOSEST), _TIGHTEST), _LOOSEST),
         "max_iter": getattr(estimator, "max_iter", None),
         "threads": None if jobs is None else effective_n_jobs(jobs),
-        **others,
     }
 
 
@@ -86,6 +88,28 @@ def training_data(
         raise
 
 
+def fit_once(
+    estimator: Any, X: Array, y: Array, weights: Array | None, lambda_: float, l1_ratio: float
+) -> Fits:
+    """The fit at one of the core's lambdas. Several targets share their selection, so they are for ridge."""
+    options, positive = options_of(estimator), getattr(estimator, "positive", False)
+    small = SmallProblem.of(X, y, weights, estimator.fit_intercept)
+    if small is not None and (fits := small.fit(lambda_, l1_ratio, positive, options["tol"])):
+        return fits
+    penalty = penalty_of(estimator, l1_ratio)
+    return fits_of(fit(X, y, penalty=penalty, lambdas=lambda_, weights=weights, **options), [0])
+
+
+def fits_of(path: Path, places: Any) -> Fits:
+    """Those of a path's fits."""
+    problem, slopes = path.require_problem("An estimator"), path.slopes[places].transpose(0, 2, 1)
+    coefs = np.zeros((*slopes.shape[:2], problem.design.n_columns))
+    coefs[:, :, path.columns] = slopes
+    violations = (path.kkt * problem.solver.null.kkt_scale.divisor(path.lambdas))[places]
+    slacks = violations[:, None] * problem.scaling.deviations
+    return Fits(coefs, path.constants[places], path.iterations[places], path.deviance[places], slacks)
+
+
 def routed(estimator: Any, weights: Array | None, params: dict[str, Any]) -> tuple[dict[str, Any], Any]:
     """The metadata for the splitter and for the scorer, if scikit-learn's routing is on."""
     if not get_config()["enable_metadata_routing"]:
@@ -106,7 +130,7 @@ def index_pairs(estimator: Any, X: Array, y: Array, metadata: dict[str, Any]) ->
         raise InputError(str(error)) from None
 
 
-def set_coefficients(estimator: Any, coef: Array, intercept: Any, X: Array, y: Array) -> None:
+def set_coefficients(estimator: Any, coef: Any, intercept: Any, X: Array, y: Array) -> None:
     """Store (targets, columns) and (targets,) in the shapes and the precision that scikit-learn gives."""
     estimator.coef_ = np.array(coef[0] if len(coef) == 1 else coef, dtype=X.dtype)
     intercept = np.array(intercept, dtype=X.dtype)

@@ -12,7 +12,6 @@ from sklearn.metrics import check_scoring
 
 from shrinkage._support.arrays import Array, as_vector, require
 from shrinkage._support.blas import single_threaded_blas
-from shrinkage.api import fit
 from shrinkage.errors import InputError
 from shrinkage.models.fitting import fit_path
 from shrinkage.models.leverage import Leverage
@@ -23,13 +22,15 @@ from shrinkage.problem.options import Options
 from shrinkage.problem.problem import Problem
 from shrinkage.sklearn.conventions import AlignedScore
 from shrinkage.sklearn.namesake import (
+    fit_once,
+    fits_of,
     index_pairs,
     options_of,
-    penalty_of,
     routed,
     set_coefficients,
     training_data,
 )
+from shrinkage.sklearn.small import Fits, SmallProblem
 from shrinkage.tuning.folds import make_splits
 from shrinkage.tuning.resampling import Fold
 
@@ -48,13 +49,17 @@ class Ridge(AlignedScore, linear_model.Ridge):
             if len(alphas) not in (1, targets.shape[1]):
                 raise InputError(f"y has {targets.shape[1]} targets, but `alpha` has {len(alphas)} values.")
             lambdas = alphas / (len(y) if weights is None else weights.sum())
-            options = options_of(self, penalty=penalty_of(self, 0), weights=weights)
             # Targets with the same alpha share one factorisation.
             parts = [targets] if len(lambdas) == 1 else targets.T
-            paths = [fit(X, part, lambdas=one, **options) for part, one in zip(parts, lambdas, strict=True)]
-        coefs, intercepts = zip(*(_coefficients(path, 0) for path in paths), strict=True)
-        set_coefficients(self, np.concatenate(coefs), np.concatenate(intercepts), X, y)
-        self.n_iter_ = np.repeat([path.iterations[0] for path in paths], targets.shape[1] // len(paths))
+            fits = [
+                fit_once(self, X, part, weights, one, 0) for part, one in zip(parts, lambdas, strict=True)
+            ]
+        coefs, intercepts = (
+            np.vstack([own.coefs[0] for own in fits]),
+            np.hstack([own.intercepts[0] for own in fits]),
+        )
+        set_coefficients(self, coefs, intercepts, X, y)
+        self.n_iter_ = np.repeat([own.iterations[0] for own in fits], len(coefs) // len(fits))
         self.solver_ = "shrinkage"
         return self
 
@@ -73,32 +78,49 @@ class RidgeCV(AlignedScore, linear_model.RidgeCV):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose alpha and fit all rows. `params` are routed to the splitter and the scorer."""
-        with training_data(self, X, y, sample_weight) as (X, y, weights), single_threaded_blas():
+        with training_data(self, X, y, sample_weight) as (X, y, weights):
             alphas = _as_alphas(self.alphas, "alphas")
             for_splitter, for_scorer = routed(self, weights, params)
-            problem, _ = build_problem(X, y, Options(penalty="ridge", weights=weights, **options_of(self)))
             if self.cv is None:
                 require(alphas > 0, alphas, "alphas", "leave-one-out needs values above 0")
-                path, places = _solve(problem, alphas)
-                scores = self._leave_one_out(path, places, X, y, weights, for_scorer)
-                best = scores.argmax(axis=0)
-                chosen = places[best]
+                fits, predictions = self._leave_one_out(alphas, X, y, weights)
+                scores = self._scores_of(predictions, X, y, weights, for_scorer)
+                best = chosen = scores.argmax(axis=0)
+            elif self.store_cv_results or self.alpha_per_target:
+                raise InputError("`store_cv_results` and `alpha_per_target` need `cv=None`.")
             else:
-                if self.store_cv_results or self.alpha_per_target:
-                    raise InputError("`store_cv_results` and `alpha_per_target` need `cv=None`.")
-                pairs = index_pairs(self, X, y, for_splitter)
-                scores = self._mean_over_folds(
-                    problem, alphas, pairs, X, y, self._scorer(weights, for_scorer)
-                )
-                best = np.where(np.isnan(scores), -np.inf, scores).argmax()
-                path, chosen = _solve(problem, alphas[[best]])
+                pairs, scorer = index_pairs(self, X, y, for_splitter), self._scorer(weights, for_scorer)
+                with single_threaded_blas():
+                    problem = self._problem(X, y, weights)
+                    scores = self._mean_over_folds(problem, alphas, pairs, X, y, scorer)
+                    best, chosen = np.where(np.isnan(scores), -np.inf, scores).argmax(), np.intp(0)
+                    fits = fits_of(*_solve(problem, alphas[[best]]))
         self.alpha_ = alphas[best] if np.ndim(best) else float(alphas[best])
         self.best_score_ = scores.max(axis=0) if np.ndim(best) else float(scores[best])
-        targets = np.arange(problem.family.n_outputs)
-        coefs = np.zeros((len(targets), X.shape[1]))
-        coefs[:, path.columns] = path.slopes[chosen, :, targets]
-        set_coefficients(self, coefs, path.constants[chosen, targets], X, y)
+        targets = np.arange(fits.coefs.shape[1])
+        set_coefficients(self, fits.coefs[chosen, targets], fits.intercepts[chosen, targets], X, y)
         return self
+
+    def _problem(self, X: Array, y: Array, weights: Array | None) -> Problem:
+        return build_problem(X, y, Options(penalty="ridge", weights=weights, **options_of(self)))[0]
+
+    def _leave_one_out(self, alphas: Array, X: Array, y: Array, weights: Array | None) -> tuple[Fits, Array]:
+        """The fits, and each row's prediction by the fit to all others, as (alphas, targets, rows)."""
+        small = SmallProblem.of(X, y, weights, self.fit_intercept)
+        total = len(y) if weights is None else weights.sum()
+        if small is not None and (found := small.leave_one_out(alphas / total, options_of(self)["tol"])):
+            return found
+        with single_threaded_blas():
+            path, places = _solve(self._problem(X, y, weights), alphas)
+            chunks = [eta[:, :, response.weights > 0] for _, response, eta in Leverage(path).left_out()]
+        predictions = np.concatenate(chunks, axis=2)
+        if weights is not None and not weights.all():  # a row of weight zero is left out already
+            counted, predictions = (
+                predictions,
+                path.predict(X).reshape(len(y), len(path), -1).transpose(1, 2, 0),
+            )
+            predictions[:, :, weights > 0] = counted
+        return fits_of(path, places), predictions[places]
 
     def _scorer(self, weights: Array | None, metadata: dict[str, Any] | None) -> Callable[..., float]:
         """`(estimator, X, y, rows) -> score`, with the weights or the routed metadata of those rows."""
@@ -109,11 +131,8 @@ class RidgeCV(AlignedScore, linear_model.RidgeCV):
         given = {name: np.asarray(values) for name, values in metadata.items() if values is not None}
         return lambda model, X, y, rows: scorer(model, X, y, **{name: given[name][rows] for name in given})
 
-    def _leave_one_out(
-        self, path: Path, places: Array, X: Array, y: Array, weights: Array | None, metadata: Any
-    ) -> Array:
-        """The score of each alpha, as (alphas,) or, if each target has its own, (alphas, targets)."""
-        results = _left_out_predictions(path, X, weights)[places]
+    def _scores_of(self, results: Array, X: Array, y: Array, weights: Array | None, metadata: Any) -> Array:
+        """From predictions, the score of each alpha: (alphas,) or, if each target has its own, (alphas, targets)."""
         targets = y.reshape(len(y), -1).T
         apart = self.alpha_per_target and len(targets) > 1
         if self.scoring is None:
@@ -138,12 +157,11 @@ class RidgeCV(AlignedScore, linear_model.RidgeCV):
         model, scores = Ridge(fit_intercept=self.fit_intercept), []
         model.n_features_in_ = X.shape[1]
         for split in make_splits(problem, pairs, 0):
-            path, places = _solve(Fold(problem, split, problem.design.threads).problem, alphas)
+            fits = fits_of(*_solve(Fold(problem, split, problem.design.threads).problem, alphas))
             rows = np.flatnonzero(split.test)
             held_out = X[rows], y[rows], rows
-            for alpha, place in zip(alphas, places, strict=True):
-                model.alpha = alpha
-                set_coefficients(model, *_coefficients(path, place), X, y)
+            for model.alpha, coefs, intercepts in zip(alphas, fits.coefs, fits.intercepts, strict=True):
+                set_coefficients(model, coefs, intercepts, X, y)
                 scores.append(scorer(model, *held_out))
         return np.reshape(scores, (-1, len(alphas))).mean(axis=0)
 
@@ -174,19 +192,3 @@ def _solve(problem: Problem, alphas: Array) -> tuple[Path, Array]:
     path = fit_path(problem, np.abs(distinct) / (problem.moments.weight * problem.weight_unit))
     warn_uncertified(path.lambdas, path.converged, path.finite)
     return path, places
-
-
-def _coefficients(path: Path, index: int) -> tuple[Array, Array]:
-    """One fit, as (targets, columns) and (targets,)."""
-    return np.atleast_2d(path[index].coef.T), path.constants[index]
-
-
-def _left_out_predictions(path: Path, X: Array, weights: Array | None) -> Array:
-    """Each row's prediction by the fit to all others, as (lambdas, targets, rows)."""
-    chunks = [eta[:, :, response.weights > 0] for _, response, eta in Leverage(path).left_out()]
-    if weights is None or weights.all():
-        return np.concatenate(chunks, axis=2)
-    # A row of weight zero is left out already.
-    predictions = np.array([model.predict(X).reshape(len(weights), -1).T for model in path])
-    predictions[:, :, weights > 0] = np.concatenate(chunks, axis=2)
-    return predictions
