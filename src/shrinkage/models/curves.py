@@ -9,6 +9,7 @@ from shrinkage.errors import InputError
 from shrinkage.families.base import bounded_exp
 from shrinkage.models.warning import warn
 from shrinkage.problem.new_rows import role_values
+from shrinkage.tables.cases import one_case
 from shrinkage.tables.text import position_of
 
 if TYPE_CHECKING:
@@ -22,7 +23,12 @@ def cumulative_hazards(model: "Model", X: Any, times: Any, strata: Any, offset: 
         raise InputError(
             f"Curves over time need a Cox model or Fine and Gray's, not {model.family.with_article} one."
         )
-    X, times = model.training.read(X) if known else X, as_vector(np.atleast_1d(times), "times")
+    times = as_vector(np.atleast_1d(times), "times")
+    if known and strata is None and (case := one_case(X)) is not None:
+        label = case.get(model.training.roles.get("strata", ""))
+        strata = [label] if np.isscalar(label) and label in known else None
+    if known and (strata is None or isinstance(strata, str)):  # a file is read only once
+        X = model.training.read(X)
     risks = bounded_exp(model.predict(X, offset, "link", unseen=unseen) - baseline.reference)
     if isinstance(strata, str) and strata in known:
         strata = np.full(len(risks), strata)

@@ -12,6 +12,7 @@ import numpy as np
 import scipy.linalg
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.compiled.cholesky import whiten
 from shrinkage._support.lazy import lazy
 from shrinkage._support.threads import parallel_map
 from shrinkage.families.base import Response
@@ -202,7 +203,7 @@ class Leverage:
             z = z.take(everything.places[:: everything.n_outputs], axis=1)
             if not factors:
                 return slice(None), response, self._spectral_step(eta, z @ basis, rows, response)
-            solved = (scipy.linalg.lapack.dtrtrs(factor, z.T, lower=True)[0].T for factor in factors)
+            solved = (whiten(factor.T, z) for factor in factors)
             reach = np.array([np.vecdot(part, part) for part in solved])
             return slice(None), response, self._step(eta, reach, rows, response, self.nuisance)
 
