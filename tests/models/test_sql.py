@@ -66,10 +66,11 @@ def assert_agrees(model, rows, dialect, **options):
 @pytest.mark.parametrize("dialect", DIALECTS)
 @pytest.mark.parametrize(("name", "gaps"), CASES)
 def test_a_query_equals_predict(name, gaps, dialect):
-    rows = table(1, gaps, 120)
+    rows = table(1, gaps, 60)
     rows.loc[:3, "link"] = [-3000, -40, 40, 3000]  # far into both tails of the link
     rows.loc[4:7, CITY] = [" New \t York ", "cafe\u0301", "Atlantis", "" if gaps else "O'Brien"]
     rows.loc[8, "zone"] = 99
+    rows.loc[9:11, CITY] = ["NEW YORK", "CAFÉ", "o'brien"]
     assert_agrees(fitted(name, gaps)[1], rows, dialect, unseen="ignore")
 
 
@@ -93,6 +94,15 @@ def test_arrays_empty_models_and_long_sums(dialect):
     rows = pd.DataFrame(X).add_prefix("x")
     for model in (sh.fit(X, X[:, 0], penalty="ridge", lambdas=1)[0], sh.fit(X, X[:, 0], n_lambdas=2)[0]):
         assert_allclose(scored(model, rows, dialect, keep="id").prediction, model.predict(X), 1e-10)
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_levels_that_differ_only_in_case_stay_apart(dialect):
+    rows = pd.DataFrame({"gene": ["AA", "Aa", "aa"] * 5, "y": [0.0, 1, 3] * 5})
+    model = sh.fit(rows, "y", categorical=["gene"], lambdas=0)[0]
+    result = scored(model, rows, dialect)
+    assert_allclose(result.prediction, rows.y, atol=1e-10)
+    assert list(result) == ["prediction", "prediction_link", "gene", "y", "id"]
 
 
 def test_a_query_keeps_the_columns_asked_for_and_takes_another_exposure():

@@ -182,8 +182,10 @@ class Effects:
             variable = self.case.own_variable(factor.input)
             if variable and (factor.shape.labels or _share_a_table({variable.kind, factor.shape.kind})):
                 margin = product.along(axis, self.bases)
-                self._sums.setdefault(variable.name, [[]])[0].append(margin)
-                terms.append(-margin)
+                slopes, levels = margin.table[:, 1:], margin.table[:, 0] - margin.table[0, 0]
+                if np.abs(np.append(slopes, levels)).max() > _ROUNDING * np.abs(margin.table).max():
+                    self._sums.setdefault(variable.name, [[]])[0].append(margin)
+                    terms.append(-margin)
 
     @lazy
     def names(self) -> list[str]:

@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 
-from shrinkage._support.arrays import Array
 from shrinkage._support.memory import require_memory
 from shrinkage._support.version import __version__
 from shrinkage._support.writing import atomic_write
@@ -234,7 +233,7 @@ def _plain(value: Any) -> Any:
         return {"mapping": _plain(list(value.items()))}
     if hasattr(value, "__array__"):
         array = np.asarray(value)
-        simple = array.dtype.kind == "f" and np.isfinite(array).all()
+        simple = array.dtype.kind in "iuf" and np.isfinite(array).all()
         return {
             "array": array.tolist() if simple else _plain(array.tolist()),
             "real": array.dtype.kind == "f",
@@ -244,7 +243,7 @@ def _plain(value: Any) -> Any:
 
 def _restore(value: Any) -> Any:
     if isinstance(value, list):
-        return tuple(_restore(item) for item in value)
+        return tuple(value if set(map(type, value)) <= {float, int} else map(_restore, value))
     if not isinstance(value, dict):
         return value
     for key, registry in _REGISTRIES.items():
@@ -253,6 +252,5 @@ def _restore(value: Any) -> Any:
                 raise _Unknown(f"the {key} {value[key]!r}")
             return _build(registry[value[key]], value["settings"])
     if "array" in value:
-        array: Array = np.array(_restore(value["array"]), dtype=np.float64 if value["real"] else None)
-        return array
+        return np.array(_restore(value["array"]), dtype=np.float64 if value["real"] else None)
     return float(value["float"]) if "float" in value else dict(_restore(value["mapping"]))

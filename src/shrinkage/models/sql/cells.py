@@ -2,15 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from sqlglot import exp
 
 from shrinkage.models.sql.arithmetic import Node, case, double, number
+from shrinkage.tables.text import label_key
 
 ROW = "t"
 _NUMBER = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?(e[-+][0-9]{1,2})?")
-_TRUTHS = {"false": ("False", "FALSE", "0", "0.0"), "true": ("True", "TRUE", "1", "1.0")}
+_TRUTHS = {"false": ("0", "0.0"), "true": ("1", "1.0")}
 # Tab, line feed, carriage return and no-break space.
 _SPACES = (9, 10, 13, 160)
 
@@ -32,23 +33,36 @@ class Numbers:
 
 
 class Labels:
-    """A column of categories. Labels that are all numbers are matched by value, so that 2.0 is the level 2."""
+    """A column of categories. Labels that are all numbers are matched by value, so that 2.0 is the level 2.
 
-    def __init__(self, name: str, levels: Sequence[str], dialect: str) -> None:
+    Text is matched in any letter case, unless only that tells two levels apart. With an `alias`, an inner query
+    must supply the tidied `text` under that name.
+    """
+
+    def __init__(self, name: str, levels: Sequence[str], dialect: str, alias: str | None = None) -> None:
         self.value: Node
+        self.text: Node | None = None
         if all(map(_NUMBER.fullmatch, levels)) and len(set(map(float, levels))) == len(levels):
             cells = Numbers(name, dialect)
             self.value, self.known = cells.value, cells.known
             self._spellings = [[number(float(level))] for level in levels]
             return
-        self.value = _tidied(name, any(" " in level for level in levels))
+        self.text = _tidied(name, any(" " in level for level in levels))
+        if folds := len(set(map(label_key, levels))) == len(levels):
+            self.text = exp.Lower(this=self.text)
+        self.value = self.text if alias is None else column(alias)
         self.known = exp.NEQ(this=self.value, expression=exp.Literal.string(""))
-        taken, truths = set(levels), _TRUTHS if set(levels) <= set(_TRUTHS) else {}
-        others = [[unicodedata.normalize("NFD", level), *truths.get(level, ())] for level in levels]
-        self._spellings = [
-            [exp.Literal.string(text) for text in (level, *(text for text in own if text not in taken))]
-            for level, own in zip(levels, others, strict=True)
-        ]
+        truths = _TRUTHS if set(levels) <= set(_TRUTHS) else {}
+
+        def spellings(level: str) -> Iterator[Node]:
+            texts = [level, unicodedata.normalize("NFD", level), *truths.get(level, ())]
+            if folds and dialect == "sqlite" and not level.isascii():  # its LOWER knows only ASCII
+                texts += [level.lower(), level.upper(), level.title()]
+            for text in dict.fromkeys(texts):
+                literal = exp.Literal.string(text)
+                yield exp.Lower(this=literal) if folds and text != text.lower() else literal
+
+        self._spellings = [list(spellings(level)) for level in levels]
 
     @property
     def seen(self) -> Node:

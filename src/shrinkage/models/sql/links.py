@@ -29,11 +29,15 @@ class LinkWriter:
                 f"A query scores each row by itself, but this model reads earlier rows of {quoted(lagged.column)}. "
                 "Use `predict`, or make the lags columns of the table and fit on those."
             )
-        levels, self.columns = (
-            {} if training.schema is None else training.schema.levels,
-            {own.column: None for own in read},
-        )
-        self._labels = {name: Labels(name, levels[name], dialect) for name in self.columns if name in levels}
+        levels = {} if training.schema is None else training.schema.levels
+        self.columns = list(dict.fromkeys(own.column for own in read))
+        categories = [name for name in self.columns if name in levels]
+        # DuckDB would tidy a label again for each branch of a CASE, so there an inner query supplies the `texts`.
+        aliases = {
+            name: f"prediction_label_{place}" for place, name in enumerate(categories) if dialect == "duckdb"
+        }
+        self._labels = {name: Labels(name, levels[name], dialect, aliases.get(name)) for name in categories}
+        self.texts = {alias: text for name, alias in aliases.items() if (text := self._labels[name].text)}
         self._numbers = {name: Numbers(name, dialect) for name in self.columns if name not in levels}
 
     def link(self, output: int, constant: float, offsets: Sequence[Node]) -> Node:

@@ -6,7 +6,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sqlglot import Dialect, ErrorLevel, exp
+from sqlglot import Dialect, ErrorLevel, exp, parse_one
 
 from shrinkage._support.arguments import require_choice
 from shrinkage.errors import InputError
@@ -34,7 +34,7 @@ def to_sql(
     scorer, offsets = model.scorer, _offsets(model, offset, exposure, dialect)
     writer, outputs = LinkWriter(scorer.contributions, dialect, unseen), len(scorer.constants)
     if dialect != "postgres":
-        _refuse_twins(model.training, list(writer.columns))
+        _refuse_twins(model.training, writer.columns)
     names = [LINK] if outputs == 1 else [f"{LINK}_{output + 1}" for output in range(outputs)]
     sums = {name: writer.link(output, scorer.constants[output], offsets) for output, name in enumerate(names)}
     links = list(map(column, names))
@@ -48,12 +48,13 @@ def to_sql(
         results = {"prediction": _likeliest(links if outputs > 1 else values, model.classes)} | results
     known = exp.Not(this=exp.Is(this=links[0], expression=exp.Null()))
     results = {name: value if value in links else case([(known, value)]) for name, value in results.items()}
-    kept = (
-        [exp.Column(this=exp.Star(), table=exp.to_identifier(ROW))]
-        if keep is None
-        else list(map(column, as_names(keep)))
-    )
-    query = _select(results, kept, exp.Subquery(this=_select(sums, kept, source)))
+    everything: list[Node] = [exp.Column(this=exp.Star(), table=exp.to_identifier(ROW))]
+    kept = inner = everything if keep is None else list(map(column, as_names(keep)))
+    if writer.texts:
+        source = exp.Subquery(this=_select(writer.texts, everything, source))
+        if keep is None:
+            inner = parse_one(f"SELECT {ROW}.* EXCLUDE ({', '.join(writer.texts)})", dialect).expressions
+    query = _select(results, kept, exp.Subquery(this=_select(sums, inner, source)))
     return query.sql(dialect=dialect, pretty=True, unsupported_level=ErrorLevel.IGNORE)
 
 
