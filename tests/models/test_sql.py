@@ -87,6 +87,15 @@ def test_a_row_that_predict_refuses_is_null(name, gaps, dialect):
     assert_agrees(model, rows[refused:], dialect)
 
 
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("missing", ["error", "impute"])
+def test_a_logarithm_that_is_not_defined_gives_null(dialect, missing):
+    formula, rows = "count ~ steps(log(age)) + sqrt(link + 9)", table(1, rows=6)
+    model = sh.fit(table(), formula, "poisson", exposure="years", lambdas=0.01, missing=missing)[0]
+    rows.loc[0, "age"], rows.loc[1, "link"], rows.loc[2, "years"] = 0, -10, 0
+    assert scored(model, rows, dialect).prediction.isna().tolist() == [True] * 3 + [False] * 3
+
+
 @pytest.mark.parametrize("dialect", DIALECTS[1:])  # SQLite allows a depth of 1,000
 def test_arrays_empty_models_and_long_sums(dialect):
     random = np.random.default_rng(0)

@@ -15,7 +15,7 @@ from shrinkage.tables.names import quoted
 
 
 class LinkWriter:
-    """Where `predict` would refuse a row, for a missing cell or an unseen level, its link is NULL."""
+    """Where `predict` would refuse a row, for a gap, an unseen level or the log of 0, its link is NULL."""
 
     def __init__(self, contributions: Contributions, dialect: str, unseen: str) -> None:
         training, self._ignores = contributions.training, unseen == "ignore"
@@ -38,6 +38,7 @@ class LinkWriter:
         }
         self._labels = {name: Labels(name, levels[name], dialect, aliases.get(name)) for name in categories}
         self.texts = {alias: text for name, alias in aliases.items() if (text := self._labels[name].text)}
+        self._functions = [own for own in contributions.term_inputs if own.function is not None]
         self._numbers = {name: Numbers(name, dialect) for name in self.columns if name not in levels}
 
     def link(self, output: int, constant: float, offsets: Sequence[Node]) -> Node:
@@ -45,9 +46,15 @@ class LinkWriter:
         used = (term for term in self._terms if term.table[..., output].any())
         link = double(total(constant, *(self._term(term, output) for term in used), *offsets))
         required = [] if self._imputes else [own.known for own in self._numbers.values()]
+        for input_ in self._functions:  # a database would fail, or take a NULL for the last piece
+            cells = self._numbers[input_.column]
+            inside = (exp.GT if input_.function == "log" else exp.GTE)(
+                this=cells.value, expression=number(-input_.plus)
+            )
+            required.append(_missing_or(inside, cells) if self._imputes else inside)
         for own in self._labels.values():
             if not self._ignores:
-                required.append(_either_missing_or_seen(own) if self._imputes else own.seen)
+                required.append(_missing_or(own.seen, own) if self._imputes else own.seen)
             elif not self._imputes:
                 required.append(own.known)
         return case([(every(required), link)]) if required else link
@@ -102,6 +109,6 @@ class LinkWriter:
         return minus(x, self._labels[by].choose(codes, input_.means.__getitem__, input_.mean))
 
 
-def _either_missing_or_seen(labels: Labels) -> Node:
-    empty = exp.Is(this=labels.value, expression=exp.Null())
-    return exp.Paren(this=exp.or_(labels.seen, empty, exp.not_(labels.known)))
+def _missing_or(condition: Node, cells: Labels | Numbers) -> Node:
+    empty = exp.Is(this=cells.value, expression=exp.Null())
+    return exp.Paren(this=exp.or_(condition, empty, exp.not_(cells.known)))

@@ -55,7 +55,7 @@ def to_sql(
         if keep is None:
             inner = parse_one(f"SELECT {ROW}.* EXCLUDE ({', '.join(writer.texts)})", dialect).expressions
     query = _select(results, kept, exp.Subquery(this=_select(sums, inner, source)))
-    return query.sql(dialect=dialect, pretty=True, unsupported_level=ErrorLevel.IGNORE)
+    return query.sql(dialect=dialect, pretty=True, unsupported_level=ErrorLevel.IGNORE, copy=False)
 
 
 def _select(computed: dict[str, Node], kept: Sequence[Node], source: Node) -> exp.Select:
@@ -116,7 +116,8 @@ def _offsets(model: "Model", offset: Any, exposure: Any, dialect: str) -> list[N
             raise InputError("A query cannot take an offset for each of several outputs. Use `predict`.")
         if isinstance(source, str):
             cells = Numbers(source, dialect)
-            value = case([(cells.known, cells.value)])
+            positive = [exp.GT(this=cells.value, expression=number(0))] if role == "exposure" else []
+            value = case([(every([cells.known, *positive]), cells.value)])
         elif isinstance(source, Real) and (0 if role == "exposure" else -np.inf) < float(source) < np.inf:
             value = double(number(float(source)))
         else:
