@@ -72,6 +72,15 @@ def test_only_the_columns_in_use_are_needed(diabetes):
             model.predict(form(np.roll(spoilt, 2, axis=1)))
 
 
+@pytest.mark.parametrize(("cell", "message"), [(np.nan, "missing in 'c2'"), (-np.inf, "'c2' is infinite")])
+def test_a_bad_cell_in_a_block_of_numbers_is_named(diabetes, cell, message):
+    rows = pd.DataFrame(diabetes[0]).add_prefix("c")
+    model = sh.fit(rows, diabetes[1], lambdas=1)[0]
+    rows.loc[400, "c2"] = cell
+    with pytest.raises(sh.InputError, match=f"{message}.*row 401"):
+        model.predict(rows)
+
+
 def test_a_path_predicts_for_a_file_in_pieces(diabetes, tmp_path):
     X, y = diabetes
     np.save(tmp_path / "x.npy", X)
@@ -100,8 +109,9 @@ def test_arrays_and_curves_are_warned_of_too(diabetes):
     X, y = diabetes
     model, far = sh.fit(X, y, lambdas=5, missing="impute")[0], X.copy()
     far[7, 2] *= 10
-    with pytest.warns(UserWarning, match="range of 'x2'"):
+    with pytest.warns(UserWarning, match="range of 'x2'") as caught:
         model.predict(far)
+    assert caught[0].filename == __file__
     with pytest.warns(UserWarning, match="nothing is observed"):
         model.predict(np.full((1, 10), np.nan))
     for name in ("curves", "bands"):

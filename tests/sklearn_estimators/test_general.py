@@ -42,6 +42,14 @@ def test_every_penalty_is_the_cores(penalty):
     assert_array_equal(fitted.coef_, sh.fit(X, AMOUNTS, penalty=penalty, lambdas=0.2)[0].coef)
 
 
+def test_the_score_gives_no_credit_for_the_exposure():
+    years = np.linspace(1, 30, len(X))
+    counts = np.random.default_rng(0).poisson(years * np.exp(0.1 * X[:, 0]))
+    fitted = PenalizedRegressor(alpha=0.01, family="poisson").fit(X, counts, exposure=years)
+    skill = fitted.model_.evaluate(X, counts, exposure=years).metrics["skill"]
+    assert fitted.score(X, counts, exposure=years) == pytest.approx(skill)
+
+
 def test_poisson_ridge_and_its_score_are_scikit_learns():
     mine = PenalizedRegressor("ridge", 0.3, family="poisson", standardize=False, tol=1e-8).fit(X, COUNTS)
     theirs = PoissonRegressor(alpha=0.3, solver="newton-cholesky", tol=1e-12).fit(X, COUNTS)

@@ -143,10 +143,8 @@ class BaseCase:
         training, column = self.training, self.training.positions.get(input_.name)
         if column is None:
             return shape.origins[0] - 1, shape.origins[0] + 1
-        mean, reach = (
-            0.0 if training.means is None else training.means[column],
-            3 * training.deviations[column],
-        )
+        mean = 0.0 if training.means is None else training.means[column]
+        reach = 3 * training.deviations[column]
         known = training.ranges is not None and np.ptp(training.ranges[column]) > 0
         low, high = training.ranges[column] if training.ranges is not None and known else (-np.inf, np.inf)
         if self._are_scores(np.array([column]))[0]:
@@ -194,11 +192,8 @@ class BaseCase:
     def _band_shares(self, input_: Input, cuts: Array) -> Array:
         """The mean of a cut's column is the share of the rows from that cut up."""
         variable, means = self.own_variable(input_), self.training.means
-        if (
-            variable is None
-            or means is None
-            or not np.isin(cuts, known := variable.terms[0][0].shape.breaks).all()
-        ):
+        known = None if variable is None else variable.terms[0][0].shape.breaks
+        if variable is None or known is None or means is None or not np.isin(cuts, known).all():
             return np.full(len(cuts) + 1, np.nan)
         return -np.diff(means[variable.positions.start + known.searchsorted(cuts)], prepend=1, append=0)
 
@@ -216,10 +211,8 @@ def contrasts(
 def rounded(values: Any, scales: Any) -> Array:
     """The values, rounded at the first digit of `scales`."""
     powers = np.floor(np.log10(np.where(scales > 0, scales, 1.0)))
-    above, below = (
-        10 ** np.maximum(powers, 0),
-        10 ** np.maximum(-powers, 0),
-    )  # whole numbers, so that 0.3 stays 0.3
+    # Both are whole numbers, so that 0.3 stays 0.3.
+    above, below = 10 ** np.maximum(powers, 0), 10 ** np.maximum(-powers, 0)
     return np.round(values * below / above) * above / below + 0.0
 
 

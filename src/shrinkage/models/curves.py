@@ -33,15 +33,15 @@ def cumulative_hazards(model: "Model", X: Any, times: Any, strata: Any, offset: 
     if isinstance(strata, str) and strata in known:
         strata = np.full(len(risks), strata)
     strata = role_values(model.training, X, "strata", strata, bool(known), len(risks))
-    positions, codes = [0], np.zeros(1, dtype=np.intp)
+    positions, codes = np.zeros((2, 1), dtype=np.intp)
     if strata is not None:
         labels, codes = as_labels(strata, "strata")
         if len(codes) != len(risks):
             raise InputError(f"X has {len(risks)} rows, but strata has {len(codes)}.")
-        positions = [_stratum(label, known) for label in labels.tolist()]
+        positions = positions_among(labels, known, "strata", "strata")
     hazards = np.array([baseline.at(times, position) for position in positions])
     if (ended := np.isnan(hazards).any(axis=1)).any() and baseline.follow_up is not None:
-        first = min(np.array(positions)[ended], key=baseline.follow_up.__getitem__)
+        first = min(positions[ended], key=baseline.follow_up.__getitem__)
         where = f" in stratum {known[first]!r}" if known else ""
         others = f" ({ended.sum()} strata end too early)" if ended.sum() > 1 else ""
         warn(
@@ -51,7 +51,10 @@ def cumulative_hazards(model: "Model", X: Any, times: Any, strata: Any, offset: 
     return risks[:, None] * hazards[codes]
 
 
-def _stratum(label: Any, known: tuple[Any, ...]) -> int:
-    if (position := position_of(label, known)) is None:
-        raise InputError(f"Stratum {label!r} was not in the training data, which had {list(known)}.")
-    return position
+def positions_among(labels: Array, known: tuple[Any, ...], name: str, what: str) -> Array:
+    """The place of each label among the model's classes or strata. `name` is the argument that holds them."""
+    positions = [position_of(label, known) for label in labels.tolist()]
+    if None in positions:
+        label = labels.tolist()[positions.index(None)]
+        raise InputError(f"{name} holds {label!r}, which is not one of the model's {what} {list(known)}.")
+    return np.array(positions)

@@ -125,11 +125,8 @@ class Effect:
 
         texts = np.array(list(map(label, np.argwhere(listed).tolist())), dtype=object)
         bases = np.full(len(texts), label([points.base for points in axes]), dtype=object)
-        values, shares, plain = (
-            np.full(len(texts), np.nan),
-            np.full(len(texts), np.nan),
-            np.zeros(len(texts), bool),
-        )
+        values = shares = np.full(len(texts), np.nan)
+        plain = np.zeros(len(texts), dtype=bool)
         if len(axes) == 1 and "line" not in kinds:
             shares = axes[0].shares
             if axes[0].kind == "levels":
@@ -166,12 +163,8 @@ class Effects:
         bases = {}
         for factor in fitted.factors:
             own, cuts = fitted.terms.get(factor.input.name, ()), None
-            if (
-                own
-                and own[0].factors[0].shape.kind == "bands"
-                and len(known := own[0].factors[0].shape.breaks)
-            ):
-                cuts = known[np.diff(own[0].table, axis=0).any(axis=(1, 2))]
+            if own and (shape := own[0].factors[0].shape).kind == "bands" and len(shape.breaks):
+                cuts = shape.breaks[np.diff(own[0].table, axis=0).any(axis=(1, 2))]
             if factor.input not in bases:
                 bases[factor.input] = self.case.of(factor, cuts)
         return bases

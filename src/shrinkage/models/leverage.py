@@ -58,11 +58,8 @@ def _over_chunks(task: Callable[..., Any], objective: Objective, width: int) -> 
 
     def run(start: int) -> Any:
         rows = slice(start, start + size)
-        x = (
-            design.x.take_rows(rows).take_columns(columns)
-            if design.narrow is None
-            else design.narrow.take_rows(rows)
-        )
+        x = (design.x if design.narrow is None else design.narrow).take_rows(rows)
+        x = x.take_columns(columns) if design.narrow is None else x
         z = np.ones((x.shape[0], len(columns) + 1))
         np.subtract(x.to_array(), objective.scaling.centers[columns], out=z[:, :-1])
         z[:, :-1] *= objective.inverse
@@ -83,10 +80,8 @@ class Leverage:
         solver = reduced or solver
         self.objective, self.terms, self.null = solver.objective, solver.terms, solver.null.solution
         self.family, self.lambdas, self.gradient = path.family, path.lambdas, solver.null.gradient
-        self._is_linear, self.coordinates = (
-            path.family.quadratic and self.terms.is_ridge,
-            self.terms.smooth.nonzero()[0],
-        )
+        self._is_linear = path.family.quadratic and self.terms.is_ridge
+        self.coordinates = np.flatnonzero(self.terms.smooth)
         if self._is_linear:  # its fits follow from the factors of H + P, which are made anyway
             self.nuisance = path.nuisance
         else:
@@ -250,10 +245,8 @@ class Leverage:
         roots[objective.places[free[used]], objective.outputs[free[used]]] = root
 
         def task(rows: slice, z: Array, response: Response) -> Step:
-            eta, parts = (
-                self._eta(objective, self.coefs[[index]][:, used], z, response),
-                np.tensordot(z, roots, 1),
-            )
+            eta = self._eta(objective, self.coefs[[index]][:, used], z, response)
+            parts = np.tensordot(z, roots, 1)
             if objective.n_outputs == 1:
                 moved = self._step(eta, np.einsum("nkr,nkr->kn", parts, parts), rows, response, nuisance)
             else:

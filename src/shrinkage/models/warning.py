@@ -3,6 +3,7 @@
 import os
 import sys
 import warnings
+from traceback import walk_stack
 
 from shrinkage._support.arrays import Array
 from shrinkage.errors import ConvergenceWarning
@@ -30,16 +31,14 @@ def warn_uncertified(lambdas: Array, converged: Array, finite: Array, where: str
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn at the first caller outside the package."""
+    """Warn at the call that entered the package; other libraries' decorators may lie in between."""
     # Importing scikit-learn takes a second, but no filter can name its class before it is loaded.
     if category is ConvergenceWarning and "sklearn.exceptions" in sys.modules:
         from shrinkage.models import sklearn_warning
 
         category = sklearn_warning.ConvergenceWarning
-    level, frame = 1, sys._getframe()
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(message, category, stacklevel=level)
+    inside = [frame.f_code.co_filename.startswith(_PACKAGE) for frame, _ in walk_stack(sys._getframe())]
+    warnings.warn(message, category, stacklevel=len(inside) - inside[::-1].index(True) + 1)
 
 
 def _span(lambdas: Array) -> str:

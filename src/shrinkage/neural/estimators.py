@@ -107,10 +107,8 @@ class _MLP(TableEstimator):
         self.path_, self.cv_ = path, None
         if splits:
             table, repeats = np.array(scores[::-1]).T, repeats_of(splits)
-            kept, totals = (
-                defined_folds(table, repeats, metric),
-                np.array([rows.weight for _, rows in held_out]),
-            )
+            kept = defined_folds(table, repeats, metric)
+            totals = np.array([rows.weight for _, rows in held_out])
             curve = table[kept], totals[kept], repeats[kept], np.ones(len(lambdas), bool), metric.maximize
             self.cv_ = NetworkValidation(*curve, path, metric.name, plan.record(splits, problem.family))
         self.network_ = path[0 if self.cv_ is None else self.cv_.index(self.rule)]

@@ -99,10 +99,7 @@ class Stack:
         x = given_rows(whole)
         require_memory(2 * x.shape[0] * x.shape[1], "A dense copy of X", "Use fewer rows or categories.")
         centers, deviations = whole.scaling.centers, whole.scaling.deviations
-        self.x, self.has_gaps = (
-            self._tensor((x.to_array() - centers) / deviations),
-            whole.n_gaps > 0,
-        )
+        self.x, self.has_gaps = self._tensor((x.to_array() - centers) / deviations), whole.n_gaps > 0
         scalings = [problem.scaling for problem in self.problems]
         self.scale = self._tensor([own.inverse * deviations for own in scalings])[:, None]
         self.shift = self._tensor([(centers - own.centers) * own.inverse for own in scalings])[:, None]

@@ -201,7 +201,8 @@ class PenalizedRegressor(
     ) -> float:
         """The share of the deviance explained (Poisson's, for a negative binomial).
 
-        That is R^2 for Gaussian and Huber fits, and for quantiles the mean share of the pinball loss.
+        With an exposure, the null model is one rate for all rows. For Gaussian and Huber fits it is R^2, and for
+        quantiles the mean share of the pinball loss.
         """
         refuse_misaligned(X, y=y, sample_weight=sample_weight)
         predicted, family = self.predict(X, offset, exposure), self.model_.family
@@ -213,11 +214,9 @@ class PenalizedRegressor(
             return float(np.mean(shares))
         if family.link_name == "identity":
             return float(r2_score(y, predicted, sample_weight=sample_weight))
-        y, weights = (
-            as_vector(np.ravel(y), "y", len(predicted)),
-            checked_weights(sample_weight, len(predicted)),
-        )
-        if family.fits_rates and self.model_.training.has_exposure:
+        y = as_vector(np.ravel(y), "y", len(predicted))
+        weights = checked_weights(sample_weight, len(predicted))
+        if self.model_.training.has_exposure:
             rates = self.predict(X, offset, 1.0)
             sizes = predicted / rates
             y, predicted, weights = y / sizes, rates, sizes if weights is None else sizes * weights
@@ -275,7 +274,7 @@ class PenalizedClassifier(
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """The most probable class."""
-        best = self.predict_log_proba(X, offset).argmax(axis=1)
+        best = self.predict_log_proba(X, offset).argmax(axis=1)  # first, as it checks that there is a fit
         return self.classes_[best]
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:

@@ -54,11 +54,8 @@ class Ridge(AlignedScore, linear_model.Ridge):
             fits = [
                 fit_once(self, X, part, weights, one, 0) for part, one in zip(parts, lambdas, strict=True)
             ]
-        coefs, intercepts = (
-            np.vstack([own.coefs[0] for own in fits]),
-            np.hstack([own.intercepts[0] for own in fits]),
-        )
-        set_coefficients(self, coefs, intercepts, X, y)
+        coefs = np.vstack([own.coefs[0] for own in fits])
+        set_coefficients(self, coefs, np.hstack([own.intercepts[0] for own in fits]), X, y)
         self.n_iter_ = np.repeat([own.iterations[0] for own in fits], len(coefs) // len(fits))
         self.solver_ = "shrinkage"
         return self
@@ -115,10 +112,8 @@ class RidgeCV(AlignedScore, linear_model.RidgeCV):
             chunks = [eta[:, :, response.weights > 0] for _, response, eta in Leverage(path).left_out()]
         predictions = np.concatenate(chunks, axis=2)
         if weights is not None and not weights.all():  # a row of weight zero is left out already
-            counted, predictions = (
-                predictions,
-                path.predict(X).reshape(len(y), len(path), -1).transpose(1, 2, 0),
-            )
+            counted = predictions
+            predictions = path.predict(X).reshape(len(y), len(path), -1).transpose(1, 2, 0)
             predictions[:, :, weights > 0] = counted
         return fits_of(path, places), predictions[places]
 

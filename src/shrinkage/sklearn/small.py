@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.lazy import lazy
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.certificate import KktScale
 from shrinkage.solvers.inner.base import Settings
@@ -74,13 +75,26 @@ class SmallProblem:
 
     def fit(self, lambda_: float, l1_ratio: float, positive: bool, tol: float) -> Fits | None:
         """The elastic net at one lambda, if it is certified."""
-        terms, hessian, gradient, scale = system = self._system(l1_ratio, positive)
+        terms, scale = self._penalty(l1_ratio, positive)
         if not (lambda_ > 0 and scale.null_gradient > 0):
             return None
-        lambdas, coefs = np.array([lambda_], dtype=np.float64), np.zeros((1, len(gradient)))
-        solver, targets = hessian_solver(hessian, terms, Settings(tol)), scale.targets(lambdas, _EXACT_KKT)
-        solver.solve(terms, coefs, gradient[None].copy(), lambdas, targets, True)
-        return self._certified(coefs, lambdas, tol, *system)
+        lambdas, coefs = np.array([lambda_], dtype=np.float64), np.zeros((1, len(self.gradient)))
+        solver, targets = (
+            hessian_solver(self.hessian, terms, Settings(tol)),
+            scale.targets(lambdas, _EXACT_KKT),
+        )
+        solver.solve(terms, coefs, self.gradient[None].copy(), lambdas, targets, True)
+        return self._certified(coefs, lambdas, tol, terms, scale)
+
+    @lazy
+    def hessian(self) -> Array:
+        """That of the loss, for columns of unit variance."""
+        return self.products[:-1, :-1] / self.deviations / self.deviations[:, None]
+
+    @lazy
+    def gradient(self) -> Array:
+        """That of the loss at the null model, likewise."""
+        return self.products[-1, :-1] / -self.deviations
 
     def leave_one_out(self, lambdas: Array, tol: float) -> tuple[Fits, Array] | None:
         """Ridge at each lambda, and each row's prediction (lambdas, 1, rows) by the fit without it."""
@@ -95,38 +109,25 @@ class SmallProblem:
         residuals = self.cells[:, -1] - components @ scores.T
         rests = 1 - self.shares * (self.intercept + inverses @ np.square(scores, out=scores).T)
         fits = self._certified(
-            components @ vectors.T * self.deviations, lambdas, tol, *self._system(0, False)
+            components @ vectors.T * self.deviations, lambdas, tol, *self._penalty(0, False)
         )
         if fits is None or rests.min() < _LEAST_REST:
             return None
         return fits, (self.cells[:, -1] + self.means[-1] - residuals / rests)[:, None]
 
-    def _system(self, l1_ratio: float, positive: bool) -> tuple[Terms, Array, Array, KktScale]:
-        """For columns of unit variance: the penalty, the Hessian, the gradient at 0, and the certificate's scale."""
-        units = 1 / self.deviations
-        hessian, gradient = self.products[:-1, :-1] * units * units[:, None], self.products[-1, :-1] * -units
-        upper, metric = np.full(len(units), np.inf), units * units
+    def _penalty(self, l1_ratio: float, positive: bool) -> tuple[Terms, KktScale]:
+        units, upper = 1 / self.deviations, np.full(len(self.deviations), np.inf)
         lower = np.zeros(len(units)) if positive else -upper
-        terms = Terms(l1_ratio * units, (1 - l1_ratio) * metric, lower, upper, metric)
-        return terms, hessian, gradient, KktScale(np.abs(gradient).max(), l1_ratio, min(1.0, units.min()))
+        terms = Terms(l1_ratio * units, (1 - l1_ratio) * units**2, lower, upper, units**2)
+        return terms, KktScale(np.abs(self.gradient).max(), l1_ratio, min(1.0, units.min()))
 
     def _certified(
-        self,
-        coefs: Array,
-        lambdas: Array,
-        tol: float,
-        terms: Terms,
-        hessian: Array,
-        null: Array,
-        scale: KktScale,
+        self, coefs: Array, lambdas: Array, tol: float, terms: Terms, scale: KktScale
     ) -> Fits | None:
-        gradients = null + coefs @ hessian
+        gradients, slopes = self.gradient + coefs @ self.hessian, coefs / self.deviations
         violations = terms.violation(coefs, gradients, lambdas)
         if not (violations <= scale.targets(lambdas, tol)).all():
             return None
-        slopes, deviances = (
-            coefs / self.deviations,
-            self.products[-1, -1] + np.vecdot(coefs, null + gradients),
-        )
+        deviances = self.products[-1, -1] + np.vecdot(coefs, self.gradient + gradients)
         intercepts, slacks = self.means[-1] - slopes @ self.means[:-1], violations[:, None] * self.deviations
         return Fits(slopes[:, None], intercepts[:, None], np.ones(len(coefs), int), deviances, slacks)

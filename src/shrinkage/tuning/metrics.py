@@ -48,11 +48,13 @@ def _total(name: str, family: Family, eta: Array, response: Response, nuisance: 
 
 
 def _auc(family: Family, eta: Array, response: Response, nuisance: Array) -> Array:
-    return np.array([ranking.auc(row[0], response.y[0], response.weights) for row in eta])
+    cases = response.weights * response.y[0]
+    return np.array([ranking.outranking(row[0], cases, response.weights - cases).value for row in eta])
 
 
 def _concordance(family: Family, eta: Array, response: Response, nuisance: Array) -> Array:
-    return np.array([ranking.concordance(row[0], family.ranked(response.y), response.weights) for row in eta])
+    y = family.ranked(response.y)
+    return np.array([ranking.concordance(row[0], y, response.weights) for row in eta])
 
 
 def _custom(

@@ -50,12 +50,12 @@ def _count(plan: FoldPlan, units: int) -> int:
 def _selecting(splits: list[Split], selector: Callable[[Array], Selector]) -> list[Split]:
     """The splits of the rows, from those of a rule's labels."""
     return [
-        Split(
-            selector(own.train),
-            selector(own.test),
-            own.complementary,
-            own.repeat,
-            (*map(selector, own.parts),),
+        replace(
+            own,
+            train=selector(own.train),
+            test=selector(own.test),
+            parts=(*map(selector, own.parts),),
+            groups=None,
         )
         for own in splits
     ]
@@ -94,11 +94,8 @@ def _by_position(stream: Stream, plan: FoldPlan) -> list[Split]:
     edges = np.unique(
         np.clip([[0, start - gap, start, stop, stop + gap] for start, stop in blocks], 0, total)
     )
-    rule, lengths, splits = (
-        ByPosition(edges[1:], starts_of(stream.census.used)),
-        np.diff(edges, append=total),
-        [],
-    )
+    rule = ByPosition(edges[1:], starts_of(stream.census.used))
+    lengths, splits = np.diff(edges, append=total), []
     for start, stop in blocks:
         train = (edges < start - gap) | ((edges >= stop + gap) & (plan.kind == "blocked"))
         test = (edges >= start) & (edges < stop)

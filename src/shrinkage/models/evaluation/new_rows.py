@@ -12,6 +12,7 @@ from shrinkage._support.blas import single_threaded_blas
 from shrinkage.errors import InputError, renumbered
 from shrinkage.families.base import Response
 from shrinkage.families.cox import Survival
+from shrinkage.models.curves import positions_among
 from shrinkage.models.evaluation.refits import fit_constant, problem_of
 from shrinkage.models.evaluation.result import Evaluation, require_level
 from shrinkage.models.evaluation.role_columns import role_table
@@ -20,7 +21,6 @@ from shrinkage.models.model import Model
 from shrinkage.problem.new_rows import named_column, role_values
 from shrinkage.problem.roles import SURVIVAL_ROLES, build_response, target_roles
 from shrinkage.problem.storage import is_table
-from shrinkage.tables.text import position_of
 
 # The weight, as a share of the least, with which the null model sees a class that the rows lack.
 _TRACE = 1e-14
@@ -130,28 +130,14 @@ def observed(model: Model, X: Any, y: Any) -> Array:
 def _classes(model: Model, y: Any) -> Array:
     """New rows need not hold every class, so they are encoded by the model's classes and not their own."""
     (labels, codes), classes = as_labels(y, "y"), model.family.classes
-    if (
-        classes == (0, 1)
-        and labels.dtype.kind == "f"
-        and model.family.kind == "binary"
-        and labels[0] >= 0
-        and labels[-1] <= 1
-    ):
+    shares = labels.dtype.kind == "f" and labels[0] >= 0 and labels[-1] <= 1
+    if shares and classes == (0, 1) and model.family.kind == "binary":
         return labels[codes][None]  # they may be proportions
-    return _each_class(model)[:, _positions(labels, classes, "y", "classes")[codes]]
+    return _each_class(model)[:, positions_among(labels, classes, "y", "classes")[codes]]
 
 
 def _each_class(model: Model) -> Array:
     return model.family.encode(np.array(model.classes))[1]
-
-
-def _positions(labels: Array, known: tuple[Any, ...], name: str, what: str) -> Array:
-    positions = []
-    for label in labels.tolist():
-        if (position := position_of(label, known)) is None:
-            raise InputError(f"{name} holds {label!r}, which is not one of the model's {what} {list(known)}.")
-        positions.append(position)
-    return np.array(positions)
 
 
 def _survival(model: Model, X: Any, y: Any) -> Array:
@@ -165,9 +151,8 @@ def _survival(model: Model, X: Any, y: Any) -> Array:
     values["strata"] = role_values(model.training, X, "strata", y.strata, bool(known), count)
     bound, encoded = family.encode(replace(y, **values))
     if known:
-        encoded[3] = _positions(np.array(bound.strata_labels), known, "strata", "strata")[
-            encoded[3].astype(int)
-        ]
+        positions = positions_among(np.array(bound.strata_labels), known, "strata", "strata")
+        encoded[3] = positions[encoded[3].astype(int)]
     return encoded
 
 

@@ -10,11 +10,6 @@ from shrinkage.models.evaluation.estimates import UNDEFINED, Estimate
 _LEAVES, _JOINS, _DIES, _JOINS_DEAD = range(4)
 
 
-def auc(scores: Array, y: Array, weights: Array) -> float:
-    """The weighted chance that a positive scores above a negative; NaN without both."""
-    return outranking(scores, weights * y, weights * (1 - y)).value
-
-
 def outranking(scores: Array, first: Array, second: Array) -> Estimate:
     """The chance that a row drawn by the weights `first` scores above one drawn by `second`. A tie counts half."""
     if not (first.any() and second.any()):

@@ -137,14 +137,8 @@ class Evaluation(Result):
         table = []
         for score in self.scores:
             value, lower, upper, null = map(_shown, (score.value, score.lower, score.upper, score.null))
-            table.append(
-                [
-                    score.name + score.place,
-                    value,
-                    f"{lower} to {upper}" if np.isfinite(score.lower) else "",
-                    null,
-                ]
-            )
+            ends = f"{lower} to {upper}" if np.isfinite(score.lower) else ""
+            table.append([score.name + score.place, value, ends, null])
         events = "" if self.n_events is None else f" with {self.n_events:,} events"
         lines = [
             f"Scores of {self.family.with_article} model on {self.n_rows:,} rows{events}: {self.source}",

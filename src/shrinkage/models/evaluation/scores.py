@@ -96,10 +96,8 @@ def scores_of(rows: JudgedRows, times: Array, level: float) -> tuple[Score, ...]
 
     found = [estimates_of(rows, predictions, times) for predictions in (rows.model, rows.null)]
     levels = rows.family.levels
-    loss = (
-        "pinball" if levels else "deviance",
-        None,
-    )  # the deviance of quantiles is only a smoothed pinball loss
+    # The deviance of quantiles is only a smoothed pinball loss.
+    loss = "pinball" if levels else "deviance", None
     # The null model of rows that are all alike is perfect, and leaves nothing to remove.
     null = found[1][loss] if np.ptp(rows.observed, axis=1).any() else UNDEFINED
     for own in found:
@@ -172,12 +170,12 @@ def _of_classes(rows: JudgedRows, predictions: Predictions) -> dict[str, Estimat
 
 def _of_survival(rows: JudgedRows, predictions: Predictions) -> dict[str, Estimate]:
     family, response, link = rows.family, replace(rows.response, offset=None), predictions.link
+    slope = UNDEFINED if predictions.constant else calibration_slope(family, link[0], response)
+    pairs = ranking.concordant(predictions.order[0], family.ranked(response.y), response.weights)
     return {
         "deviance": partial_deviance(family, link, response),
-        "concordance": ranking.concordant(predictions.order[0], family.ranked(response.y), response.weights),
-        "calibration_slope": UNDEFINED
-        if predictions.constant
-        else calibration_slope(family, link[0], response),
+        "concordance": pairs,
+        "calibration_slope": slope,
     }
 
 

@@ -1,6 +1,6 @@
 """Scores of survival predictions, at given times and over the whole follow-up."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +11,6 @@ from shrinkage.models.evaluation.estimates import UNDEFINED, Estimate
 from shrinkage.models.evaluation.rows import JudgedRows
 
 MOST_TIMES = 200
-
-
-class Status(NamedTuple):
-    """Whether each row had the event by some time, and its weight: 0 if it was censored before then."""
-
-    event: Array
-    weights: Array
 
 
 class Censoring:
@@ -33,11 +26,11 @@ class Censoring:
         # Before the first time, and then after each.
         self.followed = np.append(1.0, kept.cumprod())
 
-    def status(self, time: float) -> Status:
-        """The rows whose state at `time` is known, weighted to stand for those whose state is not."""
+    def status(self, time: float) -> tuple[Array, Array]:
+        """Which rows had the event by `time`; and weights by which those whose state is known stand for the rest."""
         chances = self.followed[np.minimum(self.codes, np.searchsorted(self.times, time))]
         unknown = self.censored & (self.y[0] < time)
-        return Status((self.y[0] <= time) * self.y[1], np.where(unknown, 0.0, self.weights / chances))
+        return (self.y[0] <= time) * self.y[1], np.where(unknown, 0.0, self.weights / chances)
 
 
 def as_times(times: Any, rows: JudgedRows) -> Array:
