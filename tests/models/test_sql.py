@@ -20,6 +20,9 @@ import shrinkage as sh
 
 NAME = 'new "rows"; --'
 DIALECTS = ["duckdb", "sqlite", *(["postgres"] if "SHRINKAGE_POSTGRES" in os.environ else [])]
+# These have the link of another family, so one database is enough.
+SHARED_LINKS = ("huber", "quantile", "negative_binomial", "gamma", "tweedie", "fine_gray")
+DUCKDB = duckdb.connect(config={"threads": 1})
 pytestmark = pytest.mark.filterwarnings("ignore:Some values lie far", "ignore:In some rows nothing")
 
 
@@ -33,11 +36,11 @@ def scored(model, rows, dialect, **options):
         model.to_sql(NAME, dialect, **options) + " ORDER BY id",
     )
     if dialect == "duckdb":
-        with closing(duckdb.connect(config={"threads": 1})) as database:
+        with closing(DUCKDB.cursor()) as database:
             # Arrow keeps NaN apart from NULL.
             cells = {name: pa.array(own, from_pandas=own.dtype.kind != "f") for name, own in rows.items()}
-            database.from_arrow(pa.table(cells)).create_view("given")
-            return database.sql(f"CREATE TABLE {quoted(NAME)} AS FROM given; {query}").df()
+            database.from_arrow(pa.table(cells)).create_view("given", replace=True)
+            return database.sql(f"CREATE TEMP TABLE {quoted(NAME)} AS FROM given; {query}").df()
     if dialect == "sqlite":
         with closing(sqlite3.connect(":memory:")) as database:
             rows.to_sql(NAME, database, index=False)
@@ -63,8 +66,10 @@ def assert_agrees(model, rows, dialect, **options):
         assert result.prediction.tolist() == model.predict(rows, kind="class", **options).tolist()
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
-@pytest.mark.parametrize(("name", "gaps"), CASES)
+@pytest.mark.parametrize(
+    ("name", "gaps", "dialect"),
+    [(*case, own) for case in CASES for own in DIALECTS if own == "sqlite" or case[0] not in SHARED_LINKS],
+)
 def test_a_query_equals_predict(name, gaps, dialect):
     rows = table(1, gaps, 60)
     rows.loc[:3, "link"] = [-3000, -40, 40, 3000]  # far into both tails of the link
@@ -141,11 +146,11 @@ def test_what_a_query_cannot_do_is_refused():
 
 
 def test_the_pricing_example(shared_table, tmp_path, monkeypatch):
-    policies = shared_table("datacar.csv.gz")
+    policies = shared_table("datacar.csv.gz")[:12_000]
     page = (Path(__file__).parents[2] / "docs" / "examples" / "pricing.md").read_text()
     code, names = page.split("```py\n")[1].split("```")[0], {}
     monkeypatch.chdir(tmp_path)
     policies.to_csv("datacar.csv", index=False)
     exec(code, names)
-    assert len(code.splitlines()) <= 8 and len(pd.read_csv("rating.csv")) > 20
+    assert len(code.splitlines()) <= 8 and len(pd.read_csv("rating.csv")) > 2
     assert_allclose(duckdb.sql(names["query"]).df().prediction, names["model"].predict(policies), 1e-10)

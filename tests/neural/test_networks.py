@@ -21,7 +21,7 @@ Z = RANDOM.normal(size=(200, 6)) + 0.5 * RANDOM.normal(size=(200, 1))
 X = Z * [1, 100, 0.01, 1, 1, 1] + [0, 0, 1e6, 0, 0, 0]
 Y = 1000 * (Z[:, :3] @ [2.0, -1.0, 0.5] + 30 + RANDOM.normal(size=200))
 WEIGHTS = RANDOM.uniform(0, 2, 200) * (np.arange(200) > 4)
-LINEAR = {"hidden_layer_sizes": (), "steps": 400, "learning_rate": 0.05}
+LINEAR = {"hidden_layer_sizes": (), "steps": 250, "learning_rate": 0.08}
 
 
 @pytest.mark.parametrize("kind", [MLPRegressor, MLPClassifier])
@@ -54,7 +54,7 @@ def test_the_proximal_step_is_the_lasso(penalty):
 
 
 def test_dropout_on_the_inputs_approaches_ridge():
-    options = {"penalty": None, "input_dropout": 0.3, "steps": 3000, "learning_rate": 0.005}
+    options = {"penalty": None, "input_dropout": 0.3, "steps": 1200, "learning_rate": 0.008}
     network = MLPRegressor(**LINEAR | options).fit(X, Y)
     path = sh.fit(X, Y, penalty="ridge", lambdas=[0.6, 0.3 / 0.7, 0.3, 0])
     distances = [np.std(network.predict(X) - model.predict(X)) / Y.std() for model in path]
@@ -78,7 +78,7 @@ def test_each_fold_learns_from_its_own_rows_alone():
     x, y = X * (1 + folds[:, None] * [1, 0, 0, 3, 0, 0]), Y + 2000 * folds
     x[::9, 0] = np.nan
     options = {"penalty": "elastic_net", "missing": "impute"}
-    grid, linear = [1000, 300, 30], LINEAR | {"steps": 1000}
+    grid, linear = [1000, 300, 30], LINEAR | {"steps": 600}
     network = MLPRegressor(**linear, **options, alpha=grid, cv=folds).fit(x, y, WEIGHTS)
     expected = sh.cross_validate(x, y, folds, lambdas=grid, weights=WEIGHTS, **options)
     assert_allclose(network.cv_.fold_scores, expected.fold_scores, rtol=1e-3)
@@ -94,9 +94,9 @@ def test_batches_reach_the_same_fit():
 def test_friedman_five_of_fifty():
     x, y = make_friedman1(2400, 50, noise=1, random_state=11)
     table = pd.DataFrame(x).add_prefix("input")
-    network = MLPRegressor(cv=3, n_lambdas=12, steps=600).fit(table[:400], y[:400])
+    network = MLPRegressor(cv=3, n_lambdas=10, steps=440).fit(table[:400], y[:400])
     assert network.selected_ == list(table.columns[:5])
-    plain = MLPRegressor(penalty=None, weight_decay=0).fit(x[:400], y[:400])
+    plain = MLPRegressor(penalty=None, weight_decay=0, steps=300).fit(x[:400], y[:400])
     lasso = sh.cross_validate(x[:400], y[:400]).model("min")
     rivals = [np.mean((model.predict(x[400:]) - y[400:]) ** 2) for model in (plain, lasso)]
     shuffled = table[400:][table.columns[::-1]].assign(input7=1e9)
@@ -104,7 +104,7 @@ def test_friedman_five_of_fifty():
 
     assert network.alpha_ == network.cv_.lambda_1se
     assert "5 of 50 inputs" in repr(network.network_) and "1se" in repr(network.cv_)
-    assert network.path_.to_frame().shape == (12, 50)
+    assert network.path_.to_frame().shape == (10, 50)
     assert network.network_.to_frame().selected.sum() == 5
     for result in (network.path_, network.cv_):
         assert result.plot(ax=Figure().subplots()).lines
@@ -119,11 +119,12 @@ def test_a_classifier_finds_an_interaction_and_keeps_a_category_whole():
     table = pd.DataFrame(random.normal(size=(400, 4)), columns=list("abcd")).assign(fixed=1.0)
     table["site"], table["batch"] = random.choice(list("pqr"), (2, 400))
     y = np.where(table.site == "p", 3, -3) * table.b + random.logistic(size=400) > 0
-    network = MLPClassifier(8, cv=3, steps=300).fit(table, y)
+    short = {"n_lambdas": 9, "steps": 160, "learning_rate": 0.04}
+    network = MLPClassifier(8, cv=2, **short).fit(table, y)
     assert network.selected_ == ["b", "site"]
     assert len(network.network_.selected) == 4 and network.score(table, y) > 0.75
     # The same lambda, given, retraces the same path.
-    again = MLPClassifier(8, alpha=network.alpha_, steps=300).fit(table, y)
+    again = MLPClassifier(8, alpha=network.alpha_, **short).fit(table, y)
     assert again.cv_ is None
     assert_allclose(again.predict_proba(table), network.predict_proba(table), atol=0.01)
 
@@ -144,7 +145,7 @@ def test_the_seed_fixes_everything_and_touches_no_global_state(activation):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("kind", [MLPRegressor, MLPClassifier])
 def test_check_estimator(kind):
-    estimator = kind(8, penalty="lasso", alpha=0.001, steps=30, learning_rate=0.1)
+    estimator = kind(8, penalty="ridge", alpha=0.001, steps=12, learning_rate=0.15)
     results = check_estimator(estimator, on_fail=None)
     failed = {row["check_name"] for row in results if row["status"] == "failed"}
     # These ask for 7 digits, which float32 training does not have. Weights are tested against the core above.

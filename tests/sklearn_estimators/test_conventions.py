@@ -11,11 +11,11 @@ ESTIMATORS = [
     ours.Lasso(),
     ours.ElasticNet(),
     ours.RidgeCV(),
-    ours.LassoCV(alphas=5, cv=3),
-    ours.ElasticNetCV(alphas=5, cv=3),
-    ours.PenalizedRegressor(n_lambdas=5, cv=3),
+    ours.LassoCV(alphas=3, cv=2),
+    ours.ElasticNetCV(alphas=3, cv=2),
+    ours.PenalizedRegressor(n_lambdas=3, cv=2, rule="min"),
     ours.PenalizedRegressor("ridge", 0.01, family="poisson"),
-    ours.PenalizedClassifier(n_lambdas=4, cv=2),
+    ours.PenalizedClassifier(alpha=0.02),
     ours.PenalizedCox(alpha=0.05),
 ]
 

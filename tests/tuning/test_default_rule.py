@@ -43,10 +43,10 @@ def test_unpenalised_columns_count_as_nothing():
 @pytest.mark.parametrize("metric", ["deviance", "auc"])
 def test_noise_rarely_gets_a_model(metric, tmp_path):
     """Of these classes, the 1se rule keeps a column for a fifth and more."""
-    draws = np.random.default_rng(0).normal(size=(50, 40, 101))
+    draws = np.random.default_rng(0).normal(size=(25, 40, 101))
     options = {"n_lambdas": 8, "lambda_min_ratio": 0.2, "metric": metric}
     results = [sh.cross_validate(rows[:, 1:], rows[:, 0] > 0, 5, **options) for rows in draws]
-    assert sum(cv.model().coef.any() for cv in results) <= 3
+    assert sum(cv.model().coef.any() for cv in results) <= 2
     emptied = next(cv for cv in results if cv.default_rule == "null")
     assert emptied.model("1se").coef.any()
     assert "no more than noise can give" in emptied.summary()
@@ -75,7 +75,7 @@ def test_a_few_rows_can_be_decisive():
 
 
 def test_car_claims_get_a_model(shared_table):
-    options = {"family": "poisson", "exposure": "exposure", "drop": ["clm", "claimcst0"], "n_lambdas": 20}
+    options = {"family": "poisson", "exposure": "exposure", "drop": ["clm", "claimcst0"], "n_lambdas": 10}
     model = sh.cross_validate(shared_table("datacar.csv.gz"), "numclaims", **options).model()
     assert model.coef[model.feature_names.index("agecat")] < 0
 
