@@ -114,7 +114,7 @@ def fit(
     missing : {"error", "drop", "impute"}
         What to do about missing cells. Imputation uses the column means of the training rows.
     drop, categorical : sequence of str
-        Columns of a table to leave out, also by a pattern such as "pr_*", and numeric ones to treat as categories.
+        Columns of a table to leave out, and numeric ones to treat as categories; also by a pattern such as "pr_*".
         A column in `categorical` or `unpenalized` stays a predictor beside any other role, except the response's.
     interactions : bool or sequence of str
         Products of all pairs of a table's columns, or of those given as "a:b".

@@ -26,12 +26,28 @@ def table():
         ("y ~ . + steps(a) + log(b + 1)", "b c g a log(b_+_1)"),
         ("y ~ a + s(a) + s(log(b)):g", "a s(a) log(b):g"),
         ("y + c ~ .", "a b g"),
+        ("y ~ .**2 - a:c", "a b c g a:b a:g b:c b:g c:g"),
+        ("y ~ (. - g)**3", "a b c a:b a:c b:c a:b:c"),
+        ("y ~ . + .:g", "a b c g a:g b:g c:g"),
         ("y ~ C(g) + g\n + sqrt(a)", "g sqrt(a)"),
     ],
 )
 def test_operators(table, formula, names):
     found = sh.fit(table, formula, lambdas=0.1).training.variables.names
     assert [name.replace(" ", "_") for name in found] == names.split()
+
+
+def test_a_wide_table_takes_products_that_are_few():
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 500))).add_prefix("x")
+    assert len(sh.fit(wide, "x0 ~ . + .:x1", lambdas=1)[0].coef) == 499 + 498
+    with pytest.raises(sh.InputError, match="over 100,000 terms"):
+        sh.fit(wide, "x0 ~ .**2")
+
+
+def test_the_left_side_is_no_predictor_of_a_response_that_is_given_apart(table):
+    path = sh.fit(table, np.log(table["y"].to_numpy()), formula="y ~ .", lambdas=0.1)
+    assert path.training.variables.names == ("a", "b", "c", "g")
+    assert sh.fit(table, None, formula="y ~ .", lambdas=0.1).training.targets == ["y"]
 
 
 def test_plain_terms_are_the_plain_fit(table):

@@ -77,3 +77,27 @@ def test_an_error_counts_the_dropped_rows():
     table = pd.DataFrame({"x": [None, None, 1, 2, 3.0], "y": [1, 1, 1, 1, -5]})
     with pytest.raises(sh.InputError, match=r"y is -5\.0 in row 4 "):
         sh.fit(table, "y", "poisson", missing="drop")
+
+
+@pytest.fixture
+def priced():
+    columns = np.random.default_rng(0).integers(0, 4, size=(40, 4))
+    return pd.DataFrame(columns, columns=["price", "code_a", "code_b", "size"])
+
+
+def test_a_predictor_that_equals_the_response_is_refused(priced):
+    for y in (priced["price"].to_numpy(), priced["price"].tolist(), priced[["size", "price"]].to_numpy()):
+        with pytest.raises(sh.InputError, match="equals the response in every row"):
+            sh.fit(priced, y)
+    assert "price" not in sh.fit(priced, priced["price"].to_numpy(), drop="price").feature_names
+
+
+@pytest.mark.parametrize("option", ["drop", "categorical", "unpenalized"])
+def test_columns_are_listed_in_any_way(priced, option):
+    def coefs(columns):
+        return sh.fit(priced, "price", lambdas=0.1, **{option: columns}).coefs
+
+    names = ["code_a", "code_b"]
+    for columns in (iter(names), pd.Index(names), dict.fromkeys(names).keys(), "code_*"):
+        np.testing.assert_array_equal(coefs(columns), coefs(names))
+    np.testing.assert_array_equal(coefs(None), coefs([]))

@@ -52,7 +52,7 @@ def test_lags_follow_the_dates_and_stop_at_a_gap(frequency):
         lambda table: table.assign(date=table.date.dt.strftime("%Y-%m")),
         lambda table: table.assign(date=table.date.dt.strftime("15 %b %Y")),
         lambda table: table.assign(date=table.date.dt.strftime("%Y%m").astype(int)),
-        lambda table: table.assign(date=(table.date.dt.year + (table.date.dt.month - 1) / 12).round(3)),
+        lambda table: table.assign(date=(table.date.dt.year + (table.date.dt.month - 1) / 12).round(2)),
         lambda table: table.assign(year=table.date.dt.year, month=table.date.dt.month).drop(columns="date"),
         pl.from_pandas,
     ],
@@ -96,6 +96,11 @@ def test_without_times_the_rows_are_in_order():
     assert_lagged(table.assign(year=2000), lags, table.rain, FORMULA[:-1] + ", time=None)")
 
 
+def test_without_times_no_lag_crosses_between_groups():
+    table = series()[0].drop(columns="date").assign(station=lambda own: own.index // 22)
+    assert sh.cross_validate(table, FORMULA, 2, groups="station", **FIT).path.training.n_lagged == 4 * 2
+
+
 def test_forward_folds_equal_a_loop_that_sees_only_the_past():
     table = series()[0].rename(columns={"date": "when"}).sort_values("when", ignore_index=True)
     table = table.assign(season=table.when.dt.month % 2, when=12 * table.when.dt.year + table.when.dt.month)
@@ -124,6 +129,7 @@ def test_a_missing_cell_is_not_mistaken_for_missing_history():
     [
         (lambda table: table.assign(sent=table.date), FORMULA, "all hold dates"),
         (lambda table: table.assign(date=table.date.dt.strftime("%d/%m/%Y")), FORMULA, "in two ways"),
+        (lambda table: table.drop(columns="date").assign(time=table.nino), FORMULA, "evenly spaced"),
         (lambda table: table, "rain ~ lag(nino, 1, 60)", "No row has all its lags"),
     ],
 )

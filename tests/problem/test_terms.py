@@ -7,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import shrinkage as sh
@@ -296,3 +297,11 @@ def test_a_number_with_few_values_has_one_of_them_as_its_base():
     bases = model.effects().groupby("variable").base.first()
     assert (bases["flag"], float(bases["dose"])) == ("0", data.dose.median())
     assert "a (curve)" in model.summary() and "flag (curve)" not in model.summary()
+
+
+def test_sparse_columns_take_curves():
+    random = np.random.default_rng(0)
+    X = random.poisson(0.7, (80, 3)).astype(float)
+    y, stored = np.sqrt(X[:, 0]) + random.normal(size=80), scipy.sparse.csr_array(X)
+    expected = sh.fit(X, y, smooth=True, lambdas=0.02)[0].predict(X)
+    assert_allclose(sh.fit(stored, y, smooth=True, lambdas=0.02)[0].predict(stored), expected)

@@ -104,3 +104,12 @@ def test_real_files_raise_no_alarm_but_for_true_codes():
     found = Remarks.of(read_table(SHARED / "as-published" / "co2_mm_mlo.csv").schema)
     assert found.codes == {"ndays": ["-1"], "sdev": ["-9.99"], "unc": ["-0.99"]}
     assert found.na_values == ["-1", "-9.99", "-0.99"]
+
+
+def test_options_take_patterns_and_refuse_a_misspelt_column(tmp_path):
+    (path := tmp_path / "table.csv").write_text("age,code_a,y\n99,1.1,1\n30,1.10,2\n")
+    table = read_table(path, na_values="a*=99", categorical="code_*")
+    assert table.to_pydict() == {"age": [None, 30], "code_a": ["1.1", "1.10"], "y": [1, 2]}
+    for options in ({"na_values": "agee=99"}, {"numeric": "agee"}):
+        with pytest.raises(sh.InputError, match=r"no column 'agee'\. Did you mean 'age'"):
+            read_table(path, **options)

@@ -127,9 +127,7 @@ class _ObservedMeans(Pass):
         total = float(weights.sum())
         observed = np.where(total - missing > _NONE_OBSERVED * total, total - missing, np.inf)
         means = x.filled(np.zeros(x.shape[1])).backward(weights)[0] / observed
-        if (
-            not x.sparse
-        ):  # a second round, about the mean, so that rounding cannot make a constant column vary
+        if not x.sparse:  # again about the mean, so that rounding cannot make a constant column vary
             means += x.filled(means).shifted(means).backward(weights)[0] / observed
         means, observed = np.nan_to_num([means, observed], posinf=0, neginf=0)
         return _Means(means, observed), counts

@@ -6,7 +6,7 @@ from two-way tables of the pieces.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,21 +40,24 @@ class _Tables(NamedTuple):
     starts: Array
     values: Array
 
+    @property
+    def columns(self) -> tuple[Array, Array, Array, Array]:
+        """What a kernel needs to go from pieces to columns."""
+        return self.order, self.starts, self.values, self.counts
+
 
 @dataclass(eq=False)
 class Piecewise(Computed):
     """Its recipes have one element each."""
 
-    # The tables, once they are made, which all views of other rows share.
-    shared: list[_Tables] = field(default_factory=list)
+    # Made at once unless given, as they are to a view of other rows.
+    tables: _Tables = None  # type: ignore[assignment]
 
     sparse = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.shared:
-            self.shared.append(_tables(self))
-        self.tables = self.shared[0]
+        self.tables = self.tables or _tables(self)
         self.entries = 2 * len(self.raw) * len(self.tables.sources)
 
     @classmethod
@@ -89,33 +92,28 @@ class Piecewise(Computed):
     def times(self, panel: Array, sums: Array | None = None) -> Array:
         sums = new_panel(self.shape[0], panel.shape[1]) if sums is None else sums
         table = new_panel(2 * self.tables.origins.size, panel.shape[1])
-        _spread(*self.tables[3:], self.tables.counts, plain(panel), table, False)
+        _spread(*self.tables.columns, plain(panel), table, False)
         for rows, pieces, distances in self._located():
             _look_up(pieces, distances, table, sums[rows])
         return sums
 
     def transposed_times(self, panel: Array) -> Array:
-        table, sums = (
-            new_panel(rows, panel.shape[1]) for rows in (2 * self.tables.origins.size, self.shape[1])
-        )
+        table = new_panel(2 * self.tables.origins.size, panel.shape[1])
+        sums = new_panel(self.shape[1], panel.shape[1])
         for rows, pieces, distances in self._located():
             _tally(pieces, distances, plain(panel[rows]), table)
-        _spread(*self.tables[3:], self.tables.counts, sums, table, True)
+        _spread(*self.tables.columns, sums, table, True)
         return sums
 
     def gram(self, weights: Array | None, first: int = 0, dtype: Any = np.float64) -> Array:
         if self.shape[0] < _LEAST_GRAM_ROWS:
             return self._plain().gram(weights, first, dtype)
         weights = np.ones(self.shape[0]) if weights is None else plain(weights)
-        gram, work = (
-            np.zeros((self.shape[1],) * 2),
-            np.empty((self.tables.values.shape[1] + 1, self.tables.values.shape[1])),
-        )
+        height = self.tables.values.shape[1]
+        gram, work = np.zeros((self.shape[1],) * 2), np.empty((height + 1, height))
         for rows, pieces, distances in self._located():
             for source in range(len(pieces)):
-                _add_gram(
-                    source, pieces, distances, weights[rows], *self.tables[3:], self.tables.counts, work, gram
-                )
+                _add_gram(source, pieces, distances, weights[rows], *self.tables.columns, work, gram)
         return gram[first:]
 
     def take_columns(self, columns: Index) -> Computed:
@@ -126,15 +124,15 @@ class Piecewise(Computed):
         return super().nbytes + self.tables.values.nbytes + 5 * min(self.entries, 2 * _TILE_CELLS)
 
     def shifted(self, shift: Array | None) -> Matrix:
-        return (
-            self if shift is None or not shift.any() else replace(self, shift=self.shift + shift, shared=[])
-        )
+        if shift is None or not shift.any():
+            return self
+        return Piecewise(self.raw, self.elements, self.recipes, self.fills, self.shift + shift)
 
     def gaps(self) -> Computed:
         return self._plain().gaps()
 
     def filled(self, fills: Array) -> Computed:
-        return replace(self, fills=plain(fills), shared=[])
+        return Piecewise(self.raw, self.elements, self.recipes, plain(fills), self.shift)
 
 
 def _tables(x: Computed) -> _Tables:

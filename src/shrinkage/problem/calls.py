@@ -26,6 +26,7 @@ _FUNCTIONS = {
     "lag": (("x", "first", "last", "time", "by"), 1),
     "anomaly": (("x", "by"), 2),
 }
+_LINE = Line()
 _SIGNS = {"increasing": 1, "decreasing": -1}
 
 
@@ -42,7 +43,7 @@ class Written(NamedTuple):
     @classmethod
     def of_column(cls, name: str) -> "Written":
         """A column as it is."""
-        return cls(name, name, (Factor(Input(name), Line()),))
+        return cls(name, name, (Factor(Input(name), _LINE),))
 
 
 class Calls:
@@ -63,6 +64,7 @@ class Calls:
         self.bases: dict[str, str] = {}
         self.orders: dict[str, tuple[str, ...]] = {}
         self.timing: dict[str, Any] = {}
+        self.has_lags = False
 
     @contextmanager
     def pointing_at(self, term: str) -> Iterator[None]:
@@ -89,7 +91,7 @@ class Calls:
                 return Written.of_column(name)
             shaped = function in ("s", "steps", "poly")
             name, inputs = self._inputs(given["x"] if shaped else node)
-            shape = self._shape(function, given, name) if shaped else Line()
+            shape = self._shape(function, given, name) if shaped else _LINE
             spelled = f"{function}({name})" if shaped else name
             return Written(name, spelled, tuple(Factor(own, shape) for own in inputs))
 
@@ -174,6 +176,7 @@ class Calls:
         last = (
             whole_number(self._number(given["last"]), "last", first, MOST_LAGS) if "last" in given else first
         )
+        self.has_lags |= last > 0
         if "by" in given:
             self._settle(self.timing, "by", self._column(given["by"]), "columns")
         if (time := given.get("time")) is not None:

@@ -17,7 +17,7 @@ from shrinkage.problem import storage
 from shrinkage.problem.fields import refuse_other_rows
 from shrinkage.problem.layout import Layout
 from shrinkage.problem.options import Options
-from shrinkage.problem.response import family_for
+from shrinkage.problem.response import family_for, refuse_copy_of_response
 from shrinkage.problem.roles import per_exposure, whole_response
 from shrinkage.tables.schema import Schema
 
@@ -44,11 +44,11 @@ def loaded(
     """Read rows that are in memory or on a GPU, as one piece."""
     vectors = {role: to_host(values) for role, values in roles.items() if not isinstance(values, str)}
     layout, on_card = Layout(options.missing), options.device == "cuda" or on_device(X)
-    if storage.is_dataset(X):
-        refuse_other_rows(X, roles)
     if storage.is_table(X):
         from shrinkage.tables.frame import Frame
 
+        if storage.is_dataset(X):
+            refuse_other_rows(X, roles)
         X = Frame(storage.table_of(X, categorical=options.categorical))
         if not X.n_rows:
             raise InputError("The table has no rows of data.")
@@ -64,6 +64,8 @@ def loaded(
     with nullcontext() if rows.kept is None else renumbered(rows.place):
         x, schema = layout.encode(rows)
         family, response, unit = whole_response(family, y, rows.roles, rows.n_rows)
+    if schema is not None and "target" in vectors and not options.as_given:
+        refuse_copy_of_response(rows.stored, rows.roles["target"])
     x = as_matrix(x)
     if on_card and schema is not None and schema.learns:
         raise InputError("Curves, bands and anomalies cannot be fitted on the GPU. Set `device='cpu'`.")

@@ -1,13 +1,14 @@
 """What the user's options say of a table's columns: which are predictors, and how they are encoded."""
 
+import fnmatch
 import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Self
 
-from shrinkage.errors import InputError
 from shrinkage.problem.naming import as_columns
+from shrinkage.errors import InputError
 from shrinkage.problem.options import Options
 from shrinkage.problem.shaping import Shaping
 from shrinkage.tables.factors import Input
@@ -45,23 +46,25 @@ class Encoding:
         if "folds" in roles and frame.find(roles["folds"]) is None:
             raise unknown(roles["folds"], ["blocked", "forward", *frame.names], "column, or kind of folds,")
         named = {role: frame.require(name) for role, name in roles.items()}
-        declared = frozenset(map(frame.require, as_names(options.categorical)))
+        responses = {
+            name: role.rstrip("0123456789") for role, name in named.items() if role.startswith(_RESPONSE)
+        }
+        declared = frozenset(frame.matching(as_names(options.categorical)))
+        dropped = set(frame.matching(as_names(options.drop)))
         free = [name for name in as_columns(options.unpenalized) if isinstance(name, str)]
+        free += [own for name in free if "*" in name for own in fnmatch.filter(frame.names, name)]
         asked = {*declared, *map(frame.find, itertools.chain(free, *_listed_pairs(options.interactions)))}
         excluded = {*named.values(), *(() if options.as_given else frame.row_labels)} - asked
-        dropped = set(frame.matching(as_names(options.drop)))
-        excluded.update(dropped, (name for role, name in named.items() if role.startswith(_RESPONSE)))
+        excluded.update(dropped, responses)
         variables, shaping = tuple(name for name in frame.names if name not in excluded), None
         if options.formula is not None or (options.smooth and variables):
             most = MAX_SMOOTH_INTERACTING if options.smooth else MAX_INTERACTING
             pairs_of = partial(_pairs, options.interactions, most=most)
             shaping = Shaping.of(frame, variables, named.get("groups"), options, pairs_of)
-            barred = {
-                name: role.rstrip("0123456789") for role, name in named.items() if role.startswith(_RESPONSE)
-            }
-            shaping.require_apart(dropped, barred)
+            shaping.require_apart(dropped, responses)
             variables = tuple(dict.fromkeys(own.column for own in shaping.read))
             declared |= shaping.categorical
+            shaping = None if shaping.only_lists else shaping
         if not variables:
             shown = listing(list(map(quoted, frame.names)))
             raise InputError(f"No column is left as a predictor; the table has only {shown}.")

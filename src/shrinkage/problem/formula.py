@@ -2,7 +2,10 @@
 
 import ast
 import dataclasses
+import itertools
+import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +16,7 @@ from shrinkage.errors import InputError
 from shrinkage.families.cox import Survival
 from shrinkage.problem import storage
 from shrinkage.problem.calls import Calls, Written
-from shrinkage.problem.naming import as_columns, column_mask
+from shrinkage.problem.naming import column_mask
 from shrinkage.problem.options import Options
 from shrinkage.tables.names import as_names, folded, quoted
 
@@ -30,7 +33,7 @@ def with_terms(X: Any, y: Any, options: Options) -> tuple[Any, Any, Options]:
     """The arguments of `fit` with X as a table, y as the response, and any `formula` as a `FormulaText`."""
     if not storage.is_table(X := storage.mapped(X)):
         X = storage.numbered_table(X)
-        free = as_columns(options.unpenalized)
+        free = options.unpenalized
         if not any(isinstance(item, str) for item in free):
             free = list(X.columns[column_mask(free, len(X.columns), None, "unpenalized")])
         options = replace(options, positional=True, unpenalized=free)
@@ -49,7 +52,7 @@ def with_terms(X: Any, y: Any, options: Options) -> tuple[Any, Any, Options]:
     if len(formula.left) > 1:
         raise InputError(f"The formula {quoted(text)} has more than one ~.", option="formula")
     left = formula.response()
-    if options.formula is None and (y := left) is None:
+    if (options.formula is None or y is None) and (y := left) is None:
         raise InputError("The formula needs the response on the left of its ~.", option="formula")
     if isinstance(y, str) and isinstance(left, str) and folded(y) != folded(left):
         raise InputError(
@@ -112,19 +115,42 @@ class FormulaText:
     @property
     def has_intercept(self) -> bool:
         """False after `- 1` or `+ 0`."""
-        return any(not term for term in self._parsed(self._right, [self._stand_in(".")]))
+        return [] in self._parsed(self._right, [self._stand_in(".")])
 
     def terms(self, require: Callable[[str], str], others: Sequence[str]) -> list[tuple[Written, ...]]:
         """The right side. `require` gives the table's spelling of a name, and `.` stands for the columns `others`."""
         self.calls.require = require
         right = " ".join(map(self._respelled, self._tokens))
-        # A column that has been given a shape is not also a straight line.
         mains = (self.calls.written(term[0]) for term in self._parsed(right, []) if len(term) == 1)
+        # A column that has been given a shape is not also a straight line, and no response predicts itself.
         shaped = {own.name for own in mains if own.name != own.spelled}
-        dot = [self._stand_in(name) for name in others if name not in shaped]
-        terms = [tuple(map(self.calls.written, term)) for term in self._parsed(right, dot) if term]
-        if not terms:
+        left = {folded(self._listed[int(place)]) for place in _STAND_IN.findall(self._left)}
+        dot = [name for name in others if name not in shaped and folded(name) not in left]
+        if not (terms := self._expanded(right, dot)):
             raise InputError("The formula has no predictor on the right of its ~.", option="formula")
+        return terms
+
+    def _expanded(self, right: str, dot: list[str]) -> list[tuple[Written, ...]]:
+        """The terms, with `.` for the columns `dot`.
+
+        Consecutive columns that the formula does not name all fare alike. So the parser, which is slow on
+        thousands, sees only as many of each such run as one product can hold.
+        """
+        runs: dict[str, list[Written]] = {}
+        heads: dict[str, str] = {}  # for each column that the parser sees, the first of its run
+        named = {name: name for name in map(self.shown, right.split())}
+        for _, names in itertools.groupby(dot, named.get):
+            run = list(map(Written.of_column, names))
+            seen = [self._stand_in(own.name) for own in run[: self._degree]]
+            runs[seen[0]], heads = run, heads | dict.fromkeys(seen, seen[0])
+        counts = (Counter(heads.get(own, own) for own in term) for term in self._parsed(right, list(heads)))
+        terms: list[tuple[Written, ...]] = []
+        for pattern in {frozenset(own.items()): own for own in counts if own}.values():
+            choices = [(runs.get(own) or [self.calls.written(own)], count) for own, count in pattern.items()]
+            if pattern.total() > 1:
+                _refuse_many(len(terms) + math.prod(math.comb(len(run), count) for run, count in choices))
+            chosen = itertools.product(*itertools.starmap(itertools.combinations, choices))
+            terms += (sum(factors, ()) for factors in chosen)
         return terms
 
     def _respelled(self, token: str) -> str:
@@ -145,7 +171,7 @@ class FormulaText:
         """The factors of each term; the intercept has none."""
         from formulaic.parser import DefaultFormulaParser
 
-        self._check(self._tokens, len(dot))
+        self._refuse_long_products(len(dot) if "." in self._tokens else 0)
         parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
         with self._explaining(right):
             found: Any = parser.get_terms(right, context={"__formulaic_variables_available__": dot}).root
@@ -168,13 +194,11 @@ class FormulaText:
                 option="formula",
             ) from None
 
-    def _check(self, tokens: list[str], dots: int) -> None:
-        """Refuse x^2, which as an operator is just x, and products that would take too long to list."""
-        degree, depth, stars, longest = 1, 0, 0, 0
-        for token in tokens:  # a run of k stars makes 2^k terms
-            depth += (token == "(") - (token == ")")
-            stars = 0 if token in ("+", "-") and not depth else stars + (token == "*")
-            longest = max(longest, stars)
+    @cached_property
+    def _degree(self) -> int:
+        """The most factors that powers and dots bring into a product. x^2 would be just x, and is refused."""
+        tokens = self._tokens
+        degree = 1
         for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
             if token in ("^", "**"):
                 if before not in (")", "."):
@@ -184,7 +208,19 @@ class FormulaText:
                         option="formula",
                     )
                 degree *= int(after[:3]) if after.isdecimal() else 1
-        size = dots * ("." in tokens) + len(tokens) // 2
-        degree = max(degree, tokens.count("."))
-        if (degree > 1 and size ** min(degree, 99) > MOST_TERMS) or 2**longest > MOST_TERMS:
-            raise InputError(f"The formula would have over {MOST_TERMS:,} terms. List those that you want.")
+        return min(degree * max(1, tokens.count(".")), 99)
+
+    def _refuse_long_products(self, dots: int) -> None:
+        """Refuse products that the parser would take too long to list."""
+        depth = stars = 0
+        for token in self._tokens:  # a run of k stars makes 2^k terms
+            depth += (token == "(") - (token == ")")
+            stars = 0 if token in ("+", "-") and not depth else stars + (token == "*")
+            _refuse_many(2**stars)
+        if self._degree > 1:
+            _refuse_many((dots + len(self._tokens) // 2) ** self._degree)
+
+
+def _refuse_many(terms: int) -> None:
+    if terms > MOST_TERMS:
+        raise InputError(f"The formula would have over {MOST_TERMS:,} terms. List those that you want.")

@@ -1,5 +1,6 @@
 """From the user's arguments to a `Problem`. Inputs are validated here, once."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ from shrinkage._support.arguments import require_choice, require_flag, whole_num
 from shrinkage._support.arrays import Array, on_device, to_host
 from shrinkage._support.threads import default_threads
 from shrinkage.designs.expansion import Expansion
-from shrinkage.designs.transforms import Imputation, Transforms
+from shrinkage.designs.transforms import Imputation, Transform, Transforms
 from shrinkage.errors import InputError
 from shrinkage.families import Cox, Family, as_family
 from shrinkage.families.cox import Survival
@@ -19,7 +20,7 @@ from shrinkage.problem.alignment import refuse_misaligned
 from shrinkage.problem.data import loaded, streamed
 from shrinkage.problem.naming import as_columns, column_mask, with_names_spread
 from shrinkage.problem.options import Options
-from shrinkage.problem.problem import Problem, learned_from
+from shrinkage.problem.problem import NO_TRANSFORMS, Problem, learned_from
 from shrinkage.problem.response import refuse_response_as_predictor, with_named_bands
 from shrinkage.problem.roles import target_roles
 from shrinkage.solvers.inner.base import Settings
@@ -36,19 +37,19 @@ def build_problem(X: Any, y: Any, options: Options, **extras: Any) -> tuple[Prob
     `extras` are further vectors or column names, such as groups; they come back as vectors that match the
     problem's rows. Streamed rows keep them, and a stand-in comes back.
     """
-    _check(options)
+    options = _checked(options)
     if options.smooth or options.formula is not None or (isinstance(y, str) and "~" in y):
         from shrinkage.problem.formula import with_terms
 
         X, y, options = with_terms(X, y, options)
     family, penalty, settings = _family(options.family, y), as_penalty(options.penalty), _settings(options)
     given = {"weights": options.weights, "offset": options.offset, "exposure": options.exposure, **extras}
-    roles = {
-        role: with_named_bands(storage.mapped(values))
-        for role, values in (given | target_roles(X, y)).items()
-        if values is not None
-    }
-    refuse_misaligned(X, y=y, **given)
+    roles = {role: values for role, values in (given | target_roles(X, y)).items() if values is not None}
+    named = False
+    if set(map(type, roles.values())) != {np.ndarray}:
+        refuse_misaligned(X, y=y, **given)
+        roles = {role: with_named_bands(storage.mapped(values)) for role, values in roles.items()}
+        named = any(isinstance(values, str) for values in roles.values())
 
     read, grid = loaded, None
     if not storage.in_memory(X, options.memory):
@@ -57,10 +58,7 @@ def build_problem(X: Any, y: Any, options: Options, **extras: Any) -> tuple[Prob
             raise InputError("`device='cuda'` takes an array, a memory map or a loaded table. Load X first.")
         if not (options.device == "cuda" or on_device(X) or storage.in_memory(X, options.memory)):
             read = streamed
-    named = any(isinstance(values, str) for values in roles.values())
-    if (
-        named or len(options.drop) or len(options.categorical) or options.interactions
-    ) and not storage.is_table(X):
+    if (named or options.drop or options.categorical or options.interactions) and not storage.is_table(X):
         raise InputError("Column names, `drop`, `categorical` and `interactions` need X to be a table.")
     data = read(X, y, roles, family, options, _threads(X, options.threads))
 
@@ -80,7 +78,7 @@ def build_problem(X: Any, y: Any, options: Options, **extras: Any) -> tuple[Prob
         settings=settings,
         standardize=bool(options.standardize),
         intercept=bool(options.intercept) and data.family.has_intercept,
-        unpenalized=column_mask(as_columns(options.unpenalized), count, schema, "unpenalized", options.drop),
+        unpenalized=column_mask(options.unpenalized, count, schema, "unpenalized", options.drop),
         has_offset=options.offset is not None,
         has_exposure=options.exposure is not None,
         has_weights=options.weights is not None,
@@ -96,11 +94,14 @@ def build_problem(X: Any, y: Any, options: Options, **extras: Any) -> tuple[Prob
 
 
 def _transforms(schema: Schema | None, options: Options) -> Transforms:
-    shaping = (Expansion(schema),) if schema is not None and schema.learns else ()
-    return Transforms((*shaping, Imputation()) if options.missing == "impute" else shaping)
+    steps: tuple[Transform, ...] = (Expansion(schema),) if schema is not None and schema.learns else ()
+    if options.missing == "impute":
+        steps += (Imputation(),)
+    return Transforms(steps) if steps else NO_TRANSFORMS
 
 
-def _check(options: Options) -> None:
+def _checked(options: Options) -> Options:
+    """The options, with a list wherever one column or several may be given."""
     require_flag(options.standardize, "standardize")
     require_flag(options.intercept, "intercept")
     require_flag(options.smooth, "smooth")
@@ -109,6 +110,10 @@ def _check(options: Options) -> None:
         raise InputError(f"`device` must be 'cpu' or 'cuda', not {options.device!r}.", option="device")
     if options.memory is not None:
         storage.as_budget(options.memory)
+    for name in ("drop", "categorical", "unpenalized"):
+        if type(chosen := getattr(options, name)) not in (list, tuple):
+            options = replace(options, **{name: as_columns(chosen)})  # type: ignore[arg-type]
+    return options
 
 
 def _family(given: str | Family | None, y: Any) -> Family | None:
@@ -124,7 +129,7 @@ def _family(given: str | Family | None, y: Any) -> Family | None:
 
 
 def _settings(options: Options) -> Settings:
-    if not (isinstance(options.tol, Real) and 0 < float(options.tol) < 1):
+    if not (isinstance(options.tol, (float, Real)) and 0 < float(options.tol) < 1):
         raise InputError(f"`tol` must lie between 0 and 1, not {options.tol!r}.", option="tol")
     require_choice(options.solver, SOLVERS, "solver")
     most = None if options.max_iter is None else whole_number(options.max_iter, "max_iter")

@@ -61,14 +61,8 @@ class Layout:
             if incomplete.any():
                 kept = np.flatnonzero(~incomplete)
                 roles = {role: np.asarray(values)[kept] for role, values in roles.items()}
-                return Rows(
-                    self._take(x, kept),
-                    roles,
-                    len(kept),
-                    start,
-                    kept,
-                    0 if lacking is None else int(lacking.sum()),
-                )
+                n_lagged = 0 if lacking is None else int(lacking.sum())
+                return Rows(self._take(x, kept), roles, len(kept), start, kept, n_lagged)
         return Rows(x, roles, piece.n_rows, start)
 
     def _parse(self, piece: Piece, whole: bool) -> tuple[Any, Mapping[str, Any], list[Array]]:

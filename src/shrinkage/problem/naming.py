@@ -69,6 +69,8 @@ def with_names_spread(penalty: Penalty, schema: Schema | None, count: int) -> Pe
     """The penalty with one value for each of `count` columns, wherever a setting is keyed by their names."""
     spread: dict[str, Any] = {}
     for option, given in vars(penalty).items():
+        if given is None:
+            continue
         if schema is not None and hasattr(given, "items"):  # a dict or a series
             given = _by_name(dict(given.items()), schema, option)
         elif schema is not None and schema.learns and _is_per_variable(given, option, schema):
@@ -105,8 +107,10 @@ def _by_name(given: dict[Any, Any], schema: Schema, option: str) -> Named | None
 
 
 def as_columns(chosen: Any) -> list[Any]:
-    """One column or several, as a list."""
-    return [chosen] if isinstance(chosen, str | Integral) else list(chosen)
+    """No column, one or several, as a list."""
+    if chosen is None:
+        return []
+    return list(chosen) if np.iterable(chosen) and not isinstance(chosen, str) else [chosen]
 
 
 def column_mask(
@@ -134,7 +138,7 @@ def column_mask(
                 f"another. Give labels as text, such as '{item}'."
             )
         if isinstance(item, str) and schema is not None:
-            mask[schema.features_of(item)] = True
+            mask[_features(schema, item)] = True
         elif isinstance(item, Integral) and not isinstance(item, bool) and -count <= int(item) < count:
             mask[int(item)] = True
         else:

@@ -32,6 +32,8 @@ NO_TRANSFORMS = Transforms()
 
 def learned_from(design: Design, schema: "Schema | None", transforms: Transforms) -> dict[str, Any]:
     """The fields of a `Problem` on `design`, whose rows teach the `transforms`."""
+    if not transforms.steps:
+        return {"design": design, "schema": schema, "transforms": transforms, "untransformed": None}
     learned = transforms.learn(design)
     return {
         "design": learned.applied(design),
@@ -83,14 +85,12 @@ class Problem:
             return self.known_moments
         rows, columns = self.design.n_rows, self.design.n_columns
         if self.few_lambdas and (self.penalty.mixing > 0 or self.design.sparse) and not self.design.streamed:
-            tall = columns <= min(rows, 300)
-        else:
-            tall = columns <= min(rows, 1000) or columns <= min(
-                rows // (2 if self.design.streamed else 10), 5000
-            )
-        small = columns <= 64 or (columns**2 * (rows + 100) < 3e7 and not self.few_lambdas)
+            most = min(rows, 300)
+        else:  # a pass over streamed rows is dear, so their Gram pays sooner
+            most = max(min(rows, 1000), min(rows // (2 if self.design.streamed else 10), 5000))
+        cheap = columns <= 64 or (columns**2 * (rows + 100) < 3e7 and not self.few_lambdas)
         names = None if self.schema is None else self.schema.feature_names
-        return measure(self.design, self.family, self.family.quadratic and (tall or small), names)
+        return measure(self.design, self.family, self.family.quadratic and (cheap or columns <= most), names)
 
     @lazy
     def scaling(self) -> Scaling:
@@ -152,19 +152,18 @@ class Problem:
     @lazy
     def training(self) -> Training:
         """What results remember of the data."""
-        deviations = self.moments.deviations[: self.design.n_columns]
-        flags, schema = (self.has_offset, self.has_exposure), self.schema
-        shares = schema.shares(self.moments.means) if schema is not None and schema.levels else None
-        counts, imputation = (self.moments.count, self.n_dropped), self.transforms.find(Imputation)
+        schema, imputation = self.schema, self.transforms.find(Imputation)
         return Training(
-            *counts,
-            deviations,
-            None if imputation is None else imputation.fills,
-            *flags,
-            schema,
-            self.grid,
-            self.has_weights,
-            shares,
+            n_rows=self.moments.count,
+            n_dropped=self.n_dropped,
+            deviations=self.moments.deviations[: self.design.n_columns],
+            fills=None if imputation is None else imputation.fills,
+            has_offset=self.has_offset,
+            has_exposure=self.has_exposure,
+            schema=schema,
+            grid=self.grid,
+            has_weights=self.has_weights,
+            shares=schema.shares(self.moments.means) if schema is not None and schema.levels else None,
             n_lagged=self.n_lagged,
         )
 

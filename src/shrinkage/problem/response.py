@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,9 +12,15 @@ from shrinkage.families import Binomial, Family, Gaussian, Multinomial
 from shrinkage.families.cox import Survival
 from shrinkage.problem.storage import is_lazy
 from shrinkage.tables import text
+from shrinkage.tables.names import DROP_IT
+
+if TYPE_CHECKING:
+    from shrinkage.tables.predictors import Predictors
 
 # So many cells tell text and booleans from numbers.
 _SAMPLE = 1000
+# In fewer rows, a predictor may equal the response by chance.
+_TELLING_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -89,6 +95,22 @@ def refuse_response_as_predictor(X: Any, y: Any, predictors: Sequence[str]) -> N
                 raise InputError(
                     f"The response is called {name!r}, and so is a predictor. Take that column out of "
                     "the predictors. If it really is a predictor, rename the response."
+                )
+
+
+def refuse_copy_of_response(predictors: "Predictors", y: Any) -> None:
+    """So would `fit(table, table["price"].to_numpy())`, whose response has no name."""
+    values = np.asarray(y).reshape(len(predictors.block), -1)
+    for response in values.T if values.dtype.kind in "biuf" and len(values) >= _TELLING_ROWS else ():
+        alike = (predictors.block[:_TELLING_ROWS] == response[:_TELLING_ROWS, None]).all(axis=0)
+        for column in np.flatnonzero(alike):
+            if np.array_equal(predictors.block[:, column], response):
+                name = predictors.block_names[column]
+                raise InputError(
+                    f"The predictor {name!r} equals the response in every row. Give its name as y, or ",
+                    DROP_IT,
+                    ".",
+                    column=name,
                 )
 
 

@@ -65,20 +65,22 @@ class Shaping:
     ) -> Self:
         """`others` are the columns without a role, and `pairs_of` gives the `interactions` among main effects."""
         calls, clock = Calls(str), None
-        terms: list[Term] = [(Written.of_column(name),) for name in others]
-        if (text := options.formula) is not None:
+        if (text := options.formula) is None:
+            terms: list[Term] = [(Written.of_column(name),) for name in others]
+        else:
             terms, calls = text.terms(frame.require, others), text.calls
-            if any(factor.input.lag for factor in _factors(terms)):
+            if calls.has_lags:
                 clock = _clock(frame, calls.timing, groups, options.groups_are_times)
                 if dates := [
                     name for name in clock.columns or () if name in others and is_dates(frame, name)
                 ]:
                     terms = text.terms(frame.require, [name for name in others if name not in dates])
         written = _distinct(terms)
-        mains, known = {term[0].name: term[0] for term in written if len(term) == 1}, set(written)
+        mains = {term[0].name: term[0] for term in written if len(term) == 1}
+        known = {term for term in written if len(term) == 2}
         pairs = [(mains[first], mains[second]) for first, second in pairs_of(tuple(mains))]
         pairs = [pair for pair in pairs if known.isdisjoint([pair, pair[::-1]])]
-        shaped = {factor.input.column for factor in _factors(written) if factor.shape.is_basis}
+        shaped = {own.factors[0].input.column for term in written for own in term if own.name != own.spelled}
         return cls(
             terms=(*written, *pairs),
             smooth=bool(options.smooth),
@@ -91,6 +93,13 @@ class Shaping:
             positional=options.positional,
         )
 
+    @property
+    def only_lists(self) -> bool:
+        """Whether it just says which columns of a table are predictors, as `y ~ . - id` does."""
+        return not (self.smooth or self.positional or self.categorical) and all(
+            len(term) == 1 and term[0].spelled == term[0].factors[0].input.column for term in self.terms
+        )
+
     def require_apart(self, dropped: Container[str], responses: Mapping[str, str]) -> None:
         """Refuse to read a dropped column, a response of the same row, or a column that is named as a term is."""
         for own in self.read:
@@ -101,7 +110,7 @@ class Shaping:
                     column=own.column,
                 )
         columns = {own.column for own in self.read}
-        for own in (factor.input for factor in self.factors):
+        for own in (factor.input for factor in self.factors if factor.input.name != factor.input.column):
             if clashes := columns & ({own.key, own.raw_name, own.name} - {own.column}):
                 raise InputError(
                     f"The formula has a term and a column called {quoted(min(clashes))}. Rename it."
@@ -110,7 +119,7 @@ class Shaping:
     @cached_property
     def factors(self) -> tuple[Factor, ...]:
         """The distinct factors, as they were written."""
-        return _factors(self.terms)
+        return tuple(dict.fromkeys(factor for term in self.terms for own in term for factor in own.factors))
 
     @cached_property
     def read(self) -> tuple[Input, ...]:
@@ -187,12 +196,9 @@ class Shaping:
             return Factor(own, Levels(labels, int(skips and len(labels) > 1), base))
         if self.smooth and shape == Line() and own == Input(own.column):
             shape = Curve()
+        elif not in_product:
+            return factor
         return Factor(own, shape.in_product() if in_product else shape)
-
-
-def _factors(terms: Sequence[Term]) -> tuple[Factor, ...]:
-    written = dict.fromkeys(own for term in terms for own in term)
-    return tuple(dict.fromkeys(factor for own in written for factor in own.factors))
 
 
 def _clock(frame: Frame, timing: Mapping[str, Any], groups: str | None, groups_are_times: bool) -> Clock:
@@ -209,7 +215,9 @@ def _distinct(terms: Sequence[Term]) -> list[Term]:
     """Each term once, the main effects first. A factor counts once in a product."""
     found: dict[frozenset[Written], Term] = {}
     for term in terms:
-        found.setdefault(frozenset(term), tuple(dict.fromkeys(term)))
+        found.setdefault(
+            own := frozenset(term), term if len(own) == len(term) else tuple(dict.fromkeys(term))
+        )
     return sorted(found.values(), key=len)
 
 

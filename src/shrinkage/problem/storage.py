@@ -1,5 +1,6 @@
 """Telling where the user's X lives, and whether it is loaded or streamed under the memory budget."""
 
+import math
 import os
 import re
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ import numpy as np
 
 from shrinkage._support.arrays import Array, on_device
 from shrinkage._support.machine import free_memory
+from shrinkage._support.memory import require_memory
 from shrinkage.designs.streaming.mapping import mapped_root
 from shrinkage.errors import InputError
 
@@ -92,9 +94,14 @@ def _is_parquet(path: Path) -> bool:
 
 def is_table(X: Any) -> bool:
     """Whether `X` is a data frame or an xarray dataset, or names a file."""
-    if isinstance(X, str | os.PathLike):
-        return True
-    return hasattr(X, "collect_schema") or hasattr(X, "columns") or is_dataset(X)
+    if type(X) is np.ndarray:
+        return False
+    return (
+        isinstance(X, str | os.PathLike)
+        or hasattr(X, "collect_schema")
+        or hasattr(X, "columns")
+        or is_dataset(X)
+    )
 
 
 def table_of(X: Any, **options: Any) -> Any:
@@ -124,13 +131,16 @@ def column_names(X: Any) -> list[str]:
 
 
 def numbered_table(X: Any, width: int | None = None) -> Any:
-    """A dense array as a table that shares its memory, with columns x0, x1, ...; so many, if `width` is given."""
+    """A matrix as a table with columns x0, x1, ...; so many, if `width` is given. A dense one is not copied."""
     from scipy.sparse import issparse
 
     from shrinkage.matrices import as_matrix
 
-    if is_field(X) or on_device(X) or issparse(X):
-        raise InputError("Curves and formulas need X as a table or a dense array.")
+    if is_field(X) or on_device(X):
+        raise InputError("Curves and formulas need X as a table, or as an array that is not on a GPU.")
+    if issparse(X):
+        require_memory(math.prod(X.shape), "For curves and formulas a dense copy of X", "Use fewer columns.")
+        X = X.toarray(order="F")
     values = X if is_lazy(X) else as_matrix(X).values  # type: ignore[attr-defined]
     if values.ndim != 2 or width not in (None, values.shape[1]):
         raise InputError(f"X must have rows and {width or 'some'} columns, but has shape {values.shape}.")

@@ -118,16 +118,14 @@ class TableLayout(Layout):
     def _learn(self, read: Mapping[str, Array | Categories]) -> tuple[Schema, dict[str, Categories]]:
         """The schema that these predictors teach, and those that are categories, coded by its levels."""
         sources = {own.key: own.column for own in self.encoding.inputs if own.lag}
+        lagged = {*sources, *sources.values()}  # all lags of a column share its levels
         categories = {
-            key: own
-            if sources.get(key, key) in sources.values()
-            else own.as_levels()  # all lags share their levels
+            key: own if key in lagged else own.as_levels()
             for key, own in read.items()
             if isinstance(own, Categories)
         }
-        schema = self.encoding.schema(
-            {sources.get(key, key): tuple(own.labels) for key, own in categories.items()}
-        )
+        found = {sources.get(key, key): tuple(own.labels) for key, own in categories.items()}
+        schema = self.encoding.schema(found)
         for key, own in categories.items():
             if (levels := schema.levels[sources.get(key, key)]) != tuple(own.labels):
                 places = {label: place for place, label in enumerate(own.labels)}

@@ -4,15 +4,17 @@ The raw inputs are a matrix that all folds share: a dense column for each number
 category, and beside these the sparse columns of any terms with many levels.
 """
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage.matrices import Dense, Matrix, SideBySide
-from shrinkage.matrices.computed import BAND, FILL, KIND, SOURCE, ZERO, Computed
+from shrinkage.matrices.computed import FILL, SOURCE, ZERO, Computed
 from shrinkage.matrices.piecewise import Piecewise
 from shrinkage.tables.expansion import MISSING, Shares, wide_columns, wide_terms
 from shrinkage.tables.factors import Factor, Input
@@ -65,34 +67,36 @@ class Basis:
         """The recipe of all terms that are not sparse."""
         anomalies = tuple(own for own in formula.studied if own.by is not None)
         places = {name: j for j, name in enumerate([*schema.raw_names, *(own.name for own in anomalies)])}
-        elements: list[Array] = []
-        known: dict[tuple[int, bool], Array] = {}
+        tables, sources = [np.empty((0, FILL + 1))], list[int]()
 
-        def listed(factor: Factor, nested: bool) -> Array:
+        @cache
+        def listed(factor: Factor, nested: bool) -> list[tuple[int, ...]]:
             """The elements of each of a factor's columns."""
-            if (id(factor), nested) not in known:
-                table, recipes = factor.shape.recipe()
-                table[:, SOURCE] = places[factor.input.name]
-                # A pair holds main effects, which must remain where only the other variable is missing.
-                table[:, FILL] = formula.moments(factor)[0] if nested else np.nan
-                if factor.shape.labels and factor.input.name in formula.summaries:
-                    table[table[:, KIND] == BAND, ZERO] = formula.moments(factor)[0]  # for an unseen level
-                known[id(factor), nested] = np.where(recipes < 0, -1, recipes + len(elements))
-                elements.extend(table)
-            return known[id(factor), nested]
+            table, recipes = recipe_of(factor.shape)
+            if nested or (factor.shape.labels and factor.input.name in formula.summaries):
+                table, means = table.copy(), formula.moments(factor)[0]
+                if nested:  # a pair holds main effects, which remain where only the other variable is missing
+                    table[:, FILL] = means
+                if factor.shape.labels:  # for an unseen level
+                    table[:, ZERO] = means
+            first = len(sources)
+            tables.append(table)
+            sources.extend([places[factor.input.name]] * len(table))
+            return [tuple(first + element for element in own) for own in recipes]
 
-        wide, blocks = wide_terms(schema), []
-        for term in np.flatnonzero(~wide).tolist():
-            first, *rest = (listed(factor, term in formula.nested) for factor in formula.terms[term])
-            for own in rest:
-                first = np.hstack([first.repeat(len(own), axis=0), np.tile(own, (len(first), 1))])
-            blocks.append(first)
-        recipes = np.full((sum(map(len, blocks)), max((own.shape[1] for own in blocks), default=1)), -1)
-        for own, stop in zip(blocks, np.cumsum(list(map(len, blocks))), strict=True):
-            recipes[stop - len(own) : stop, : own.shape[1]] = own
-        recipes = np.ascontiguousarray(np.sort(recipes, axis=1)[:, ::-1])  # the padding goes last
-        table = np.vstack([np.empty((0, FILL + 1)), *elements])
-        return cls(schema.raw_names, anomalies, table, recipes, np.repeat(~wide, np.diff(schema.starts)))
+        recipe_of, wide = cache(lambda shape: shape.recipe()), wide_terms(schema)
+        products = [
+            sum(parts, ())
+            for term in np.flatnonzero(~wide).tolist()
+            for parts in itertools.product(
+                *(listed(own, term in formula.nested) for own in formula.terms[term])
+            )
+        ]
+        recipes = np.array(list(itertools.zip_longest(*products, fillvalue=-1)), dtype=np.intp, ndmin=2).T
+        elements = np.concatenate(tables)
+        elements[:, SOURCE] = sources
+        computed = np.repeat(~wide, np.diff(schema.starts))
+        return cls(schema.raw_names, anomalies, elements, np.ascontiguousarray(recipes), computed)
 
     @staticmethod
     def columns(schema: "Schema | Basis", inputs: Matrix) -> dict[str, Array]:

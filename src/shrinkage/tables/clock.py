@@ -14,8 +14,9 @@ from shrinkage.tables.names import folded, listing, quoted
 if TYPE_CHECKING:
     from shrinkage.tables.frame import Frame
 
-# A distance counts as a whole number of steps if it is this near to one: months and days vary in length.
-_SLACK = 0.12
+# A distance counts as a whole number of steps if it is this near to one: months vary in length, and may be
+# written as 1990.08 and 1990.17. Times are evenly spaced if this share of their distances count.
+_SLACK, _EVEN_SHARE = 0.15, 0.8
 _NUMBERED_TIMES = (("year", "month"), ("date",), ("time",), ("year",))
 
 
@@ -50,20 +51,31 @@ class Clock:
         for clock in clocks:
             if clock._ordered(frame)[1].all():
                 return clock.measured(frame)
-        return (clocks[0] if clocks else cls(None, by)).measured(frame)
+        return (clocks[0] if clocks else cls(None, series[-1])).measured(frame)
 
     def measured(self, frame: "Frame") -> Self:
         """With the step of these rows."""
         distances = self._distances(frame)[1]
         distances = np.sort(distances[np.isfinite(distances)])
-        return replace(self, step=float(distances[(len(distances) - 1) // 2])) if len(distances) else self
+        if not len(distances):
+            return self
+        step = float(distances[(len(distances) - 1) // 2])
+        if _are_whole(distances / step).mean() < _EVEN_SHARE:
+            raise InputError(
+                f"Lags need evenly spaced times, which those of {self._title} are not. Name others, as in "
+                "lag(x, 1, time=visit); time=None takes the rows in their order."
+            )
+        return replace(self, step=step)
+
+    @property
+    def _title(self) -> str:
+        return listing(list(map(quoted, self.columns))) if self.columns else "the index"
 
     def earlier(self, frame: "Frame", lags: Iterable[int]) -> dict[int, Array]:
         """For each lag, the row that lies so many steps before each row in its series, or -1 if there is none."""
         lags, (order, distances) = set(lags), self._distances(frame)
         steps, beyond = distances / self.step, max(lags) + 1
-        with np.errstate(invalid="ignore"):
-            regular = (np.abs(steps - steps.round()) <= _SLACK) & (steps > 0.5) & (steps < beyond)
+        regular = _are_whole(steps) & (steps < beyond)
         ticks = np.append(0, np.where(regular, steps.round(), beyond).cumsum())[: len(order)]
         rows = {}
         for lag in lags:
@@ -77,21 +89,17 @@ class Clock:
 
         times = self._times(frame)
         series = (
-            np.zeros(len(times), int)
-            if self.by is None
-            else read_categories(frame, frame.require(self.by)).codes
+            read_categories(frame, frame.require(self.by)).codes if self.by else np.zeros(len(times), int)
         )
         order = np.lexsort((times, series))
-        return order, np.where(
-            (np.diff(series[order]) != 0) | (series[order][1:] < 0), np.nan, np.diff(times[order])
-        )
+        apart = (np.diff(series[order]) != 0) | (series[order][1:] < 0)
+        return order, np.where(apart, np.nan, np.diff(times[order]))
 
     def _distances(self, frame: "Frame") -> tuple[Array, Array]:
         order, distances = self._ordered(frame)
         if not distances.all():
-            where = listing(list(map(quoted, self.columns))) if self.columns else "the index"
             raise InputError(
-                f"Lags need one row for each time, but {where} repeats a time",
+                f"Lags need one row for each time, but {self._title} repeats a time",
                 Row(int(order[np.argmax(distances == 0) + 1]), of_table=True),
                 ". Name the series, as in lag(x, 1, by=station), or the times, as in lag(x, 1, time=date); "
                 "time=None takes the rows in their order.",
@@ -110,6 +118,11 @@ class Clock:
         if name is None:
             raise InputError("The model's lags follow the dates of a pandas index, which these rows lack.")
         return _numbers(frame, name)
+
+
+@np.errstate(invalid="ignore")
+def _are_whole(steps: Array) -> Array:
+    return (np.abs(steps - steps.round()) <= _SLACK) & (steps > 0.5)
 
 
 def is_dates(frame: "Frame", name: str) -> bool:

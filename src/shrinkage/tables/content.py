@@ -7,6 +7,7 @@ object, they ask for the interpreter while it shuts down, and the process aborts
 import csv
 import io
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ import pyarrow as pa
 
 from shrinkage.errors import InputError
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"(\xb5/\xfd": "zstd", b"BZh9": "bz2"}
+_COMPRESSIONS = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<zstd>\(\xb5/\xfd)|(?P<bz2>BZh[1-9]1AY)")
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _PIECE_BYTES = 1 << 16
 
@@ -34,9 +35,8 @@ def read_content(source: str | os.PathLike[str]) -> pa.Buffer:
     else:
         with path.open("rb") as file:
             content = _copied(file)
-    for start, compression in _COMPRESSIONS.items():
-        if head(content).startswith(start):
-            return _copied(pa.input_stream(content, compression=compression))
+    if compression := _COMPRESSIONS.match(head(content)):
+        return _copied(pa.input_stream(content, compression=compression.lastgroup))
     return content
 
 

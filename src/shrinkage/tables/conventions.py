@@ -1,13 +1,15 @@
 """What the user said about how a file is written."""
 
 import io
+from collections.abc import Collection
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from functools import cached_property
 from typing import Any
 
 from shrinkage.errors import InputError
 from shrinkage.tables import text
-from shrinkage.tables.names import as_names, folded
+from shrinkage.tables.names import as_names, folded, unknown
 
 
 @dataclass(frozen=True)
@@ -54,23 +56,40 @@ class Conventions:
     def markers(self, name: str) -> list[str]:
         """The values that the user declared as missing in one column."""
         items = [item.rpartition("=") for item in self.na_values or ()]
-        return [value for column, _, value in items if not column or folded(column) == folded(name)]
+        return [value for column, _, value in items if not column or _Names([column]).has(name)]
 
     def is_text(self, name: str) -> bool:
         """Whether a column keeps its spelling."""
-        return bool(self.categorical) and folded(name) in self._texts
+        return bool(self.categorical) and self._texts.has(name)
 
     def is_numeric(self, name: str) -> bool:
         """Whether a column holds plain numbers, whatever they look like."""
-        return bool(self.numeric) and ("*" in self._numbers or folded(name) in self._numbers)
+        return bool(self.numeric) and self._numbers.has(name)
 
     @cached_property
-    def _texts(self) -> set[str]:
-        return set(map(folded, self.categorical))
+    def _texts(self) -> "_Names":
+        return _Names(self.categorical)
 
     @cached_property
-    def _numbers(self) -> set[str]:
-        return set(map(folded, self.numeric))
+    def _numbers(self) -> "_Names":
+        return _Names(self.numeric)
+
+    def require_columns(self, names: Collection[str]) -> None:
+        """Refuse a code or `numeric` for a column that the table lacks: misspelt, it would silently do nothing."""
+        coded = (item.rpartition("=")[0] for item in self.na_values or ())
+        for name in () if self.new_rows else filter(None, (*coded, *self.numeric)):
+            if name not in names and not any(map(_Names([name]).has, names)):
+                raise unknown(name, names)
+
+
+class _Names:
+    """Names in any letter case or spacing, and patterns such as pr_*."""
+
+    def __init__(self, given: Collection[str]) -> None:
+        self.keys, self.patterns = set(map(folded, given)), [own for own in given if "*" in own]
+
+    def has(self, name: str) -> bool:
+        return folded(name) in self.keys or any(fnmatch(name, pattern) for pattern in self.patterns)
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,7 @@ def dataset_table(data: Any) -> pa.Table:
     Cells that never have data, such as land, are left out. Variables on the same grid form one field.
     """
     bounds = [own.attrs.get(kind) for own in data.coords.values() for kind in ("bounds", "climatology")]
-    data = data.drop_vars(
-        [name for name in bounds if name in data.data_vars]
-    )  # they describe the coordinates
+    data = data.drop_vars([name for name in bounds if name in data.data_vars])  # they describe coordinates
     if not any(variable.ndim for variable in data.data_vars.values()):
         raise InputError("The dataset holds no variables.")
     largest = max(data.data_vars.values(), key=lambda variable: (variable.ndim > 0, variable.size))

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.lazy import lazy
 from shrinkage.errors import InputError, Row
 from shrinkage.tables.names import quoted
 from shrinkage.tables.shapes import Shape
@@ -36,6 +36,9 @@ class Input:
     means: tuple[float, ...] = ()
     mean: float = 0.0
 
+    def __hash__(self) -> int:
+        return hash(self.column) + self.lag
+
     @property
     def key(self) -> str:
         """The name of the values that are read: the column's, unless it is lagged."""
@@ -49,7 +52,7 @@ class Input:
         plus = f" {'+' if self.plus > 0 else '-'} {abs(self.plus):.15g}" if self.plus else ""
         return f"{self.function}({self.key}{plus})"
 
-    @property
+    @lazy
     def name(self) -> str:
         """As in a formula."""
         if self.by is None:
@@ -99,6 +102,9 @@ class Factor:
     input: Input
     shape: Shape
 
+    def __hash__(self) -> int:  # few factors share an input, and hashing every knot would be slow
+        return hash(self.input.column) + self.input.lag
+
     @property
     def name(self) -> str:
         """As in a formula, without its settings."""
@@ -114,7 +120,7 @@ class Factor:
         """Whether its column may be a category."""
         return self.shape.takes_levels and self.input.name == self.input.column
 
-    @cached_property
+    @lazy
     def feature_names(self) -> list[str]:
         """The name of each of its columns."""
         endings = self.shape.endings()

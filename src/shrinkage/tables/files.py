@@ -62,7 +62,8 @@ def read_table(
     categorical
         Columns to keep as text, so that codes such as 007 and 1.10 keep their spelling.
     numeric
-        Columns that are plain numbers and predictors, though they look like codes or row labels; "*" for all.
+        Columns that are plain numbers and predictors, though they look like codes or row labels. Here and in
+        the two above, a name may be a pattern such as "pr_*".
     new_rows
         Whether the rows are for prediction. Then empty ones keep their place, and 01234 is what the model says.
     """
@@ -75,6 +76,7 @@ def read_table(
             f"'{source}' is in the svmlight format: a sparse matrix, not a table. The command line takes it; "
             "in Python, read it with sklearn.datasets.load_svmlight_file."
         )
+    conventions.require_columns(table.column_names)
     return table
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -50,12 +51,7 @@ class Formula:
     @cached_property
     def factors(self) -> tuple[Factor, ...]:
         """The distinct factors."""
-        return tuple(dict.fromkeys(self._by_identity.values()))
-
-    @cached_property
-    def _by_identity(self) -> dict[int, Factor]:
-        """Many pairs share a factor, which is slow to hash."""
-        return {id(factor): factor for term in self.terms for factor in term}
+        return tuple(dict.fromkeys(chain(*self.terms)))
 
     @cached_property
     def inputs(self) -> tuple[Input, ...]:
@@ -63,36 +59,35 @@ class Formula:
         own = [factor.input for factor in self.factors]
         return tuple(dict.fromkeys([*own, *(each.by for each in own if each.by is not None)]))
 
-    def learns(self, term: int) -> bool:
-        """Whether the columns of a term depend on the training rows."""
-        return term in self.nested or any(factor.learns for factor in self.terms[term])
+    @cached_property
+    def learning(self) -> Array:
+        """Which terms have columns that depend on the training rows."""
+        learners = {factor for factor in self.factors if factor.learns}
+        return np.array(
+            [i in self.nested or not learners.isdisjoint(own) for i, own in enumerate(self.terms)]
+        )
 
     @cached_property
     def studied(self) -> tuple[Input, ...]:
         """The inputs whose distribution is needed: none, unless a term learns or a category has no main effect."""
         mains = {term[0].input for term in self.terms if len(term) == 1}
-        if not any(map(self.learns, range(len(self.terms)))) and all(
-            factor.input in mains for factor in self.factors if factor.shape.labels
-        ):
+        categories = {factor.input for factor in self.factors if factor.shape.labels}
+        if categories <= mains and not self.learning.any():
             return ()
-        plain = {factor.input for factor in self.factors if not (factor.learns or factor.shape.labels)}
-        plain -= {factor.input for factor in self.factors if factor.learns}
-        multiplied = {id(own): own.input for term in self.terms if len(term) > 1 for own in term}
-        plain -= set(multiplied.values())
-        return tuple(own for own in self.inputs if own not in plain)
+        needed = categories | {factor.input for factor in self.factors if factor.learns}
+        needed |= {factor.input for term in self.terms if len(term) > 1 for factor in term}
+        needed |= {own.by for own in needed if own.by is not None}
+        return tuple(own for own in self.inputs if own in needed)
 
     def _with(self, changed: Mapping[Factor, Factor], **others: Any) -> Self:
-        new = {key: changed[factor] for key, factor in self._by_identity.items()}
-        return replace(
-            self, terms=tuple(tuple(new[id(own)] for own in term) for term in self.terms), **others
-        )
+        terms = tuple(tuple(map(changed.get, term, term)) for term in self.terms)
+        return replace(self, terms=terms, **others)
 
     def with_inputs(self, inputs: Iterable[Input]) -> Self:
         """With these in the place of the inputs of the same names."""
         named = {own.name: own for own in inputs}
-        return self._with(
-            {own: Factor(named.get(own.input.name, own.input), own.shape) for own in self.factors}
-        )
+        factors = (own for own in self.factors if own.input.name in named)
+        return self._with({own: Factor(named[own.input.name], own.shape) for own in factors})
 
     def learned(self, found: Mapping[str, Distribution | Array]) -> Self:
         """As taught by the distribution of each `studied` number, and the weight of each level of a category."""
@@ -106,9 +101,8 @@ class Formula:
             summaries[name] = tuple(points.tolist()), tuple(shares.tolist())
         changed = {
             own: Factor(own.input, own.shape.learned(numbers[own.input.name]))
-            if own.input.name in numbers
-            else own
             for own in self.factors
+            if own.input.name in numbers
         }
         return self._with(changed, summaries=summaries)
 
@@ -131,11 +125,11 @@ class Formula:
         least what it would be if the two factors were independent.
         """
         scales = np.ones(len(deviations))
-        paired = {id(own): own for term in self.nested for own in self.terms[term]}
-        sizes = {key: np.sqrt(self.moments(own)[1].diagonal()) for key, own in paired.items()}
+        paired = {factor for term in self.nested for factor in self.terms[term]}
+        sizes = {factor: np.sqrt(self.moments(factor)[1].diagonal()) for factor in paired}
         for term in self.nested:
             own = slice(starts[term], starts[term + 1])
-            first, second = (sizes[id(factor)] for factor in self.terms[term])
+            first, second = (sizes[factor] for factor in self.terms[term])
             scales[own] = _PAIR_PENALTY * np.maximum(1, np.outer(first, second).ravel() / deviations[own])
         return scales
 

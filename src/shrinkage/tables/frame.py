@@ -191,10 +191,10 @@ class Frame:
         if not positions or not self.n_rows:
             return np.empty((self.n_rows, len(positions)), order="F")
         if self.is_pandas:
-            if len(self.number_names) == len(self.names) and self.n_rows * len(self.names) <= _FEW_CELLS:
-                return self._native.to_numpy(dtype=np.float64)[:, positions]
             first, stop = positions[0], positions[-1] + 1
-            is_run = positions == list(range(first, stop))
+            is_run = positions == list(range(first, stop))  # a slice shares the frame's memory
+            if len(self.number_names) == len(self.names) and self.n_rows * len(self.names) <= _FEW_CELLS:
+                return self._native.to_numpy(dtype=np.float64)[:, slice(first, stop) if is_run else positions]
             chosen = self._native.iloc[:, first:stop] if is_run else self._native.take(positions, axis=1)
             return chosen.to_numpy(dtype=np.float64)
         table = self._native.select(positions)

@@ -100,9 +100,7 @@ class Schema:
     @cached_property
     def fixed_terms(self) -> np.ndarray:
         """Which terms have columns that do not depend on the training rows."""
-        if self.formula is None:
-            return np.ones(len(self.terms), dtype=bool)
-        return ~np.array(list(map(self.formula.learns, range(len(self.terms)))))
+        return np.ones(len(self.terms), dtype=bool) if self.formula is None else ~self.formula.learning
 
     @cached_property
     def raw_names(self) -> tuple[str, ...]:
@@ -211,7 +209,9 @@ class Schema:
         if self.formula is not None:  # a term also answers to its call, and a column for its main effects
             named, columns = set(self.source_names), dict[str, list[int]]()
             for term, (factors, source) in enumerate(zip(self.formula.terms, self.term_sources, strict=True)):
-                if (call := ":".join(own.name for own in factors)) not in named and self.formula.learns(term):
+                if (call := ":".join(own.name for own in factors)) not in named and not self.fixed_terms[
+                    term
+                ]:
                     spans[call] = range(self.starts[term], self.starts[term + 1])
                 if len(factors) == 1 and factors[0].shape.labels:
                     spans.setdefault(f"C({call})", sources[source])
@@ -291,9 +291,8 @@ class Schema:
         from shrinkage.tables.matching import read_matched
 
         inputs = () if self.formula is None else self.formula.inputs
-        return read_matched(self, table, self.variables, inputs, unseen, allow_missing, shares).matrix(
-            self, shares
-        )
+        predictors = read_matched(self, table, self.variables, inputs, unseen, allow_missing, shares)
+        return predictors.matrix(self, shares)
 
     def read(
         self,

@@ -1,8 +1,7 @@
 """What a streamed design asks of the code that reads its rows."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +12,7 @@ from shrinkage.families.base import Family, Response
 from shrinkage.matrices import Matrix
 
 
-@dataclass(frozen=True)
-class Rows:
+class Rows(NamedTuple):
     """The rows of a piece that are kept. `start` is the piece's place among all rows."""
 
     stored: Any  # the matrix or table
@@ -29,8 +27,7 @@ class Rows:
         return int(self.start + (row if self.kept is None else self.kept[row]))
 
 
-@dataclass(frozen=True)
-class Census:
+class Census(NamedTuple):
     """For each partition: its rows, those that are kept, and those of them that have weight."""
 
     stored: Array

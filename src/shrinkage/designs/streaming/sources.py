@@ -2,9 +2,8 @@
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,8 +22,7 @@ _AMPLE_ROWS = 2048
 _COPIES = 8
 
 
-@dataclass(frozen=True)
-class Piece:
+class Piece(NamedTuple):
     """Consecutive rows as they are stored. `vectors` holds the roles, such as y, that were given apart."""
 
     x: Any  # a matrix or a table; None if no column was asked for

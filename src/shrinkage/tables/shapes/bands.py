@@ -12,7 +12,7 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.distribution import Distribution
 from shrinkage.errors import InputError
 from shrinkage.matrices.computed import BAND
-from shrinkage.tables.shapes.base import Shape, one_each, spelled
+from shrinkage.tables.shapes.base import Recipe, Shape, one_each, spelled
 
 # By default: the number of bands in a main effect, and in a product.
 BANDS, PRODUCT_BANDS = 20, 5
@@ -60,7 +60,7 @@ class Bands(Shape):
         )
         return [f">={cut}" for cut in cuts or spelled(self.cuts, 15)]
 
-    def recipe(self) -> tuple[Array, Array]:
+    def recipe(self) -> Recipe:
         return one_each(BAND, self.cuts, np.inf, 0.0)
 
     def in_product(self) -> Self:

@@ -10,6 +10,9 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.distribution import Distribution
 from shrinkage.matrices.computed import FILL, HIGH, KIND, LOW, SCALE, ZERO
 
+# Elements, of which the caller sets the source, and for each column those whose product it is.
+Recipe = tuple[Array, Sequence[Sequence[int]]]
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -92,8 +95,8 @@ class Shape:
         """What follows the factor's name in that of each column."""
         raise NotImplementedError
 
-    def recipe(self) -> tuple[Array, Array]:
-        """The columns for `Computed`: their elements, of which the caller sets the source, and each one's list."""
+    def recipe(self) -> Recipe:
+        """The columns for `Computed`."""
         raise NotImplementedError
 
     def in_product(self) -> Self:
@@ -117,14 +120,12 @@ class Shape:
         raise NotImplementedError
 
 
-def one_each(
-    kind: int, low: Sequence[float] | Array, high: Array | float, zero: Array | float
-) -> tuple[Array, Array]:
+def one_each(kind: int, low: Sequence[float] | Array, high: Array | float, zero: Array | float) -> Recipe:
     """A recipe in which each column is one element."""
     elements = np.zeros((len(low), FILL + 1))
-    elements[:, [KIND, SCALE]] = kind, 1
+    elements[:, [KIND, SCALE, FILL]] = kind, 1, np.nan
     elements[:, LOW], elements[:, HIGH], elements[:, ZERO] = low, high, zero
-    return elements, np.arange(len(low))[:, None]
+    return elements, [[element] for element in range(len(low))]
 
 
 def spelled(numbers: Sequence[float] | Array, least: int) -> list[str]:

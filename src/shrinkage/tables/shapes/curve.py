@@ -11,7 +11,7 @@ import numpy as np
 from shrinkage._support.arrays import Array
 from shrinkage._support.distribution import Distribution
 from shrinkage.matrices.computed import RAMP
-from shrinkage.tables.shapes.base import Shape, one_each, spelled
+from shrinkage.tables.shapes.base import Recipe, Shape, one_each, spelled
 
 # By default: the knots of a main effect, and of a curve in a product.
 KNOTS, PRODUCT_KNOTS = 10, 3
@@ -67,7 +67,7 @@ class Curve(Shape):
                 endings.append(f">{names[low]}" if zero == low else f"<{names[high]}")
         return endings
 
-    def recipe(self) -> tuple[Array, Array]:
+    def recipe(self) -> Recipe:
         return one_each(RAMP, *np.array(self.ramps).T)
 
     def in_product(self) -> Self:
@@ -87,9 +87,7 @@ class Curve(Shape):
         above, below = [(knot, high, knot) for knot in knots], [(low, knot, knot) for knot in knots]
         if self.paired:  # from the middle outward, so that a product covers a corner
             return below[: half + 1] + above[half:] or [line, (low, high, high)]
-        if (
-            self.monotone
-        ):  # each coefficient adds to one slope, so a bound on its sign is a bound on the curve's
+        if self.monotone:  # each coefficient adds to one slope, so bounding its sign bounds the curve's
             return [line, *((a, b, a) for a, b in itertools.pairwise([low, *knots, high]) if knots)]
         # Each bend slopes on the side with more rows. Per standard deviation, one near an end is then not cheap.
         return [line, *above[:half], *below[half:]]

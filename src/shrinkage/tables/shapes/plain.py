@@ -7,7 +7,7 @@ import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage.matrices.computed import BAND, RAMP
-from shrinkage.tables.shapes.base import Shape, one_each
+from shrinkage.tables.shapes.base import Recipe, Shape, one_each
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Line(Shape):
     def endings(self) -> list[str]:
         return [""]
 
-    def recipe(self) -> tuple[Array, Array]:
+    def recipe(self) -> Recipe:
         return one_each(RAMP, [-np.inf], np.inf, 0.0)
 
 
@@ -62,7 +62,7 @@ class Levels(Shape):
             return [""]
         return [f"={level}" for level in self.levels[self.skipped :]]
 
-    def recipe(self) -> tuple[Array, Array]:
+    def recipe(self) -> Recipe:
         codes = np.arange(self.skipped, len(self.levels))
         return one_each(BAND, codes, codes + 1, 0.0)
 

@@ -1,5 +1,6 @@
 """Polynomials that are orthogonal over the training rows."""
 
+import itertools
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -7,8 +8,8 @@ import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.distribution import Distribution
-from shrinkage.matrices.computed import RAMP, SCALE, ZERO
-from shrinkage.tables.shapes.base import Shape, one_each
+from shrinkage.matrices.computed import RAMP, SCALE
+from shrinkage.tables.shapes.base import Recipe, Shape, one_each
 
 
 @dataclass(frozen=True)
@@ -42,18 +43,12 @@ class Polynomial(Shape):
     def endings(self) -> list[str]:
         return [f"[{degree}]" for degree in range(1, self.width + 1)]
 
-    def recipe(self) -> tuple[Array, Array]:
-        # The last element is 0, for an empty column.
-        elements, _ = one_each(RAMP, [-np.inf] * (sum(map(len, self.roots)) + 1), np.inf, 0.0)
-        elements[:, ZERO], elements[:-1, SCALE], elements[-1, SCALE] = (
-            [*sum(self.roots, ()), 0],
-            1 / self.scale,
-            0,
-        )
-        recipes, start = np.full((self.width, self.width), -1), 0
-        for own, roots in zip(recipes, self.roots, strict=True):
-            own[: len(roots) or 1] = range(start, start := start + len(roots)) or len(elements) - 1
-        return elements, recipes
+    def recipe(self) -> Recipe:
+        roots = sum(self.roots, ())
+        elements, _ = one_each(RAMP, [-np.inf] * (len(roots) + 1), np.inf, np.append(roots, 0))
+        elements[:, SCALE] = [1 / self.scale] * len(roots) + [0]  # the last is for an empty column
+        starts = itertools.accumulate(map(len, self.roots), initial=0)
+        return elements, [range(*ends) or [len(roots)] for ends in itertools.pairwise(starts)]
 
     def learned(self, values: Distribution) -> Self:
         shares = values.weights / values.weights.sum()
