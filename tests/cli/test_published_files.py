@@ -55,6 +55,7 @@ def test_svmlight_stays_sparse_and_keeps_its_feature_numbers(run, frame):
         Path("new.svm").write_text(rows)
         expected = fitted["intercept"] + 1.5 * fitted["coefficients"]["x2"]
         assert run("predict m.json new.svm").table.prediction[0] == pytest.approx(expected)
+    assert "no file 'w'" in run("evaluate m.json train.svm --weights w", 2).err
 
 
 @pytest.mark.parametrize("kind", ["dta", "sav"])

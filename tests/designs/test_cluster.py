@@ -1,10 +1,11 @@
-"""Fits on worker processes, reached over loopback."""
+"""Fits on two workers that are reached over loopback, of which one is another process."""
 
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
 from storage_samples import QUICK, assert_same_path, assert_same_validation, sample
 
@@ -21,14 +22,28 @@ PATIENT = {"distributed.comm.timeouts.connect": "300s", "distributed.comm.timeou
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None, "silence_logs": 50}
     options |= {"scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
     with (
         dask.config.set(PATIENT),
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **options) as cluster,
         distributed.Client(cluster) as client,
     ):
         yield client
+
+
+@pytest.fixture(scope="module", autouse=True)
+def outside(client):
+    """The worker in another process."""
+    command = [sys.executable, "-m", "distributed.cli.dask_worker", client.scheduler.address]
+    options = "--name outside --host 127.0.0.1 --nthreads 1 --no-nanny --no-dashboard"
+    options += " --dashboard-address 127.0.0.1:0"
+    with subprocess.Popen([*command, *options.split()], stderr=subprocess.DEVNULL) as process:
+        try:
+            client.wait_for_workers(2, timeout=300)
+            yield process
+        finally:
+            process.kill()
 
 
 def watch_passes(monkeypatch, after):
@@ -44,10 +59,10 @@ def watch_passes(monkeypatch, after):
 
 
 def test_workers_return_only_small_sums(client, monkeypatch):
-    X, y = sample("poisson", rows=50_000)
+    X, y = sample("poisson", rows=5000)
     sizes, options = [], {"family": "poisson", "folds": 2, "lambdas": [0.1, 0.05], "tol": 1e-6}
     watch_passes(monkeypatch, lambda result: sizes.append(len(pickle.dumps(result))))
-    result = sh.cross_validate(da.from_array(X, ((20_000, 5, 29_995), 5)).persist(), y, **options)
+    result = sh.cross_validate(da.from_array(X, ((2000, 5, 2995), 5)).persist(), y, **options)
     assert_same_validation(result, sh.cross_validate(X, y, **options))
     assert 0 < max(sizes) < 5000
 
@@ -61,25 +76,23 @@ def test_a_frame_with_text(client):
     np.testing.assert_allclose(path[-1].predict(frame).compute(), path[-1].predict(table))
 
 
-def test_killing_a_worker_changes_nothing(client, monkeypatch):
+def test_killing_a_worker_changes_nothing(client, outside, monkeypatch):
     X, y = sample("binomial")
-    x, options = da.from_array(X, (100, 5)).persist(), {"family": "binomial", "lambdas": [0.1, 0.05, 0.01]}
+    x = client.persist(da.from_array(X, (100, 5)) + 0, workers="outside", allow_other_workers=True)
+    options = {"family": "binomial", "lambdas": [0.1, 0.05, 0.01]}
     expected = sh.fit(x, y, **options)
-    holdings = client.has_what()
-    holder = max(holdings, key=lambda address: len(holdings[address]))
-    (victim,) = (
-        psutil.Process(own.pid) for own in client.cluster.workers.values() if own.worker_address == holder
-    )
+    held = client.run(lambda dask_worker: (dask_worker.name, len(dask_worker.data)))
+    assert dict(held.values())["outside"]
     trips = []
 
     def kill_once(result):
         trips.append(result)
         if len(trips) == 5:
-            victim.kill()
+            outside.kill()
 
     watch_passes(monkeypatch, kill_once)
     path = sh.fit(x, y, **options)
     assert len(trips) > 6
-    assert not victim.is_running()
+    assert outside.poll() is not None
     np.testing.assert_array_equal(path.coefs, expected.coefs)
     np.testing.assert_array_equal(path.kkt, expected.kkt)

@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import io
 import sys
@@ -34,6 +35,7 @@ SPELLINGS = {
     "Windows": CLEAN.replace("\n", "\r\n"),
     "old Mac": CLEAN.replace("\n", "\r"),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
+    "bzip2": bz2.compress(CLEAN.encode(), 5),
     "title": "Sales,,\n,,\n" + CLEAN,
     "notes": "# Exported: today\n\n# by; hand\r\n" + CLEAN,
     "long notes": '# a, b, c, d, e, f; "g\n' * 300 + "# a, b, c\n" + CLEAN,

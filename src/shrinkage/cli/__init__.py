@@ -12,6 +12,8 @@ from shrinkage.cli.commands import app
 from shrinkage.cli.console import WORDING, note
 from shrinkage.errors import InputError
 
+_OUTPUT_FAILURES = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EPIPE
+
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 0 if it worked, with 2 and a message if its input was bad."""
@@ -31,12 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             note(f"Error: {WORDING.message(error)}")
             sys.exit(2)
         except OSError as error:
-            if error.filename is not None or error.errno not in (
-                errno.ENOSPC,
-                errno.EDQUOT,
-                errno.EFBIG,
-                errno.EPIPE,
-            ):
+            if error.filename is not None or error.errno not in _OUTPUT_FAILURES:
                 raise
             if error.errno != errno.EPIPE:  # as when `head` has seen enough
                 note(f"Error: Cannot write the output: {error.strerror}.")

@@ -10,10 +10,11 @@ import shlex
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
-from shrinkage.cli.options import KNOWN
+from shrinkage.cli.options import KNOWN, Reading, split
 from shrinkage.errors import InputError, Row, Wording
 
 # A column's name must not be able to steer the terminal.
@@ -26,6 +27,8 @@ _RENAMED = {
     "converged": "`converged` in --json",
     "to_frame()": "--json or --output",
 }
+# A table of one of these names would not be what its name says.
+_OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".json", ".html", ".dta", ".sav", ".npy", ".zip", ".bz2", ".zst"}
 _SWITCHES = {("header", "False"): "--no-header", ("cv.model(intervals", "True)"): "fitting with --intervals"}
 
 
@@ -87,6 +90,13 @@ def _strict(value: Any) -> Any:
     return value if value is None or isinstance(value, str | int) else str(value)
 
 
+def inputs_of(data: str | None, reading: Reading, *options: Any) -> list[str | None]:
+    """The files that a command reads, with any .npy vectors that these options, or groups of them, name."""
+    values = [value for own in options for value in (vars(own).values() if is_dataclass(own) else [own])]
+    names = [name for own in values for name in (split(own) if isinstance(own, list) else [str(own)])]
+    return [data, reading.join, *(name for name in names if name.lower().endswith(".npy"))]
+
+
 def check_outputs(
     outputs: dict[str, Path | None], inputs: Iterable[str | Path | None], page: str = "--report"
 ) -> None:
@@ -115,7 +125,7 @@ def check_outputs(
             raise InputError(
                 f"--plot writes a picture, so its name must end in .png, .svg or .pdf, not '{given}'."
             )
-        if option not in (page, "--save") and given.suffix.lower() in (".xlsx", ".xls", ".json", ".html"):
+        if option not in (page, "--save") and given.suffix.lower() in _OTHER_FORMATS:
             raise InputError(f"{option} writes a table as .csv, .tsv or .parquet, not as '{given}'.")
         if seen.setdefault(path, option) != option:
             raise InputError(f"{seen[path]} and {option} both name '{given}'. Give each its own file.")

@@ -15,7 +15,6 @@ from shrinkage.models.evaluation.result import Evaluation
 from shrinkage.models.model import Model
 from shrinkage.models.saving import load
 from shrinkage.tables.exporting import write_table
-from shrinkage.tables.text import number
 
 
 @dataclass(frozen=True)
@@ -41,9 +40,8 @@ def run(
     model = load(saved)
     schema = model.training.schema
     source = Source(data, reading, () if schema is None else schema.levels, new_rows=True)
-    rows, roles = source.data, {role: _values(source, name) for role, name in columns.items()}
-    if source.labels is not None:  # a file is as wide as its last feature
-        rows.resize(rows.shape[0], len(model.feature_names))
+    rows, roles = source.data, {role: source.role(name) for role, name in columns.items()}
+    source.set_width(len(model.feature_names))
     y = _response(model, source, **response)
     if schema is None and isinstance(rows, pa.Table):
         raise InputError(
@@ -64,18 +62,11 @@ def run(
         say(result.summary())
 
 
-def _values(source: Source, name: str) -> Any:
-    """A role as the library takes it: a column's name, one number for all rows, or beside a matrix a vector."""
-    if not source.has(name) and (value := number(name)) is not None:
-        return value
-    return name if source.frame is not None else source.column(name)
-
-
 def _response(
     model: Model, source: Source, target: Texts = None, time: str | None = None, event: str | None = None
 ) -> Any:
     """The `y` of `Model.evaluate`; None if it is in the columns that held it in training."""
-    names, roles = [_values(source, str(name)) for name in source.find(target)], model.training.roles
+    names, roles = [source.role(str(name)) for name in source.find(target)], model.training.roles
     if not model.family.is_survival:
         if time or event:
             raise InputError(
@@ -84,8 +75,8 @@ def _response(
         if not names and source.labels is None and not (model.training.targets and source.frame):
             raise InputError("Name the observed response with --target.")
         return source.labels if not names else names[0] if len(names) == 1 else names
-    times = names[0] if names else _values(source, time) if time else roles.get("time")
-    events = _values(source, event) if event else roles.get("event")
+    times = names[0] if names else source.role(time) if time else roles.get("time")
+    events = source.role(event) if event else roles.get("event")
     if times is None or events is None:
         raise InputError("Name the observed times and events with --time and --event.")
     return model.family.outcome(times, events, roles.get("start"))

@@ -7,13 +7,11 @@ from typing import Any
 from shrinkage._support.arguments import require_choice
 from shrinkage._support.writing import atomic_write
 from shrinkage.cli.console import note
-from shrinkage.cli.inference import bases_of
-from shrinkage.cli.options import Texts, given, split
+from shrinkage.cli.options import Texts, bases_of, given, number_or_text, split
 from shrinkage.errors import InputError
 from shrinkage.models.effects import Effects
 from shrinkage.models.saving import load
 from shrinkage.tables.exporting import write_table
-from shrinkage.tables.text import number
 
 
 def run(saved: Path, to: str, output: Path | None, base: Texts, keep: Texts, **options: Any) -> None:
@@ -26,16 +24,12 @@ def run(saved: Path, to: str, output: Path | None, base: Texts, keep: Texts, **o
     if not model.converged:
         note("Warning: the model is not certified as optimal.")
     if to == "table":
-        write_table(Effects(model, bases_of(base or ())).columns(), output)
+        write_table(Effects(model, bases_of(base)).columns(), output)
         return
-    options |= {role: _number_or_text(options[role]) for role in options.keys() & {"offset", "exposure"}}
+    options |= {role: number_or_text(options[role]) for role in options.keys() & {"offset", "exposure"}}
     query = f"{model.to_sql(**options)};\n".encode()
     if output is None:
         sys.stdout.buffer.write(query)
     else:
         with atomic_write(output) as temporary:
             temporary.write_bytes(query)
-
-
-def _number_or_text(text: str) -> float | str:
-    return text if (value := number(text)) is None else value

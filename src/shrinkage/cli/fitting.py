@@ -8,8 +8,9 @@ import numpy as np
 
 from shrinkage.api import fit
 from shrinkage.cli.console import note, say, say_json
-from shrinkage.cli.job import Job, fold_options, penalty_of
+from shrinkage.cli.job import Job
 from shrinkage.cli.options import Choosing, Folding, Shrinking, given, numbers
+from shrinkage.cli.penalty import penalty_of
 from shrinkage.errors import InputError
 from shrinkage.models.model import Model
 from shrinkage.tables.names import listing, quoted, unknown
@@ -41,7 +42,7 @@ def run(job: Job, shrinking: Shrinking, choosing: Choosing, folding: Folding, ou
         max_nonzero=choosing.max_nonzero,
         stop_early=choosing.stop_early,
     )
-    held, rule, cv = fold_options(folding), choosing.rule, None
+    held, rule, cv = folding.options(), choosing.rule, None
     form = given(**{name: getattr(choosing, name) for name in _FORMS})
     ways = given(**{"lambda": choosing.lambda_}, criterion=choosing.criterion) | form
     if choosing.frequency_weights and choosing.criterion is None:

@@ -1,14 +1,11 @@
-"""`shrinkage compare`, `debias`, `discover` and `stability`: each prints a summary, or a table."""
+"""The work of the commands that analyse a table. The library is imported only once the file is read."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from shrinkage.cli.console import say, say_json
 from shrinkage.cli.job import Job
-from shrinkage.errors import InputError
-from shrinkage.models.results import positive_class
-from shrinkage.tables.text import number
+from shrinkage.cli.options import Shrinking, bases_of
 
 
 def compare(job: Job, output: Path | None, as_json: bool, save: Path | None, **options: Any) -> None:
@@ -22,7 +19,7 @@ def compare(job: Job, output: Path | None, as_json: bool, save: Path | None, **o
     _present(result, "methods", facts | _facts(result.models[0].training, "n_dropped"), output, as_json)
 
 
-def debias(job: Job, output: Path | None, as_json: bool, bases: list[str], **options: Any) -> None:
+def debias(job: Job, output: Path | None, as_json: bool, bases: list[str] | None, **options: Any) -> None:
     """Intervals and p-values for coefficients."""
     from shrinkage.inference.debiasing import debias
 
@@ -40,23 +37,25 @@ def discover(job: Job, output: Path | None, as_json: bool, **options: Any) -> No
     _present(result, "variables", {"discoveries": result.names} | facts, output, as_json)
 
 
-def stability(job: Job, output: Path | None, as_json: bool, **options: Any) -> None:
+def stability(job: Job, output: Path | None, as_json: bool, shrinking: Shrinking, **options: Any) -> None:
     """How often each column is selected."""
+    from shrinkage.cli.penalty import penalty_of
     from shrinkage.inference.stability import stability_selection
 
-    result = stability_selection(job.X, job.y, **job.options, **options)
+    result = stability_selection(job.X, job.y, **job.options, **penalty_of(shrinking), **options)
     facts = _facts(result, "threshold", "expected_false", "n_selected", "pairs", "n_dropped")
     _present(result, "features", {"selected": result.selected_names} | facts, output, as_json)
 
 
-def bases_of(items: Iterable[str]) -> dict[str, float | str]:
-    """The values of `--base`. A level that is spelled as a number is found by its value."""
-    bases: dict[str, float | str] = {}
-    for name, equals, text in (item.partition("=") for item in items):
-        if not equals:
-            raise InputError(f"--base takes a variable and its base, such as area=C, not '{name}'.")
-        bases[name] = text if (value := number(text)) is None else value
-    return bases
+def explore(job: Job | None, shrinking: Shrinking, **options: Any) -> None:
+    """Write the explorer of a job, or with None the lesson."""
+    from shrinkage.cli.penalty import penalty_of
+    from shrinkage.reporting.explorer import explore
+
+    if job is not None:
+        options |= {"X": job.X, "y": job.y, "title": job.source.title, "origin": job.source.origin}
+        options |= job.options | ({} if shrinking == Shrinking() else penalty_of(shrinking))
+    say(str(explore(**options)))
 
 
 def _facts(result: Any, *names: str) -> dict[str, Any]:
@@ -69,6 +68,8 @@ def _present(result: Any, rows: str, facts: dict[str, Any], output: Path | None,
 
         write_table(result.to_frame(), output)
     if as_json:
+        from shrinkage.models.results import positive_class
+
         positive = positive_class(result.family)
         facts = facts if positive is None else {"positive_class": positive} | facts
         say_json({"family": result.family.name, **facts, rows: result.to_frame().to_dict("records")})

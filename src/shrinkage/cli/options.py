@@ -1,18 +1,28 @@
-"""Groups of options that several commands share."""
+"""The options that several commands share, and how their text is read."""
 
 import csv
 import dataclasses
 import functools
 import inspect
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from shrinkage.errors import InputError
+from shrinkage.tables.names import unknown
+from shrinkage.tables.text import number
 
 KNOWN: set[str] = set()  # the options of all commands
+# The settings of families and penalties whose options have another name.
+_SETTINGS = {
+    ("family", "level"): "--quantile",
+    ("penalty", "power"): "--adaptive-power",
+    ("penalty", "groups"): "--together",
+}
 
 
 def option(panel: str, metavar: str | None, description: str, *spellings: str) -> Any:
@@ -62,6 +72,34 @@ def numbers(values: Iterable[str] | None, option: str) -> list[float]:
         raise InputError(f"{option} takes numbers, such as 0.5, not {','.join(values or ())!r}.") from None
 
 
+def number_or_text(text: str) -> float | str:
+    """What was typed, as a number if it is one."""
+    return text if (value := number(text)) is None else value
+
+
+def bases_of(items: Iterable[str] | None) -> dict[str, float | str]:
+    """The values of `--base`. A level that is spelled as a number is found by its value."""
+    bases = {}
+    for name, equals, text in (item.partition("=") for item in items or ()):
+        if not equals:
+            raise InputError(f"--base takes a variable and its base, such as area=C, not '{name}'.")
+        bases[name] = number_or_text(text)
+    return bases
+
+
+def built(kind: str, registry: dict[str, Any], name: str, settings: dict[str, Any]) -> Any:
+    """A family or penalty from its name and those of its settings that were given as options."""
+    chosen = registry.get(name.lower().replace("-", "_"))
+    if chosen is None:
+        raise unknown(name, registry, kind)
+    for setting in settings.keys() - {field.name for field in dataclasses.fields(chosen)}:
+        option = _SETTINGS.get((kind, setting), f"`{setting}`")
+        raise InputError(
+            f"The {chosen.name} {kind} takes no {option}. Leave that out, or choose another `{kind}`."
+        )
+    return chosen(**settings)
+
+
 def given(**options: Any) -> dict[str, Any]:
     """The options that the user set; the library's defaults stand for the rest."""
     return {name: value for name, value in options.items() if value is not None}
@@ -80,6 +118,14 @@ _file = functools.partial(option, "Reading the file")
 _solver = functools.partial(option, "Solver")
 _choice = functools.partial(option, "Choosing lambda")
 
+DATA_HELP = (
+    "CSV or other text, Parquet, xlsx, Stata, SPSS, SAS, NetCDF, svmlight or .npy; - for standard input."
+)
+Data = Annotated[str, typer.Argument(metavar="DATA", help=DATA_HELP, show_default=False)]
+Table = Annotated[
+    Path | None, option("Output", "FILE", "Write the whole table as CSV, TSV or Parquet.", "--output", "-o")
+]
+AsJson = Annotated[bool, option("Output", None, "Print one JSON object instead of text.", "--json")]
 PENALTY_NAMES = "lasso, ridge, elastic_net, scad, mcp, adaptive_lasso, group_lasso, graph_net or l0"
 Groups = Annotated[Text, _folds("COL", "Rows with the same label stay together.")]
 Seed = Annotated[Count, _folds("N", "Fixes every random draw (0).")]
@@ -228,6 +274,15 @@ class Folding:
         ),
     ] = None
     seed: Seed = None
+
+    def options(self) -> dict[str, Any]:
+        """As options of `cross_validate`."""
+        options = given(**vars(self))
+        if re.fullmatch(r"-?[0-9]{1,18}", self.folds or ""):
+            options["folds"] = int(options["folds"])
+        elif re.fullmatch(r"0?\.[0-9]+", self.folds or ""):
+            options["folds"] = float(options["folds"])
+        return options
 
 
 @dataclass(frozen=True)

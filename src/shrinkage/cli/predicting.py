@@ -18,7 +18,7 @@ from shrinkage.tables.exporting import write_table
 from shrinkage.tables.frame import rows_without_values
 from shrinkage.tables.names import folded, quoted
 from shrinkage.tables.schema import Schema
-from shrinkage.tables.text import as_label, number
+from shrinkage.tables.text import as_label
 
 
 def run(
@@ -45,17 +45,14 @@ def run(
     as_text = [*schema.levels, *(name for name in split(keep) if folded(name) not in used)]
     source = Source(data, reading, as_text, new_rows=True)
     kept = {str(name): source.column(str(name)) for name in source.find(keep)}
-    for role in ("offset", "exposure", "weights"):
-        if options[role] and not source.has(options[role]) and (value := number(options[role])) is not None:
-            options[role] = value
+    options |= {
+        role: source.role(options[role]) for role in ("offset", "exposure", "weights") if options[role]
+    }
     if options["weights"] is not None and level is None:
         raise InputError("--weights sets the width of intervals. Add --level, or leave it out.")
     rows, places = source.data, None
-    if (
-        source.labels is not None
-    ):  # a file is as wide as its last feature, and one unknown to the model has no effect
-        rows.resize(rows.shape[0], len(model.feature_names))
-    elif not source.is_stored:
+    source.set_width(len(model.feature_names))
+    if source.labels is None and not source.is_stored:
         blank = rows_without_values(rows)
         if blank.all() and (model.training.fills is None or not len(rows)):
             raise InputError(f"There are no rows of data in {source.title}.")

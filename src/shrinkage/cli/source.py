@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -12,14 +11,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from shrinkage.cli.options import Reading, split
+from shrinkage.cli.options import Reading, number_or_text, split
 from shrinkage.errors import InputError
 from shrinkage.problem.storage import is_npy, open_npy, streams
 from shrinkage.tables.columns import read_role
-from shrinkage.tables.content import explained, head, read_content
+from shrinkage.tables.content import explained
 from shrinkage.tables.conventions import Conventions, Origin
 from shrinkage.tables.files import ROW_NAMES, read_file
-from shrinkage.tables.formats import SVMLIGHT
 from shrinkage.tables.frame import Frame, integers
 from shrinkage.tables.names import on_its_side, quoted
 from shrinkage.tables.reshaping import joined
@@ -75,6 +73,8 @@ class Source:
             raise InputError(
                 f"--na needs a table, and {self.title} is a matrix. Put NaN in its missing cells."
             )
+        if self.frame is not None:
+            conventions.require_columns(self.frame.names)
 
     def find(self, values: Iterable[str] | None, strict: bool = True) -> list[Any]:
         """The columns that an option names, in a list or by a pattern such as pr_*.
@@ -94,9 +94,18 @@ class Source:
                     found.append(name)
         return list(dict.fromkeys(found))
 
-    def has(self, name: str) -> bool:
-        """Whether there is such a column."""
-        return self.frame is not None and self.frame.find(name) is not None
+    def role(self, name: str) -> Any:
+        """A role as the library takes it: a column's name, one number for all rows, or beside a matrix a vector."""
+        if self.frame is not None:
+            return name if self.frame.find(name) is not None else number_or_text(name)
+        if name == LABEL and self.labels is not None:
+            return self.labels
+        return open_npy(name) if isinstance(value := number_or_text(name), str) else value
+
+    def set_width(self, columns: int) -> None:
+        """An svmlight file is as wide as its last feature, and one that a model does not know has no effect."""
+        if self.labels is not None:
+            self.data.resize(self.data.shape[0], columns)
 
     def column(self, name: str) -> Any:
         """One column, as it is stored."""
@@ -142,13 +151,6 @@ class Source:
             and (column[0].as_py(), column[-1].as_py()) in ((0, rows - 1), (1, rows))
             and (np.diff(integers(column, -1)) == 1).all()
         ]
-
-
-def is_svmlight(name: str) -> bool:
-    """Whether a file is in the svmlight format, and so needs no --target."""
-    with suppress(OSError, pa.ArrowException):
-        return os.path.isfile(name) and SVMLIGHT.match(head(read_content(name), 1 << 16)) is not None
-    return False
 
 
 def _conventions(reading: Reading, as_text: Iterable[str], new_rows: bool) -> Conventions:

@@ -17,7 +17,7 @@ from shrinkage.problem import storage
 from shrinkage.problem.fields import refuse_other_rows
 from shrinkage.problem.layout import Layout
 from shrinkage.problem.options import Options
-from shrinkage.problem.response import family_for, refuse_copy_of_response
+from shrinkage.problem.response import family_for, refuse_copy_of_response, refuse_response_as_predictor
 from shrinkage.problem.roles import per_exposure, whole_response
 from shrinkage.tables.schema import Schema
 
@@ -49,7 +49,7 @@ def loaded(
 
         if storage.is_dataset(X):
             refuse_other_rows(X, roles)
-        X = Frame(storage.table_of(X, categorical=options.categorical))
+        X = Frame(table := storage.table_of(X, categorical=options.categorical))
         if not X.n_rows:
             raise InputError("The table has no rows of data.")
         layout = _table_layout(X, roles, family, options)
@@ -64,8 +64,10 @@ def loaded(
     with nullcontext() if rows.kept is None else renumbered(rows.place):
         x, schema = layout.encode(rows)
         family, response, unit = whole_response(family, y, rows.roles, rows.n_rows)
-    if schema is not None and "target" in vectors and not options.as_given:
-        refuse_copy_of_response(rows.stored, rows.roles["target"])
+    if schema is not None:
+        refuse_response_as_predictor(table, y, schema.concurrent)
+        if "target" in vectors and not options.as_given:
+            refuse_copy_of_response(rows.stored, rows.roles["target"])
     x = as_matrix(x)
     if on_card and schema is not None and schema.learns:
         raise InputError("Curves, bands and anomalies cannot be fitted on the GPU. Set `device='cpu'`.")
@@ -103,6 +105,8 @@ def streamed(
         sample, declared = first.roles["target"], layout.declared_classes(first.stored, vectors)
     family = family_for(family, sample, declared)
     reader, census = survey(source, layout, family)
+    if reader.schema is not None:
+        refuse_response_as_predictor(X, y, reader.schema.concurrent)
     stream, n_dropped = Stream(source, reader, census), int((census.stored - census.kept).sum())
     if family.rowwise:
         design, family = StreamedDesign(stream, threads), reader.family

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Self
 
-from shrinkage.problem.naming import as_columns
 from shrinkage.errors import InputError
+from shrinkage.problem.naming import as_columns
 from shrinkage.problem.options import Options
 from shrinkage.problem.shaping import Shaping
 from shrinkage.tables.factors import Input

@@ -21,7 +21,7 @@ from shrinkage.problem.data import loaded, streamed
 from shrinkage.problem.naming import as_columns, column_mask, with_names_spread
 from shrinkage.problem.options import Options
 from shrinkage.problem.problem import NO_TRANSFORMS, Problem, learned_from
-from shrinkage.problem.response import refuse_response_as_predictor, with_named_bands
+from shrinkage.problem.response import with_named_bands
 from shrinkage.problem.roles import target_roles
 from shrinkage.solvers.inner.base import Settings
 from shrinkage.solvers.inner.choice import SOLVERS
@@ -62,8 +62,6 @@ def build_problem(X: Any, y: Any, options: Options, **extras: Any) -> tuple[Prob
         raise InputError("Column names, `drop`, `categorical` and `interactions` need X to be a table.")
     data = read(X, y, roles, family, options, _threads(X, options.threads))
 
-    if data.schema is not None:
-        refuse_response_as_predictor(X, y, data.schema.concurrent)
     # Only once the transforms are learned is it known which columns each name stands for.
     learned = learned_from(data.design, data.schema, _transforms(data.schema, options))
     schema, count = learned["schema"], learned["design"].n_columns

@@ -32,12 +32,14 @@ class Categories:
     def of(cls, column: pa.ChunkedArray) -> "Categories":
         """Index a column of any plain type. Blank text and NaN count as missing."""
         array = column.dictionary_encode().unify_dictionaries().combine_chunks()
+        indices = integers(array.indices.cast(pa.int64()), -1)
+        if pa.types.is_integer(column.type):  # distinct already, and all in use
+            return cls(list(map(str, array.dictionary.to_pylist())), indices.astype(np.int32))
         positions: dict[str, int] = {}
         lookup = []
         for value in array.dictionary.to_pylist():
             label = "" if value is None or value != value else tidy(text.as_label(value))
             lookup.append(positions.setdefault(label, len(positions)) if label else -1)
-        indices = integers(array.indices.cast(pa.int64()), -1)
         return cls(list(positions), np.array([*lookup, -1], dtype=np.int32)[indices]).observed()
 
     def counts(self) -> np.ndarray:
@@ -67,7 +69,10 @@ class Categories:
 
     def sorted(self) -> "Categories":
         """With the labels in numerical order if they are all numbers, else in alphabetical order."""
-        keys: list[Any] = text.numbers(self.labels, ".") or self.labels
+        whole = all(map(str.isdecimal, self.labels))
+        keys: list[Any] = (
+            list(map(float, self.labels)) if whole else text.numbers(self.labels, ".") or self.labels
+        )
         return self.reordered(sorted(range(len(keys)), key=lambda i: (keys[i], self.labels[i])))
 
     def spread(self, values: list[float]) -> np.ndarray:

@@ -126,4 +126,4 @@ class Factor:
         endings = self.shape.endings()
         if len(set(endings)) < len(endings):  # a fold has left some of them empty
             endings = [f"[{place}]" for place in range(len(endings))]
-        return [self.name + ending for ending in endings]
+        return list(map(self.name.__add__, endings))
