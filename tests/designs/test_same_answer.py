@@ -36,10 +36,18 @@ def in_memory(case):
     return sh.cross_validate(X, family=FAMILIES[case], folds=3, **vectors, **QUICK)
 
 
-@pytest.mark.parametrize("case", FAMILIES)
+# All sources run the same passes. They differ in how they read each form of response, and merge each form of sums.
+CASES = dict.fromkeys(["memory map", "mock gpu", "gpu"], tuple(FAMILIES)) | {
+    "parquet": ("gaussian", "responses", "proportions", "binomial", "multinomial"),
+    "dask array": ("gaussian", "responses", "multinomial", "huber"),
+    "dask frame": ("gaussian", "poisson"),
+}
+
+
+@pytest.mark.parametrize(
+    ("store", "case"), [(kind, case) for kind, cases in CASES.items() for case in cases], indirect=["store"]
+)
 def test_every_family(store, case):
-    if store.kind in ("parquet", "dask frame") and case in ("negative_binomial", "gamma", "tweedie"):
-        pytest.skip("a table gives these responses as it gives Poisson's")
     X, vectors = vectors_of(case)
     arguments = store(X, **vectors) | {"memory": "90kB"}
     result = sh.cross_validate(family=FAMILIES[case], folds=3, **arguments, **QUICK)

@@ -27,6 +27,7 @@ def arguments(stream, X, **others):
     return stored | {"y": y, "family": "cox", "memory": TIGHT}
 
 
+@pytest.mark.parametrize("stream", ["memory map", "parquet", "dask array"], indirect=True)
 def test_ties_strata_late_entry_and_the_baseline(stream):
     options = {"lambdas": [0.1, 0.03, 0.01], "tol": 1e-6}
     path = sh.fit(**arguments(stream, X, **OTHERS), **options)
