@@ -11,6 +11,7 @@ from scipy import sparse
 import shrinkage as sh
 from benchmarks.maps import pacific_errors
 from benchmarks.referee import Referee
+from shrinkage.models.leverage import Leverage
 from shrinkage.penalties import GraphNet
 from shrinkage.solvers import costs
 from shrinkage.solvers.inner.graph_columns import GraphColumns
@@ -95,7 +96,7 @@ def test_degrees_of_freedom_are_the_trace_of_the_hat_matrix():
     differences = (np.eye(8)[EDGES[:, 0]] - np.eye(8)[EDGES[:, 1]])[:, path[0].selected]
     curvature = 30 * 0.5 * 0.9 / problem.y.std() * differences.T @ differences
     expected = 1 + np.trace(np.linalg.solve(z.T @ z + curvature, z.T @ z))
-    assert sh.models.leverage.Leverage(path).degrees_of_freedom()[0] == pytest.approx(expected)
+    assert Leverage(path).degrees_of_freedom()[0] == pytest.approx(expected)
 
 
 def test_edges_by_name_repeated_or_by_default_are_the_same_edges(tmp_path):

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shrinkage._support.arrays import Array
+from shrinkage._support.arrays import Array, plain
+from shrinkage._support.compiled.decorators import kernel
 from shrinkage._support.lazy import lazy
 from shrinkage.penalties.taper import Taper
 from shrinkage.penalties.terms import Terms
@@ -57,18 +58,15 @@ class GroupTerms(Terms):
         members, starts = self.layout
         return self.weights[members[starts[:-1]]]
 
+    def _lengths(self, values: Array, scales: Array) -> Array:
+        """The length of `values * scales` in each group."""
+        lengths = np.empty((len(values), len(self.group_weights)))
+        _group_lengths(plain(values), plain(scales), *self.layout, lengths)
+        return lengths
+
     @lazy
-    def _in_order(self) -> bool:
-        return bool((np.diff(self.labels) >= 0).all())
-
-    def _sums(self, values: Array) -> Array:
-        members, starts = self.layout
-        return np.add.reduceat(
-            values if self._in_order else values.take(members, axis=1), starts[:-1], axis=1
-        )
-
-    def _lengths(self, values: Array) -> Array:
-        return np.sqrt(self._sums(values * values))
+    def _inverse_units(self) -> Array:
+        return (self.movable & ~self.smooth) / self.units
 
     def _slopes(self, sizes: Array, lambdas: Array) -> Array:
         """The derivative of each group's penalty in its length."""
@@ -81,34 +79,40 @@ class GroupTerms(Terms):
         return np.flatnonzero(chosen[self.group_of] & self.movable)
 
     def entry(self, gradients: Array) -> Array:
-        pulls = self.pull(gradients)
-        pulls *= (self.movable & ~self.smooth) / self.units
+        pulls = self.pull(gradients) if self.bounded or self.within else gradients
         weights = np.where(self.group_weights > 0, self.group_weights, 1.0)
-        if not self.within:
-            return (self._lengths(pulls) / weights).take(self.group_of, axis=1) * self.movable
-        # |(pull - lambda * single)+| - lambda * weight is convex and falls: Newton rises to its root.
-        single, entry = self.within * self.l1 / self.units, np.zeros((len(pulls), len(weights)))
-        for _ in range(100):
+        if self.within:
+            entry = self._sparse_entry(pulls, weights)
+        else:
+            entry = self._lengths(pulls, self._inverse_units) / weights
+        entry = entry.take(self.group_of, axis=1)
+        entry[:, ~self.movable] = 0
+        return entry
+
+    def _sparse_entry(self, pulls: Array, weights: Array) -> Array:
+        """Each group's root of `|(pull - lambda * single)+| - lambda * weight`, which is convex and falls."""
+        single, entry = self.within * self.l1, np.zeros((len(pulls), len(weights)))
+        for _ in range(100):  # Newton's method rises to it
             excess = np.maximum(pulls - entry.take(self.group_of, axis=1) * single, 0)
-            lengths = self._lengths(excess)
-            rates = weights + self._sums(excess * single) / np.where(lengths > 0, lengths, 1.0)
-            steps = (lengths - entry * weights) / rates
+            lengths = self._lengths(excess, self._inverse_units)
+            along = self._lengths(np.sqrt(excess * single), self._inverse_units) ** 2
+            steps = (lengths - entry * weights) / (weights + along / np.where(lengths > 0, lengths, 1.0))
             entry += steps
             if (steps <= 1e-9 * entry).all():
                 break
-        return entry.take(self.group_of, axis=1) * self.movable
+        return entry
 
     def sparse_value(self, coefs: Array, lambdas: Array) -> Array:
-        sizes, thresholds = self._lengths(coefs * self.units), lambdas[:, None] * self.group_weights
+        sizes, thresholds = self._lengths(coefs, self.units), lambdas[:, None] * self.group_weights
         joint = sizes * thresholds if self.taper is None else self.taper.value(sizes, thresholds)
         return joint.sum(axis=1) + self.within * super().sparse_value(coefs, lambdas)
 
     def thresholds(self, coefs: Array, lambdas: Array) -> Array:
-        joint = self._slopes(self._lengths(coefs * self.units), lambdas).take(self.group_of, axis=1)
+        joint = self._slopes(self._lengths(coefs, self.units), lambdas).take(self.group_of, axis=1)
         return joint * self.units + self.within * super().thresholds(coefs, lambdas)
 
     def tangent(self, coefs: Array, lambda_: float) -> Terms:
-        slopes = self._slopes(self._lengths(coefs[None] * self.units), np.array([lambda_]))[0]
+        slopes = self._slopes(self._lengths(coefs[None], self.units), np.array([lambda_]))[0]
         return replace(self, weights=slopes[self.group_of] / lambda_, taper=None)
 
     def curvature(self, coefs: Array, lambda_: float) -> Array:
@@ -122,7 +126,7 @@ class GroupTerms(Terms):
         return ridge + across * (lambda_ * self.weights / np.sqrt(squares))
 
     def violation(self, coefs: Array, gradients: Array, lambdas: Array) -> Array:
-        sizes = self._lengths(coefs * self.units)
+        sizes = self._lengths(coefs, self.units)
         joint, empty = self._slopes(sizes, lambdas), sizes == 0
         bend = (joint / np.where(empty, 1.0, sizes)).take(self.group_of, axis=1)
         slope = gradients + (lambdas[:, None] * self.l2 + bend * self.metric) * coefs
@@ -134,6 +138,17 @@ class GroupTerms(Terms):
             up, down = up * (coefs < self.upper), down * (coefs > self.lower)
         rates = np.maximum(np.maximum(up, down), 0) * self.movable
         # A group at zero absorbs a gradient as long as its threshold.
-        lengths = self._lengths(rates / self.units)
+        lengths = self._lengths(rates, 1 / self.units)
         left = np.maximum(lengths - joint * empty, 0) / np.where(lengths > 0, lengths, 1.0)
         return (rates * left.take(self.group_of, axis=1)).max(axis=1, initial=0.0)
+
+
+@kernel
+def _group_lengths(values: Array, scales: Array, members: Array, starts: Array, lengths: Array) -> None:
+    for row in range(len(values)):
+        for group in range(lengths.shape[1]):
+            total, i = 0.0, np.uint64(starts[group])
+            while i < np.uint64(starts[group + 1]):  # a `for` would be vectorised, which slows a short loop
+                value = values[row, np.uint64(members[i])] * scales[np.uint64(members[i])]
+                total, i = total + value * value, i + np.uint64(1)
+            lengths[row, group] = np.sqrt(total)

@@ -48,7 +48,11 @@ def column_solver(model: ColumnModel, terms: Terms, settings: Settings) -> Inner
         return ColumnDescent(model, settings.max_iter)
     if settings.solver != "fista" and BlockDescent.serves(terms):
         return BlockDescent(
-            model, terms, False, settings.max_iter or _MOST_ITERATIONS, model.objective.design.threads
+            model,
+            terms,
+            settings.solver == "auto",
+            settings.max_iter or _MOST_ITERATIONS,
+            model.objective.design.threads,
         )
     return _first_order(partial(Fista, model.multiply, len(terms.l1)), terms, settings)
 

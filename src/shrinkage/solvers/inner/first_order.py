@@ -7,7 +7,7 @@ import numpy as np
 from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.penalties.terms import Terms
-from shrinkage.solvers.inner.blocks.penalty import Groups, shrink_rows
+from shrinkage.solvers.inner.blocks.penalty import group_proximal
 
 # Terms have a proximal map of their own, or the compiled one serves them.
 PROXIMAL = frozenset({"proximal", "as_groups"})
@@ -18,10 +18,7 @@ STRIDE = 10
 def proximal_map(terms: Terms) -> Callable[[Array, Array], Array]:
     """`Terms.proximal` for convex terms. Each row's lambda includes the step size."""
     if "as_groups" in terms.offers:
-        groups = Groups.of(terms.as_groups(), np.ones(len(terms.l1)))
-        return lambda values, lambdas: shrink_rows(
-            groups, np.array(lambdas), np.array(values, order="C"), np.empty(len(terms.l1))
-        )
+        return group_proximal(terms.as_groups(), np.ones(len(terms.l1)))
     terms.require("proximal", "A solver")
     far = terms.proximal(np.outer([-1e100, 1e100], terms.bounded * np.ones(len(terms.l1))), np.ones(2))
     if (far < terms.lower).any() or (far > terms.upper).any():

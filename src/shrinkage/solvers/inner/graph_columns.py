@@ -16,7 +16,7 @@ from shrinkage._support.compiled.lanes import LANES, load, maximum, minimum, sto
 from shrinkage._support.compiled.panels import new_panel, to_panel
 from shrinkage._support.threads import check_cancelled, parallel_map
 from shrinkage.solvers.inner.base import InnerSolver
-from shrinkage.solvers.inner.blocks.penalty import Groups, shrink_rows
+from shrinkage.solvers.inner.blocks.penalty import group_proximal
 from shrinkage.solvers.inner.column_model import ColumnModel
 
 _MOST_STEPS = 3000
@@ -102,9 +102,9 @@ class GraphColumns(InnerSolver):
         """Solve for up to eight lambdas, in place. Returns whether the steps sufficed."""
         count, weigh, graph = len(lambdas), self._weigher(coefs), terms.laplacian
         curvature = self._largest_eigenvalue(weigh) + 2 * lambdas.max() * terms.l2
-        limits, groups = np.stack([terms.l1, terms.lower, terms.upper, 1 / curvature], axis=1), None
+        limits, shrink = np.stack([terms.l1, terms.lower, terms.upper, 1 / curvature], axis=1), None
         if "elastic_net" not in terms.lasso.offers:  # a column enters for all outputs at once
-            limits[:, :3], groups = (0, -np.inf, np.inf), Groups.of(terms.lasso.as_groups(), curvature)
+            limits[:, :3], shrink = (0, -np.inf, np.inf), group_proximal(terms.lasso.as_groups(), curvature)
         laplacian = graph.indptr.astype(np.uint64), graph.indices.astype(np.uint64), plain(graph.data)
         start, slope, here, ahead, new = map(to_panel, (coefs, gradients, coefs, coefs, coefs))
         panel = new_panel(len(self.levels), self.objective.n_outputs * LANES)
@@ -113,9 +113,8 @@ class GraphColumns(InnerSolver):
         for _ in range(self.most):
             check_cancelled()
             _step(laplacian, limits, layout, strengths, slope, image.reshape(-1, LANES), ahead, new)
-            if groups is not None:
-                values = new[:, :count].T.copy()
-                new[:, :count] = shrink_rows(groups, np.array(lambdas), values, np.empty(len(new))).T
+            if shrink is not None:
+                new[:, :count] = shrink(new[:, :count].T, lambdas).T
             _extrapolate(curvature, layout, ages, sums, start, here, ahead, new, panel.reshape(-1, LANES))
             here, new = new, here
             if settled := not (sums[0, :count] > _STEP_SHARE * tolerances).any():

@@ -1,98 +1,109 @@
 """Extrapolation from the last sweeps (Anderson's) and from the last lambdas."""
 
-from numpy import uint64
-
-from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.decorators import callee
-from shrinkage.solvers.inner.blocks import LOWER, SINGLE, UNITS, UPPER, WEIGHT
+from shrinkage.solvers.inner.blocks.newton import Scratch
 from shrinkage.solvers.inner.blocks.penalty import Groups, gain
-from shrinkage.solvers.inner.blocks.quadratic import Quadratic, copy_point, flush, push
+from shrinkage.solvers.inner.blocks.pointers import (
+    Pointer,
+    add,
+    after,
+    cholesky,
+    clear,
+    copy,
+    dot,
+    scalar_code,
+    solve_negated,
+)
+from shrinkage.solvers.inner.blocks.quadratic import Quadratic, flush, push
+
+# The sweeps that Anderson extrapolation remembers.
+DEPTH = 8
 
 
 @callee
-def attempt(model: Quadratic, groups: Groups, shape: tuple, point: Array, trial: Array) -> bool:
+def attempt(
+    model: Quadratic, groups: Groups, lambda_: float, point: Pointer, trial: Pointer, lazily: bool
+) -> bool:
     """Move to an extrapolated `trial` if it is lower, once it has the bounds and the zeros of `point`."""
-    penalty, members, starts = groups
-    gradient = trial[1]
-    for group in range(len(starts) - 1):
+    scalar_code()
+    starts, changed = groups.starts, False
+    for group in range(groups.number):
         along = 0.0
-        for i in range(starts[group], starts[group + 1]):
-            along += penalty[UNITS, members[i]] ** 2 * point[0, members[i]] * trial[0, members[i]]
-        for i in range(starts[group], starts[group + 1]):
-            j = members[i]
-            value = min(max(trial[0, j], penalty[LOWER, j]), penalty[UPPER, j])
-            if (along <= 0 and penalty[WEIGHT, j] > 0) or (
-                value * point[0, j] <= 0 and penalty[SINGLE, j] > 0
-            ):
+        for j in range(starts[group], starts[group + 1]):
+            along += groups.metric[j] * point[j] * trial[j]
+        turned = along <= 0 and groups.weights[group] > 0
+        for j in range(starts[group], starts[group + 1]):
+            value = min(max(trial[j], groups.lower[j]), groups.upper[j])
+            if turned or (groups.single[j] > 0 and value * point[j] <= 0):
                 value = 0.0
-            if value != trial[0, j]:
-                push(model, j, value - trial[0, j], gradient)
-                trial[0, j] = value
-    flush(model, gradient)
-    lower = gain(groups, shape, point, trial) > 0
+            if value != trial[j]:
+                push(model, j, value - trial[j])
+                trial[j], changed = value, True
+    if changed:
+        flush(model, trial, lazily)
+    # With a backlog v, the quadratic is higher by v'v / 2 than its gradient tells.
+    size, old, new = (
+        2 * model.total + model.backlog,
+        after(point, 2 * model.total),
+        after(trial, 2 * model.total),
+    )
+    rise = 0.5 * (dot(new, new, model.backlog) - dot(old, old, model.backlog))
+    lower = gain(groups, lambda_, point, trial) > rise
     if lower:
-        copy_point(trial, point)
+        copy(trial, point, size)
     return lower
 
 
 @callee
-def record(point: Array, start: Array, history: Array, slot: int) -> None:
-    """Note a sweep from `start` to `point`, and in `slot`, unless that is -1, its change from the last."""
-    last = len(history) - 1
-    for side in range(3):
-        for j in range(uint64(point.shape[1])):
-            value = point[side, j] if side < 2 else point[0, j] - start[0, j]
-            if slot >= 0:
-                history[slot, side, j] = value - history[last, side, j]
-            history[last, side, j] = value
+def anderson(point: Pointer, size: int, total: int, stored: int, linked: bool, scratch: Scratch) -> bool:
+    """After a sweep from `trial` to `point`, make `trial` the mix of recent sweeps whose movements cancel best.
 
-
-@callee
-def anderson(point: Array, history: Array, small: Array, stored: int, trial: Array) -> None:
-    """Put in `trial` the combination of the last sweeps' results whose movements cancel best.
-
-    Each entry of `history` is the difference between consecutive sweeps: in the point, and in the movement.
-    The last entry holds the latest sweep itself.
+    An entry of the history is the difference between consecutive sweeps: in the point, and in the movement. There
+    are `stored` of them, with a new one if this sweep is `linked` to the last. Returns whether there is a mix.
     """
-    depth, count = len(history) - 1, uint64(point.shape[1])
-    used, newest = min(stored, depth), (stored - 1) % depth
-    products, system = small[0], small[1]
+    scalar_code()
+    trial, history, products, system = scratch.trial, scratch.history, scratch.products, scratch.system
+    stride, used, newest = size + total, min(stored, DEPTH), (stored - 1) % DEPTH
+    latest, entry = after(history, DEPTH * stride), after(history, newest * stride)
+    movement, change = after(latest, size), after(entry, size)
+    if linked:
+        copy(latest, entry, stride)
+    copy(point, latest, size)
+    copy(point, movement, total)
+    add(-1.0, trial, movement, total)
+    if linked:
+        add(-1.0, latest, entry, stride)
+    weights = after(system, DEPTH * DEPTH)
     for a in range(used):
-        across, along = 0.0, 0.0
-        for j in range(count):
-            across += history[a, 2, j] * history[newest, 2, j]
-            along += history[a, 2, j] * history[depth, 2, j]
-        products[a, newest] = products[newest, a] = across
-        system[a, depth] = along
+        other = after(history, a * stride + size)
+        weights[a] = dot(other, movement, total)
+        products[a * DEPTH + newest] = products[newest * DEPTH + a] = dot(other, change, total)
     for a in range(used):
-        for b in range(used):
-            system[a, b] = products[a, b]
-        system[a, a] = system[a, a] * (1 + 1e-8) + 1e-300
+        copy(after(products, a * DEPTH), after(system, a * used), used)
+        system[a * used + a] *= 1 + 1e-8
+    if used == 0 or not cholesky(system, used, scratch.arguments):
+        return False
+    solve_negated(system, used, weights)
+    copy(point, trial, size)
     for a in range(used):
-        for b in range(used):
-            if b != a:
-                ratio = system[b, a] / system[a, a]
-                for c in range(a, used):
-                    system[b, c] -= ratio * system[a, c]
-                system[b, depth] -= ratio * system[a, depth]
-    copy_point(point, trial)
-    for a in range(used):
-        weight = system[a, depth] / system[a, a]
-        for j in range(count):
-            trial[0, j] -= weight * history[a, 0, j]
-            trial[1, j] -= weight * history[a, 1, j]
+        add(weights[a], after(history, a * stride), trial, size)
+    return True
 
 
 @callee
-def extrapolate(points: Array, lambdas: Array, index: int, known: int, trial: Array) -> None:
-    """The polynomial through the `known` solutions before `index`, at its lambda."""
-    for side in range(2):
-        for j in range(uint64(trial.shape[1])):
-            trial[side, j] = 0.0
-    for a in range(index - known, index):
+def extrapolate(points: Pointer, size: int, lambdas: Pointer, index: int, most: int, trial: Pointer) -> bool:
+    """Make `trial` the polynomial through the `most` points before `index`, or those spaced widely enough.
+
+    Returns whether there are two at least.
+    """
+    scalar_code()
+    first, stride = index - 1, 0.6 * (lambdas[index - 1] - lambdas[index])
+    while first > 0 and first > index - most and lambdas[first - 1] - lambdas[first] > stride > 0:
+        first -= 1
+    clear(trial, size)
+    for a in range(first, index):
         weight = 1.0
-        for b in range(index - known, index):
+        for b in range(first, index):
             weight *= 1.0 if a == b else (lambdas[index] - lambdas[b]) / (lambdas[a] - lambdas[b])
-        for side in range(2):
-            for j in range(uint64(trial.shape[1])):
-                trial[side, j] += weight * points[a, side, j]
+        add(weight, after(points, a * size), trial, size)
+    return first < index - 1

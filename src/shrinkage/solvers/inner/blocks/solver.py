@@ -1,22 +1,19 @@
-"""The inner solver for groups, SCAD and MCP: block descent on the Hessian, finished by Newton's method."""
+"""The inner solver for groups, SCAD and MCP: block descent, finished by Newton's method."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.threads import check_cancelled, parallel_map
-from shrinkage.penalties.groups import GroupTerms
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.inner.base import InnerSolver
-from shrinkage.solvers.inner.blocks.iteration import descend
+from shrinkage.solvers.inner.blocks.extrapolation import DEPTH
+from shrinkage.solvers.inner.blocks.iteration import MEMORY, Problems, descend
 from shrinkage.solvers.inner.blocks.newton import Scratch
 from shrinkage.solvers.inner.blocks.penalty import Groups
-from shrinkage.solvers.inner.blocks.quadratic import Quadratic
+from shrinkage.solvers.inner.blocks.quadratic import SPARSE, Quadratic, new_image, quadratic
 from shrinkage.solvers.inner.column_model import ColumnModel
 
 _LARGEST_FACTOR = 4000
-# Sweeps that Anderson extrapolation remembers.
-_DEPTH = 8
 # The coordinates from which a lambda takes much longer than starting a thread. Each thread has its own factor.
 _LEAST_SHARED, _MOST_THREADS = 400, 4
 
@@ -30,82 +27,64 @@ class BlockDescent(InnerSolver):
         self, model: Array | ColumnModel, terms: Terms, newton: bool, most: int, threads: int
     ) -> None:
         grouped, count = terms.as_groups(), len(terms.l1)
-        self.order: Array | slice = slice(None)
-        if isinstance(model, ColumnModel):
-            self.model, curvature = _from_columns(model, grouped)
-        else:
-            if count > len(model):  # the kernels keep each response's coordinates together
-                self.order = np.arange(count).reshape(len(model), -1).T.ravel()
-                grouped = grouped.take(self.order)
-            self.model, curvature = _from_hessian(model, grouped)
+        self.model, curvature = quadratic(model, grouped)
         self.groups = Groups.of(grouped, np.maximum(curvature, 1e-14 * curvature.mean() + 1e-200))
-        taper = grouped.taper
-        self.taper = np.zeros(3) if taper is None else np.array([taper.knee, taper.gamma, taper.concavity])
-        largest, groups = min(count, _LARGEST_FACTOR) if newton else -1, len(self.groups.starts) - 1
-        self.limits, self.exact = (most, largest), newton and count <= 64
-        # Each thread takes every other lambda or so. A non-convex path depends on all of them, in order.
-        shared = taper is None and count >= _LEAST_SHARED
-        self.workers = [
-            self._worker(count, groups, largest) for _ in range(min(threads, _MOST_THREADS) if shared else 1)
-        ]
+        self.order, self.most = grouped.layout[0], int(most)
+        self.trend: tuple[tuple[float, float], Array] | None = None
+        self.places = np.argsort(self.order)
+        self.largest = min(count, _LARGEST_FACTOR) if newton and self.model.form != SPARSE else -1
+        self.exact = newton and count <= 64
+        # A non-convex path depends on all its lambdas, in order.
+        shared = terms.convex and count >= _LEAST_SHARED
+        self.workers = [self._worker(count) for _ in range(min(threads, _MOST_THREADS) if shared else 1)]
 
-    def _worker(self, count: int, groups: int, largest: int) -> tuple[Quadratic, Scratch]:
+    def _worker(self, count: int) -> tuple[Quadratic, Scratch]:
         """All that one thread writes to."""
-        own = {name: getattr(self.model, name).copy() for name in ("waiting", "amounts", "image")}
-        work, (free, owners, factored) = np.empty((4, count)), np.empty((3, count), dtype=np.uint64)
-        return self.model._replace(**own), Scratch(
-            np.zeros(5, dtype=np.int64), np.zeros((_DEPTH + 1, 3, count)), np.empty((2, _DEPTH, _DEPTH + 1)),
-            work[:2], work[2], free, owners, work[3], factored, np.empty(largest**2),
-            np.empty(groups), np.empty(groups, dtype=np.bool_), np.empty(3, dtype=np.int32),
-        )  # fmt: skip
+        size = 2 * count + self.model.backlog
+        return self.model._replace(image=new_image(self.model.height)), Scratch(
+            memory=np.zeros(MEMORY, dtype=np.int64),
+            history=np.empty((DEPTH + 1) * (size + count)),
+            products=np.empty(DEPTH**2),
+            system=np.empty(DEPTH * (DEPTH + 1)),
+            trial=np.empty(size),
+            spare=np.empty(size),
+            free=np.empty(count, dtype=np.int64),
+            owners=np.empty(count, dtype=np.int64),
+            slopes=np.empty(count),
+            factored=np.empty(count, dtype=np.int64),
+            factor=np.empty(self.largest**2),
+            sizes=np.empty(self.groups.number),
+            ratio=np.ones(1),
+            arguments=np.empty(3, dtype=np.int32),
+        )
+
+    def follow(self, lambdas: tuple[float, float], coefs: Array) -> None:
+        self.trend = lambdas, coefs
 
     def solve(
         self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool
     ) -> None:
-        threads = min(len(self.workers), len(lambdas))
+        threads, count = min(len(self.workers), len(lambdas)), coefs.shape[1]
+        trend, self.trend = self.trend if chain else None, None
+        # A trend lets each thread begin a stretch of its own. Without one they take turns.
+        known, each = 0 if trend is None else 2, np.arange(len(lambdas))
+        shares = (
+            np.array_split(each, threads) if known else [each[first::threads] for first in range(threads)]
+        )
 
         def solve_share(first: int) -> None:
-            rows, (model, scratch) = slice(first, None, threads), self.workers[first]
-            points = np.empty((len(lambdas[rows]), 2, coefs.shape[1]))
-            points[:, 0], points[:, 1] = coefs[rows, self.order], gradients[rows, self.order]
-            done, problems = 0, (points, lambdas[rows].copy(), tolerances[rows].copy())
+            rows, (model, scratch) = shares[first], self.workers[first]
+            own, done = np.append(rows[:1].repeat(known), rows), 0
+            points = np.zeros((len(own), 2 * count + model.backlog))
+            points[:, :count] = coefs[own].take(self.order, axis=1)
+            points[:, count : 2 * count] = gradients[own].take(self.order, axis=1)
+            problems = Problems(points, lambdas[own], tolerances[own], known, chain, self.most, self.largest)
+            if trend is not None:
+                problems.lambdas[:2], points[0, :count] = trend[0], trend[1][self.order]
             while done < len(points):
                 check_cancelled()
-                done = descend(model, self.groups, self.taper, problems, chain, done, self.limits, scratch)
-            coefs[rows, self.order], gradients[rows, self.order] = points[:, 0], points[:, 1]
+                done = descend(model, self.groups, problems, scratch, done)
+            coefs[rows] = points[known:, :count].take(self.places, axis=1)
+            gradients[rows] = points[known:, count : 2 * count].take(self.places, axis=1)
 
         parallel_map(solve_share, range(threads), threads)
-
-
-def _quadratic(
-    hessian: Array, outputs: int, starts: ArrayLike, rows: ArrayLike, values: Array, height: int
-) -> Quadratic:
-    queues = np.zeros((outputs, 5), dtype=np.uint64), np.zeros((outputs, 4))
-    columns = np.array(starts, dtype=np.uint64), np.array(rows, dtype=np.uint32), values, np.zeros(height)
-    return Quadratic(np.ascontiguousarray(hessian), *queues, *columns)
-
-
-def _from_hessian(hessian: Array, terms: GroupTerms) -> tuple[Quadratic, Array]:
-    """The kernels' model, and a diagonal that lies above each group's block of H: its absolute row sums."""
-    members, starts = terms.layout
-    outputs, rows = np.divmod(members, len(hessian))
-    sizes, sums = np.diff(starts), np.empty(len(members))
-    for size in np.flatnonzero(np.bincount(sizes)):
-        places = starts[:-1][sizes == size, None] + np.arange(size)
-        own, output = rows[places], outputs[places]
-        blocks = np.abs(hessian[own[:, :, None], own[:, None]]) * (output[:, :, None] == output[:, None])
-        sums[members[places]] = blocks.sum(axis=2)
-    return _quadratic(hessian, len(members) // len(hessian), (), (), np.empty((2, 0)), 0), sums
-
-
-def _from_columns(model: ColumnModel, terms: GroupTerms) -> tuple[Quadratic, Array]:
-    """The same from the model's sparse root."""
-    matrix, signs = model.root
-    sign, sizes = signs[matrix.indices], np.abs(matrix.data)
-    owners = np.repeat(np.arange(matrix.shape[1]), np.diff(matrix.indptr))
-    cells = np.unique(terms.group_of[owners] * matrix.shape[0] + matrix.indices, return_inverse=True)[1]
-    # The means lower H, but can be counted only where they couple a coordinate to no other of its group.
-    counted = (sign > 0) | (np.bincount(cells)[cells] == 1)
-    sums = np.bincount(owners, counted * sign * sizes * np.bincount(cells, sizes)[cells], matrix.shape[1])
-    values = np.stack([matrix.data, sign * matrix.data])
-    return _quadratic(np.empty((0, 0)), 1, matrix.indptr, matrix.indices, values, matrix.shape[0]), sums
