@@ -9,6 +9,8 @@ from collections.abc import Callable
 
 from shrinkage._support.compiled.panels import LANES
 from shrinkage.matrices.single_product import WIDTH
+from shrinkage.penalties.terms import Terms
+from shrinkage.solvers.inner.blocks.quadratic import has_dense_root
 from shrinkage.solvers.objective import GramObjective, Objective
 
 # Blocks of lambdas. A long one needs few passes, but a large working set and a Hessian that fits less well.
@@ -244,16 +246,20 @@ def descent_has_failed(objective: Objective, models: int) -> bool:
     return models > 1 + len(objective.coordinates) // _COORDINATES_PER_RETRY
 
 
-def descends(objective: Objective, only_if_forced: bool, graph: bool) -> bool:
+def descends(objective: Objective, only_if_forced: bool, terms: Terms) -> bool:
     """Whether sweeps over the columns are cheaper than a Hessian and its factor."""
     design, count = objective.design, objective.hessian_rows
     if count < _SMALL_HESSIAN or isinstance(objective, GramObjective) or not design.in_memory:
         return False
     if count > _LARGEST_HESSIAN or only_if_forced:
         return count > _LARGEST_HESSIAN
-    if graph:
+    if "graph" in terms.offers:
         return count > _MANY_NEIGHBOURS and count > _DENSE_PER_ROW * design.n_rows
     if design.sparse:
         block = design.whole()
         return count**2 > _ENTRIES_PER_NONZERO * (block.narrow or block.x).entries
+    # Groups can keep more columns than there are rows, and then the columns are smaller than their Hessian.
+    grouped = terms.convex and "as_groups" in terms.offers and "elastic_net" not in terms.offers
+    if grouped and has_dense_root(objective) and not objective.family.coupled:
+        return count > design.n_rows
     return count > _MANY_DENSE and count > _DENSE_PER_ROW * design.n_rows

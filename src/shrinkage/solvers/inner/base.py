@@ -45,6 +45,9 @@ class InnerSolver:
         """
         raise NotImplementedError
 
+    def follow(self, lambdas: tuple[float, float], coefs: Array) -> None:
+        """A hint for the next chain: the path has come from `coefs` at the first of `lambdas` to b0 at the second."""
+
     def extend(self, hessian: Array, kept: Array) -> bool:
         """Adopt a Hessian whose leading block is the `kept` part of the present one, if that saves work."""
         return False

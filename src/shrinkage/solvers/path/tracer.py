@@ -268,6 +268,11 @@ class Tracer:
                     0.0 if self.quadratic else working.terms.violation(coefs, slopes, lambdas) / targets
                 )
                 tolerances = inner_tolerances(working, targets, _FIRST_SHARE * distances)
+                if self.before is not None and self._reach(lambdas[0]):
+                    earlier = self.before[0]
+                    working.solver.follow(
+                        (earlier.lambdas[0], self.last.lambdas[0]), earlier.on(coordinates)[0]
+                    )
                 working.solver.solve(working.terms, coefs, slopes, lambdas, tolerances, True)
             elif self.before is not None:
                 reaches = np.array([self._reach(lambda_) for lambda_ in lambdas])

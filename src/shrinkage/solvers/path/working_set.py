@@ -134,4 +134,4 @@ class WorkingSet:
 
     def _descends(self) -> bool:
         only_if_forced = self._descent_failed or self.settings.solver != "auto"
-        return costs.descends(self.objective, only_if_forced, "graph" in self.terms.offers)
+        return costs.descends(self.objective, only_if_forced, self.terms)
