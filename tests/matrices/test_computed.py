@@ -2,13 +2,15 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from shrinkage._support.distribution import Distribution
+from shrinkage.matrices import Sparse
 from shrinkage.matrices.computed import BAND, RAMP, Computed
 from shrinkage.matrices.piecewise import Piecewise
 
-ROWS = 200_000
+ROWS = 200_000  # more than one tile
 RAMPS = [(-2, 2, -2), (0.5, 2, 0.5), (-2, -0.3, -0.3), (0, 1, 0), (1, 1, 1), (-1, 2, -1)]
 BANDS = [(1, 2), (2, 3), (1, np.inf), (3, np.inf), (np.inf, np.inf)]
 
@@ -51,6 +53,9 @@ def test_products_and_grams(pair):
         assert_allclose(
             own.gram(vectors[0], 2), ((expected.T * vectors[0]) @ expected)[2:], rtol=1e-8, atol=1e-4
         )
+        other = scipy.sparse.random_array((own.shape[0], 5), density=0.1, format="csc", random_state=0)
+        cross = own.cross(Sparse(other), vectors[0])
+        assert_allclose(cross, (expected.T * vectors[0]) @ other, rtol=1e-8, atol=1e-4)
         assert_allclose(own.square_sums(vectors[0]), vectors[0] @ expected**2, rtol=1e-8)
 
 

@@ -60,6 +60,11 @@ class Matrix:
         """Rows `first` onwards of `X' diag(weights) X`. Dense products may be made, and returned, in `dtype`."""
         raise NotImplementedError
 
+    def cross(self, other: "Matrix", weights: Array | None) -> Array:
+        """`X' diag(weights) other`, where `other` is sparse."""
+        vectors = self.to_array().T
+        return other.backward(vectors if weights is None else vectors * weights)
+
     def take_rows(self, rows: Index) -> "Matrix":
         """Some rows."""
         raise NotImplementedError

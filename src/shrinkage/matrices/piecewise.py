@@ -70,10 +70,13 @@ class Piecewise(Computed):
     def _plain(self) -> Computed:
         return Computed(self.raw, self.elements, self.recipes, self.fills, self.shift)
 
+    @property
+    def _height(self) -> int:
+        return max(_LEAST_TILE_ROWS, _TILE_CELLS // len(self.tables.sources) - 24)
+
     def _located(self) -> Iterator[tuple[slice, Array, Array]]:
         """Some rows, with their pieces and their distances as (raw columns, rows)."""
-        height = max(_LEAST_TILE_ROWS, _TILE_CELLS // len(self.tables.sources) - 24)
-        if len(self.raw) <= height:
+        if len(self.raw) <= (height := self._height):
             yield slice(None), *self._all_located
             return
         for top in range(0, len(self.raw), height):
@@ -116,12 +119,25 @@ class Piecewise(Computed):
                 _add_gram(source, pieces, distances, weights[rows], *self.tables.columns, work, gram)
         return gram[first:]
 
+    def cross(self, other: Matrix, weights: Array | None) -> Array:
+        table, sums = (
+            new_panel(2 * self.tables.origins.size, other.shape[1]),
+            new_panel(self.shape[1], other.shape[1]),
+        )
+        for rows, pieces, distances in self._located():
+            cells = (other if rows == slice(None) else other.take_rows(rows)).to_sparse().tocoo()
+            values = cells.data if weights is None else cells.data * weights[rows][cells.row]
+            _tally_cells(pieces, distances, np.array(cells.coords, np.uint64), plain(values), table)
+        _spread(*self.tables.columns, sums, table, True)
+        return sums[:, : other.shape[1]]
+
     def take_columns(self, columns: Index) -> Computed:
         return self.instead_of(super().take_columns(columns))
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes + self.tables.values.nbytes + 5 * min(self.entries, 2 * _TILE_CELLS)
+        located = 5 * self.entries if len(self.raw) <= self._height else 0
+        return super().nbytes + self.tables.values.nbytes + located
 
     def shifted(self, shift: Array | None) -> Matrix:
         if shift is None or not shift.any():
@@ -237,6 +253,18 @@ def _tally(pieces: Array, distances: Array, panel: Array, table: Array) -> None:
                 place = (source * height + uint64(2) * pieces[source, i]) * step + part
                 store(table, place, load(table, place) + own)
                 store(table, place + step, load(table, place + step) + own * distances[source, i])
+
+
+@kernel
+def _tally_cells(pieces: Array, distances: Array, places: Array, values: Array, table: Array) -> None:
+    """As `_tally`, for the cells of a sparse matrix, whose `places` are their rows and their columns."""
+    height = uint64(len(table) // len(pieces))
+    for source in range(uint64(len(pieces))):
+        for k in range(uint64(len(values))):
+            i, column = places[0, k], places[1, k]
+            place = source * height + uint64(2) * pieces[source, i]
+            table[place, column] += values[k]
+            table[place + uint64(1), column] += values[k] * distances[source, i]
 
 
 @kernel

@@ -47,8 +47,7 @@ class SideBySide(Matrix):
         return sums
 
     def gram(self, weights: Array | None, first: int = 0, dtype: Any = np.float64) -> Array:
-        vectors, skipped = self.dense.to_array().T, int(self.is_dense[:first].sum())
-        cross = self.other.backward(vectors if weights is None else vectors * weights)
+        cross, skipped = self.dense.cross(self.other, weights), int(self.is_dense[:first].sum())
         gram, dense_rows = np.empty((self.shape[1] - first, self.shape[1])), self.is_dense[first:]
         gram[dense_rows] = self._joined(self.dense.gram(weights, skipped), cross[skipped:])
         gram[~dense_rows] = self._joined(

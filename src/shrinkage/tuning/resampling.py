@@ -1,6 +1,7 @@
 """The one loop over splits: each fold learns from its training rows alone, and is scored on its held-out rows."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +55,7 @@ class Fold:
         # For each penalty, by its identity: the solve in progress, or just its last fit.
         self._walks: dict[int, tuple[Problem, Walk]] = {}
         self._starts: dict[int, Solution] = {}
+        self._moments: Moments | None = None  # of transformed rows that there was no room to keep
 
     @lazy
     def removed(self) -> Moments | None:
@@ -66,7 +68,8 @@ class Fold:
     @lazy
     def problem(self) -> Problem:
         """What the training rows teach."""
-        return self.whole.on_rows(self.split.train, self.threads, self.removed)
+        problem = self.whole.on_rows(self.split.train, self.threads, self.removed)
+        return problem if self._moments is None else replace(problem, known_moments=self._moments)
 
     @lazy
     def held_out(self) -> Design:
@@ -120,8 +123,12 @@ class Fold:
             self._walks.clear()
             vars(self).pop("removed", None)
             problem = vars(self).pop("problem", None)
-            if problem is not None and problem.untransformed is not None and learned <= room:
-                self.problem = problem.changed()  # its moments do not follow from those of all rows
+            if problem is not None and problem.untransformed is not None:
+                # Its moments do not follow from those of all rows.
+                if learned <= room:
+                    self.problem = problem.changed()
+                elif gram <= room:
+                    self._moments = problem.moments
         elif own + solving > room:
             for _, walk in self._walks.values():
                 walk.release()
