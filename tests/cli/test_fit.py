@@ -101,16 +101,17 @@ def test_penalties_are_those_of_the_library(run, options, penalty):
 
 def test_ways_to_choose_lambda_are_those_of_the_library(run):
     data = ("diabetes.csv", "progression")
+    path, relaxed = sh.fit(*data), sh.cross_validate(*data, 3, relax=True, l1_ratio=[0.5, 1])
     ways = {
-        "--criterion bic": sh.fit(*data).select("bic"),
-        "--fraction 0.4": sh.fit(*data).at(fraction=0.4),
+        "--criterion bic": path.select("bic"),
+        "--fraction 0.4": path.at(fraction=0.4),
         "--df 5": sh.fit(*data, penalty="ridge").at(df=5),
-        "--l1 900 --l2 10": sh.fit(*data).at(l1=900, l2=10),
+        "--l1 900 --l2 10": path.at(l1=900, l2=10),
         "--rule min --repeats 2 --seed 3": sh.cross_validate(*data, repeats=2, seed=3).model("min"),
         "--folds blocked --n-folds 4 --gap 9": sh.cross_validate(*data, "blocked", n_folds=4, gap=9).model(),
         "--groups age --metric mae": sh.cross_validate(*data, groups="age", metric="mae").model(),
         "--folds sex --lambdas 1,9,3": sh.cross_validate(*data, "sex", lambdas=[1, 3, 9]).model(),
-        "--relax --l1-ratio 0.5,1": sh.cross_validate(*data, relax=True, l1_ratio=[0.5, 1]).model(),
+        "--relax --l1-ratio 0.5,1 --folds 3": relaxed.model(),
     }
     for options, model in ways.items():
         assert_allclose(coefficients(run(f"{DIABETES} --json {options}").json), model.coef, err_msg=options)

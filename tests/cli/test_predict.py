@@ -42,7 +42,7 @@ def test_claim_frequency_takes_two_commands(run):
     assert "rate_ratio" in run(f"fit {DATACAR} {roles} --rule paired-1se --save model.json").out
     claims = run("predict model.json new.csv").table["prediction"]
     assert claims.sum() == pytest.approx(cars["numclaims"].sum(), rel=1e-4)  # the intercept's equation
-    cars.drop(columns="exposure").to_csv("bare.csv", index=False)
+    cars[:5].drop(columns="exposure").to_csv("bare.csv", index=False)
     assert "--exposure" in run("predict model.json bare.csv", 2).err
 
 

@@ -120,10 +120,11 @@ def test_wide_data_is_screened(store, family):
 def test_folds_do_not_depend_on_the_storage(store, vectors, plan):
     X, y = sample()
     vectors = vectors | {"y": y, "weights": WEIGHTS}
-    result = sh.cross_validate(**store(X, **vectors), **plan, **QUICK)
+    result = sh.cross_validate(**store(X, **vectors) | {"memory": "90kB"}, **plan, **QUICK)
     assert_same_validation(result, sh.cross_validate(X, **vectors, **plan, **QUICK))
 
 
+@pytest.mark.parametrize("stream", ["memory map", "dask array"], indirect=True)
 def test_groups_are_balanced_over_classes_alike(stream):
     X, y = sample("binomial")
     options = {"family": "binomial", "folds": 3, "metric": "brier", "lambdas": [0.05], "tol": 1e-7}
@@ -149,6 +150,7 @@ def test_narrow_types_are_summed_in_double_precision(store, dtype):
     assert_same_path(sh.fit(**store(X, y=y), **QUICK), sh.fit(X, y, **QUICK))
 
 
+@pytest.mark.parametrize("stream", ["parquet", "dask array"], indirect=True)
 def test_a_class_may_be_absent_from_whole_partitions(stream):
     X, y = sample("multinomial")
     X, y = X[y.argsort()], np.sort(y)

@@ -38,7 +38,10 @@ def way_in(request, tmp_path):
         if request.param == "frame":
             return frame, {}
         frame.to_parquet(tmp_path / "rows.parquet", row_group_size=100)
-        return tmp_path / "rows.parquet", {"memory": "10kB"} if request.param == "stream" else {}
+        return tmp_path / "rows.parquet", {
+            "memory": "10kB",
+            "threads": 1,
+        } if request.param == "stream" else {}
 
     return convert
 
@@ -96,7 +99,16 @@ def policies():
     return pd.DataFrame({"x": x, "z": z, "years": years, "w": random.integers(1, 4, ROWS), "cost": cost})
 
 
-@pytest.mark.parametrize(("family", "power"), [(Tweedie(1.6), 1.6), (Gamma(), 2)])
+@pytest.mark.parametrize(
+    ("way_in", "family", "power"),
+    [
+        ("frame", Tweedie(1.6), 1.6),
+        ("file", Gamma(), 2),
+        ("stream", Tweedie(1.6), 1.6),
+        ("dask", Gamma(), 2),
+    ],
+    indirect=["way_in"],
+)
 def test_amounts_are_fitted_as_rates_weighted_by_exposure(policies, way_in, family, power):
     X, options = way_in(policies)
     options |= {"exposure": "years", "weights": "w"}

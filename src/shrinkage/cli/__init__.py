@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from shrinkage.cli.commands import app
+from shrinkage.cli.commands import run
 from shrinkage.cli.console import WORDING, note
 from shrinkage.errors import InputError
 
@@ -26,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         warnings.showwarning = lambda message, *_, **__: note(f"Warning: {WORDING.part(str(message))}")
         try:
             try:
-                app(args=arguments, prog_name="shrinkage")
+                run(sys.argv[1:] if arguments is None else arguments)
             finally:
                 sys.stdout.flush()
         except InputError as error:
