@@ -138,3 +138,12 @@ def test_gamma_amounts_with_an_exposure_cover_at_each_exposure():
     lower, upper = cv.model(intervals=True).predict_interval(new, 0.9).T
     assert_allclose(new.y.between(lower, upper).groupby(new.w).mean(), 0.9, atol=0.025)
     assert_allclose(cv.held_out_predictions("min"), cv.model("min").predict(old), rtol=0.05)
+
+
+def test_one_case_brings_its_own_stratum():
+    table, time, died = patients()
+    table = table.assign(time=time, died=died, site=["a", "b"] * 100)
+    model = sh.fit(table, sh.Survival("time", "died", strata="site"), lambdas=0.01)[0]
+    assert_allclose(model.survival(table.iloc[1].to_dict(), [1]), model.survival(table, [1])[[1]])
+    with pytest.raises(sh.InputError, match="not one of the model's strata"):
+        model.survival(table.iloc[1].to_dict() | {"site": "c"}, [1])

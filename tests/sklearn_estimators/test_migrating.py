@@ -57,3 +57,7 @@ def test_searches():
     knots, _, coefs = theirs.lars_path(X, y, method="lasso")
     path = sh.lars(X, y, standardize=False, intercept=False)
     assert_allclose(np.c_[path.lambdas, path.coefs], np.c_[knots, coefs.T], atol=1e-8)
+    scaled = StandardScaler().fit_transform(X)
+    assert_allclose(
+        sh.lars(scaled, y).select("aic").coef, theirs.LassoLarsIC().fit(scaled, y).coef_, atol=1e-8
+    )
