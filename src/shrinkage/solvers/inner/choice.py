@@ -21,7 +21,9 @@ from shrinkage.solvers.inner.ridge import RidgeSolver
 
 SOLVERS = ("auto", "cd", "fista", "admm")
 # Without `max_iter`: the iterations for one model; for non-convex terms the tangents, and the iterations for each.
-_MOST_ITERATIONS, _MOST_TANGENTS = 5000, 200
+_MOST_ITERATIONS, _MOST_TANGENTS = 5000, 100
+# A first-order method that was asked for by name has fewer, since the default methods can take over from it.
+_MOST_BY_NAME = 1000
 
 
 def hessian_solver(hessian: Array, terms: Terms, settings: Settings, threads: int = 1) -> InnerSolver:
@@ -66,5 +68,6 @@ def _first_order(build: Callable[[int], InnerSolver], terms: Terms, settings: Se
         )
     if settings.solver == "cd":
         raise InputError(f"The solver 'cd' does not serve {name}. Leave out `solver`.")
-    most = settings.max_iter or (_MOST_ITERATIONS if terms.convex else _MOST_TANGENTS)
+    convex_most = _MOST_ITERATIONS if settings.solver == "auto" else _MOST_BY_NAME
+    most = settings.max_iter or (convex_most if terms.convex else _MOST_TANGENTS)
     return build(most) if terms.convex else Reweighted(build(most), most)
