@@ -1,6 +1,5 @@
 """What the user's options say of a table's columns: which are predictors, and how they are encoded."""
 
-import fnmatch
 import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from shrinkage.problem.options import Options
 from shrinkage.problem.shaping import Shaping
 from shrinkage.tables.factors import Input
 from shrinkage.tables.frame import Frame
-from shrinkage.tables.names import as_names, folded, listing, quoted, required, unknown
+from shrinkage.tables.names import as_names, fitting, folded, listing, quoted, required, unknown
 from shrinkage.tables.schema import Schema
 
 MAX_INTERACTING, MAX_SMOOTH_INTERACTING = 1000, 100
@@ -52,7 +51,7 @@ class Encoding:
         declared = frozenset(frame.matching(as_names(options.categorical)))
         dropped = set(frame.matching(as_names(options.drop)))
         free = [name for name in as_columns(options.unpenalized) if isinstance(name, str)]
-        free += [own for name in free if "*" in name for own in fnmatch.filter(frame.names, name)]
+        free += [own for name in free for own in fitting(name, frame.names)]
         asked = {*declared, *map(frame.find, itertools.chain(free, *_listed_pairs(options.interactions)))}
         excluded = {*named.values(), *(() if options.as_given else frame.row_labels)} - asked
         excluded.update(dropped, responses)

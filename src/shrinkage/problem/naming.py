@@ -1,6 +1,5 @@
 """Options that name columns, turned into one value for each encoded column."""
 
-import fnmatch
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -11,7 +10,7 @@ import numpy as np
 from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.penalties import Penalty
-from shrinkage.tables.names import as_names, listing, quoted
+from shrinkage.tables.names import as_names, fitting, listing, quoted
 from shrinkage.tables.schema import Schema
 
 # The value of a column that a penalty's setting does not name.
@@ -60,9 +59,7 @@ class Together(Named):
 
 
 def _features(schema: Schema, name: str) -> list[int]:
-    is_pattern = "*" in name and name not in schema.source_names
-    matches = fnmatch.filter(schema.source_names, name) if is_pattern else []
-    return [j for match in matches or [name] for j in schema.features_of(match)]
+    return [j for own in fitting(name, schema.source_names) or [name] for j in schema.features_of(own)]
 
 
 def with_names_spread(penalty: Penalty, schema: Schema | None, count: int) -> Penalty:

@@ -25,6 +25,9 @@ Term = tuple[Written, ...]
 
 # The most levels of a category in a term that learns: if that is one of all pairs, and if it is asked for by name.
 MOST_PAIRED_LEVELS, MOST_SHAPED_LEVELS = 30, 1000
+# The parts of a band's label, such as "under 25 years".
+_ABOVE, _BELOW = re.compile(r"(?i)[>≥]|over|above|more"), re.compile(r"(?i)[<≤]|under|below|less")
+_NO_UNIT = re.compile(r"[\W\d_]|under|below|less|over|above|more|than|to|and|or|inf")
 _NUMBER = re.compile(r"(?<![\d.])-?\d*\.?\d+")
 
 
@@ -71,9 +74,7 @@ class Shaping:
             terms, calls = text.terms(frame.require, others), text.calls
             if calls.has_lags:
                 clock = _clock(frame, calls.timing, groups, options.groups_are_times)
-                if dates := [
-                    name for name in clock.columns or () if name in others and is_dates(frame, name)
-                ]:
+                if dates := {name for name in clock.columns or () if is_dates(frame, name)} & {*others}:
                     terms = text.terms(frame.require, [name for name in others if name not in dates])
         written = _distinct(terms)
         mains = {term[0].name: term[0] for term in written if len(term) == 1}
@@ -250,19 +251,12 @@ def _in_order(name: str, labels: tuple[str, ...], order: tuple[str, ...] | None)
                 f"Column {quoted(name)} has {quoted(lacking[0])}, which its `levels` do not list."
             )
         return tuple(sorted(labels, key=lambda label: position_of(label, order) or 0))
-    found = [_NUMBER.search(label.replace(",", "")) for label in labels]
     keys = [
-        (
-            float(own[0]),
-            bool(re.match(r"[>≥]|over|above|more", label)) - bool(re.match(r"[<≤]|under|below|less", label)),
-        )
-        for own, label in zip(found, map(str.lower, labels), strict=True)
-        if own
+        (float(found[0]), bool(_ABOVE.match(label)) - bool(_BELOW.match(label)))
+        for label in labels
+        if (found := _NUMBER.search(label.replace(",", "")))
     ]
-    units = {
-        re.sub(r"[\W\d_]|under|below|less|over|above|more|than|to|and|or|inf", "", own.lower())
-        for own in labels
-    }
+    units = {_NO_UNIT.sub("", label.lower()) for label in labels}
     if len(set(keys)) == len(labels) and len(units) == 1:
         return tuple(label for _, label in sorted(zip(keys, labels, strict=True)))
     if len(labels) == 1 or labels == ("false", "true"):

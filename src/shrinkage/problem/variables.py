@@ -193,10 +193,8 @@ def _split(pair: Part, first_means: Array, second_means: Array) -> tuple[Part, P
     second_alone, beside = second.shape.centered(beside, second_means)
     second_shape, coefs = second.shape.centered(coefs.swapaxes(0, 1), second_means)
     first_shape, coefs = first.shape.centered(coefs.swapaxes(0, 1), first_means)
-    zero, centered = (
-        np.zeros(coefs.shape[-1]),
-        (Factor(first.input, first_shape), Factor(second.input, second_shape)),
-    )
+    centered = Factor(first.input, first_shape), Factor(second.input, second_shape)
+    zero = np.zeros(coefs.shape[-1])
     return (
         Part(centered, coefs, None if pair.fill is None else zero),
         Part((first,), alone, first_means @ alone),

@@ -13,6 +13,7 @@ from shrinkage.tables.frame import Frame, integers, is_number_type
 from shrinkage.tables.names import DROP_IT, quoted, tidy
 
 _AS_CATEGORIES = "name it in `categorical`"
+_CORRECT_IT = "Correct that cell, or empty it to mark it as missing."
 # A column of many labels, nearly all on at most so many rows, identifies its rows.
 RARE_ROWS = 2
 _MANY_LABELS = 20
@@ -190,12 +191,7 @@ def read_role(frame: Frame, name: str, role: str, categorical: bool = False) -> 
 def check_finite(values: np.ndarray, name: str) -> np.ndarray:
     """The values of a column, unless one is infinite."""
     if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
-        raise fault(
-            name,
-            "is infinite",
-            first_row(infinite),
-            ". Correct that cell, or empty it to mark it as missing.",
-        )
+        raise fault(name, "is infinite", first_row(infinite), f". {_CORRECT_IT}")
     return values
 
 
@@ -264,7 +260,7 @@ def _parse(categories: Categories, name: str, advice: str = "") -> np.ndarray:
             "Write the numbers plainly, or read the file with `decimal` set to '.' or ','."
         )
     else:
-        remedy = "which is not a plain number. Correct that cell, or empty it to mark it as missing."
+        remedy = f"which is not a plain number. {_CORRECT_IT}"
         if categories.codes[0] == index and categories.counts()[index] == 1:
             remedy += " If that row holds units or a second header, delete it."
     raise fault(name, "has ", *categories.cell(index), f", {remedy}{advice}")

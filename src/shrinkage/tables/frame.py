@@ -1,6 +1,5 @@
 """One view of pandas, polars and pyarrow tables: columns by name, and numbers in bulk."""
 
-import fnmatch
 import re
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
@@ -11,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from shrinkage.errors import InputError
-from shrinkage.tables.names import folded, on_its_side, quoted, unknown
+from shrinkage.tables.names import fitting, folded, on_its_side, quoted, unknown
 from shrinkage.tables.remarks import Remarks
 from shrinkage.tables.text import as_label
 
@@ -123,11 +122,7 @@ class Frame:
 
     def matching(self, names: Iterable[str]) -> list[str]:
         """The columns with these names, where one that no column has may be a pattern, such as pr_*."""
-        found: list[str] = []
-        for name in names:
-            is_pattern = "*" in name and self.find(name) is None
-            found += (is_pattern and fnmatch.filter(self.names, name)) or [self.require(name)]
-        return found
+        return [own for name in names for own in fitting(name, self._positions) or [self.require(name)]]
 
     def require(self, name: str) -> str:
         """As `find`, but a name that is not found is an error."""
@@ -144,12 +139,15 @@ class Frame:
             raise InputError(f"Several columns are called {quoted(name)}. Give each its own name.")
         return self._positions[name]
 
+    def _series(self, name: str) -> Any:
+        return self._native.iloc[:, self._position(name)]
+
     def column(self, name: str) -> pa.ChunkedArray:
         """One column as Arrow."""
         if not self.is_pandas:
             column = self._native.column(self._position(name))
             return column.cast(self._declared[name]) if name in self._declared else column
-        series = self._native.iloc[:, self._position(name)]
+        series = self._series(name)
         if hasattr(series, "sparse"):
             series = series.sparse.to_dense()
         try:
@@ -170,19 +168,14 @@ class Frame:
         if self.is_pandas:
             import pandas
 
-            times = (
-                self._native.index
-                if name is None
-                else pandas.Index(self._native.iloc[:, self._position(name)])
-            )
+            times = self._native.index if name is None else pandas.Index(self._series(name))
             times = times.to_timestamp() if isinstance(times, pandas.PeriodIndex) else times
             if times.dtype.kind == "M":
                 return (times.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
-        if name is None or not (
-            pa.types.is_timestamp(kind := self.column(name).type) or pa.types.is_date(kind)
-        ):
+        column = pa.nulls(0) if name is None else self.column(name)
+        if not (pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)):
             return None
-        microseconds = self.column(name).cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+        microseconds = column.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
         return microseconds.cast(pa.float64(), safe=False).to_numpy() / 1e6
 
     def block(self, names: Sequence[str]) -> np.ndarray:
@@ -213,11 +206,11 @@ class Frame:
 
 def rows_without_values(table: pa.Table) -> np.ndarray:
     """Which rows have no value in any column."""
-    columns = table.columns
-    blank = np.full(len(table), all(column.null_count for column in columns))
-    for column in columns:
-        if blank.any():
-            blank &= column.is_null().to_numpy()
+    blank = np.ones(len(table), dtype=bool)
+    for column in table.itercolumns():
+        blank &= column.null_count > 0 and column.is_null().to_numpy()
+        if not blank.any():
+            break
     return blank
 
 

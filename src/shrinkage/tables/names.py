@@ -1,6 +1,7 @@
 """Find a column by the name that a user typed."""
 
 import difflib
+import fnmatch
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
@@ -47,6 +48,11 @@ def lookalike(name: str, known: Iterable[str]) -> str | None:
     key = folded(name)
     matches = [candidate for candidate in known if folded(candidate) == key]
     return matches[0] if len(matches) == 1 else None
+
+
+def fitting(name: str, known: Collection[str]) -> list[str]:
+    """The known names that fit a pattern such as pr_*; none if `name` is no pattern, or is known itself."""
+    return fnmatch.filter(known, name) if "*" in name and name not in known else []
 
 
 def required(name: str, known: Collection[str], kind: str) -> str:

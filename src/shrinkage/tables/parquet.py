@@ -105,7 +105,6 @@ class ParquetFiles(os.PathLike[str]):
     def pieces(self, file: Any, group: int, names: Sequence[str], rows: int) -> Iterator[pa.Table]:
         """One row group of one file, `rows` at a time."""
         wanted = pa.schema(map(self.schema.field, names))
-        constants = dataset.get_partition_keys(file.partition_expression)
         start = sum(file.metadata.row_group(i).num_rows for i in range(group if self._counted else 0))
         with parquet.ParquetFile(
             file.path, metadata=file.metadata, buffer_size=_BUFFER_BYTES, pre_buffer=False
@@ -116,17 +115,20 @@ class ParquetFiles(os.PathLike[str]):
             ):
                 table = pa.Table.from_batches([batch])
                 if not batch.schema.equals(wanted):
-                    found = dict(zip(batch.schema.names, batch.columns, strict=True))
-                    if self._counted in names:
-                        found[self._counted] = self._count(file, start, len(batch))
-                    for field in wanted:
-                        if field.name not in found:
-                            found[field.name] = pa.repeat(
-                                pa.scalar(constants.get(field.name), field.type), len(batch)
-                            )
-                    table = pa.table([found[name] for name in names], names=names).cast(wanted)
+                    table = self._completed(table, wanted, file, start)
                 start += len(batch)
                 yield self.remarks.attach(codes.without_markers(table, self.conventions))
+
+    def _completed(self, table: pa.Table, wanted: pa.Schema, file: Any, start: int) -> pa.Table:
+        """A piece with the columns that its file does not store: its folder's keys, a counted index, or gaps."""
+        found = dict(zip(table.column_names, table, strict=True))
+        keys = dataset.get_partition_keys(file.partition_expression)
+        for name, kind in zip(wanted.names, wanted.types, strict=True):
+            if name == self._counted:
+                found[name] = self._count(file, start, len(table))
+            elif name not in found:
+                found[name] = pa.repeat(pa.scalar(keys.get(name), kind), len(table))
+        return pa.table(found).select(wanted.names).cast(wanted)
 
     def _count(self, file: Any, first: int, length: int) -> pa.Array:
         index = (file.physical_schema.pandas_metadata or {}).get("index_columns") or [None]

@@ -66,23 +66,14 @@ def joined(table: pa.Table, other: pa.Table, key: str | None, title: str) -> pa.
             f"No row matches: {quoted(names[0])} holds {listing(list(map(quoted, left.labels)), 3)}, and "
             f"{quoted(names[1])} of {title} holds {listing(list(map(quoted, rows)), 3)}. Name the `key`."
         )
-    if (
-        key is None
-        and names[0] != names[1]
-        and names[0] not in frames[0].row_labels
-        and is_number_type(table[0].type)
-    ):
+    assumed = key is None and names[0] != names[1] and names[0] not in frames[0].row_labels
+    if assumed and is_number_type(table[0].type):
         raise InputError(
             f"Name the `key` column: {quoted(names[0])} and {quoted(names[1])} may match by chance."
         )
-    added = other.drop_columns(names[1]).take(
-        pa.array(left.spread([rows.get(label, np.nan) for label in left.labels]), from_pandas=True).cast(
-            pa.int64()
-        )
-    )
-    added = added.drop_columns(
-        [name for name in added.column_names if name in frames[1].row_labels & {*table.column_names}]
-    )
+    partners = np.array([*(rows.get(label, -1) for label in left.labels), -1])[left.codes]
+    added = other.drop_columns(names[1]).take(pa.array(partners, mask=partners < 0))
+    added = added.drop_columns([*frames[1].row_labels.intersection(table.column_names, added.column_names)])
     if shared := [quoted(name) for name in added.column_names if name in table.column_names]:
         raise InputError(f"Both files have {listing(shared)}. Rename or remove it in one of them.")
     first, second = Remarks.of(table.schema), Remarks.of(other.schema)

@@ -15,7 +15,7 @@ _FIRST_ROWS = 10_000
 
 def refuse_totals(table: pa.Table) -> None:
     """Refuse a table that has such a row, judging by its first 20 columns."""
-    columns = list(zip(table.column_names[:20], table.columns, strict=False))
+    columns = [(table.field(j).name, table[j]) for j in range(min(20, table.num_columns))]
     numbers = {name: column for name, column in columns if is_number_type(column.type)}
     texts = [column for _, column in columns if pa.types.is_string(column.type)]
     if len(table) < 5 or not numbers:
@@ -38,16 +38,12 @@ def refuse_totals(table: pa.Table) -> None:
         for row in range(first, len(table)):
             cells, filled = [column[row].as_py() for column in texts], values[row] != 0
             found = (nonzero > 3) & _are_sums(values[row], sums)
-            if found.sum() > (
-                0 if any(_says(cell, _TOTALS) for cell in cells) else max(1, (filled & ~found).sum())
-            ):
+            labelled = any(_says(cell, _TOTALS) for cell in cells)
+            if found.sum() > (0 if labelled else max(1, (filled & ~found).sum())):
                 raise refuse(row, "totals", found, f"everything below data row {first}")
             # A designed experiment has true rows at the mean, and "average" may be a grade, so a new label is needed.
-            found = (
-                (nonzero > 3)
-                & known[row]
-                & np.isclose(values[row], sums / np.maximum(counts, 1), 0.01, 0.005)
-            )
+            means = sums / np.maximum(counts, 1)
+            found = (nonzero > 3) & known[row] & np.isclose(values[row], means, rtol=0.01, atol=0.005)
             if 2 * found.sum() > filled.sum() and any(
                 _says(cell, _MEANS) and cell not in column[:first].unique().to_pylist()
                 for cell, column in zip(cells, texts, strict=True)

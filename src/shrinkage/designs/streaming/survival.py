@@ -1,4 +1,4 @@
-"""Cox models on streamed rows. Risk sets couple all rows, so the response is held here.
+"""Survival models on streamed rows. Risk sets couple all rows, so the response is held here.
 
 A gradient takes two passes: the linear predictors come in, and the residuals go out to be multiplied by X.
 """
@@ -30,7 +30,7 @@ def gather_roles(stream: Stream, budget: int) -> dict[str, Array]:
     needed = 8 * rows * (_VECTORS_PER_FIT + _VECTORS_PER_LAMBDA)
     if needed > budget:
         raise InputError(
-            f"A Cox model's risk sets couple all rows, so this process must hold their response. "
+            f"A survival model's risk sets couple all rows, so this process must hold their response. "
             f"{rows:,} rows need {needed / 1e6:,.1f} MB, and `memory` is {budget / 1e6:,.1f} MB: "
             "raise it, or fit a sample of the rows."
         )
@@ -93,8 +93,8 @@ class SurvivalDesign(StreamedDesign):
 
     def exchange(self, task: Pass, vectors: Array) -> Any:
         """One pass in which each block finds its part of `vectors` in the place of y."""
-        cargo = Response(vectors, np.ones(self.n_rows, dtype=bool), weighted=False)
-        return self.with_response(cargo).reduce(task)[0]
+        carrier = Response(vectors, np.ones(self.n_rows, dtype=bool), weighted=False)
+        return self.with_response(carrier).reduce(task)[0]
 
 
 class _StreamedMatrix(Matrix):
@@ -118,9 +118,8 @@ class _StreamedMatrix(Matrix):
 
     def forward(self, coefs: Array) -> Array:
         result, positions = np.empty((len(coefs), self.shape[0])), np.arange(self.shape[0])[None]
-        for start, part in self.design.exchange(
-            _Product(self.columns, self.shift, len(coefs), coefs), positions
-        ):
+        product = _Product(self.columns, self.shift, len(coefs), coefs)
+        for start, part in self.design.exchange(product, positions):
             result[:, start : start + part.shape[1]] = part
         return result
 
@@ -142,8 +141,6 @@ class _Product(Pass):
     @np.errstate(all="ignore")
     def __call__(self, block: Block) -> Sums:
         everything = np.array_equal(self.columns, np.arange(block.x.shape[1]))
-        x, y = (
-            (block.x if everything else block.x.take_columns(self.columns)).shifted(self.shift),
-            block.response.y,
-        )
+        x = (block.x if everything else block.x.take_columns(self.columns)).shifted(self.shift)
+        y = block.response.y
         return (x.backward(y) if self.coefs is None else [(int(y[0, 0]), x.forward(self.coefs))],)
