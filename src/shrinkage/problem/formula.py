@@ -142,7 +142,8 @@ class FormulaText:
         for _, names in itertools.groupby(dot, named.get):
             run = list(map(Written.of_column, names))
             seen = [self._stand_in(own.name) for own in run[: self._degree]]
-            runs[seen[0]], heads = run, heads | dict.fromkeys(seen, seen[0])
+            runs[seen[0]] = run
+            heads |= dict.fromkeys(seen, seen[0])
         counts = (Counter(heads.get(own, own) for own in term) for term in self._parsed(right, list(heads)))
         terms: list[tuple[Written, ...]] = []
         for pattern in {frozenset(own.items()): own for own in counts if own}.values():
