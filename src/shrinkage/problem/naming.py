@@ -70,7 +70,7 @@ def with_names_spread(penalty: Penalty, schema: Schema | None, count: int) -> Pe
             continue
         if schema is not None and hasattr(given, "items"):  # a dict or a series
             given = _by_name(dict(given.items()), schema, option)
-        elif schema is not None and schema.learns and _is_per_variable(given, option, schema):
+        elif schema is not None and _is_per_variable(given, option, schema):
             given = ByName(list(zip(schema.source_names, given, strict=True)), None)
         if isinstance(given, Named):
             spread[option] = given.spread(schema or Schema(tuple(f"x{j}" for j in range(count))))
@@ -78,14 +78,17 @@ def with_names_spread(penalty: Penalty, schema: Schema | None, count: int) -> Pe
 
 
 def _is_per_variable(given: Any, option: str, schema: Schema) -> bool:
-    """How many columns a curve has is not known beforehand, so a list may have one value for each variable."""
+    """A list may have one value for each variable, however many columns its categories or its curve have."""
     listed = option in (*DEFAULTS, "groups") and isinstance(given, list | tuple | np.ndarray)
-    return listed and np.shape(given) == (len(schema.source_names),)
+    encoded = schema.learns or len(schema.source_names) != len(schema.feature_names)
+    return listed and encoded and np.asarray(given, dtype=object).shape == (len(schema.source_names),)
 
 
 def _by_name(given: dict[Any, Any], schema: Schema, option: str) -> Named | None:
     """None unless the keys name columns, and all variables if the setting has no default and is no grouping."""
     names = set(map(str, given))
+    if option == "groups" and all(isinstance(own, list | tuple | set) for own in given.values()):
+        return Together([list(map(str, own)) for own in given.values()])  # each group's name, and its columns
     if option not in DEFAULTS and names != {*schema.source_names}:
         if option != "groups" or not all(isinstance(key, str) for key in given):
             return None
