@@ -9,6 +9,7 @@ those that were not refused. Cases on real designs need ../shared/data.
 
 import argparse
 import contextlib
+import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -181,26 +182,28 @@ def intervals(case, draws, threads):
 
 
 def treatment(draws, threads):
-    """An effect of 0.5 among 300 controls, with and without `unpenalized`; each draw has new rows."""
+    """A treatment among 300 controls, some of which act on it and on y alike; each draw has new rows."""
     rank = np.arange(1.0, 301)
-    for name, on_treatment, on_response in (
-        ("five confounders of 0.5", 0.5 * (rank <= 5), 0.5 * (rank <= 5)),
-        ("ten of 0.2", 0.2 * (rank <= 10), 0.2 * (rank <= 10)),
-        ("all, falling as 0.7 / k", 0.7 / rank, 0.7 / rank),
-    ):
+    confounders = {
+        "five of 0.5": 0.5 * (rank <= 5),
+        "ten of 0.2": 0.2 * (rank <= 10),
+        "all, falling as 0.7 / k": 0.7 / rank,
+    }
+    models = [("gaussian", name) for name in confounders] + [
+        ("binomial", "ten of 0.2"),
+        ("cox", "ten of 0.2"),
+    ]
+    for (family, name), effect in itertools.product(models, (0.5, 0, -0.5)):
+        coefs = confounders[name]
         random, found = np.random.default_rng(12), []
         for _ in range(draws):
             x = autoregressive(random, 200, 300, 0.3)
-            dose = x @ on_treatment + random.normal(size=200)
-            y = 0.5 * dose + x @ on_response + random.normal(size=200)
-            results = (
-                sh.debias(np.c_[dose, x], y, columns=0, unpenalized=own, threads=threads) for own in ([0], [])
-            )
-            found.append([(own.estimate[0], own.lower[0] < 0.5 < own.upper[0]) for own in results])
-        both = ", and without it ".join(
-            f"mean {mean:.3f}, {held:.1%}" for mean, held in np.mean(found, axis=0)
-        )
-        yield f"treatment, {name}, {draws} draws: {both}"
+            dose = x @ coefs + random.normal(size=200)
+            y = respond(random, family, effect * dose + x @ coefs)
+            result = sh.debias(np.c_[dose, x], y, family=family, columns=0, threads=threads)
+            found.append((result.estimate[0], result.lower[0] < effect < result.upper[0]))
+        mean, held = np.mean(found, axis=0)
+        yield f"treatment, {family}, {name}, effect {effect}, {draws} draws: mean {mean:.3f}, covered {held:.1%}"
 
 
 def joint(draws, threads):

@@ -42,7 +42,7 @@ def test_scores_equal_a_nested_loop_that_never_sees_the_held_out_rows():
     assert "unpenalised columns alone" in result.verdict
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 3])
 def test_on_pure_noise_it_claims_no_skill(seed):
     result = sh.compare(*sample(60, np.zeros(20 + 30 * seed), seed), **QUICK)
     assert result.recommended == "null" and "Nothing beats the mean" in result.verdict

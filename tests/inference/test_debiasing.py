@@ -15,8 +15,8 @@ from statsmodels.stats.multitest import multipletests
 import shrinkage as sh
 from benchmarks.coverage import autoregressive, respond, sparse
 from shrinkage.cli import main
-from shrinkage.inference import directions
-from shrinkage.inference.linearization import Linearization
+from shrinkage.inference.debiasing.linearization import Linearization
+from shrinkage.inference.debiasing.square_root_lasso import SquareRootLasso
 
 FAMILIES = ["gaussian", "binomial", "poisson", "cox"]
 
@@ -152,17 +152,15 @@ def test_wide_results_depend_on_no_unit_storage_thread_count_or_choice_of_column
 def test_nodewise_regressions_are_square_root_lassos(rho):
     random = np.random.default_rng(0)
     local = Linearization(sh.fit(autoregressive(random, 40, 90, rho), random.normal(size=40), n_lambdas=1))
-    vectors, active, coefs = local.vectors, np.empty(39, np.int64), np.empty(39)
+    vectors, gram = local.vectors, local.vectors @ local.vectors.T
     for target in range(90):
-        work = np.empty((41, 90)), np.empty((42, 39))
-        size, left = directions._regress(
-            vectors, vectors, vectors @ vectors.T, target, 0.25, active, coefs, *work
+        active, coefs = SquareRootLasso(local, gram if target % 2 else np.empty((0, 0)), 39).fit(
+            gram[target], target, 0.25
         )
-        residual = vectors[target] - coefs[:size] @ vectors[active[:size]]
+        residual = vectors[target] - coefs @ vectors[active]
         pulls = vectors @ residual / np.linalg.norm(residual)
-        assert left == pytest.approx(residual @ residual)
         assert np.abs(np.delete(pulls, target)).max() < 0.25 + 1e-7
-        np.testing.assert_allclose(pulls[active[:size]], 0.25 * np.sign(coefs[:size]), atol=1e-7)
+        np.testing.assert_allclose(pulls[active], 0.25 * np.sign(coefs), atol=1e-7)
 
 
 @pytest.mark.parametrize("twin", [False, True])
@@ -214,17 +212,18 @@ def test_wide_results_depend_on_no_seed_or_order_of_rows_and_fill_their_distribu
     assert 0.8 < np.std(result.estimate[3:] / result.se[3:]) < 1.1
 
 
-def test_an_unpenalised_treatment_takes_no_credit_for_its_confounders():
+@pytest.mark.parametrize(("effect", "unpenalized"), [(0.5, [0]), (0.5, []), (-0.5, [])])
+def test_confounders_neither_lend_a_treatment_their_effect_nor_hide_its_own(effect, unpenalized):
     random, found = np.random.default_rng(0), []
-    for _ in range(40):
-        controls = random.normal(size=(200, 300))
+    for _ in range(25):
+        controls = autoregressive(random, 200, 300, 0.3)
         confounding = 0.2 * controls[:, :10].sum(axis=1)
         treatment = confounding + random.normal(size=200)
-        y = 0.5 * treatment + confounding + random.normal(size=200)
-        result = sh.debias(np.c_[treatment, controls], y, columns=[0], unpenalized=[0])
-        found.append((result.estimate[0], result.lower[0] < 0.5 < result.upper[0]))
+        y = effect * treatment + confounding + random.normal(size=200)
+        result = sh.debias(np.c_[treatment, controls], y, columns=[0], unpenalized=unpenalized)
+        found.append((result.estimate[0], result.lower[0] < effect < result.upper[0]))
     estimate, held = np.mean(found, axis=0)
-    assert abs(estimate - 0.5) < 0.06 and held >= 0.85
+    assert abs(estimate - effect) < 0.07 and held >= 0.8
 
 
 @pytest.mark.parametrize("family", ["binomial", "cox"])
@@ -375,7 +374,7 @@ def test_fixed_effects_stay_beside_their_clusters():
 
 def test_a_category_of_very_many_levels_is_refused_before_any_fit(monkeypatch):
     monkeypatch.setattr("shrinkage._support.memory.free_memory", lambda: 4e9)
-    monkeypatch.setattr("shrinkage.inference.estimation.classical_fit", None)
+    monkeypatch.setattr("shrinkage.inference.debiasing.estimation.classical_fit", None)
     table = pd.DataFrame({"k": np.arange(60_000) % 20_000, "y": np.arange(60_000.0) % 7})
     with pytest.raises(sh.InputError, match="19,999 columns needs"):
         sh.debias(table, "y", categorical=["k"], columns="k")

@@ -6,6 +6,7 @@ import scipy.sparse
 
 import shrinkage as sh
 from benchmarks.coverage import respond
+from shrinkage.inference.discovery import sampler
 from shrinkage.inference.discovery.grouping import _judged
 
 
@@ -52,6 +53,27 @@ def test_the_answer_depends_on_the_seed_but_not_on_threads_units_or_storage(twin
         == sets(discover(scipy.sparse.csr_array(x), y))
         == sets(found)
     )
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "cox"])
+def test_a_tall_table_is_condensed_without_changing_a_probability(random, monkeypatch, family):
+    x = np.c_[random.normal(size=(3000, 2)), random.random((3000, 2)) < [0.004, 0.02]]
+    eta = x @ [0.8, 0.05, 1.2, 0.4]
+    y = 1e3 * (eta + random.standard_t(3, 3000)) if family == "gaussian" else respond(random, family, eta)
+    sizes, condensed = [], sampler.condensed
+
+    def watched(*arguments):
+        found = condensed(*arguments)
+        sizes.append(found and found[0].x.shape[1])
+        return found
+
+    monkeypatch.setattr(sampler, "condensed", watched)
+    quick = discover(x, y, family=family, draws=800)
+    monkeypatch.setattr("shrinkage.inference.discovery.condensing._LEAST_ROWS", np.inf)
+    whole = discover(x, y, family=family, draws=800)
+    assert sizes[0] < 300 and sizes[1] is None
+    np.testing.assert_allclose(quick.column_probability, whole.column_probability, atol=0.1)
+    assert quick.candidates[0].effect == pytest.approx(whole.candidates[0].effect, rel=0.02)
 
 
 def test_outliers_do_not_make_discoveries_of_rare_columns(random):

@@ -9,10 +9,15 @@ import statsmodels.api as sm
 
 import shrinkage as sh
 from benchmarks.imputation import draw
-from shrinkage.inference.imputation import Imputations
+from shrinkage.inference.imputation.sampler import Imputations
 from shrinkage.models.observations import observations
 from shrinkage.problem.inputs import build_problem
 from shrinkage.problem.options import Options
+
+
+@pytest.fixture
+def few_copies(monkeypatch):
+    monkeypatch.setattr("shrinkage.inference.imputation.sampler._MOST_COPIES", 10)
 
 
 def gappy(rows, seed=0):
@@ -42,14 +47,14 @@ def completed(X, y, **options):
         "little noise",
     ],
 )
-def test_gaps_that_depend_on_the_response_bias_no_coefficient(case):
+def test_gaps_that_depend_on_the_response_bias_no_coefficient(case, few_copies):
     table, y, options, truth = draw(case, np.random.default_rng(0), 1000)
     result = sh.debias(table, y, 0.999, missing="impute", columns=list(truth), **options)
     values = list(truth.values())
     assert ((result.lower < values) & (values < result.upper)).all() and result.se[0] < 0.3
 
 
-def test_a_skewed_column_hands_no_effect_to_its_neighbours():
+def test_a_skewed_column_hands_no_effect_to_its_neighbours(few_copies):
     random = np.random.default_rng(0)
     X = np.exp(0.8 * random.normal(size=(3000, 1)) + 0.6 * random.normal(size=(3000, 3)))
     y = 0.7 * X[:, 0] + random.normal(size=3000)
@@ -95,7 +100,7 @@ def test_results_are_pooled_by_rubins_rules():
 
 
 @pytest.mark.parametrize("identified", [False, True])
-def test_a_completed_table_has_real_levels_and_their_products(identified):
+def test_a_completed_table_has_real_levels_and_their_products(identified, few_copies):
     table, y, *_ = draw("gaussian", np.random.default_rng(0))
     table["flag"] = (table.b.shift() > 0).astype(float).mask(table.index % 7 == 0)
     problem = completed(table, y, interactions=["a:kind", "kind:flag"], identified=identified)[0]
@@ -117,7 +122,7 @@ def test_lung_cancer_survival_is_near_the_complete_cases_and_more_precise():
     assert imputed.feature_names[imputed.missing_information.argmax()] == "meal.cal"
 
 
-def test_an_idle_neighbour_of_a_column_with_gaps_is_neither_significant_nor_stable():
+def test_an_idle_neighbour_of_a_column_with_gaps_is_neither_significant_nor_stable(few_copies):
     X, y = gappy(1000)
     assert sh.debias(X, y, missing="impute").p_value[1] > 0.01
     X = np.column_stack([X, np.random.default_rng(1).normal(size=(1000, 18))])

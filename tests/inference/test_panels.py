@@ -17,7 +17,7 @@ from shrinkage.cli import main
 @pytest.fixture
 def absorbing(monkeypatch):
     """Call it to have categories of over five levels absorbed."""
-    return lambda: monkeypatch.setattr("shrinkage.inference.fixed_effects._MOST_LEVELS", 5)
+    return lambda: monkeypatch.setattr("shrinkage.inference.debiasing.fixed_effects._MOST_LEVELS", 5)
 
 
 def panel(firms=24, years=8, kept=0.8, seed=0):

@@ -9,7 +9,7 @@ from sklearn.linear_model import lars_path
 
 import shrinkage as sh
 from benchmarks.coverage import autoregressive, respond, sparse
-from shrinkage.inference.stability import false_selection_bound, half_samples
+from shrinkage.inference.stability.api import false_selection_bound, half_samples
 
 
 def sample(truth, seed=0, family="gaussian", rows=120):
@@ -77,6 +77,14 @@ def test_other_families_and_penalties_with_an_unpenalised_column(family, penalty
     result = sh.stability_selection(X, y, family=family, penalty=penalty, unpenalized=[0], pairs=5)
     assert result.probability[[0, 3]].tolist() == [1, 1]
     assert 3 in result.selected and 0 not in result.selected
+
+
+def test_rows_lost_to_lags_are_not_called_incomplete():
+    X, y = sample(sparse(6, [0]))
+    result = sh.stability_selection(
+        pd.DataFrame(X).add_prefix("x").assign(y=y), "y ~ . + lag(y, 1, 2)", pairs=2
+    )
+    assert result.remarks[-1] == "The lags cost 2 rows." and "incomplete" not in result.summary()
 
 
 def test_riboflavin_gives_the_published_genes_the_highest_frequencies(shared_table):

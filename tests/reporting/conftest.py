@@ -23,6 +23,12 @@ def _close_figures():
     pyplot.close("all")
 
 
+@pytest.fixture
+def blank_pictures(monkeypatch):
+    """For tests of a page's words: its plots are made, but not rendered, which takes most of a report's time."""
+    monkeypatch.setattr("shrinkage.reporting.blocks._svg", lambda figure: b"")
+
+
 @pytest.fixture(scope="session")
 def diabetes():
     return load_diabetes(as_frame=True, scaled=False).frame

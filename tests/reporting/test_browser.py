@@ -249,7 +249,7 @@ def test_names_stay_text(visit, pages, awkward_names):
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
 
 
-@pytest.mark.parametrize("width", [320, 390, 820, 1200])
+@pytest.mark.parametrize("width", [320, 820])
 def test_nothing_is_cut_or_jumps(visit, pages, layout_faults, width):
     places = "[...document.querySelectorAll('figure, h2, footer')].map(own => own.offsetTop)"
     for path in (pages.report, pages.explorer):

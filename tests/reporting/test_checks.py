@@ -61,7 +61,7 @@ def test_survival_curves_stop_with_their_strata(veteran, monkeypatch):
     assert_allclose(curve, estimate, atol=0.05)
 
 
-def test_every_output_names_the_class_and_pages_name_no_idle_level(tmp_path, capsys):
+def test_every_output_names_the_class_and_pages_name_no_idle_level(blank_pictures, tmp_path, capsys):
     random = np.random.default_rng(0)
     table = pd.DataFrame({"x": random.normal(size=200), "idle": random.normal(size=200)})
     table["town"] = random.choice(["Secretville", "Hiddenham", "Quietby"], 200)

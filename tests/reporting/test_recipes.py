@@ -98,7 +98,9 @@ def test_no_command_is_better_than_a_wrong_one(table):
     assert recipe.command == [] and "relax" in recipe.remarks[1] and "relax=[0.3]" in recipe.python[0]
 
 
-def test_a_report_from_the_command_line_repeats_how_its_file_was_read(table, text_of, tmp_path):
+def test_a_report_from_the_command_line_repeats_how_its_file_was_read(
+    blank_pictures, table, text_of, tmp_path
+):
     table.assign(b=table.b.mask(table.w == 1, -99)).to_csv("my file.txt", sep="\t", decimal=",", index=False)
     model = run_command(
         "shrinkage fit 'my file.txt' -y y --separator tab --na=-99 --missing impute --drop 'st*',ill --folds 3 "

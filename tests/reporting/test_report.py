@@ -18,6 +18,8 @@ from shrinkage.reporting.geometry import geometry_of
 from shrinkage.reporting.methods import methods_paragraph
 from shrinkage.reporting.style import number
 
+pytestmark = pytest.mark.usefixtures("blank_pictures")
+
 
 def paragraph(X, y, rule="1se", folds=3, **options):
     return methods_paragraph(sh.cross_validate(X, y, folds, n_lambdas=12, **options), rule)
@@ -187,6 +189,13 @@ def test_analyses_are_run_as_the_fit_was(diabetes, text_of, tmp_path):
     table["target"] += 1
     with pytest.raises(sh.InputError, match="changed after the fit"):
         cv.report(page, include="debias")
+
+
+def test_time_steps_of_ordered_folds_are_not_taken_for_independent_clusters(diabetes, text_of, tmp_path):
+    table = diabetes[["bmi", "bp", "s5", "target"]].assign(week=np.arange(442) // 4)
+    cv = sh.cross_validate(table, "target", "blocked", n_folds=3, groups="week", n_lambdas=3)
+    text = text_of(cv.report(tmp_path / "report.html", include=["debias", "stability"]))
+    assert "with serial errors" in text and "in blocks of 10" in text
 
 
 def test_a_long_stream_is_reported_without_holding_its_rows(diabetes, text_of, tmp_path, monkeypatch):

@@ -1,1 +1,1 @@
-"""Method comparison, de-biased intervals and stability selection."""
+"""What can be trusted: the choice of a method, single effects, discoveries and stable selections."""

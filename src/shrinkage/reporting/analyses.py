@@ -8,18 +8,22 @@ from typing import Any
 import numpy as np
 
 from shrinkage.errors import InputError
-from shrinkage.inference.comparison import Comparison, compare
-from shrinkage.inference.debiasing import Debiased, debias
+from shrinkage.inference.comparison import compare
+from shrinkage.inference.comparison.result import Comparison
+from shrinkage.inference.comparison.verdict import method_name
+from shrinkage.inference.debiasing import debias
+from shrinkage.inference.debiasing.result import Debiased
 from shrinkage.inference.discovery.api import discover
 from shrinkage.inference.discovery.result import Discoveries
-from shrinkage.inference.stability import Stability, stability_selection
+from shrinkage.inference.stability import stability_selection
+from shrinkage.inference.stability.result import Stability
 from shrinkage.models.evaluation.result import Evaluation
 from shrinkage.penalties import ElasticNet, Lasso, Ridge
 from shrinkage.problem.options import Options, TuningOptions, keywords_of
 from shrinkage.reporting import canvas
 from shrinkage.reporting.blocks import Section, Table, picture
 from shrinkage.reporting.performance import performance_section
-from shrinkage.reporting.style import capitalized, listed, method_name, metric_name, number
+from shrinkage.reporting.style import capitalized, interval, listed, metric_name
 from shrinkage.tables.names import as_names, unknown
 from shrinkage.tuning.api import planned_problem
 from shrinkage.tuning.folds import ORDERED
@@ -80,8 +84,12 @@ def _run(cv: CrossValidation, analysis: Callable[..., Any]) -> Any:
             f"`{analysis.__name__}` needs independent rows, but the folds say that these are not. Leave it out.",
             option="include",
         )
-    if ordered and not grouped:
-        options |= {"block": isqrt(training.n_rows)} if "block" in taken else {"errors": "serial"}
+    if ordered:  # any groups are then time steps, whose neighbours are alike too
+        options |= (
+            {"block": isqrt(cv.folding.n_groups or training.n_rows)}
+            if "block" in taken
+            else {"errors": "serial"}
+        )
     return analysis(**options)
 
 
@@ -108,28 +116,17 @@ def _of_comparison(result: Comparison, name: str) -> Section:
 
 
 def _of_debiased(result: Debiased, name: str) -> Section:
-    frame, ratio = result.to_frame(), result.family.ratio_name
-    frame = frame.sort_values("p_value", kind="stable")
-    stem = ratio and ratio.replace(" ", "_")
-    values = frame[[stem, f"{stem}_lower", f"{stem}_upper"] if stem else ["estimate", "lower", "upper"]]
-    bases = frame.get("base", [""] * len(frame))
-    table = Table.of(
-        name,
-        ["Variable", capitalized(ratio or "effect"), f"{100 * result.level:g}% interval", "p", "Adjusted p"],
-        (
-            [
-                feature + (f", against {base}" if base else ""),
-                value,
-                f"{number(low, 3)} to {number(high, 3)}",
-                *(f"{own:.2g}" for own in p),
-            ]
-            for feature, base, (value, low, high), *p in zip(
-                frame.feature, bases, values.to_numpy().tolist(), frame.p_value, frame.p_adjusted, strict=True
-            )
-        ),
-        caption="A number's effect is per unit.",
-        saved=frame,
-    )
+    order, (values, lower, upper) = np.argsort(result.p_value, kind="stable"), result.shown
+    names, title = zip(result.feature_names, result.bases, strict=True), result.family.ratio_name or "effect"
+    columns: dict[str, Any] = {
+        "Variable": [f"{feature}, against {base}" if base else feature for feature, base in names],
+        capitalized(title): values,
+        f"{100 * result.level:g}% interval": list(map(interval, lower, upper)),
+        "p": np.char.mod("%.2g", result.p_value),
+        "Adjusted p": np.char.mod("%.2g", result.p_adjusted),
+    }
+    rows, frame = ([own[row] for own in columns.values()] for row in order), result.to_frame().iloc[order]
+    table = Table.of(name, list(columns), rows, caption="A number's effect is per unit.", saved=frame)
     purpose = (
         "These estimates undo the penalty's shrinkage, so they differ from the model's, and can be tested."
     )
@@ -144,17 +141,10 @@ def _of_debiased(result: Debiased, name: str) -> Section:
 def _of_stability(result: Stability, name: str) -> Section:
     frame = result.to_frame().sort_values("probability", ascending=False, kind="stable")
     frame = frame[frame.probability > 0]
-    table = Table.of(
-        name,
-        ["Variable", "Selected in", "Stable"],
-        zip(
-            frame.feature,
-            map("{:.0%}".format, frame.probability),
-            np.where(frame.selected, "yes", ""),
-            strict=True,
-        ),
-        saved=frame,
+    rows = (
+        [own.feature, f"{own.probability:.0%}", "yes" if own.selected else ""] for own in frame.itertuples()
     )
+    table = Table.of(name, ["Variable", "Selected in", "Stable"], rows, saved=frame)
     purpose = (
         "The model was refitted to random halves of the rows. A variable is stable if most of them select it."
     )

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from shrinkage.models.results import Result
 from shrinkage.reporting.style import number
@@ -95,14 +96,19 @@ def picture(
     **options: Any,
 ) -> Picture:
     """One plot of a result, `size` inches large. Its text stays text, which the reader's browser finds fonts for."""
-    figure, svg = Figure(figsize=size, layout="constrained"), io.BytesIO()
+    figure = Figure(figsize=size)
     with warnings.catch_warnings(), matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "report"}):
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         result.plot(kind, ax=figure.subplots(), **options)
-        figure.savefig(
-            svg, format="svg", transparent=True, bbox_inches="tight", metadata={"Date": None, "Creator": None}
-        )
-    return Picture(b64encode(svg.getvalue()).decode(), title, caption)
+        return Picture(b64encode(_svg(figure)).decode(), title, caption)
+
+
+def _svg(figure: Figure) -> bytes:
+    # Left to `savefig`, the layout and the crop would have the figure drawn twice.
+    ConstrainedLayoutEngine().execute(figure)
+    file, crop, blank = io.BytesIO(), figure.get_tightbbox().padded(0.1), {"Date": None, "Creator": None}
+    figure.savefig(file, format="svg", transparent=True, bbox_inches=crop, metadata=blank)
+    return file.getvalue()
 
 
 class Section(NamedTuple):

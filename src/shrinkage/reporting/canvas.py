@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.text import Text
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from shrinkage._support.arrays import Array
 from shrinkage.reporting.fonts import supply_fonts
@@ -41,13 +42,9 @@ def name_axes(ax: Axes, x: str, y: str = "") -> None:
 def footnote(ax: Axes, text: str) -> Text:
     """A remark under the horizontal axis's label, and under any earlier remark."""
     above = next((own for own in reversed(ax.texts) if own.get_gid() == "footnote"), ax.xaxis.label)
-    place: dict[str, Any] = {
-        "xycoords": above,
-        "gid": "footnote",
-        "textcoords": "offset points",
-        "ha": "center",
-    }
-    return ax.annotate(text, (0.5, 0), (0, -4), va="top", color=MUTED, fontsize=SMALL - 1, **place, **LITERAL)
+    note = ax.annotate(text, (0.5, 0), (0, -4), above, "offset points", gid="footnote", **LITERAL)
+    note.set(ha="center", va="top", color=MUTED, fontsize=SMALL - 1)
+    return note
 
 
 def explain_end(ax: Axes, reason: str | None) -> None:
@@ -89,24 +86,26 @@ def flag_uncertified(ax: Axes, positions: Array, converged: Array) -> None:
         ax.plot(failed, np.full(len(failed), 0.02), "x", ms=4, label="not certified", **style)
 
 
-def log_axis(ax: Axes, low: float, high: float) -> None:
-    """Make the horizontal axis logarithmic, with plain numbers at round values from `low` to `high`."""
-    ax.set_xscale("log")
+def log_ticks(axis: Axis, low: float, high: float) -> None:
+    """Plain numbers at round values, on a logarithmic axis from `low` to `high`."""
     decades = np.log10(high / low)
-    steps: Any = (1.0,) if decades > 2.5 else (1.0, 2.0, 5.0) if decades > 0.7 else "all"
-    ax.xaxis.set_major_locator(LogLocator(subs=steps, numticks=9))
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    ax.xaxis.set_minor_locator(NullLocator())
+    if decades > 0.8:
+        axis.set_major_locator(LogLocator(subs=(1.0,) if decades > 2.3 else (1.0, 2.0, 5.0), numticks=8))
+    else:  # powers of ten would give few ticks, or none
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(NullLocator())
 
 
 def lambda_axis(ax: Axes, lambdas: Array, margin: float = 0.0) -> None:
     """Lambda falls from left to right, as models grow. A grid that reaches 0 is linear near there."""
     positive = lambdas[lambdas > 0]
     if len(positive) == len(lambdas):
-        log_axis(ax, positive.min(), positive.max())
+        ax.set_xscale("log")
+        log_ticks(ax.xaxis, positive.min(), positive.max())
     elif len(positive):
         ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(positive.min())), linscale=0.4)
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_locator(NullLocator())
     if lambdas[0] > lambdas[-1]:
         scale = ax.xaxis.get_transform()
@@ -147,18 +146,14 @@ def label_ends(ax: Axes, x: float, ends: Array, names: Sequence[str], colors: Se
     low, high = ax.get_ylim()
     places = spread((ends[:count] - low) / (high - low), gap, gap / 2, 1 - gap / 2)
     most = max(8, int(0.3 * width / (0.6 * SMALL)))
+    style: dict[str, Any] = {
+        "va": "center",
+        "color": INK,
+        "fontsize": SMALL,
+        "annotation_clip": False,
+    } | LITERAL
     labels = [
-        ax.annotate(
-            name,
-            (x, end),
-            (1, place),
-            textcoords="axes fraction",
-            va="center",
-            color=INK,
-            fontsize=SMALL,
-            annotation_clip=False,
-            **LITERAL,
-        )
+        ax.annotate(name, (x, end), (1, place), textcoords="axes fraction", **style)
         for name, end, place in zip(labels_for(names, most), ends, places, strict=False)
     ]
     supply_fonts(ax)

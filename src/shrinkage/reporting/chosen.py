@@ -23,25 +23,17 @@ _COLUMNS = ["variable", "level", "base", "output", "share", "effect", "effect_pe
 def model_section(model: Model) -> Section:
     """What the model says."""
     effects = Effects(model)
-    if not effects.names:
-        return Section(
-            "chosen", "The chosen model", [f"Every coefficient is zero. {_baseline(effects)}"], None, []
-        )
     shaped = [name for name in effects.names if name not in effects.line_positions]
-    paragraphs = [_baseline(effects)]
-    if not shaped and model.coef.ndim == 1 and model.family.has_intercept:
-        paragraphs.append(f"Its intercept is {number(model.intercept)}.")
-    if shaped:
-        paragraphs.append(
-            "Each effect is against the base named beside its variable, with all others held fixed."
-        )
-    return Section(
-        "chosen",
-        "The chosen model",
-        [" ".join(paragraphs)],
-        _table(effects, shaped),
-        _pictures(effects, shaped),
-    )
+    text, table, pictures = _baseline(effects), None, []
+    if not effects.names:
+        text = f"Every coefficient is zero. {text}"
+    else:
+        table, pictures = _table(effects, shaped), _pictures(effects, shaped)
+        if shaped:
+            text += " Each effect is against the base named beside its variable, with all others held fixed."
+        elif model.coef.ndim == 1 and model.family.has_intercept:
+            text += f" Its intercept is {number(model.intercept)}."
+    return Section("chosen", "The chosen model", [text], table, pictures)
 
 
 def _baseline(effects: Effects) -> str:

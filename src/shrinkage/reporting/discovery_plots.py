@@ -1,7 +1,5 @@
 """Plots of discoveries: each group with its members, and every column in its place."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -28,14 +26,8 @@ def plot_groups(result: Discoveries, *, top: int = 25, ax: Axes | None = None) -
         widths = result.chances_of(group)
         widths = widths * group.probability / widths.sum()
         color, label = (BLUE, "discovered") if row < result.n_found else (FAINT, "falls short")
-        first = row in (0, result.n_found)
-        style: dict[str, Any] = {
-            "color": color,
-            "edgecolor": "white",
-            "linewidth": 0.7,
-            "label": label if first else None,
-        }
-        ax.barh(row, widths, 0.7, widths.cumsum() - widths, **style)
+        label = label if row in (0, result.n_found) else ""
+        ax.barh(row, widths, 0.7, widths.cumsum() - widths, color=color, ec="white", lw=0.7, label=label)
     if not shown:
         canvas.say(ax, "No small group is likelier than not\nto hold an effect")
     ax.axvline(1 - result.fdr, color=INK, linestyle="--", linewidth=1)

@@ -1,12 +1,11 @@
 """A model's effects, with a panel for each variable."""
 
 from collections.abc import Mapping
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from shrinkage._support.arguments import whole_number
 from shrinkage._support.arrays import Array
@@ -59,11 +58,7 @@ def _grid(ax: Axes | None, count: int) -> list[Axes]:
     """So many axes in the place of `ax`, which becomes the first."""
     across = 2 if count == 4 else min(count, _PANELS_ACROSS)
     down = -(-count // across)
-    ax = (
-        canvas.prepared(ax)
-        if count == 1
-        else canvas.prepared(ax, _PANEL_HEIGHT * down, _PANEL_WIDTH * across)
-    )
+    ax = canvas.prepared(ax, *((_PANEL_HEIGHT * down, _PANEL_WIDTH * across) if count > 1 else ()))
     if count == 1 or (place := ax.get_subplotspec()) is None:
         return [ax]
     cells = place.subgridspec(down, across)
@@ -93,14 +88,10 @@ class _Panel:
         return self._number(parts[0]) if len(parts[0].axes) == 1 else self._pair(parts[0], numbers[0])
 
     def _each_output(self) -> list[tuple[int, dict[str, Any]]]:
-        names = (
-            [shortened(self.model.output_names[own]) for own in self.outputs]
-            if len(self.outputs) > 1
-            else [""]
-        )
+        names, several = self.model.output_names, len(self.outputs) > 1
         return [
-            (own, {"color": PALETTE[rank % len(PALETTE)], "label": name})
-            for rank, (own, name) in enumerate(zip(self.outputs, names, strict=True))
+            (own, {"color": color, "label": shortened(names[own]) if several else ""})
+            for own, color in zip(self.outputs, cycle(PALETTE), strict=False)
         ]
 
     def _rows(self, name: str) -> Array:
@@ -152,16 +143,13 @@ class _Panel:
 
     def scale(self, low: float, high: float) -> None:
         """Set and name the axis of the effects."""
-        ax, ratio, (*limits, none) = (
-            self.ax,
-            self.model.family.ratio_name,
-            self.shown(np.array([low, high, 0.0])),
-        )
+        ax, ratio = self.ax, self.model.family.ratio_name
+        *limits, none = self.shown(np.array([low, high, 0.0]))
         name, axis = ("y", ax.yaxis) if self.upright else ("x", ax.xaxis)
         (ax.axhline if self.upright else ax.axvline)(none, color=FAINT, linewidth=0.8, zorder=1)
         ax.set(**{f"{name}scale": "log" if ratio else "linear", f"{name}lim": limits})
         if ratio:
-            _ratio_ticks(axis, high - low)
+            canvas.log_ticks(axis, *limits)
         title = capitalized(ratio) if ratio else "Effect"
         if self.model.positive_class is not None:
             title += f" for {shortened(self.model.positive_class, 16)}"
@@ -192,13 +180,3 @@ def _held(effect: Effect, input_: Input, points: Points) -> tuple[list[str], Arr
     ends = effect.case.quantiles(input_, effect.shapes(input_)[0], [0.15, 0.85])
     ends = rounded(ends, np.ptp(ends) / 10)
     return list(map(spelled, ends)), ends
-
-
-def _ratio_ticks(axis: Axis, width: float) -> None:
-    """Plain numbers at round ratios, on an axis whose logarithm spans `width`."""
-    steps = (1.0,) if width > 5 else (1.0, 2.0, 5.0)
-    axis.set_major_locator(
-        LogLocator(subs=steps, numticks=7) if width > 2 else MaxNLocator(5, steps=[1, 2, 5, 10])
-    )
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axis.set_minor_locator(NullLocator())

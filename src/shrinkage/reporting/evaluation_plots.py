@@ -11,7 +11,7 @@ from shrinkage.errors import InputError
 from shrinkage.models.evaluation.result import Evaluation
 from shrinkage.models.evaluation.survival import Censoring, as_times
 from shrinkage.reporting import canvas, checks
-from shrinkage.reporting.style import BLUE, FAINT, MUTED, PALETTE, RED, shortened
+from shrinkage.reporting.style import BLUE, FAINT, MUTED, PALETTE, RED, capitalized, shortened
 
 # A curve keeps its first corner in each of so many equal steps of its length.
 _CURVE_STEPS = 200
@@ -111,10 +111,8 @@ def plot_lift(evaluation: Evaluation, *, groups: int = 10, ax: Axes | None = Non
     ax.vlines(places, table.lower, table.upper, color=BLUE, linewidth=1, alpha=0.6)
     ax.set_xticks(places[:: 1 + len(places) // 21])
     canvas.legend_above(ax)
-    observed = _labels(evaluation, _outputs(evaluation, None)[1])[0].removeprefix("Predicted ")
-    canvas.name_axes(
-        ax, "Group, from the lowest prediction to the highest", observed[0].upper() + observed[1:]
-    )
+    what = _labels(evaluation, _outputs(evaluation, None)[1])[0].removeprefix("Predicted ")
+    canvas.name_axes(ax, "Group, from the lowest prediction to the highest", capitalized(what))
     return ax
 
 
@@ -163,8 +161,8 @@ def _outputs(evaluation: Evaluation, output: Any) -> tuple[list[int], list[str]]
 def _unit(evaluation: Evaluation) -> str:
     """What a rate is per. Only under a log link is an offset a size."""
     training = evaluation.model.training
-    units = ["unit of exposure"] * training.has_exposure + ["exp(offset)"] * training.has_offset
-    return " and ".join(units) if evaluation.family.takes_exposure else ""
+    units = {"unit of exposure": training.has_exposure, "exp(offset)": training.has_offset}
+    return " and ".join(filter(units.get, units)) if evaluation.family.takes_exposure else ""
 
 
 def _labels(evaluation: Evaluation, names: list[str]) -> tuple[str, str]:
@@ -212,9 +210,8 @@ def _risk_groups(evaluation: Evaluation, time: float, groups: int) -> checks.Gro
     table = []
     for own in checks.by_prediction(risks, groups):
         event, known = Censoring(y[:, own], weights[own]).status(time)
-        if (y[0, own] >= time).any() or np.isclose(
-            known.sum(), weights[own].sum()
-        ):  # it is followed until then
+        followed = (y[0, own] >= time).any() or np.isclose(known.sum(), weights[own].sum())
+        if followed:
             share = checks.grouped(risks[own], event, known, 1, True)
             table.append(
                 [np.average(risks[own], weights=weights[own]), *share.observed, *share.lower, *share.upper]

@@ -1,26 +1,21 @@
 """Plots of stability and the comparison of methods."""
 
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 from matplotlib.axes import Axes
 
 from shrinkage._support.arguments import whole_number
+from shrinkage.inference.comparison.result import Comparison
+from shrinkage.inference.comparison.verdict import method_name
+from shrinkage.inference.stability.result import Stability
 from shrinkage.reporting import canvas
-from shrinkage.reporting.style import BLUE, INK, MUTED, RED, capitalized, method_name, metric_name, number
-
-if TYPE_CHECKING:
-    from shrinkage.inference.comparison import Comparison
-    from shrinkage.inference.stability import Stability
+from shrinkage.reporting.style import BLUE, INK, MUTED, RED, capitalized, metric_name, number
 
 
-def plot_stability(result: "Stability", *, top: int = 20, ax: Axes | None = None) -> Axes:
+def plot_stability(result: Stability, *, top: int = 20, ax: Axes | None = None) -> Axes:
     """How often each of the `top` variables is selected, and how often any member of its cluster is."""
     order = np.argsort(-result.probability, kind="stable")[: whole_number(top, "top")]
     shown = order[result.probability[order] > 0]
-    shares, clustered = result.probability[shown], result.probability.copy()
-    for members, probability in zip(result.clusters, result.cluster_probability, strict=True):
-        clustered[members] = probability
+    shares, clustered = result.probability[shown], result.to_frame().cluster_probability.to_numpy()
     ax = canvas.prepared(ax, canvas.height_for(len(shown)) + 0.25)
     rows = canvas.named_rows(ax, [result.feature_names[column] for column in shown])
     colors = [BLUE if share >= result.threshold - 1e-12 else MUTED for share in shares]
@@ -40,7 +35,7 @@ def plot_stability(result: "Stability", *, top: int = 20, ax: Axes | None = None
     return ax
 
 
-def plot_comparison(result: "Comparison", *, ax: Axes | None = None) -> Axes:
+def plot_comparison(result: Comparison, *, ax: Axes | None = None) -> Axes:
     """Each method's gain over the null model, with one paired standard error either side."""
     ax = canvas.prepared(ax, 1.5 + 0.3 * len(result.methods))
     rows = canvas.named_rows(ax, [capitalized(method_name(name)) for name in result.methods])
@@ -57,12 +52,8 @@ def plot_comparison(result: "Comparison", *, ax: Axes | None = None) -> Axes:
             ax.hlines(row, gain[row] - se[row], gain[row] + se[row], color=color, linewidth=1.5)
             ax.plot(gain[row], row, "o", ms=6, color=color, mfc=color if chosen else "white", label=label)
         else:
-            place: dict[str, Any] = {
-                "transform": ax.get_yaxis_transform(),
-                "va": "center",
-                "fontsize": canvas.SMALL,
-            }
-            ax.text(0.01, row, f"← {number(gain[row], 3)}", color=MUTED, backgroundcolor="white", **place)
+            text = ax.text(0.01, row, f"← {number(gain[row], 3)}", transform=ax.get_yaxis_transform())
+            text.set(va="center", fontsize=canvas.SMALL, color=MUTED, backgroundcolor="white")
     scores = ax.secondary_yaxis("right")
     scores.set_yticks(rows, [number(score) for score in result.mean])
     scores.tick_params(length=0, labelsize=canvas.SMALL)

@@ -2,11 +2,10 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from shrinkage._support.arguments import require_choice, whole_number
 from shrinkage.families.base import bounded_exp
-from shrinkage.inference.debiased import ADJUSTMENTS, Debiased
+from shrinkage.inference.debiasing.result import ADJUSTMENTS, Debiased
 from shrinkage.reporting import canvas
 from shrinkage.reporting.style import BLUE, MUTED, capitalized
 from shrinkage.reporting.traces import SCALES, for_class
@@ -41,7 +40,8 @@ def plot_intervals(result: Debiased, *, top: int = 25, scale: str = "sd", ax: Ax
     for row in rows[~known]:
         ax.text(none, row, " no interval", color=MUTED, va="center", fontsize=canvas.SMALL)
     if ratio:
-        _ratio_axis(ax, lower[known].min(initial=0.99), upper[known].max(initial=1.01))
+        ax.set_xscale("log")
+        canvas.log_ticks(ax.xaxis, lower[known].min(initial=0.99), upper[known].max(initial=1.01))
     canvas.legend_above(ax)
     title = capitalized(ratio) if ratio else "Effect" if any(bases) else "Coefficient"
     title += " per standard deviation" if scale == "sd" and not any(bases) else ""
@@ -55,9 +55,3 @@ def plot_intervals(result: Debiased, *, top: int = 25, scale: str = "sd", ax: Ax
             ax, f"The {len(shown)} smallest p-values of {len(result.se):,}; each interval holds singly"
         )
     return ax
-
-
-def _ratio_axis(ax: Axes, low: float, high: float) -> None:
-    canvas.log_axis(ax, low, high)
-    if high < 6 * low:  # powers of ten would give few ticks, or none
-        ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))

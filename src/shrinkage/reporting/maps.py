@@ -1,7 +1,7 @@
 """Maps of a field's coefficients, and of how stable their selection is."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -10,16 +10,14 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from shrinkage._support.arguments import require_choice
 from shrinkage._support.arrays import Array
+from shrinkage.inference.stability.result import Stability
 from shrinkage.models.model import Model
 from shrinkage.problem.fields import Grid, required_grid
 from shrinkage.reporting import canvas
 from shrinkage.reporting.style import BLUE, FAINT, INK, MUTED, number, shortened
-from shrinkage.reporting.traces import SCALES, output_positions, scale_title
+from shrinkage.reporting.traces import SCALES, for_class, output_positions
 from shrinkage.tables.axes import VARIABLE, in_order, is_longitude
 from shrinkage.tables.names import listing
-
-if TYPE_CHECKING:
-    from shrinkage.inference.stability import Stability
 
 _MOST_PANELS = 12
 # Beyond this many cells a map is embedded as pixels, which keeps a PDF or SVG small.
@@ -32,16 +30,13 @@ def plot_map(model: Model, *, scale: str = "sd", output: Any = None, ax: Axes | 
     `scale` and `output` are as for a path.
     """
     require_choice(scale, SCALES, "scale")
-    grid, training, outputs = (
-        required_grid(model.training.grid),
-        model.training,
-        output_positions(model, output),
-    )
+    grid, training = required_grid(model.training.grid), model.training
+    outputs = output_positions(model, output)
     values = model.coef.reshape(len(model.coef), -1)[:, outputs]
     values = values * training.deviations[:, None] if scale == "sd" else values
     reach = np.abs(values[grid.positions]).max() or 1.0
     names = [shortened(model.output_names[k]) if model.coef.ndim > 1 else "" for k in outputs]
-    ax = draw_cells(grid, values, names, scale_title(scale, model.positive_class), (-reach, reach), ax)
+    ax = draw_cells(grid, values, names, SCALES[scale] + for_class(model.positive_class), (-reach, reach), ax)
     used = int(values[grid.positions].any(axis=1).sum())
     status = "" if model.converged else "; NOT certified"
     canvas.footnote(ax, f"{used:,} of {len(grid.cells):,} cells non-zero at λ = {model.lambda_:.3g}{status}")
@@ -51,18 +46,10 @@ def plot_map(model: Model, *, scale: str = "sd", output: Any = None, ax: Axes | 
     return ax
 
 
-def plot_stability_map(result: "Stability", *, ax: Axes | None = None) -> Axes:
+def plot_stability_map(result: Stability, *, ax: Axes | None = None) -> Axes:
     """How often each cell of a field is selected. Dots mark those that reach the threshold."""
     grid, title = required_grid(result.grid), "Share of half-samples"
-    ax = draw_cells(
-        grid,
-        result.probability[:, None],
-        [""],
-        title,
-        (0, 1),
-        ax,
-        result.probability >= result.threshold - 1e-12,
-    )
+    ax = draw_cells(grid, result.probability[:, None], [""], title, (0, 1), ax, result.is_selected)
     count, bound = np.isin(result.selected, grid.positions).sum(), number(result.expected_false, 2)
     canvas.footnote(
         ax, f"Dots: {count:,} cells reach {result.threshold:.2f}; at most {bound} expected to be false"
@@ -100,21 +87,10 @@ def draw_cells(
             own.plot(places[0].centers[dotted], cells[dotted], "o", ms=3, color=INK)
             own.set_ylim(1.05 * limits[0], 1.05 * limits[1])
         else:
-            style: dict[str, Any] = {
-                "cmap": colors,
-                "clim": limits,
-                "rasterized": cells.size > _MOST_VECTOR_CELLS,
-            }
-            mesh = own.pcolormesh(places[1].edges, places[0].edges, cells, **style)
-            rows, columns = np.nonzero(dotted)
-            own.scatter(
-                places[1].centers[columns],
-                places[0].centers[rows],
-                s=9,
-                c="white",
-                edgecolors=INK,
-                linewidths=0.4,
-            )
+            mesh = own.pcolormesh(places[1].edges, places[0].edges, cells, cmap=colors, clim=limits)
+            mesh.set_rasterized(cells.size > _MOST_VECTOR_CELLS)
+            up, along = (place.centers[at] for place, at in zip(places, dotted.nonzero(), strict=True))
+            own.scatter(along, up, s=9, c="white", edgecolors=INK, linewidths=0.4)
             own.spines[:].set(visible=True, color=MUTED)
             places[0].label(own.yaxis, 6 // down + 1)
         places[-1].label(own.xaxis, 7 // across)

@@ -74,9 +74,8 @@ def methods_paragraph(
     ]
     if evaluation is not None and not evaluation.rows.model.constant:
         sentences.append(finding(evaluation, past=True))
-        sentences += (
-            ["For these figures the whole tuning was repeated inside each training set."] if nested else []
-        )
+        if nested:
+            sentences.append("For these figures the whole tuning was repeated inside each training set.")
     sentences += [
         f"The fit met the conditions for {optimum_phrase(cv)} to a relative tolerance of {problem.settings.tol:g}.",
         f"Computations used the Python package shrinkage {__version__}.",
@@ -193,9 +192,8 @@ def _outcome_sentences(cv: CrossValidation, rule: str | None, model: Model) -> l
     kept = variables_kept(cv.path)[index]
     size = f"{kept:,} of the {len(model.training.variables):,} variables" if kept else "no variable"
     sentences = [f"{choice}, λ = {model.lambda_:.3g}, and refitted on all rows, which kept {size}."]
-    if not is_null(cv.path)[
-        index
-    ]:  # otherwise some folds still keep a variable there, and the score is not the null model's
+    # Where the fit is the null model, some folds still keep a variable, so the score is not that model's.
+    if not is_null(cv.path)[index]:
         sentences.append(
             f"Its cross-validated score was {number(cv.mean[index])} (standard error {number(cv.se[index], 2)})"
             + (", which may be optimistic because the same folds chose λ." if len(cv.lambdas) > 1 else ".")

@@ -61,16 +61,8 @@ def plot_residuals(
     across, residuals = across[used], (residuals * np.sqrt(weights))[used]
     ax = canvas.prepared(ax)
     ax.axhline(0, color=MUTED, linewidth=0.8)
-    ax.plot(
-        across,
-        residuals,
-        "o",
-        ms=float(np.clip(70 / len(across) ** 0.5, 1, 4)),
-        mew=0,
-        alpha=0.5,
-        color=BLUE,
-        rasterized=len(across) > _MOST_VECTOR_POINTS,
-    )
+    size, many = float(np.clip(70 / len(across) ** 0.5, 1, 4)), len(across) > _MOST_VECTOR_POINTS
+    ax.plot(across, residuals, "o", ms=size, mew=0, alpha=0.5, color=BLUE, rasterized=many)
     if family.quadratic:  # only these residuals should average zero
         trend = checks.grouped(across, residuals, np.ones(len(across)), min(12, len(across) // 15))
         ax.plot(trend.predicted, trend.observed, "o-", ms=3.5, color=RED, label="mean of a group of rows")

@@ -31,10 +31,9 @@ def n_events(cv: CrossValidation) -> int | None:
 def rows_phrase(cv: CrossValidation) -> str:
     """ "418 rows", or with start and stop times "172 intervals of follow-up of 103 subjects"."""
     rows, groups = cv.path.training.n_rows, cv.folding.n_groups
-    if cv.path.family.is_survival and groups and groups < rows and _has_starts(cv):
-        return f"{counted(rows, 'interval')} of follow-up of {counted(groups, 'subject')}"
     if cv.path.family.is_survival and _has_starts(cv):
-        return f"{counted(rows, 'interval')} of follow-up"
+        subjects = f" of {counted(groups, 'subject')}" if 0 < groups < rows else ""
+        return f"{counted(rows, 'interval')} of follow-up{subjects}"
     return counted(rows, "row") + (f" in {counted(groups, 'group')}" if groups else "")
 
 
@@ -86,11 +85,8 @@ def outcome_paragraph(cv: CrossValidation) -> str:
         subject = f"its {levels} quantile{'s' if family.n_outputs > 1 else ''}"
     if training.has_exposure:
         subject += f" per unit of {training.roles.get('exposure', 'exposure')}"
-    scale = (
-        "in the units of the outcome"
-        if family.link_name in ("identity", "sorted")
-        else f"on {_scale(family)}"
-    )
+    plain = family.link_name in ("identity", "sorted")
+    scale = "in the units of the outcome" if plain else f"on {_scale(family)}"
     several = " Each has coefficients of its own, and is named in brackets." if family.n_outputs > 1 else ""
     return (
         f"The outcome is {name}, and the model predicts {subject}.{several} Coefficients are {scale}: a positive "

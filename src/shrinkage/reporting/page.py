@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -24,20 +25,25 @@ def page_path(path: Any) -> Path:
 
 def write_page(template: str, path: Path, panel: dict[str, Any], **context: Any) -> Path:
     """Render a page around the interactive panel. Every text in `context` is escaped."""
-    environment = Environment(
-        loader=PackageLoader("shrinkage.reporting", "assets"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(number=number, prose=_prose)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     rules = {name: RULE_WORDS[name] for name in panel["methods"][0]["samples"][0]["rules"]}
-    html = environment.get_template(template).render(panel=panel, rules=rules, version=__version__, **context)
+    html = (
+        _environment().get_template(template).render(panel=panel, rules=rules, version=__version__, **context)
+    )
     with atomic_write(path) as temporary:
         temporary.write_text(html, encoding="utf-8", errors="xmlcharrefreplace")
     return path
+
+
+@cache
+def _environment() -> Environment:
+    """It keeps the templates that it has compiled."""
+    loader = PackageLoader("shrinkage.reporting", "assets")
+    environment = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(number=number, prose=_prose)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return environment
 
 
 def _prose(text: str) -> Markup:

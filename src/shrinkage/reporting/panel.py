@@ -173,9 +173,7 @@ def panel_data(methods: Sequence[Method]) -> dict[str, Any]:
 
 def _method_entry(method: Method, known: dict[int, str]) -> dict[str, Any]:
     samples, lambdas, limits = method.samples, method.cv.lambdas[method.rows], _limits(method.samples)
-    keys = np.unique(np.concatenate([method.named, *(sample.entry["keys"] for sample in samples)])).astype(
-        int
-    )
+    keys = np.array(sorted(set(method.named.tolist()).union(*(own.entry["keys"] for own in samples))), int)
     counts = np.zeros((len(keys), len(lambdas)), dtype=np.uint8)
     for sample in samples[1:]:
         _, here, there = np.intersect1d(keys, sample.keys, assume_unique=True, return_indices=True)
@@ -242,9 +240,8 @@ def _score_limits(samples: Sequence[Sample]) -> tuple[float, float]:
 def _widened(low: float, high: float, values: Array, share: float) -> tuple[float, float]:
     """A range that takes in `values`, but grows by at most a share of itself at each end."""
     slack = share * (high - low)
-    return float(max(values.min(initial=low), low - slack)), float(
-        min(values.max(initial=high), high + slack)
-    )
+    ends = np.clip([values.min(initial=low), values.max(initial=high)], low - slack, high + slack)
+    return float(ends[0]), float(ends[1])
 
 
 def _rounded(values: Any) -> list[float | None]:

@@ -67,9 +67,8 @@ def plot_path(
 def _horizontal(path: Path, x: str) -> tuple[Array, str]:
     require_choice(x, ("lambda", "l1_norm", "df"), "x")
     if x == "l1_norm":
-        return np.abs(path.slopes).sum(axis=2) @ path.training.deviations[
-            path.columns
-        ], "L1 norm of the standardised coefficients"
+        norms = np.abs(path.slopes).sum(axis=2) @ path.training.deviations[path.columns]
+        return norms, "L1 norm of the standardised coefficients"
     if x == "df":
         return degrees_of_freedom(path), "Degrees of freedom"
     return path.lambdas, "λ"

@@ -5,7 +5,7 @@ import math
 from shrinkage.models.evaluation.result import Evaluation
 from shrinkage.models.evaluation.scores import Score
 from shrinkage.reporting.blocks import Section, Table, picture
-from shrinkage.reporting.style import capitalized, number
+from shrinkage.reporting.style import capitalized, interval, number
 
 # The score that a field looks at first, beside the skill.
 _LEADING = ("concordance", "auc", "gini", "r2", "misclassification")
@@ -90,7 +90,7 @@ def finding(evaluation: Evaluation, past: bool = False) -> str:
 
 
 def _interval(score: Score) -> str:
-    return f"{number(score.lower, 3)} to {number(score.upper, 3)}" if math.isfinite(score.lower) else ""
+    return interval(score.lower, score.upper) if math.isfinite(score.lower) else ""
 
 
 def _amount(total: float) -> str:

@@ -30,17 +30,11 @@ _METRICS = {
     "pinball": "pinball loss",
     "rps": "ranked probability score",
 }
-_PENALTIES = {"scad": "SCAD", "mcp": "MCP", "l0": "L0", "graph_net": "GraphNet"}
 
 
 def metric_name(metric: str) -> str:
     """A metric as it is called in a sentence."""
     return _METRICS.get(metric, metric)
-
-
-def method_name(name: str) -> str:
-    """A penalty as it is called in a sentence."""
-    return _PENALTIES.get(name, name.replace("_", " "))
 
 
 def capitalized(text: str) -> str:
@@ -115,6 +109,11 @@ def number(value: Any, digits: int = 4) -> str:
     if value == 0 or 10**digits <= abs(float(value)) + 0.5 < 1e9:
         return f"{value + 0.0:,.0f}"
     return f"{value:#.{digits}g}".rstrip(".")
+
+
+def interval(lower: float, upper: float) -> str:
+    """ "0.120 to 0.450"."""
+    return f"{number(lower, 3)} to {number(upper, 3)}"
 
 
 def counted(count: int, noun: str) -> str:

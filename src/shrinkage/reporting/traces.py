@@ -22,11 +22,6 @@ from shrinkage.reporting.style import shortened
 SCALES = {"sd": "Coefficient per standard deviation", "original": "Coefficient"}
 
 
-def scale_title(scale: str, positive: Any) -> str:
-    """The title of an axis of coefficients, with the class that they speak for."""
-    return SCALES[scale] + for_class(positive)
-
-
 def for_class(positive: Any) -> str:
     """A second line for a title, which names the modelled class, if there is one."""
     return "" if positive is None else f"\nfor class {shortened(positive, 16)}"
@@ -111,11 +106,8 @@ class Traces:
         """What the values are, for an axis."""
         if len(self.units) and np.isnan(self.units).all():
             return "Standard deviation of the effect"
-        return (
-            "Coefficient per SD, or SD of the effect"
-            if self.bases and self.scale == "sd"
-            else SCALES[self.scale]
-        )
+        mixed = self.bases and self.scale == "sd"
+        return "Coefficient per SD, or SD of the effect" if mixed else SCALES[self.scale]
 
     def name(self, key: int) -> str:
         """The name of the column or variable, and the class or response if there are several."""

@@ -71,13 +71,13 @@ def discover(
         if family is None and problem.family.quadratic and _has_two_values(problem):
             problem, _ = build_problem(X, y, Options(family="binomial", **options))
         sampler, variables = Sampler(problem, seed), problem.training.variables
-        columns = sampler.columns
+        columns = sampler.first.columns
         for attempt in range(_ATTEMPTS):
             found, count = sampler.sample(count * (_GROWTH if attempt else 1), random)
             present = presence(found, columns, count, len(variables))
             groups = find_groups(found, present, columns, fdr, max_size)
             settled = all(group.settled for group in groups)
-            if settled or draws is not None or count * max(columns.x.size, 1e6) > _MOST_WORK:
+            if settled or draws is not None or count * max(sampler.first.sampled.x.size, 1e6) > _MOST_WORK:
                 break
     # Exact copies share the probability of the one that was sampled.
     originals = columns.originals

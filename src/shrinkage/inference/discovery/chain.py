@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.compiled.lanes import LANES
 from shrinkage._support.progress import Progress
 from shrinkage._support.threads import check_cancelled
 from shrinkage.inference.discovery import moves
 from shrinkage.inference.discovery.columns import Columns
-from shrinkage.inference.discovery.likelihoods import Likelihood, choose
+from shrinkage.inference.discovery.likelihoods import Likelihood
+from shrinkage.inference.imputation.mixture import choose
 
 # Chains run apart, so that an explanation in which one of them is caught is not taken for a sure one.
 CHAINS = 4
@@ -56,6 +58,7 @@ def start(columns: Columns, likelihood: Likelihood) -> moves.State:
         sizes=sizes,
         log_odds=prior_log_odds(int(np.count_nonzero(sizes))),
         loss=likelihood.loss,
+        squared_lanes=likelihood.n_made_up // LANES,
         y=y,
         weights=np.zeros(padded),
         coefs=np.zeros(count),
@@ -84,7 +87,7 @@ def run_chain(
         check_cancelled()
         eta = state.rows[state.marks[moves.CURRENT], moves.ETA, :rows]
         sizes = effects[effects != 0]
-        multiple = multiples[choose(moves.log_priors(sizes, multiples * likelihood.error), random)]
+        multiple = float(multiples[choose(moves.log_priors(sizes, multiples * likelihood.error), random)])
         state.weights[:rows] = likelihood.draw_weights(eta, sizes, multiple, random)
         scale = multiple * likelihood.error
         moves.sweep(

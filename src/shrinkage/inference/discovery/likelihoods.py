@@ -6,14 +6,15 @@ from scipy import special
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.panels import to_panel
 from shrinkage.errors import InputError
-from shrinkage.families.base import Family, Response
+from shrinkage.families.base import Family, Information, Response, bounded_exp
 from shrinkage.inference.discovery.moves import HAZARD, LOGISTIC, SQUARED, log_priors
+from shrinkage.inference.imputation.mixture import choose
 
 # The degrees of freedom that the noise may have, and how far out each has its 80% quantile.
 _TAILS = np.array([2.0, 4.0, 10.0, 50.0])
 _WIDTHS = special.stdtrit(_TAILS, 0.8)
 _LOG_PEAKS = np.log(_WIDTHS) - special.betaln(_TAILS / 2, 0.5) - np.log(_TAILS) / 2
-_MOST_TIED = 0.85
+_MOST_TIED, _MOST_SAMPLED = 0.85, 20_000
 
 
 class Likelihood:
@@ -27,10 +28,12 @@ class Likelihood:
         The standard error of a coefficient per standard deviation, if its column is like no other.
     unit : float
         What turns a coefficient into the units of the response's linear predictor.
+    n_made_up : int
+        How many of the first rows have the squared loss, whatever that of the others.
     """
 
     loss: int
-    unit = 1.0
+    unit, n_made_up = 1.0, 0
 
     def __init__(self, family: Family, response: Response, eta: Array) -> None:
         self.family, self.response, self.y, self.start = family, response, response.y[0], eta
@@ -39,6 +42,22 @@ class Likelihood:
     def draw_weights(self, eta: Array, effects: Array, multiple: float, random: np.random.Generator) -> Array:
         """The rows' weights given the linear predictor. The scale of the `effects` is a `multiple` of `error`."""
         return self.response.weights
+
+    def expand(self, eta: Array) -> tuple[Array, Information, Information]:
+        """The loss's slope in each row, a curvature that is safe to step by, and the true one.
+
+        This also fits what the rows share, such as the noise, for `weights_of`.
+        """
+        information = self.family.information(eta[None], self.response, 0.0)
+        return (
+            self.family.evaluate(eta[None, None], self.response, np.zeros(1))[1][0, 0],
+            information,
+            information,
+        )
+
+    def weights_of(self, rows: Array, eta: Array, random: np.random.Generator) -> Array:
+        """`draw_weights` for some `rows` alone, while what all share stays where `expand` left it."""
+        return self.response.weights[rows]
 
 
 class Logistic(Likelihood):
@@ -63,6 +82,14 @@ class Hazards(Likelihood):
         totals = self.sets.over_rows(to_panel(np.exp(eta)[None]), weights)[:, 0]
         steps = random.standard_gamma(self.sets.weight) / totals
         return np.maximum(self.sets.over_events(to_panel(steps[None]))[:, 0], 0) * weights
+
+    def expand(self, eta: Array) -> tuple[Array, Information, Information]:
+        expansion = super().expand(eta)
+        self.baseline = np.maximum(expansion[0] + self.y, 0) * bounded_exp(-eta)
+        return expansion
+
+    def weights_of(self, rows: Array, eta: Array, random: np.random.Generator) -> Array:
+        return self.baseline[rows]
 
 
 class Student(Likelihood):
@@ -105,10 +132,30 @@ class Student(Likelihood):
             self.error = error
         return self.response.weights * precisions / (count * self.error**2)
 
+    def expand(self, eta: Array) -> tuple[Array, Information, Information]:
+        """The tails and the scale are the likeliest for a sample of the rows."""
+        weights, tails, count = self.response.weights, _TAILS[:, None], len(eta)
+        squares = weights * (self.y - eta) ** 2
+        sample = squares[:: 1 + count // _MOST_SAMPLED]
+        widths = tails * (sample.mean() + 0.01 / count)  # the degrees of freedom times the squared scale
+        for _ in range(15):  # expectation and maximisation
+            shares = (sample / (widths + sample)).mean(axis=1, keepdims=True)
+            widths = (tails + 1) * widths * shares + tails * 0.01 / count
+        losses = ((tails + 1) * np.log1p(sample / widths) + np.log(widths / tails)).mean(axis=1) / 2
+        best = (self.log_peaks - np.log(_WIDTHS) - losses).argmax()
+        self.tails, self.width = _TAILS[best], widths[best, 0]
+        self.error = float(_WIDTHS[best] * (self.width / self.tails / count) ** 0.5)
+        precisions = weights * (self.tails + 1) / (self.width + squares)
+        curvatures = precisions * (self.width - squares) / (self.width + squares)
+        return precisions * (eta - self.y), Information(precisions), Information(curvatures)
 
-def choose(log_chances: Array, random: np.random.Generator) -> int:
-    """A position, with a chance in proportion to exp(`log_chances`)."""
-    return int((log_chances + random.gumbel(size=len(log_chances))).argmax())
+    def weights_of(self, rows: Array, eta: Array, random: np.random.Generator) -> Array:
+        weights = self.response.weights[rows]
+        return (
+            weights
+            * random.chisquare(self.tails + 1, len(rows))
+            / (self.width + weights * (self.y[rows] - eta) ** 2)
+        )
 
 
 def likelihood_for(family: Family) -> type[Likelihood]:

@@ -37,6 +37,7 @@ class State(NamedTuple):
     sizes: Array  # per variable: its columns
     log_odds: Array  # the prior odds of one more variable with an effect, by how many have one
     loss: int
+    squared_lanes: int  # the first so many have the squared loss instead
     y: Array
     weights: Array
     coefs: Array
@@ -303,7 +304,7 @@ def _propose(state: State, step: float) -> None:
     for part in range(count):
         eta = load(old, ETA * count + part) + load(state.direction, part) * step
         row = (eta, load(state.y, part), load(state.weights, part))
-        if state.loss == SQUARED:
+        if state.loss == SQUARED or part < state.squared_lanes:
             loss, slope, curvature = _squared(row)
         elif state.loss == LOGISTIC:
             loss, slope, curvature = _logistic(row)

@@ -1,6 +1,7 @@
 """From a problem to the draws of several chains."""
 
-from typing import Any
+from copy import copy
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,13 +11,23 @@ from shrinkage._support.threads import parallel_map
 from shrinkage.errors import InputError
 from shrinkage.inference.discovery.chain import CHAINS, Draws, run_chain
 from shrinkage.inference.discovery.columns import Columns, prepare
-from shrinkage.inference.discovery.likelihoods import likelihood_for
-from shrinkage.inference.imputation import Imputations
+from shrinkage.inference.discovery.condensing import condensed
+from shrinkage.inference.discovery.likelihoods import Likelihood, likelihood_for
+from shrinkage.inference.imputation.sampler import Imputations
 from shrinkage.models.observations import observations
 from shrinkage.models.path import Path
 from shrinkage.problem.problem import Problem
 
 _LEAST_WARMING, _LEAST_ROWS = 50, 10
+
+
+class _Start(NamedTuple):
+    """One completed table: its columns, the linear predictor of its covariates alone, and what a chain reads."""
+
+    columns: Columns
+    eta: Array
+    sampled: Columns
+    likelihood: Likelihood
 
 
 class Sampler:
@@ -36,10 +47,9 @@ class Sampler:
         self.response = response.take(self.rows).reweighted(seen.unit)
         # A mean in the gaps would hand a column's effect to its neighbours, so each chain has its own imputation.
         self.completed: Any = Imputations(problem, seen, None, seed) if problem.n_gaps else [problem]
-        self.columns, self.eta = self._starting_point(self.completed[0])
+        self.first = self._starting_point(self.completed[0])
 
-    def _starting_point(self, problem: Problem) -> tuple[Columns, Array]:
-        """The columns to sample, and the linear predictor of the covariates alone."""
+    def _starting_point(self, problem: Problem) -> _Start:
         family, null = problem.family, Path.of(problem, problem.solver.null.solution)
         if not null.finite[0]:
             raise InputError(
@@ -47,9 +57,9 @@ class Sampler:
             )
         eta = null.predictor().eta(problem.design.whole())[0][:, self.rows]
         strata = self.response.y[3].astype(np.intp) if family.is_survival else None
-        return prepare(problem, self.rows, family.information(eta, self.response, 0.0).diagonal, strata), eta[
-            0
-        ]
+        columns = prepare(problem, self.rows, family.information(eta, self.response, 0.0).diagonal, strata)
+        likelihood = self.kind(family, self.response, eta[0])
+        return _Start(columns, eta[0], *(condensed(columns, copy(likelihood)) or (columns, likelihood)))
 
     def sample(self, least: int, random: np.random.Generator) -> tuple[Draws, int]:
         """At least so many draws, chain after chain; and their number."""
@@ -58,11 +68,12 @@ class Sampler:
         warming = max(_LEAST_WARMING, count // 4)
 
         def run(number: int) -> Draws:
-            columns, eta = self.columns, self.eta
-            if number and self.problem.n_gaps:
-                columns, eta = self._starting_point(self.completed[number])
-            likelihood = self.kind(self.problem.family, self.response, eta)
-            found = run_chain(columns, likelihood, warming, count, streams[number], progress)
+            start = (
+                self._starting_point(self.completed[number]) if number and self.problem.n_gaps else self.first
+            )
+            found = run_chain(
+                start.sampled, copy(start.likelihood), warming, count, streams[number], progress
+            )
             return found._replace(draw=found.draw + number * count)
 
         with Progress("Sampling", chains * (warming + count)) as progress:
@@ -71,11 +82,11 @@ class Sampler:
 
     def serial_note(self, found: Draws, count: int) -> tuple[str, ...]:
         """A remark if a number's residuals are plainly alike in neighbouring rows, unless those are sorted by it."""
-        y, x, steps = self.response.y[0], self.columns.x, np.diff(self.response.y[0])
+        y, x, steps = self.response.y[0], self.first.columns.x, np.diff(self.response.y[0])
         if not self.problem.family.quadratic or steps.min() * steps.max() >= 0:
             return ()
         coefs = np.bincount(found.column, found.effect, len(x)) / count
-        residuals = y - self.eta - (coefs.astype(np.float32) @ x)[: len(y)]
+        residuals = y - self.first.eta - (coefs.astype(np.float32) @ x)[: len(y)]
         likeness = np.corrcoef(residuals[1:], residuals[:-1])[0, 1]
         if likeness < max(0.1, 3 / len(y) ** 0.5):
             return ()

@@ -2,19 +2,23 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import cg
+from scipy.sparse.linalg import LinearOperator, cg
 
 from shrinkage._support.arrays import Array
-from shrinkage._support.threads import check_cancelled
+from shrinkage._support.lazy import lazy
+from shrinkage._support.threads import check_cancelled, parallel_map
 from shrinkage.designs.in_memory import MemoryDesign
 from shrinkage.errors import InputError
 from shrinkage.families.base import Family, Response
-from shrinkage.inference.pilot import EVENTS_PER_COLUMN, count_events
-from shrinkage.matrices import Dense, SideBySide, Sparse
+from shrinkage.inference.debiasing.dependence import renumbered
+from shrinkage.inference.debiasing.pilot import EVENTS_PER_COLUMN
+from shrinkage.inference.events import count_events
+from shrinkage.matrices import Dense
 from shrinkage.models.leverage import inverse_root
 from shrinkage.models.observations import Observations
 from shrinkage.penalties import Lasso
@@ -30,40 +34,59 @@ _MOST_ROUNDS = 100
 class FixedEffects:
     """The indicators of some categories. `codes` holds each row's level in each, numbered from 0 without gaps."""
 
-    def __init__(self, codes: Sequence[Array] = ()) -> None:
-        self.codes, self.sizes = list(codes), [int(own.max()) + 1 for own in codes]
-        self.rank = self.sizes[0] if codes else 0
-        # Two categories share one constant in each set of levels that rows connect. With more than two, further
-        # overlaps are not looked for, which can only widen the intervals.
-        for own, size in zip(self.codes[1:], self.sizes[1:], strict=True):
-            nodes = self.sizes[0] + size
-            links = scipy.sparse.coo_array(
-                (np.ones(len(own)), (codes[0], self.sizes[0] + own)), (nodes, nodes)
+    def __init__(self, codes: Sequence[Array], threads: int = 1) -> None:
+        self.codes, self.threads = list(codes), threads
+        self.starts = np.cumsum([0, *(own.max() + 1 for own in codes)])
+
+    @lazy
+    def rank(self) -> int:
+        """Two categories share one constant in each set of levels that rows connect.
+
+        With more than two, further overlaps are not looked for, which can only widen the intervals.
+        """
+        ones, sizes = np.ones(len(self.codes[0])), np.diff(self.starts)
+        rank = sizes[0]
+        for other in range(1, len(sizes)):
+            idle = self.starts[-1] - sizes[0] - sizes[other]
+            rank += sizes[other] - (
+                connected_components(self._links(0, other, ones), directed=False)[0] - idle
             )
-            self.rank += size - connected_components(links, directed=False)[0]
+        return int(rank)
+
+    def _links(self, first: int, second: int, weights: Array) -> scipy.sparse.csr_array:
+        """The weight that each level of one category shares with each of another, among the levels of all."""
+        cells = tuple(self.codes[own] + self.starts[own] for own in (first, second))
+        return scipy.sparse.csr_array((weights, cells), (self.starts[-1],) * 2)
 
     def without(self, vectors: Array, weights: Array) -> Array:
         """What weighted least squares on the indicators leaves of each of `vectors`."""
-        columns = np.column_stack(self.codes) + np.cumsum([0, *self.sizes[:-1]])
-        totals = np.bincount(columns.ravel(), weights.repeat(len(self.codes)))
-        scales, starts = (
-            1 / np.sqrt(np.maximum(totals, 1e-300)),
-            np.arange(len(weights) + 1) * len(self.codes),
-        )
-        indicators = scipy.sparse.csr_array((scales[columns.ravel()], columns.ravel(), starts))
+
+        def sums(values: Array) -> Array:
+            return np.concatenate([np.bincount(own, values) for own in self.codes])
+
         # Scaled so, the normal equations of one category are the identity, and solved in one step.
-        normal = (indicators.T @ (indicators * weights[:, None])).tocsr()
-        left = vectors - (vectors @ weights / weights.sum())[:, None]
-        for vector in left:
+        scales = 1 / np.sqrt(np.maximum(sums(weights), 1e-300))
+        links = [self._links(*pair, weights) for pair in combinations(range(len(self.codes)), 2)]
+        links += [own.T for own in links]
+        normal = LinearOperator(
+            (len(scales),) * 2, lambda v: v + scales * sum(own @ (scales * v) for own in links), dtype=float
+        )
+
+        def free(vector: Array) -> None:
             check_cancelled()
-            size = np.sqrt(weights @ vector**2)
-            effects, failed = cg(
-                normal, indicators.T @ (weights * vector), rtol=0, atol=1e-12 * size + 1e-300
-            )
+            vector -= vector @ weights / weights.sum()
+            weighted = weights * vector
+            size = np.sqrt(weighted @ vector)
+            effects, failed = cg(normal, scales * sums(weighted), rtol=0, atol=1e-12 * size + 1e-300)
             if failed:
                 raise InputError("The fixed effects cannot be solved for: too few rows link their levels.")
-            vector -= indicators @ effects
-            vector *= np.sqrt(weights @ vector**2) > 1e-9 * size
+            for own, start in zip(self.codes, self.starts, strict=False):
+                vector -= (scales * effects)[start:][own]
+            if weights @ vector**2 <= (1e-9 * size) ** 2:
+                vector[:] = 0
+
+        left = np.array(vectors)
+        parallel_map(free, list(left), self.threads)
         return left
 
 
@@ -86,16 +109,11 @@ def absorbable(problem: Problem, seen: Observations, named: list[int] | None) ->
     if named is not None:
         large |= (sizes > 2) & (sizes * problem.moments.count > _MOST_CELLS)
         large[variables.sources[named]] = False
-    found = [
-        own for own in map(variables.__getitem__, np.flatnonzero(large).tolist()) if own.kind == "levels"
-    ]
+    found = [own for index in np.flatnonzero(large).tolist() if (own := variables[index]).kind == "levels"]
     # Least squares and a log link give sound slopes beside any number of levels. Other fits need events in each.
     sound = family.quadratic or (family.takes_exposure and not family.estimated)
-    if (
-        found
-        and not sound
-        and count_events(problem, seen) < EVENTS_PER_COLUMN * sum(len(own.positions) for own in found)
-    ):
+    levels = sum(len(own.positions) for own in found)
+    if found and not sound and count_events(problem, seen) < EVENTS_PER_COLUMN * levels:
         largest = max(found, key=lambda own: len(own.positions))
         remedy = (
             "the `strata`" if family.is_survival else "`groups` alone, or use the Gaussian or Poisson family"
@@ -118,11 +136,12 @@ def absorbed_note(absorbed: Sequence[Variable], n_lost: int) -> list[str]:
 
 def absorb(
     problem: Problem, variables: Sequence[Variable], single_rows: bool
-) -> tuple[Problem, FixedEffects]:
-    """The problem whose other columns are free of the categories `variables`, whose effects are its offset.
+) -> tuple[Problem, FixedEffects, Array]:
+    """The problem of the other columns, free of the categories `variables`; those; and the columns' positions.
 
-    Its unpenalised fit is that of the whole model, and for least squares so is its lasso. Levels that say
-    nothing about the other columns lose their rows' weight; with `single_rows`, a level of one row is such.
+    The fixed effects are its offset. Its unpenalised fit is that of the whole model, and for least squares so
+    is its lasso. Levels that say nothing about the other columns lose their rows' weight; with `single_rows`,
+    a level of one row is such.
     """
     design, family = problem.design.loaded("De-biasing"), problem.family
     factors = problem.penalty.column_factors(problem.columns)
@@ -131,25 +150,26 @@ def absorb(
         numbers = np.arange(1.0, len(positions) + 1)[None]
         codes.append(design.x.take_columns(positions).forward(numbers)[0].round().astype(np.intp))
         kept[positions] = False
-    factors = np.where(kept, factors, np.inf)
-    kept &= factors < np.inf
     used = _informative(family, design.response, codes, single_rows)
-    effects = FixedEffects([np.unique(own[used], return_inverse=True)[1] for own in codes])
-    vectors = design.x.take_columns(np.flatnonzero(kept)).to_array()[used].T
+    effects = FixedEffects([renumbered(own[used]) for own in codes], design.threads)
+    vectors = design.x.take_columns(np.flatnonzero(kept)).to_array().compress(used, axis=0).T
     vectors = np.subtract(vectors, vectors[:, :1], order="C")  # so that a constant is exactly 0
     x, offset = np.zeros((len(used), len(vectors)), order="F"), np.zeros((1, len(used)))
+    vectors[factors[kept] == np.inf] = 0
     x.T[:, used], offset[0, used] = _fit(family, design.response.take(used), vectors, effects)
-    empty = Sparse(scipy.sparse.csc_array((len(used), np.count_nonzero(~kept))))
     response = replace(design.response.reweighted(used), offset=offset)
-    return replace(
+    rest = replace(
         problem,
-        design=MemoryDesign(SideBySide(Dense(x), empty, kept), response, design.threads),
-        penalty=Lasso(factors=factors),
+        design=MemoryDesign(Dense(x), response, design.threads),
+        penalty=Lasso(factors=factors[kept]),
+        unpenalized=problem.unpenalized[kept],
+        grid=None,
         schema=None,
         transforms=NO_TRANSFORMS,
         untransformed=None,
         known_moments=None,
-    ), effects
+    )
+    return rest, effects, np.flatnonzero(kept)
 
 
 def _informative(family: Family, response: Response, codes: list[Array], single_rows: bool) -> Array:

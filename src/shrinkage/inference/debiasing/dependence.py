@@ -43,6 +43,13 @@ class Dependence:
         return slow * np.sqrt(self.count / self.freedom)
 
 
+def renumbered(labels: Array) -> Array:
+    """Whole numbers that are not negative, in the same order but from 0 without gaps."""
+    if labels.max() > 4 * len(labels):
+        return np.unique(labels, return_inverse=True)[1]
+    return ((np.bincount(labels) > 0).cumsum() - 1)[labels]
+
+
 def crossed(first: Array, second: Array) -> Array:
     """Number the combinations of two labels that occur."""
-    return np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
+    return renumbered(first * (second.max() + 1) + second)

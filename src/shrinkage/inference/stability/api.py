@@ -1,6 +1,6 @@
 """Stability selection by complementary pairs (Meinshausen and Bühlmann 2010; Shah and Samworth 2013)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Unpack
 
@@ -12,133 +12,24 @@ from shrinkage._support.arguments import whole_number
 from shrinkage._support.arrays import Array
 from shrinkage._support.blas import single_threaded_blas
 from shrinkage.errors import InputError
-from shrinkage.families import Family
 from shrinkage.inference.correlation import correlated_clusters
-from shrinkage.inference.imputation import Imputations
+from shrinkage.inference.imputation.sampler import Imputations
+from shrinkage.inference.stability.result import Stability
 from shrinkage.models.observations import observations
 from shrinkage.models.path import Path
-from shrinkage.models.results import Result, class_line, data_frame, text_table
 from shrinkage.models.warning import warn_uncertified
-from shrinkage.problem.fields import Grid, required_grid
 from shrinkage.problem.inputs import build_problem
 from shrinkage.problem.options import ModelKeywords, Options, entry_point
 from shrinkage.problem.problem import Problem
 from shrinkage.problem.variables import Variables
-from shrinkage.tables.names import listing
 from shrinkage.tuning.folds import Split, deal_units, units_of
 from shrinkage.tuning.resampling import Fold, Resampler
-from shrinkage.tuning.result import dropped_note
 
 MOST_PAIRS = 10_000
 # Beyond this many columns, only the variables that were ever selected are clustered.
 _MOST_CLUSTERED = 2000
 # Each half follows its path in stretches of this many steps of this ratio, until it has selected enough.
 _STRETCH, _STEP, _STRETCHES = 16, 0.92, 10
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Stability(Result):
-    """How often each variable is selected in random halves of the rows.
-
-    A category, a curve or a range of lags is one variable, which is selected if any of its columns is.
-
-    Attributes
-    ----------
-    feature_names : tuple of str
-        The name of each variable. All positions below are among these.
-    probability : ndarray
-        The share of halves that select each variable; 1 for an unpenalised one.
-    selected : ndarray
-        The positions of the penalised variables whose probability reaches `threshold`.
-    n_selected : int
-        The most variables that one half selects.
-    expected_false : float
-        A bound on the expected number of noise variables among `selected`.
-    clusters : tuple of ndarray
-        The positions of correlated variables, two or more in each cluster, the most often selected first.
-    cluster_probability : ndarray
-        The share of halves that select any variable of each cluster. The bound does not cover these.
-    counts_groups : bool
-        Whether `n_selected` and `expected_false` count a group lasso's groups of variables.
-    grid : Grid or None
-        Where the variables lie in a field.
-    """
-
-    feature_names: tuple[str, ...]
-    probability: Array
-    selected: Array
-    threshold: float
-    n_selected: int
-    expected_false: float
-    pairs: int
-    scheme: str
-    clusters: tuple[Array, ...]
-    cluster_probability: Array
-    family: Family
-    n_dropped: int = 0
-    counts_groups: bool = False
-    grid: Grid | None = None
-
-    def __post_init__(self) -> None:
-        for values in (self.probability, self.selected, self.cluster_probability, *self.clusters):
-            values.setflags(write=False)
-
-    @property
-    def selected_names(self) -> tuple[str, ...]:
-        """The names of the selected variables."""
-        return tuple(self.feature_names[column] for column in self.selected)
-
-    def to_frame(self) -> Any:
-        """One row per variable; one that is in no cluster has cluster -1 and its own probability."""
-        count = len(self.probability)
-        labels, shared = np.full(count, -1), self.probability.copy()
-        for label, members in enumerate(self.clusters):
-            labels[members], shared[members] = label, self.cluster_probability[label]
-        own = {"feature": self.feature_names, "probability": self.probability}
-        chosen = np.isin(np.arange(count), self.selected)
-        return data_frame(own | {"selected": chosen, "cluster": labels, "cluster_probability": shared})
-
-    def cluster_frame(self) -> Any:
-        """One row per cluster of correlated variables."""
-        members = [tuple(self.feature_names[column] for column in cluster) for cluster in self.clusters]
-        return data_frame({"features": members, "probability": self.cluster_probability})
-
-    def to_xarray(self) -> Any:
-        """The probabilities on the grid of a field, with a coordinate `selected`; NaN in cells with no data."""
-        probability = required_grid(self.grid).dataset({"probability": self.probability}).probability
-        chosen = np.isin(np.arange(len(self.probability)), self.selected)
-        return probability.assign_coords(
-            selected=(probability.dims, required_grid(self.grid).spread(chosen) == 1)
-        )
-
-    @property
-    def remarks(self) -> list[str]:
-        """What was done and found, as sentences."""
-        unit = ("group{} of variables" if self.counts_groups else "variable{}").format(
-            "s" if self.n_selected > 1 else ""
-        )
-        remarks = [
-            f"Stability selection: {self.pairs} pairs of {self.scheme}, {self.n_selected} {unit} from each.",
-            f"{len(self.selected)} of {len(self.probability):,} variables reach {self.threshold:.2f}; at most "
-            f"{self.expected_false:.2g}{' groups' if self.counts_groups else ''} are expected to be false.",
-        ]
-        for members, probability in zip(self.clusters[:5], self.cluster_probability, strict=False):
-            if probability >= 0.5:
-                names = [self.feature_names[j] for j in members[np.argsort(-self.probability[members])]]
-                remarks.append(
-                    f"The share is {probability:.2f} for any of the correlated {listing(names, 5)}."
-                )
-        return remarks + dropped_note(self.n_dropped)
-
-    def summary(self) -> str:
-        """The most stable variables and clusters, as text."""
-        order = np.argsort(-self.probability, kind="stable")[: max(10, len(self.selected))]
-        rows = [
-            [self.feature_names[j], f"{self.probability[j]:.2f}", "yes" if j in self.selected else ""]
-            for j in order[self.probability[order] > 0]
-        ]
-        table, remarks = text_table(["variable", "probability", "selected"], rows), self.remarks
-        return "\n".join([*remarks[:2], *class_line(self.family), table, *remarks[2:]])
 
 
 @entry_point
@@ -219,16 +110,11 @@ def stability_selection(
         splits = [Split(half, None, complementary=False) for half in halves]
         chosen, failures = zip(*Resampler(problem, splits, "half of the rows").map(select), strict=True)
         probability = np.bincount(np.concatenate(chosen), minlength=len(optional)) / len(halves)
-        widths, ranked = np.bincount(variables.sources), np.argsort(-probability, kind="stable")
-        eligible = optional if widths[optional].sum() <= _MOST_CLUSTERED else probability > 0
-        ranked = ranked[(eligible & (widths <= _MOST_CLUSTERED))[ranked]]
-        candidates = np.sort(ranked[widths[ranked].cumsum() <= _MOST_CLUSTERED])
+        candidates = _to_cluster(variables, optional, probability)
         clusters = correlated_clusters(problem, candidates, correlation)
     lambdas = np.array([failure for failure in failures if failure is not None])
     warn_uncertified(lambdas, lambdas < 0, lambdas >= 0, " in some halves, which select fewer variables")
-    hits = np.zeros((len(halves), len(candidates)), dtype=bool)
-    for row, own in zip(hits, chosen, strict=True):
-        row[:] = np.isin(candidates, own)
+    hits = np.array([np.isin(candidates, own) for own in chosen])
     shares = np.array([hits[:, np.searchsorted(candidates, own)].any(axis=1).mean() for own in clusters])
     order = np.argsort(-shares, kind="stable")
     halved = "groups" if groups is not None else "rows"
@@ -245,6 +131,7 @@ def stability_selection(
         cluster_probability=shares[order],
         family=problem.family,
         n_dropped=problem.n_dropped,
+        n_lagged=problem.n_lagged,
         counts_groups=bool(total < optional.sum()),
         grid=grid and replace(grid, columns=tuple(variables.sources[grid.positions].tolist())),
     )
@@ -255,16 +142,21 @@ def _candidates(problem: Problem) -> tuple[Array, Array, Array]:
 
     Variables that can only enter together are one unit, or a large group could never be selected.
     """
-    terms, outputs, sources = (
-        problem.solver.terms,
-        problem.family.n_outputs,
-        problem.training.variables.sources,
-    )
+    terms, outputs = problem.solver.terms, problem.family.n_outputs
+    sources = problem.training.variables.sources
     smooth, movable, blocks = (own[:-outputs:outputs] for own in (terms.smooth, terms.movable, terms.blocks))
     always = np.bincount(sources, smooth) > 0
     members = scipy.sparse.csr_array((np.ones(len(sources)), (sources, blocks)))
     units = connected_components(members @ members.T, directed=False)[1]
     return always, (np.bincount(sources, movable) > 0) & ~always, units
+
+
+def _to_cluster(variables: Variables, optional: Array, probability: Array) -> Array:
+    """The variables whose correlations are computed: all that can be selected, or else the most often selected."""
+    widths, ranked = np.bincount(variables.sources), np.argsort(-probability, kind="stable")
+    eligible = optional if widths[optional].sum() <= _MOST_CLUSTERED else probability > 0
+    ranked = ranked[(eligible & (widths <= _MOST_CLUSTERED))[ranked]]
+    return np.sort(ranked[widths[ranked].cumsum() <= _MOST_CLUSTERED])
 
 
 def half_samples(

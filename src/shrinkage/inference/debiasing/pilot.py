@@ -1,11 +1,13 @@
 """The fit from which de-biasing starts: unpenalised with rows to spare, and otherwise a relaxed lasso."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from shrinkage._support.arrays import Array
 from shrinkage.errors import InputError
 from shrinkage.families import Family
-from shrinkage.inference.dependence import Dependence
+from shrinkage.inference.debiasing.dependence import Dependence
+from shrinkage.inference.events import count_events
 from shrinkage.models.criteria import has_rows_to_spare
 from shrinkage.models.fitting import AutomaticGrid, fit_path
 from shrinkage.models.observations import Observations
@@ -52,19 +54,17 @@ def classical_fit(problem: Problem, method: str, seen: Observations, absorbed: i
     return None
 
 
-def count_events(problem: Problem, seen: Observations) -> float:
-    """What carries information: the rarer class, the events or counts, or the positive responses."""
-    response = problem.design.loaded("De-biasing").response
-    used = response.weights > 0
-    y, weights = response.y[:, used], response.weights[used] * seen.unit
-    counts = weights if seen.repeated else np.ones(len(weights))
-    sizes = weights if seen.totals else 1.0
-    return problem.family.events(y, sizes, counts)
-
-
 def fits_variance(family: Family) -> bool:
     """Whether the variance is taken from the residuals, as a dispersion or as the negative binomial's theta."""
     return family.dispersed or (bool(family.estimated) and not family.has_classes)
+
+
+class Threshold(NamedTuple):
+    """A column is selected if its score is so many standard `deviations`. Its variance allows for dependent `rows`."""
+
+    deviations: float
+    score_variance: float  # of a standardised column that has no effect
+    rows: float
 
 
 class Selection:
@@ -73,11 +73,8 @@ class Selection:
     def __init__(
         self, problem: Problem, seen: Observations, dependence: Dependence | None, absorbed: int
     ) -> None:
-        self.problem, self.dependence = problem, dependence
-        self.design, self.factors = (
-            problem.design.loaded("De-biasing"),
-            problem.penalty.column_factors(problem.columns),
-        )
+        self.problem, self.dependence, self.n_rows = problem, dependence, seen.rows
+        self.design = problem.design.loaded("De-biasing")
         self.rows = np.flatnonzero(self.design.response.weights)
         self.copies = self.design.response.weights[self.rows] * seen.unit if seen.repeated else 1.0
         usable = np.flatnonzero(problem.solver.terms.movable[:-1])
@@ -87,15 +84,17 @@ class Selection:
         self.level = share * np.sqrt(2 * np.log(len(usable) + 1) * seen.rows / max(seen.rows - absorbed, 1))
         if dependence is not None:
             sample = usable[:: 1 + len(usable) // _SAMPLED_COLUMNS]
-            self.sample = (
-                self.design.x.take_columns(sample).to_array()[self.rows] - problem.scaling.centers[sample]
-            ).T
+            x = self.design.x.take_columns(sample).to_array()
+            self.sample = (x[self.rows] - problem.scaling.centers[sample]).T
 
     def pilot(self) -> Path:
         """The relaxed lasso."""
-        lasso = self._lasso(self.problem)
-        others = np.flatnonzero((lasso.coefs[0] == 0) & ~self.problem.solver.terms.smooth[:-1])
-        relaxed = self._without(others).solver.solve(self.relaxation * lasso.lambdas)
+        lasso = self._lasso()
+        kept = (lasso.coefs[0] != 0) | self.problem.solver.terms.smooth[:-1]
+        factors = np.where(kept, self.problem.penalty.column_factors(self.problem.columns), np.inf)
+        relaxed = self.problem.changed(penalty=Lasso(factors=factors)).solver.solve(
+            self.relaxation * lasso.lambdas
+        )
         path = Path.of(self.problem, relaxed)
         if not path.finite[0]:
             raise InputError(
@@ -104,16 +103,12 @@ class Selection:
         warn_uncertified(path.lambdas, path.converged & lasso.converged, path.finite, " in the lasso")
         return path
 
-    def rivals(self, columns: Array) -> Array:
-        """What the lasso selects if `columns` are left out: those that could explain their effect away."""
-        return np.flatnonzero(self._lasso(self._without(columns)).coefs[0])
+    def threshold(self, pilot: Path) -> Threshold:
+        """The rule of selection, at the residuals of the `pilot`."""
+        return Threshold(self.level, (self._deviation(pilot) * self.problem.moments.weight) ** 2, self.n_rows)
 
-    def _without(self, columns: Array) -> Problem:
-        factors = np.array(self.factors)
-        factors[columns] = np.inf
-        return self.problem.changed(penalty=Lasso(factors=factors))
-
-    def _lasso(self, problem: Problem) -> Path:
+    def _lasso(self) -> Path:
+        problem = self.problem
         path = fit_path(problem, AutomaticGrid(1))
         if fits_variance(problem.family) and problem.family.estimated:
             # A theta that followed the fit would change the residuals' scale, and so the meaning of lambda.

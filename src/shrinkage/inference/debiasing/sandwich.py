@@ -3,10 +3,10 @@
 import numpy as np
 
 from shrinkage._support.arrays import Array
-from shrinkage.inference.dependence import Dependence
-from shrinkage.inference.jackknife import Jackknife
-from shrinkage.inference.joint import wald
-from shrinkage.inference.linearization import Linearization
+from shrinkage.inference.debiasing.dependence import Dependence
+from shrinkage.inference.debiasing.jackknife import Jackknife
+from shrinkage.inference.debiasing.joint import wald
+from shrinkage.inference.debiasing.linearization import Linearization
 
 
 class Sandwich:
@@ -23,7 +23,7 @@ class Sandwich:
     ) -> None:  # fmt: skip
         self.local, self.dependence, self.copies, self.jackknife = local, dependence, copies, jackknife
         left_out = [np.arange(len(local.rows))] if dependence.serial else dependence.groupings
-        self.knives = [Jackknife(local, units, copies) for units in left_out]
+        self.knives = [Jackknife(local, units, copies, jackknife) for units in left_out]
         count, by_row = dependence.count, np.isinf(dependence.freedom) or dependence.serial
         if jackknife or local.family.is_survival:  # `coxph` has no factor
             self.factor = 1.0
@@ -37,10 +37,9 @@ class Sandwich:
         """`Dependence.spread` for each grouping, and which of the estimates can be judged."""
         spreads, judged = [], np.ones(len(directions), dtype=bool)
         for knife, units in zip(self.knives, self.dependence.groupings, strict=True):
-            shares = self.local.matrix.scores(
-                directions, knife.residuals if self.jackknife else self.local.residuals
-            )
-            spreads.append(self.dependence.spread(shares * np.sqrt(self.factor / self.copies), units))
+            shares = self.local.matrix.scores(directions, knife.residuals)
+            shares *= np.sqrt(self.factor / self.copies)
+            spreads.append(self.dependence.spread(shares, units))
             judged &= self.dependence.serial or knife.judges(directions)
         return spreads, judged
 

@@ -6,12 +6,13 @@ import numpy as np
 from scipy.special import stdtrit
 
 if TYPE_CHECKING:
-    from shrinkage.inference.comparison import Comparison
+    from shrinkage.inference.comparison.result import Comparison
 
 NULL = "null"
 PLAIN = ("least_squares", "unpenalized")
 # The correlation from which two columns count as collinear.
 COLLINEAR = 0.8
+_NAMES = {"unpenalized": "unpenalised fit", "scad": "SCAD", "mcp": "MCP", "l0": "L0", "graph_net": "GraphNet"}
 
 
 class Verdict(NamedTuple):
@@ -109,8 +110,12 @@ def _null(comparison: "Comparison") -> str:
     return "the mean" if null.family.has_intercept else "the baseline hazard"
 
 
+def method_name(method: str) -> str:
+    """A method as it is called in a sentence."""
+    return _NAMES.get(method, method.replace("_", " ") if method.isidentifier() else method)
+
+
 def _words(method: str) -> str:
-    known = {"least_squares": "least squares", "unpenalized": "the unpenalised fit", "ridge": "ridge"}
-    if method in ("scad", "mcp", "l0"):
-        return method.upper()
-    return known.get(method) or (f"the {method.replace('_', ' ')}" if method.isidentifier() else method)
+    name = method_name(method)
+    bare = name in ("least squares", "ridge") or not (method.isidentifier() and name.islower())
+    return name if bare else f"the {name}"

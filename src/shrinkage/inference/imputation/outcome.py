@@ -8,7 +8,7 @@ import numpy as np
 from shrinkage._support.arrays import Array
 from shrinkage.families import Family, Poisson
 from shrinkage.families.base import Response
-from shrinkage.inference.posterior import Posterior, cluster_moves
+from shrinkage.inference.imputation.posterior import Posterior, cluster_moves
 from shrinkage.models.observations import Observations
 from shrinkage.problem.problem import Problem
 

@@ -23,10 +23,10 @@ from shrinkage.designs.transforms import Imputation, Transforms
 from shrinkage.errors import InputError
 from shrinkage.families import Multinomial
 from shrinkage.families.base import Response, weighted_gram
-from shrinkage.inference.mixture import Mixture, choose, is_normal
-from shrinkage.inference.outcome import Outcome
-from shrinkage.inference.pilot import count_events
-from shrinkage.inference.posterior import Posterior, cluster_moves, linear_draw
+from shrinkage.inference.events import count_events
+from shrinkage.inference.imputation.mixture import Mixture, choose, is_normal
+from shrinkage.inference.imputation.outcome import Outcome
+from shrinkage.inference.imputation.posterior import Posterior, cluster_moves, linear_draw
 from shrinkage.matrices import Dense
 from shrinkage.models.observations import Observations
 from shrinkage.problem.problem import Problem
@@ -35,6 +35,7 @@ from shrinkage.tables.names import quoted
 # Each regression of the sampler needs this many observed rows, or events, for a coefficient.
 _ROWS_PER_COEFFICIENT = 3
 _MOST_COEFFICIENTS = 2000
+_LEAST_COPIES, _MOST_COPIES = 20, 50
 # The round in which the regressions have settled enough to judge their residuals.
 _SETTLED = 4
 # Fresh draws from a mixture that compete with each cell's present value.
@@ -51,7 +52,7 @@ class Imputations:
         self.rows = np.flatnonzero(self.design.response.weights)
         sampler = _Sampler(problem, self.rows, seen, clusters, np.random.default_rng(seed))
         self.gaps = sampler.gaps
-        count = int(np.clip(100 * self.gaps.any(axis=0).mean(), 20, 50))
+        count = int(np.clip(100 * self.gaps.any(axis=0).mean(), _LEAST_COPIES, _MOST_COPIES))
         # Each round keeps about the missing share of the last one's error.
         spacing = int(3 / (1 - min(self.gaps.mean(axis=1).max(), 0.9)))
         require_memory(count * self.gaps.sum(), "Multiple imputation", _INSTEAD)
@@ -156,9 +157,8 @@ def _atoms(problem: Problem, x: Array) -> tuple[Array, Array, dict[str, Array]]:
 
 def _with_gaps(problem: Problem) -> Array:
     """The columns of the model before their gaps are filled."""
-    steps = Transforms(
-        tuple(step for step in problem.transforms.steps if step is not problem.transforms.find(Imputation))
-    )
+    filling = problem.transforms.find(Imputation)
+    steps = Transforms(tuple(step for step in problem.transforms.steps if step is not filling))
     return steps.applied(problem.untransformed or problem.design).loaded("Imputation").x.to_array()
 
 
@@ -312,10 +312,8 @@ class _Sampler:
             labels, moves = np.vstack([mixture.labels[gaps], labels]), np.vstack([jumps, moves])
             chosen = choose(-rise(slopes * moves), random), np.arange(len(gaps))
             mixture.labels[gaps], jumps = labels[chosen], moves[chosen]
-            means, deviations = (
-                means + centers[mixture.labels, np.arange(len(means))],
-                spreads[mixture.labels],
-            )
+            means = means + centers[mixture.labels, np.arange(len(means))]
+            deviations = spreads[mixture.labels]
             values[gaps] += jumps
         if self.clusters is not None:
             scores = (means + effects - values) / deviations**2

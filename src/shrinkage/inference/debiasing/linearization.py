@@ -5,7 +5,7 @@ import numpy as np
 from shrinkage._support.arrays import Array
 from shrinkage._support.lazy import lazy
 from shrinkage.families.base import Information
-from shrinkage.inference.fixed_effects import FixedEffects
+from shrinkage.inference.debiasing.fixed_effects import FixedEffects
 from shrinkage.models.leverage import inverse_root
 from shrinkage.models.path import Path
 
@@ -37,10 +37,8 @@ class Linearization:
         self.rows, terms = np.flatnonzero(design.response.weights), problem.solver.terms
         varies = terms.movable[:-1] | (problem.moments.deviations[: design.n_columns] > 0)
         self.columns = np.flatnonzero(varies & (problem.penalty.column_factors(problem.columns) < np.inf))
-        self.response, eta = (
-            design.response.take(self.rows),
-            path.predictor().eta(design.whole())[:, :, self.rows],
-        )
+        self.response = design.response.take(self.rows)
+        eta = path.predictor().eta(design.whole())[:, :, self.rows]
         self.residuals = -self.family.evaluate(eta, self.response, path.nuisance)[1][0, 0]
         if self.family.rowwise and not self.family.is_likelihood:  # no model says what curvature to expect
             self.matrix = Information(self.family.curvature(eta[0], self.response, path.nuisance[0])[0])
@@ -55,11 +53,8 @@ class Linearization:
         self.n_levels = int(problem.intercept) if effects is None else effects.rank
 
         x = design.x.take_columns(self.columns).to_array()
-        self.vectors = np.subtract(
-            (x if len(x) == len(self.rows) else x[self.rows]).T,
-            problem.scaling.centers[self.columns, None],
-            order="C",
-        )
+        x = x if len(x) == len(self.rows) else x[self.rows]
+        self.vectors = np.subtract(x.T, problem.scaling.centers[self.columns, None], order="C")
         del x
         if self.coupled and self.levels[0].any():
             self.vectors = FixedEffects(self.levels).without(self.vectors, self.information)

@@ -11,13 +11,13 @@ from shrinkage._support.arguments import require_choice, require_flag, whole_num
 from shrinkage._support.blas import single_threaded_blas
 from shrinkage._support.memory import require_memory
 from shrinkage.errors import InputError
-from shrinkage.inference.contrasts import Contrasts, chosen_columns
-from shrinkage.inference.debiased import ADJUSTMENTS, Debiased
-from shrinkage.inference.estimation import Estimates, Estimation
-from shrinkage.inference.fixed_effects import absorb, absorbable, absorbed_note, with_free_clusters
-from shrinkage.inference.imputation import Imputations
-from shrinkage.inference.pilot import METHODS
-from shrinkage.inference.pooling import pooled
+from shrinkage.inference.debiasing.contrasts import Contrasts, chosen_columns
+from shrinkage.inference.debiasing.estimation import Estimates, Estimation
+from shrinkage.inference.debiasing.fixed_effects import absorb, absorbable, absorbed_note, with_free_clusters
+from shrinkage.inference.debiasing.pilot import METHODS
+from shrinkage.inference.debiasing.pooling import pooled
+from shrinkage.inference.debiasing.result import ADJUSTMENTS, Debiased
+from shrinkage.inference.imputation.sampler import Imputations
 from shrinkage.models.observations import observations
 from shrinkage.problem.inputs import build_problem
 from shrinkage.problem.options import ModelKeywords, Options, entry_point
@@ -49,7 +49,7 @@ def debias(
     """Estimate each effect without shrinkage, with a standard error, an interval and a p-value.
 
     With more columns than rows this assumes that few coefficients are large. The intervals are wide for a
-    column that others nearly determine. For one treatment among many controls, name it in `unpenalized`.
+    column that others nearly determine.
 
     Parameters
     ----------
@@ -108,16 +108,16 @@ def debias(
         chosen, seen = chosen_columns(problem.training, columns), observations(problem, frequency_weights)
         absorbed = absorbable(problem, seen, None if columns is None else list(chosen))
         _require_room(problem, absorbed)
-        effects = None
+        effects, kept = None, np.arange(problem.design.n_columns)
         if absorbed:
             gone = {column for own in absorbed for column in own.positions}
             chosen = {column: whole for column, whole in chosen.items() if column not in gone}
-            problem, effects = absorb(problem, absorbed, not (seen.repeated or seen.totals))
+            problem, effects, kept = absorb(problem, absorbed, not (seen.repeated or seen.totals))
             seen = observations(problem, frequency_weights)
         used, serial = problem.design.response.weights > 0, errors == "serial"
         groupings = [units_of(labels, used, serial)[used] for labels in extras.values() or [None]]
         contrasts = Contrasts(profiled(given), chosen, base)
-        estimation = Estimation(contrasts, seen, groupings, effects, method, errors, jackknife)
+        estimation = Estimation(contrasts, kept, seen, groupings, effects, method, errors, jackknife)
         if problem.n_gaps:
             found, count = _imputed(estimation, problem, len(roles), seed)
         else:

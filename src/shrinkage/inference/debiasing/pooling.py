@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from shrinkage.inference.estimation import Estimates
-from shrinkage.inference.joint import Together
+from shrinkage.inference.debiasing.estimation import Estimates
+from shrinkage.inference.debiasing.joint import Together
 from shrinkage.models.leverage import inverse_root
 
 
@@ -32,10 +32,8 @@ def _pooled_together(parts: tuple[Together, ...]) -> Together:
     first, count = parts[0], len(parts)
     if not len(first.estimates) or any(len(own.estimates) != len(first.estimates) for own in parts):
         return first._replace(estimates=np.empty(0), covariance=np.empty((0, 0)))
-    estimates, within = (
-        np.array([own.estimates for own in parts]),
-        np.mean([own.covariance for own in parts], 0),
-    )
+    estimates = np.array([own.estimates for own in parts])
+    within = np.mean([own.covariance for own in parts], axis=0)
     rise = (1 + 1 / count) * (estimates @ inverse_root(within)).var(axis=0, ddof=1).mean()
     draws = len(within) * (count - 1)
     freedom = 4 + (draws - 4) * (1 + (1 - 2 / draws) / max(rise, 1e-12)) ** 2

@@ -15,14 +15,15 @@ from shrinkage._support.progress import Progress
 from shrinkage._support.threads import parallel_map
 from shrinkage.errors import InputError
 from shrinkage.families import Family
-from shrinkage.inference.contrasts import Block, Contrasts
-from shrinkage.inference.dependence import Dependence
-from shrinkage.inference.directions import Exact, Nodewise
-from shrinkage.inference.fixed_effects import FixedEffects
-from shrinkage.inference.joint import Together
-from shrinkage.inference.linearization import Linearization
-from shrinkage.inference.pilot import Selection, classical_fit, fits_variance
-from shrinkage.inference.sandwich import Sandwich
+from shrinkage.inference.debiasing.contrasts import Block, Contrasts
+from shrinkage.inference.debiasing.dependence import Dependence
+from shrinkage.inference.debiasing.directions import Exact, Nodewise
+from shrinkage.inference.debiasing.fixed_effects import FixedEffects
+from shrinkage.inference.debiasing.joint import Together
+from shrinkage.inference.debiasing.linearization import Linearization
+from shrinkage.inference.debiasing.pilot import Selection, classical_fit, fits_variance
+from shrinkage.inference.debiasing.sandwich import Sandwich
+from shrinkage.inference.events import count_events
 from shrinkage.models.leverage import inverse_root
 from shrinkage.models.observations import Observations
 from shrinkage.models.path import Path
@@ -55,9 +56,14 @@ class Estimates(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimation:
-    """What is the same for every completed table. `groupings` number the clusters or time steps of the used rows."""
+    """What is the same for every completed table.
+
+    `kept` holds the positions in X of a problem's columns, which lack those of the fixed `effects`. `groupings`
+    number the clusters or time steps of the used rows.
+    """
 
     contrasts: Contrasts
+    kept: Array
     seen: Observations
     groupings: list[Array]
     effects: FixedEffects | None
@@ -90,15 +96,16 @@ class Estimation:
         notes, scale_error = [doubt] if doubt else [], 0.0
         if family.separable and not exact:
             # Odds and hazard ratios grow with each column that a model adds, and their noise grows with them.
-            scale, scale_error = scale * seen.rows / spare, _scale_error(path, local, seen)
+            rows = count_events(problem, seen) if family.is_survival else seen.rows
+            scale *= rows / max(rows - (seen.rows - spare), rows / 4)
+            scale_error = _scale_error(path, local, seen)
             notes += [] if path.relaxed(0.0).finite[0] else [_SEPARATED]
-        steps = _Steps(local, source, sandwich, scale, float(freedom), from_sums)
+        steps = _Steps(local, self.kept[local.columns], source, sandwich, scale, float(freedom), from_sums)
         estimate, variance, together = steps.of(self.contrasts, problem.design.threads)
-        method, facts = (
-            "classical" if exact else "nodewise",
-            (float(dispersion), family, tuple(notes), scale_error),
-        )
-        return Estimates(estimate, variance, float(freedom), together, method, errors, *facts)
+        return Estimates(
+            estimate, variance, float(freedom), together, "classical" if exact else "nodewise", errors,
+            float(dispersion), family, tuple(notes), scale_error,
+        )  # fmt: skip
 
     def _directions(
         self, problem: Problem, dependence: Dependence | None
@@ -115,15 +122,9 @@ class Estimation:
             )
         selection = Selection(problem, self.seen, dependence, absorbed)
         path = selection.pilot()
-        local, rivals = Linearization(path, False, self.effects), dict[int, Array]()
-        variables = [*self.contrasts.singles[:, None], *(block.columns for block in self.contrasts.blocks)]
-        # An unpenalised column takes the credit for its confounders, which the pilot then misses. So they are
-        # also selected without it (Belloni, Chernozhukov and Hansen 2014).
-        free = problem.solver.terms.unpenalized & problem.solver.terms.movable
-        for columns in (own for own in variables if free[own].any()):
-            found = np.flatnonzero(np.isin(local.columns, selection.rivals(columns)))
-            rivals |= dict.fromkeys(np.flatnonzero(np.isin(local.columns, columns)).tolist(), found)
-        return path, local, Nodewise(local, sum(map(len, variables)), rivals)
+        local = Linearization(path, False, self.effects)
+        n_targets = len(self.contrasts.singles) + sum(len(own.columns) for own in self.contrasts.blocks)
+        return path, local, Nodewise(local, n_targets, selection.threshold(path))
 
 
 def _scale_error(path: Path, local: Linearization, seen: Observations) -> float:
@@ -162,6 +163,7 @@ class _Steps:
     """The Newton steps and their variances. Those are the `sandwich`'s or else the model's, times `scale`."""
 
     local: Linearization
+    positions: Array  # in X, of its columns
     source: Exact | Nodewise
     sandwich: Sandwich | None
     scale: float
@@ -185,8 +187,8 @@ class _Steps:
 
     def _of_block(self, block: Block) -> tuple[Array, Array, Together | None]:
         local, source, sandwich = self.local, self.source, self.sandwich
-        fitted = np.isin(block.columns, local.columns)
-        columns = local.columns.searchsorted(block.columns[fitted])
+        fitted = np.isin(block.columns, self.positions)
+        columns = self.positions.searchsorted(block.columns[fitted])
         known = np.abs(block.matrix[:, ~fitted]).sum(axis=1) == 0
         own = Block(
             block.variable, columns, block.matrix[:, fitted] * known[:, None] / local.lengths[columns]
@@ -213,9 +215,7 @@ class _Steps:
         if sandwich is None:
             covariance = self.scale * directions[rows] @ pulls[rows].T
         else:
-            covariance = self.scale * sandwich.covariance(
-                [spread[rows] for spread in spreads], estimates[rows]
-            )
+            covariance = self.scale * sandwich.covariance([own[rows] for own in spreads], estimates[rows])
         together = Together(block.variable, estimates[rows], covariance, self.freedom, self.from_sums)
         return estimates, variances, together
 

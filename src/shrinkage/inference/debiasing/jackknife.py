@@ -9,11 +9,11 @@ risk sets or thresholds tie the rows together, H is that of the information's di
 from collections.abc import Iterator
 
 import numpy as np
-import scipy.sparse
+from scipy import sparse
 
 from shrinkage._support.arrays import Array
-from shrinkage.inference.dependence import crossed
-from shrinkage.inference.linearization import Linearization
+from shrinkage.inference.debiasing.dependence import crossed
+from shrinkage.inference.debiasing.linearization import Linearization
 
 
 class Jackknife:
@@ -22,40 +22,42 @@ class Jackknife:
     Attributes
     ----------
     residuals : ndarray
+        Those of the left-out clusters if they are to be `corrected`, and otherwise the fit's own.
     n_alone : int
         How many coefficients single clusters determine, as they do their own fixed effects.
     """
 
-    def __init__(self, local: Linearization, units: Array, copies: Array | float = 1.0) -> None:
-        self.local, self.roots = local, np.sqrt(np.maximum(local.information, 1e-300))
+    def __init__(self, local: Linearization, units: Array, copies: Array | float, corrected: bool) -> None:
+        squares = np.maximum(local.information, 1e-300)
+        self.local, self.roots, self.n_alone = local, np.sqrt(squares), 0
         # Several fixed effects take their T in turn, which is exact only in a balanced panel.
         self.slack = 1e-8 if len(local.levels) < 2 else 0.05
         self.cells: list[tuple[Array, Array]] = []
-        self.n_alone, squares = 0, self.roots**2
         for codes in local.levels:
             cells = crossed(units, codes)
             totals = np.bincount(cells, squares)[cells]
             rest = 1 - totals / np.bincount(codes, squares)[codes] / copies
-            self.n_alone += len(np.unique(cells[rest <= 1e-8]))
-            self.cells.append((cells, (np.where(rest > 1e-8, rest, 1.0) ** -0.5 - 1) * self.roots / totals))
+            alone = rest <= 1e-8
+            self.n_alone += int(np.count_nonzero(np.bincount(cells[alone])))
+            if not alone.all():
+                self.cells.append((cells, (np.where(alone, 1.0, rest) ** -0.5 - 1) * self.roots / totals))
         basis = self._stretched(local.basis * self.roots) / np.sqrt(copies)
-        residuals, unseen = self._stretched(local.residuals[None] / self.roots)[0], []
-        for rows, vectors, leverages in _spectra(basis, units):
+        residuals, unseen = (
+            self._stretched(local.residuals[None] / self.roots)[0],
+            [sparse.csr_array((0, len(units)))],
+        )
+        for rows, vectors, leverages in _spectra(basis, units, 0.0 if corrected else 1 - self.slack):
             alone = leverages >= 1 - self.slack
             growth = np.where(alone, 0.0, leverages / np.maximum(1 - leverages, self.slack))
             along = np.einsum("gi,gik->gk", residuals[rows], vectors)
             residuals[rows] += np.einsum("gik,gk->gi", vectors, growth * along)
             cluster, component = alone.nonzero()
-            values, starts = (
-                vectors[cluster, :, component].ravel(),
-                np.arange(len(cluster) + 1) * rows.shape[1],
-            )
-            unseen.append(
-                scipy.sparse.csr_array((values, rows[cluster].ravel(), starts), (len(cluster), len(units)))
-            )
-        self.unseen = scipy.sparse.vstack(unseen)
+            starts = np.arange(len(cluster) + 1) * rows.shape[1]
+            entries = vectors[cluster, :, component].ravel(), rows[cluster].ravel(), starts
+            unseen.append(sparse.csr_array(entries, (len(cluster), len(units))))
+        self.unseen = sparse.vstack(unseen)
         self.n_alone += self.unseen.shape[0]
-        self.residuals = self._stretched(residuals[None])[0] * self.roots
+        self.residuals = self._stretched(residuals[None])[0] * self.roots if corrected else local.residuals
 
     def _stretched(self, vectors: Array) -> Array:
         """T times each of `vectors`, in place."""
@@ -73,14 +75,18 @@ class Jackknife:
         return unseen <= max(self.slack, 1e-6) * np.einsum("ji,ji->j", pulls, pulls)
 
 
-def _spectra(basis: Array, units: Array) -> Iterator[tuple[Array, Array, Array]]:
-    """For all clusters of one size at a time: their rows, and the eigenvectors and eigenvalues of their BB'."""
+def _spectra(basis: Array, units: Array, least: float) -> Iterator[tuple[Array, Array, Array]]:
+    """For all clusters of one size at a time: their rows, and the eigenvectors and eigenvalues of their BB'.
+
+    Clusters whose eigenvalues sum to less than `least` are left out.
+    """
     sizes, order = np.bincount(units), np.argsort(units, kind="stable")
-    starts = sizes.cumsum() - sizes
-    for size in np.unique(sizes):
-        rows = order[starts[sizes == size, None] + np.arange(size)]
+    starts, diagonal = sizes.cumsum() - sizes, np.einsum("ki,ki->i", basis, basis)
+    wanted = np.bincount(units, diagonal) >= least
+    for size in np.unique(sizes[wanted]):
+        rows = order[starts[wanted & (sizes == size), None] + np.arange(size)]
         if size == 1:
-            yield rows, np.ones((len(rows), 1, 1)), np.einsum("ki,ki->i", basis, basis)[rows]
+            yield rows, np.ones((len(rows), 1, 1)), diagonal[rows]
             continue
         blocks = basis.T[rows]
         if size > len(basis):

@@ -9,7 +9,7 @@ from scipy.special import stdtr, stdtrit
 from shrinkage._support.arrays import Array
 from shrinkage.families import Family
 from shrinkage.families.base import bounded_exp
-from shrinkage.inference.joint import JointTest
+from shrinkage.inference.debiasing.joint import JointTest
 from shrinkage.models.results import Result, class_line, data_frame, positive_class, text_table
 from shrinkage.problem.fields import Grid, required_grid
 from shrinkage.tuning.result import dropped_note
@@ -133,26 +133,30 @@ class Debiased(Result):
     def p_adjusted(self) -> Array:
         return self.p_holm if self.adjust == "holm" else self.p_bh
 
+    @property
+    def shown(self) -> tuple[Array, Array, Array]:
+        """The estimates and the ends of their intervals, as odds, rate or hazard ratios where those apply."""
+        ends = np.array([self.estimate, self.lower, self.upper])
+        if self.family.ratio_name:
+            ends = np.where(np.isinf(ends), ends.clip(0), bounded_exp(ends))
+        return ends[0], ends[1], ends[2]
+
     def _numbers(self) -> dict[str, Any]:
         """The numeric columns of the table."""
         names = ("estimate", "se", "lower", "upper", "p_value", "p_adjusted")
         table = {name: getattr(self, name) for name in names}
-        if self.family.ratio_name is not None:
-            ratio = self.family.ratio_name.replace(" ", "_")
-            ends = {ratio: self.estimate, f"{ratio}_lower": self.lower, f"{ratio}_upper": self.upper}
-            table |= {
-                name: np.where(np.isinf(end), end.clip(0), bounded_exp(end)) for name, end in ends.items()
-            }
+        if ratio := (self.family.ratio_name or "").replace(" ", "_"):
+            table |= zip((ratio, f"{ratio}_lower", f"{ratio}_upper"), self.shown, strict=True)
         return table | ({"missing_information": self.missing_information} if self.imputations else {})
+
+    @property
+    def _bases(self) -> dict[str, Any]:
+        return {"base": self.bases} if any(self.bases) else {}
 
     def to_frame(self) -> Any:
         """One row per effect, with its base and its odds, rate or hazard ratio where they apply."""
-        table = (
-            {"feature": self.feature_names}
-            | self._numbers()
-            | ({"base": self.bases} if any(self.bases) else {})
-        )
-        return data_frame(table | ({} if self.positive_class is None else {"class": self.positive_class}))
+        modelled = {} if self.positive_class is None else {"class": self.positive_class}
+        return data_frame({"feature": self.feature_names} | self._numbers() | self._bases | modelled)
 
     def joint_frame(self) -> Any:
         """One row for each of the `joint` tests."""
@@ -199,16 +203,13 @@ class Debiased(Result):
 
     def summary(self) -> str:
         """The effects with the smallest p-values, as ratios where the family has them, and the joint tests."""
-        numbers = list(self._numbers().items())
-        shown = dict(numbers[:4])
-        if self.family.ratio_name is not None:
-            ratio, lower, upper = (values for _, values in numbers[6:9])
-            shown = dict(numbers[:2]) | {self.family.ratio_name: ratio, "lower": lower, "upper": upper}
-        table: dict[str, Any] = {"feature": self.feature_names} | (
-            {"base": self.bases} if any(self.bases) else {}
-        )
-        table |= {name: np.char.mod("%.4g", values) for name, values in shown.items()}
-        table |= {name: np.char.mod("%.2g", values) for name, values in numbers[4:6]}
+        ratios, lower, upper = self.shown
+        numbers = {"estimate": self.estimate, "se": self.se}
+        numbers |= {self.family.ratio_name: ratios} if self.family.ratio_name else {}
+        numbers |= {"lower": lower, "upper": upper}
+        table = {"feature": self.feature_names} | self._bases
+        table |= {name: np.char.mod("%.4g", values) for name, values in numbers.items()}
+        table |= {name: np.char.mod("%.2g", getattr(self, name)) for name in ("p_value", "p_adjusted")}
         rows = [[values[row] for values in table.values()] for row in self.ranked(_ROWS_SHOWN)]
         first, second = self._headlines
         lines = [first, *class_line(self.family), second, text_table(list(table), rows, len(self.se))]

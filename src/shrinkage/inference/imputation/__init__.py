@@ -1,0 +1,1 @@
+"""Multiple imputation of the predictors, for `debias`, `discover` and `stability_selection`."""
