@@ -243,18 +243,16 @@ def _converge(model: Quadratic, groups: Groups, problems: Problems, index: int, 
 
 
 @kernel
-def descend(model: Quadratic, groups: Groups, problems: Problems, scratch: Scratch, first: int) -> int:
+def descend(quadratic: Quadratic, penalty: Groups, given: Problems, arrays: Scratch, first: int) -> int:
     """Solve from lambda `first` on, for about a second at most. Returns where to go on from."""
     scalar_code()
-    count = len(problems.lambdas)
-    return _descend(pointers(model), pointers(groups), pointers(problems), pointers(scratch), first, count)
-
-
-@callee
-def _descend(
-    model: Quadratic, groups: Groups, problems: Problems, scratch: Scratch, first: int, count: int
-) -> int:
-    scalar_code()
+    model, groups, problems, scratch = (
+        pointers(quadratic),
+        pointers(penalty),
+        pointers(given),
+        pointers(arrays),
+    )
+    count = len(given.lambdas)
     memory, size, done = scratch.memory, 2 * model.total + model.backlog, 0.0
     if first == 0 and problems.known:  # the earlier solution comes with the gradient of the later
         for j in range(model.total):
