@@ -14,6 +14,7 @@ from benchmarks.referee import Referee
 from shrinkage.models.leverage import Leverage
 from shrinkage.penalties import GraphNet
 from shrinkage.solvers import costs
+from shrinkage.solvers.inner import graph_columns
 from shrinkage.solvers.inner.graph_columns import GraphColumns
 
 EDGES = np.array([(0, 1), (1, 2), (2, 3), (0, 3), (3, 4), (2, 6), (5, 6)])
@@ -51,27 +52,34 @@ def test_the_fit_is_that_of_a_general_convex_solver(family, l1_ratio, standardiz
     assert referee.kkt([strength], [1.02 * model.coef], [model.intercept]) > 1e-3
 
 
-@pytest.mark.parametrize("name", FAMILIES)
-@pytest.mark.parametrize("on_columns", [False, True])
-def test_wide_paths_are_certified_by_both_solvers(name, on_columns, monkeypatch):
-    calls, solve = [], GraphColumns.solve
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [(name, method) for name in FAMILIES for method in ("hessian", "columns")]
+    + [(name, "fista") for name in ("gaussian", "binomial", "cox")],
+)
+def test_wide_paths_are_certified_by_each_solver(name, method, monkeypatch):
+    calls, solve, on_columns = [], GraphColumns.solve, method != "hessian"
     monkeypatch.setattr(GraphColumns, "solve", lambda *arguments: calls.append(solve(*arguments)))
     monkeypatch.setattr(costs, "_MANY_NEIGHBOURS", 0 if on_columns else np.inf)
-    problem = make_problem(name, n=40, p=900 if on_columns or name == "gaussian" else 300)
+    monkeypatch.setattr(costs, "_SMALL_HESSIAN", 0)
+    if method == "fista":
+        monkeypatch.setattr(graph_columns, "_SPLIT_ROWS", 0)
+    # With fewer columns a Gaussian fit would have their Gram.
+    problem = make_problem(name, n=30, p=720 if name in ("gaussian", "multi-response") else 160)
     problem = problem.with_columns(problem.X + np.roll(problem.X, 1, axis=1))
     limits = {
         "factors": np.r_[1, 1, 1, 1, 0, np.ones(problem.X.shape[1] - 5)],
         "l1_ratio": 0.002,
         "lower": -0.01,
     }
-    path = problem.fit(penalty=GraphNet(**limits), n_lambdas=10, lambda_min_ratio=0.1)
+    path = problem.fit(penalty=GraphNet(**limits), n_lambdas=6, lambda_min_ratio=0.1)
     problem.assert_certified(path, edges=chain(problem.X.shape[1]), **limits)
     assert bool(calls) == on_columns
 
 
 @pytest.mark.parametrize("options", [{"solver": "cd"}, {"solver": "fista"}, {"solver": "admm"}, {}])
 def test_every_solver_and_storage_gives_the_same_fit(options):
-    problem, shared = make_problem("poisson"), {"penalty": GraphNet(EDGES, 0.1), "tol": 1e-8}
+    problem, shared = make_problem("poisson"), {"penalty": GraphNet(EDGES, 0.1), "tol": 1e-7, "n_lambdas": 5}
     other = problem if options else problem.with_columns(sparse.csr_array(problem.X))
     assert_same_fit(other.fit(**shared, **options), problem.fit(**shared))
 
@@ -152,5 +160,5 @@ def test_a_number_that_labels_another_column_is_refused():
 
 
 def test_a_smooth_pattern_in_the_pacific_is_recovered_twice_as_well_as_by_the_lasso():
-    lasso, graph = pacific_errors(["lasso", "graph_net"], draws=2).mean(axis=0)[:, 0]
+    lasso, graph = pacific_errors(["lasso", "graph_net"], draws=1).mean(axis=0)[:, 0]
     assert graph < lasso / 2

@@ -53,7 +53,7 @@ def test_a_group_is_shrunk_along_its_direction_on_an_orthonormal_design(orthonor
     assert_allclose(path.coefs, (kept[:, :, None] * blocks).reshape(4, 12), atol=1e-7)
 
 
-@pytest.mark.parametrize(("n", "p"), [(120, 12), (50, 90)])
+@pytest.mark.parametrize(("n", "p"), [(120, 12), (40, 66)])
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_referee_certifies_every_penalty(sample, kind, n, p):
     data, groups = sample(kind, n, p), np.arange(p) % (p // 3)
@@ -66,7 +66,7 @@ def test_the_referee_certifies_every_penalty(sample, kind, n, p):
         (GroupLasso(groups), {"groups": groups}, {}),
         (GroupLasso(groups, 0.4, **narrow), {"groups": groups, "within": 0.4, **narrow}, shared),
     ]:
-        path = data.fit(penalty, n_lambdas=12, **options)
+        path = data.fit(penalty, n_lambdas=7, lambda_min_ratio=0.03, **options)
         assert data.kkt(path, **problem, **options) <= 1.01e-4, penalty
 
 

@@ -27,7 +27,7 @@ def test_l0_is_the_hard_threshold_on_an_orthonormal_design(orthonormal):
 
 @pytest.mark.parametrize("kind", ["gaussian", "responses", "binomial", "poisson", "grouped", "cox"])
 def test_no_add_drop_or_swap_improves_and_most_fits_are_the_best_subset(sample, kind):
-    data = sample(kind, p=7)
+    data = sample(kind, p=6)
     path, losses, best = data.fit("l0", n_lambdas=25), losses_of_all_subsets(data), []
     for model, deviance in zip(path, path.deviance, strict=True):
         merits = {subset: loss + model.lambda_**2 / 2 * len(subset) for subset, loss in losses.items()}

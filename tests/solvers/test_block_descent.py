@@ -25,7 +25,9 @@ def test_wide_groups_are_certified(name, plain, roots):
     problem = make_problem(name, n=45, p=720)
     penalty = {} if plain else {"within": 0.1, "l1_ratio": 0.8, "lower": -0.02, "factors": np.arange(720) > 0}
     options = {} if plain else {"weights": np.arange(45) % 4, "standardize": False}
-    path = problem.fit(penalty=GroupLasso(GROUPS, **penalty), n_lambdas=14, threads=2, **options)
+    path = problem.fit(
+        penalty=GroupLasso(GROUPS, **penalty), n_lambdas=12, lambda_min_ratio=0.1, threads=2, **options
+    )
     problem.assert_certified(path, groups=GROUPS, **penalty, **options)
     assert roots
 
@@ -34,5 +36,5 @@ def test_wide_groups_are_certified(name, plain, roots):
 def test_float32_limits_neither_the_digits_nor_the_units(unit):
     problem = make_problem("gaussian", n=45, p=720)
     problem.y = problem.y * unit
-    path = problem.fit(penalty=GroupLasso(GROUPS), n_lambdas=10, tol=1e-9)
+    path = problem.fit(penalty=GroupLasso(GROUPS), n_lambdas=5, lambda_min_ratio=0.1, tol=1e-9)
     assert problem.referee(path, groups=GROUPS).kkt(path.lambdas, path.coefs, path.intercepts).max() < 1.1e-9

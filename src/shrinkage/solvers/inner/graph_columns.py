@@ -1,7 +1,7 @@
 """GraphNet on the columns themselves, for patches of thousands of cells.
 
 A patch has far more cells than there are rows only where the squared differences matter. They then bound the
-condition number, so that some hundreds of gradient steps cost less than a Hessian and its factor.
+condition number, so that some dozens of products with X cost less than a Hessian and its factor.
 """
 
 from collections.abc import Callable
@@ -11,164 +11,225 @@ from typing import Any
 import numpy as np
 
 from shrinkage._support.arrays import Array, plain
-from shrinkage._support.compiled.decorators import kernel
-from shrinkage._support.compiled.lanes import LANES, load, maximum, minimum, store
-from shrinkage._support.compiled.panels import new_panel, to_panel
+from shrinkage._support.compiled.lanes import LANES
+from shrinkage._support.compiled.panels import new_panel
 from shrinkage._support.threads import check_cancelled, parallel_map
+from shrinkage.solvers.inner import graph_steps
 from shrinkage.solvers.inner.base import InnerSolver
 from shrinkage.solvers.inner.blocks.penalty import group_proximal
 from shrinkage.solvers.inner.column_model import ColumnModel
+from shrinkage.solvers.objective import Objective
 
 _MOST_STEPS = 3000
 # The steps of the power method, which approaches the largest eigenvalue from below, and the allowance for that.
 _POWER_STEPS, _POWER_MARGIN = 8, 1.15
-# The violation is judged by the length of the last step, which is taken to this share of the tolerance.
+# FISTA judges the violation by the length of the last step, which is taken to this share of the tolerance.
 _STEP_SHARE = 0.5
-# Where the loss couples the rows, its Hessian in up to so many is used whole. Its diagonal is a poor model of a Cox
-# fit near saturation.
+# Up to so many rows, the loss's Hessian in them can be used whole. Its diagonal is a poor model of a Cox fit near
+# saturation.
 _MOST_COUPLED = 1000
+# ADMM's systems in the rows are cheap beside its products while the rows squared are below this many per column.
+_SPLIT_ROWS = 45
+# Rho as a share of the geometric mean of the two parts' curvatures, which was best from 0.03 to 0.06 on smooth
+# fields; and the share of it for a coordinate that has no penalty.
+_RHO, _FREE_SHARE = 0.045, 0.01
+# ADMM's over-relaxation, its iterations between two looks at the violation, and those before FISTA takes over.
+_RELAXATION, _STRIDE, _MOST_SPLIT_STEPS = 1.6, 5, 150
 
-# Multiplies a panel of linear predictors by the loss's Hessian in them, for each of eight lambdas its own.
+# Multiplies a panel of linear predictors by a matrix, for each of eight lambdas its own.
 Weigh = Callable[[Array], Array]
 
 
-class GraphColumns(InnerSolver):
-    """FISTA for eight lambdas at once, each with the curvature at its own start.
+def has_few_rows(objective: Objective) -> bool:
+    """Whether ADMM serves this working set. With several outputs its systems cost what it saves."""
+    rows = objective.design.n_rows
+    return (
+        objective.n_outputs == 1 and rows <= _MOST_COUPLED and rows**2 < _SPLIT_ROWS * len(objective.columns)
+    )
 
-    Coordinate j takes steps of `1 / (h + 2 lambda Q_jj)`, where h is the largest eigenvalue of H.
+
+class GraphColumns(InnerSolver):
+    """Solves eight lambdas at once, each with the curvature W at its own start, so that H is `Z' W Z`.
+
+    Z has the standardised columns and a last one of ones. With few rows ADMM inverts H through them, and is
+    indifferent to the large eigenvalues of a smooth field. Otherwise FISTA takes steps that those limit.
     """
 
     needs, chains = frozenset({"graph"}), False
 
     def __init__(self, model: ColumnModel, most: int | None) -> None:
         self.model, self.objective, self.most = model, model.objective, most or _MOST_STEPS
-        objective = model.objective
-        self.true_newton = objective.family.rowwise or objective.design.n_rows <= _MOST_COUPLED
-        # A panel has a row for each column and for the intercept, and in it eight lambdas for each output.
-        self.slots = objective.places * objective.n_outputs + objective.outputs
-        self.scales = np.append(objective.inverse, 1.0)[objective.places]
+        objective, rows = model.objective, model.objective.design.n_rows
+        self.true_newton = objective.family.rowwise or rows <= _MOST_COUPLED
+        self.splits = has_few_rows(objective)
+        # X multiplies a panel with a row for each column and for the intercept, and eight lambdas for each output.
+        places, outputs = objective.places, objective.outputs
+        self.scales = np.append(objective.inverse, 1.0)[places]
         self.levels = np.append(-objective.centers(model.shift, objective.columns), 1.0)
+        self.layout = places * objective.n_outputs + outputs, self.scales, self.levels[places], plain(outputs)
+        self._row_gram: Array | None = None
 
     def solve(
         self, terms: Any, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool
     ) -> None:
-        def descend(rows: slice) -> bool:
-            return self._descend(terms, coefs[rows], gradients[rows], lambdas[rows], tolerances[rows])
+        def solve_lanes(first: int) -> bool:
+            rows = slice(first, first + LANES)
+            lanes = np.arange(first, first + LANES).clip(max=len(lambdas) - 1)  # spare ones repeat the last
+            start, slopes, count = coefs[lanes].T.copy(), gradients[lanes].T.copy(), len(lambdas[rows])
+            eta = self.model.shared_eta if self.objective.family.quadratic else self.model.eta(coefs[rows])
+            problem = terms, start, slopes, lambdas[lanes], tolerances[lanes]
+            hessians = self._row_hessians(eta) if self.splits else None
+            weigh = self._weigher(eta) if hessians is None else partial(_by_lane, hessians)
+            settled = (hessians is not None and self._admm(*problem, hessians)) or self._fista(
+                *problem, weigh
+            )
+            coefs[rows], gradients[rows] = start.T[:count], slopes.T[:count]
+            return settled
 
-        blocks = [slice(start, start + LANES) for start in range(0, len(lambdas), LANES)]
-        self.settled = all(parallel_map(descend, blocks, self.objective.design.threads))
+        self.settled = all(
+            parallel_map(solve_lanes, range(0, len(lambdas), LANES), self.objective.design.threads)
+        )
         self.true_newton &= self.settled
 
-    def _weigher(self, coefs: Array) -> Weigh:
-        """The curvature at each row of `coefs`. Spare lanes repeat the last."""
-        model, family = self.model, self.objective.family
-        eta = model.shared_eta if family.quadratic else model.eta(coefs)
-        lanes, rows, response = np.arange(LANES).clip(max=len(eta) - 1), eta.shape[2], model.block.response
-        total = self.objective.moments.weight
-        if not family.rowwise and rows <= _MOST_COUPLED:
+    def _row_hessians(self, eta: Array) -> Array:
+        """For one output: W in each lane."""
+        family, rows, response = self.objective.family, eta.shape[2], self.model.block.response
+        if family.coupled:
             along = np.eye(rows), np.arange(rows), np.zeros(rows, dtype=np.intp)
-            hessians = np.array([family.hessian(own, response, *along) / total for own in eta])[lanes]
-            return lambda panel: (hessians @ panel.T.copy()[:, :, None])[:, :, 0].T.copy()
+            hessians = (
+                np.array([family.hessian(own, response, *along) for own in eta])
+                / self.objective.moments.weight
+            )
+        else:
+            hessians = self.model.row_weights(eta) * np.eye(rows)
+        return hessians[np.arange(LANES).clip(max=len(eta) - 1)]
+
+    def _weigher(self, eta: Array) -> Weigh:
+        """The product with W at each of `eta`."""
+        model, family = self.model, self.objective.family
+        lanes, rows = np.arange(LANES).clip(max=len(eta) - 1), eta.shape[2]
+        if not family.rowwise and rows <= _MOST_COUPLED:
+            return partial(_by_lane, self._row_hessians(eta))
         if family.rowwise and family.coupled:  # each row's classes have the Hessian diag(p) - pp'
-            chances = family.mean(eta)[lanes].T.copy()
-            return partial(_less_mean, chances * (response.weights / total)[:, None, None], chances, 1)
+            chances, shares = (
+                family.mean(eta)[lanes].T.copy(),
+                model.block.response.weights / self.objective.moments.weight,
+            )
+            return partial(_less_mean, chances * shares[:, None, None], chances, 1)
         weights = model.row_weights(eta)[lanes].T.copy()
         if family.has_intercept:
             return partial(np.multiply, weights.reshape(rows, -1))
         # A constant in the linear predictor changes nothing.
         return partial(_less_mean, weights, weights / (weights.sum(axis=0) + 1e-300), 0)
 
-    def _multiply(self, panel: Array, weigh: Weigh) -> Array:
-        """`Z' W Z panel`, where Z has the centred columns and a last one of ones."""
-        x = self.model.own
+    def _product(self, weigh: Weigh, vectors: Array, origin: Array, base: Array) -> Array:
+        """`base + Z' weigh(Z (vectors - origin))`, for panels."""
+        x, result = self.model.own, np.empty_like(base)
+        panel = new_panel(len(self.levels), self.objective.n_outputs * LANES)
+        graph_steps.scatter(self.layout, vectors, origin, panel)
         eta = weigh(x.times(panel[:-1]) + self.levels @ panel)
-        image = np.dot(self.levels[:, None], eta.sum(axis=0)[None])
-        image[:-1] += x.transposed_times(eta)
-        return image
+        graph_steps.gather(self.layout, x.transposed_times(eta), eta.sum(axis=0), base, result)
+        return result
 
-    def _product(self, vectors: Array, weigh: Weigh) -> Array:
-        """H times a panel with a row for each coordinate."""
-        panel = new_panel(len(self.levels), self.objective.n_outputs * LANES)
-        panel.reshape(-1, LANES)[self.slots] = vectors * self.scales[:, None]
-        return self._multiply(panel, weigh).reshape(-1, LANES)[self.slots] * self.scales[:, None]
+    def _admm(
+        self, terms: Any, coefs: Array, slopes: Array, lambdas: Array, tolerances: Array, hessians: Array
+    ) -> bool:
+        """Alternate between the quadratic and the penalty, in place. Returns False if FISTA should go on."""
+        shares, rows = np.where(terms.unpenalized, _FREE_SHARE, 1.0)[:, None], hessians.shape[1]
+        if self._row_gram is None:
+            columns = np.vstack([self.model.own.to_array().T, np.zeros(rows)])[self.objective.places]
+            columns = (columns + self.layout[2][:, None]) * (self.scales[:, None] / np.sqrt(shares))
+            self._row_gram = columns.T @ columns
+        products = hessians @ self._row_gram
+        # The Frobenius norm stands for the largest eigenvalue of H. Where Q is as large, ADMM gains nothing.
+        largest, bends = (
+            np.sqrt(np.abs(np.einsum("lij,lji->l", products, products))),
+            lambdas * terms.l2.mean(),
+        )
+        if not (largest > bends).all():
+            return False
+        rho = _RHO * np.sqrt(largest * bends) + 1e-6 * largest
+        # With the shares in D, Woodbury's identity gives (H + rho D)^-1 H as D^-1 Z' (rho + W Z D^-1 Z')^-1 W Z.
+        inverse = partial(_by_lane, np.linalg.solve(products + rho[:, None, None] * np.eye(rows), hessians))
+        curvatures, weigh, nothing = shares * rho, partial(_by_lane, hessians), np.zeros_like(coefs)
+        step, start, shift = _stepper(terms, lambdas, curvatures), coefs.copy(), slopes / curvatures
+        dual, origin, found = -shift, start + shift, slopes
+        for done in range(1, min(self.most, _MOST_SPLIT_STEPS) + 1):
+            check_cancelled()
+            # The quadratic's own iterate is `coefs - gap`.
+            gap = dual + shift + self._product(inverse, coefs - dual, origin, nothing) / shares
+            here, pull = coefs.copy(), _RELAXATION * gap - dual
+            step(curvatures * pull, here, coefs)
+            dual = here - coefs - pull
+            if done % _STRIDE == 0 or done == self.most:
+                found = self._product(weigh, coefs, start, slopes)
+                if settled := not (terms.violation(coefs.T, found.T, lambdas) > tolerances).any():
+                    break
+        slopes[:], self.splits = found, settled
+        return settled
 
-    def _largest_eigenvalue(self, weigh: Weigh) -> float:
-        vectors = np.random.default_rng(0).random((len(self.slots), 1)).repeat(LANES, axis=1) - 0.25
+    def _fista(
+        self, terms: Any, coefs: Array, slopes: Array, lambdas: Array, tolerances: Array, weigh: Weigh
+    ) -> bool:
+        """Accelerated steps, in place, with H taken as its largest eigenvalue. Returns whether they sufficed."""
+        vectors = np.random.default_rng(0).random((len(coefs), 1)).repeat(LANES, axis=1) - 0.25
+        nothing = np.zeros_like(coefs)
         for _ in range(_POWER_STEPS):
-            vectors = self._product(vectors / (np.linalg.norm(vectors, axis=0) + 1e-300), weigh)
-        return _POWER_MARGIN * float(np.linalg.norm(vectors, axis=0).max()) + 1e-300
-
-    def _descend(self, terms: Any, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array) -> bool:
-        """Solve for up to eight lambdas, in place. Returns whether the steps sufficed."""
-        count, weigh, graph = len(lambdas), self._weigher(coefs), terms.laplacian
-        curvature = self._largest_eigenvalue(weigh) + 2 * lambdas.max() * terms.l2
-        limits, shrink = np.stack([terms.l1, terms.lower, terms.upper, 1 / curvature], axis=1), None
-        if "elastic_net" not in terms.lasso.offers:  # a column enters for all outputs at once
-            limits[:, :3], shrink = (0, -np.inf, np.inf), group_proximal(terms.lasso.as_groups(), curvature)
-        laplacian = graph.indptr.astype(np.uint64), graph.indices.astype(np.uint64), plain(graph.data)
-        start, slope, here, ahead, new = map(to_panel, (coefs, gradients, coefs, coefs, coefs))
-        panel = new_panel(len(self.levels), self.objective.n_outputs * LANES)
-        layout, image = (self.slots, self.scales), np.zeros_like(panel)
-        strengths, ages, sums = to_panel(lambdas[:, None]), np.zeros(LANES), np.zeros((3, LANES))
+            vectors = self._product(
+                weigh, vectors / (np.linalg.norm(vectors, axis=0) + 1e-300), nothing, nothing
+            )
+        largest = _POWER_MARGIN * np.linalg.norm(vectors, axis=0) + 1e-300
+        step = _stepper(terms, lambdas, np.tile(largest, (len(coefs), 1)))
+        here, ahead, new, found = coefs.copy(), coefs.copy(), coefs.copy(), slopes
+        ages, spare = np.zeros((2, LANES))
         for _ in range(self.most):
             check_cancelled()
-            _step(laplacian, limits, layout, strengths, slope, image.reshape(-1, LANES), ahead, new)
-            if shrink is not None:
-                new[:, :count] = shrink(new[:, :count].T, lambdas).T
-            _extrapolate(curvature, layout, ages, sums, start, here, ahead, new, panel.reshape(-1, LANES))
+            settled = not (step(found, ahead, new) > _STEP_SHARE * tolerances).any()
+            graph_steps.extrapolate(ages, spare, here, ahead, new)
             here, new = new, here
-            if settled := not (sums[0, :count] > _STEP_SHARE * tolerances).any():
+            if settled:
                 break
-            image = self._multiply(panel, weigh)
-        coefs[:] = here[:, :count].T
-        gradients += self._product(here - start, weigh)[:, :count].T
+            found = self._product(weigh, ahead, coefs, slopes)
+        slopes[:] = self._product(weigh, here, coefs, slopes)
+        coefs[:] = here
         return settled
+
+
+def _stepper(terms: Any, lambdas: Array, curvatures: Array) -> Callable[[Array, Array, Array], Array]:
+    """`graph_steps.step` for its slopes, start and result; it returns each lambda's violation."""
+    graph, limits, shrink = terms.laplacian, np.stack([terms.l1, terms.lower, terms.upper], axis=1), None
+    laplacian = graph.indptr.astype(np.uint64), graph.indices.astype(np.uint64), plain(graph.data)
+    separable = "elastic_net" in terms.lasso.offers
+    if sweeps := separable and 4 * lambdas.max() * terms.l2.mean() > curvatures.mean():
+        # Young's over-relaxation, from the share of the diagonal that is left for the smoothest change.
+        diagonal = curvatures + np.outer(terms.l2, lambdas)
+        left = np.maximum(curvatures / diagonal, 0.02)
+        lengths = 2 / (1 + np.sqrt(left * (2 - left))) / diagonal
+    else:  # all coordinates step together, and twice its diagonal lies above Q
+        lengths = 1 / (curvatures + 2 * np.outer(terms.l2, lambdas))
+    if not separable:  # a column enters for all outputs at once, by a map that has one metric for all lambdas
+        lengths[:] = lengths.min(axis=1, keepdims=True)
+        limits[:], shrink = (0, -np.inf, np.inf), group_proximal(terms.lasso.as_groups(), 1 / lengths[:, 0])
+
+    def step(slopes: Array, start: Array, new: Array) -> Array:
+        worst = np.empty(LANES)
+        graph_steps.step(
+            laplacian, limits, lambdas, curvatures, lengths, slopes, start, new, bool(sweeps), worst
+        )
+        if shrink is None:
+            return worst
+        new[:] = shrink(new.T, lambdas).T
+        return (np.abs(new - start) / lengths).max(axis=0)
+
+    return step
+
+
+def _by_lane(matrices: Array, panel: Array) -> Array:
+    """Each lane of a panel of linear predictors times its own matrix."""
+    return (matrices @ panel.T.copy()[:, :, None])[:, :, 0].T.copy()
 
 
 def _less_mean(weights: Array, shares: Array, axis: int, panel: Array) -> Array:
     """`weights` (rows, outputs, lanes) times the panel less its mean along an axis."""
     values = panel.reshape(weights.shape)
     return (weights * (values - (shares * values).sum(axis=axis, keepdims=True))).reshape(panel.shape)
-
-
-@kernel
-def _step(
-    laplacian: tuple, limits: Array, layout: tuple, strengths: Array, slope: Array, image: Array, ahead: Array,
-    new: Array,
-) -> None:  # fmt: skip
-    """A step down the gradient at `ahead`, with the soft threshold and the bounds. `image` is from `_multiply`."""
-    (starts, neighbours, entries), (slots, scales), lambdas = laplacian, layout, load(strengths, 0)
-    for i in range(len(slots)):
-        pull = lambdas * 0.0
-        for entry in range(starts[i], starts[i + 1]):
-            pull = pull + load(ahead, neighbours[entry]) * entries[entry]
-        gradient = load(slope, i) + load(image, slots[i]) * scales[i] + pull * lambdas
-        value, threshold = load(ahead, i) - gradient * limits[i, 3], lambdas * (limits[i, 0] * limits[i, 3])
-        value = maximum(value - threshold, 0.0) + minimum(value + threshold, 0.0)
-        store(new, i, minimum(maximum(value, limits[i, 1]), limits[i, 2]))
-
-
-@kernel
-def _extrapolate(
-    curvature: Array, layout: tuple, ages: Array, sums: Array, start: Array, here: Array, ahead: Array, new: Array,
-    panel: Array,
-) -> None:  # fmt: skip
-    """Put `ahead` beyond `new`, and its distance from `start` in `panel`.
-
-    `sums[0]` becomes the largest gradient that the last step implies. Momentum that points uphill is dropped.
-    """
-    slots, scales = layout
-    largest = downhill = load(sums, 0) * 0.0
-    for i in range(len(slots)):
-        step = (load(new, i) - load(ahead, i)) * curvature[i]
-        largest = maximum(largest, maximum(step, step * -1.0))
-        downhill = downhill + step * (load(new, i) - load(here, i))
-    store(sums, 0, largest)
-    store(sums, 1, downhill)
-    for lane in range(LANES):
-        ages[lane] = ages[lane] + 1 if sums[1, lane] >= 0 else 0
-        sums[2, lane] = ages[lane] / (ages[lane] + 3)
-    for i in range(len(slots)):
-        value = load(new, i) + (load(new, i) - load(here, i)) * load(sums, 2)
-        store(ahead, i, value)
-        store(panel, slots[i], (value - load(start, i)) * scales[i])
