@@ -1,7 +1,6 @@
 """Extrapolation from the last sweeps (Anderson's) and from the last lambdas."""
 
 from shrinkage._support.compiled.decorators import callee
-from shrinkage.solvers.inner.blocks.newton import Scratch
 from shrinkage.solvers.inner.blocks.penalty import Groups, gain
 from shrinkage.solvers.inner.blocks.pointers import (
     Pointer,
@@ -15,9 +14,7 @@ from shrinkage.solvers.inner.blocks.pointers import (
     solve_negated,
 )
 from shrinkage.solvers.inner.blocks.quadratic import Quadratic, flush, push
-
-# The sweeps that Anderson extrapolation remembers.
-DEPTH = 8
+from shrinkage.solvers.inner.blocks.scratch import DEPTH, Scratch
 
 
 @callee

@@ -1,10 +1,7 @@
 """Newton steps in the free coordinates."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.decorators import callee
 from shrinkage.solvers.inner.blocks.penalty import Groups, gain, group_slope
 from shrinkage.solvers.inner.blocks.pointers import (
@@ -18,28 +15,10 @@ from shrinkage.solvers.inner.blocks.pointers import (
     solve_negated,
 )
 from shrinkage.solvers.inner.blocks.quadratic import DENSE, Quadratic, entries, flush, push
+from shrinkage.solvers.inner.blocks.scratch import Scratch
 
 # How a Newton step ends: the objective did not fall; it did; or it did, and a coordinate ceased to be free.
 FAILED, FELL, STOPPED = range(3)
-
-
-class Scratch(NamedTuple):
-    """The arrays that the kernels write to, since they allocate nothing."""
-
-    memory: Array  # what is kept between calls
-    history: Array  # of the sweeps, for Anderson extrapolation
-    products: Array  # of its entries
-    system: Array  # its normal equations
-    trial: Array  # a point
-    spare: Array  # as long as a point
-    free: Array  # the coordinates at no kink or bound
-    owners: Array  # their groups
-    slopes: Array  # the objective's, in them
-    factored: Array  # the coordinates of the factor
-    factor: Array
-    sizes: Array  # the length of each group, or -1 if a sweep may pass over it
-    ratio: Array  # of a sweep's largest change to the violation that it leaves
-    arguments: Array  # for LAPACK
 
 
 @callee

@@ -6,11 +6,10 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.threads import check_cancelled, parallel_map
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.inner.base import InnerSolver
-from shrinkage.solvers.inner.blocks.extrapolation import DEPTH
-from shrinkage.solvers.inner.blocks.iteration import MEMORY, Problems, descend
-from shrinkage.solvers.inner.blocks.newton import Scratch
+from shrinkage.solvers.inner.blocks.iteration import Problems, descend
 from shrinkage.solvers.inner.blocks.penalty import Groups
-from shrinkage.solvers.inner.blocks.quadratic import SPARSE, Quadratic, new_image, quadratic
+from shrinkage.solvers.inner.blocks.quadratic import SPARSE, new_image, quadratic
+from shrinkage.solvers.inner.blocks.scratch import Scratch
 from shrinkage.solvers.inner.column_model import ColumnModel
 
 _LARGEST_FACTOR = 4000
@@ -36,27 +35,11 @@ class BlockDescent(InnerSolver):
         self.exact = newton and count <= 64
         # A non-convex path depends on all its lambdas, in order.
         shared = terms.convex and count >= _LEAST_SHARED
-        self.workers = [self._worker(count) for _ in range(min(threads, _MOST_THREADS) if shared else 1)]
-
-    def _worker(self, count: int) -> tuple[Quadratic, Scratch]:
-        """All that one thread writes to."""
-        size = 2 * count + self.model.backlog
-        return self.model._replace(image=new_image(self.model.height)), Scratch(
-            memory=np.zeros(MEMORY, dtype=np.int64),
-            history=np.empty((DEPTH + 1) * (size + count)),
-            products=np.empty(DEPTH**2),
-            system=np.empty(DEPTH * (DEPTH + 1)),
-            trial=np.empty(size),
-            spare=np.empty(size),
-            free=np.empty(count, dtype=np.int64),
-            owners=np.empty(count, dtype=np.int64),
-            slopes=np.empty(count),
-            factored=np.empty(count, dtype=np.int64),
-            factor=np.empty(self.largest**2),
-            sizes=np.empty(self.groups.number),
-            ratio=np.ones(1),
-            arguments=np.empty(3, dtype=np.int32),
-        )
+        room = count, 2 * count + self.model.backlog, self.groups.number, self.largest
+        self.workers = [
+            (self.model._replace(image=new_image(self.model.height)), Scratch.of(*room))
+            for _ in range(min(threads, _MOST_THREADS) if shared else 1)
+        ]
 
     def follow(self, lambdas: tuple[float, float], coefs: Array) -> None:
         self.trend = lambdas, coefs
