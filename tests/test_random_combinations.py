@@ -22,3 +22,8 @@ def test_a_weak_ridge_at_the_end_of_a_grid_leaves_the_other_fits_alone():
 
 def test_a_level_stretch_near_separation_does_not_end_a_non_convex_path():
     assert stress.run(stress.draw(4198))[0] in stress.PASSES
+
+
+@pytest.mark.parametrize("seed", [1386, 4134, 4804, 5525])
+def test_nearly_flat_losses_are_certified(seed):
+    assert stress.run(stress.draw(seed))[0] == "certified"

@@ -27,12 +27,14 @@ def test_a_borrowed_hessian_is_the_one_that_the_training_rows_give(family, class
     def coefs(own):
         return np.append(slopes * own.scaling.deviations[:, None], own.scaling.centers @ slopes - 0.5)
 
-    lender, objective = borrowing.Lender(problem.objective), fold.problem.objective.restrict(everything)
-    lender.begin_stage()(problem.objective.restrict(everything), coefs(problem), 0.0, True)
-    borrow, exact = lender.to_fold(lambda: fold.held_out), objective.hessian(coefs(fold.problem), 0.0)
+    lender, objective = borrowing.Lender(problem), fold.problem.objective.restrict(everything)
+    lender.hessian(problem.objective.restrict(everything), coefs(problem), 0.0, True)
+    borrower = borrowing.Borrower(lender, lambda: fold.held_out)
+    borrower.steps(objective, np.array([0.02]))
+    borrow, exact = borrower.hessian, objective.hessian(coefs(fold.problem), 0.0)
     nearby = coefs(fold.problem) + 0.02
     np.testing.assert_allclose(borrow(objective, nearby, 0.0, True), exact, atol=1e-10)
-    # It is lent only once.
+    # A block is lent it only once.
     np.testing.assert_allclose(borrow(objective, nearby, 0.0, True), objective.hessian(nearby, 0.0))
 
 
@@ -45,3 +47,18 @@ def test_borrowing_leaves_the_curve_as_it_is(monkeypatch, family):
     borrowed = sh.cross_validate(X, y, 3, family=family)
     assert borrowed.converged.all()
     np.testing.assert_allclose(borrowed.mean, own.mean, rtol=1e-5)
+
+
+def test_the_whole_fit_spares_the_folds_rounds(monkeypatch):
+    random, rounds = np.random.default_rng(0), []
+    X = random.standard_t(4, (4000, 6))
+    y = random.poisson(np.exp(X[:, :3].clip(-3, 3).sum(axis=1) / 2))
+    monkeypatch.setattr(
+        Fold,
+        "score",
+        lambda *given, score=Fold.score: rounds.append(given[1].iterations.sum()) or score(*given),
+    )
+    for least in (np.inf, 0):
+        monkeypatch.setattr(borrowing, "_LEAST_CELLS", least)
+        sh.cross_validate(X, y, family="poisson", stop_early=False, n_lambdas=40, lambda_min_ratio=0.05)
+    assert sum(rounds[10:]) < 0.8 * sum(rounds[:10])

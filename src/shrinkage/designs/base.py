@@ -17,19 +17,19 @@ if TYPE_CHECKING:
     from shrinkage.designs.in_memory import MemoryDesign
     from shrinkage.designs.passes import Predictor
     from shrinkage.designs.transforms import Transform
-    from shrinkage.matrices.single import Single
+    from shrinkage.matrices.coarse import Coarse
 
 Sums = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
 class Block:
-    """Some rows. `narrow` is a compact copy of the working set's columns, and `single` is X in float32."""
+    """Some rows. `narrow` is a compact copy of the working set's columns, and `coarse` is X in few bits."""
 
     x: Matrix
     response: Response
     narrow: Matrix | None = None
-    single: "Single | None" = None
+    coarse: "Coarse | None" = None
 
 
 class Pass:
@@ -37,8 +37,10 @@ class Pass:
 
     # It evaluates the family's loss, so that a family whose rows are coupled needs them all in one block.
     uses_loss = True
-    # It reads `Block.single`.
-    rough = False
+    # It reads `Block.coarse`.
+    coarse = False
+    # It can read `RowTiles` in place of the block's matrices.
+    sweeps = False
 
     def __call__(self, block: Block) -> Sums:
         raise NotImplementedError
@@ -83,8 +85,8 @@ class Design:
     # This process has the `response` of all rows, and a view's rows are given as a mask.
     holds_response: bool = True
     response: Response
-    # The memory that all folds take between them for `with_single`.
-    single_bytes: int = 0
+    # The memory that all folds take between them for `with_coarse`.
+    coarse_bytes: int = 0
 
     def reduce(self, task: Pass) -> Sums:
         """The sum over all blocks of `task(block)`."""
@@ -126,12 +128,16 @@ class Design:
         """The design itself if it is `in_memory`; otherwise `purpose` is refused."""
         raise InputError(f"{purpose} needs all rows in memory. Load the data, or a sample of its rows.")
 
-    def narrowed(self, columns: Array) -> "Design":
-        """A view that may keep a compact copy of `columns` in its blocks."""
+    def narrowed(self, columns: Array, rounds: bool = False) -> "Design":
+        """A view that may keep a compact copy of `columns` in its blocks. If it `rounds`, most passes are `rounded`."""
         return self
 
-    def with_single(self) -> "Design | None":
-        """A view whose blocks have X in float32, if that makes the check of all columns faster."""
+    def with_coarse(self) -> "Design | None":
+        """A view whose blocks have X in few bits, if that makes the check of all columns faster."""
+        return None
+
+    def rounded(self, outputs: int) -> "tuple[Design, Array] | None":
+        """A view whose working set is in float32, if that pays; and the centres that its columns are less."""
         return None
 
     def map_folds(

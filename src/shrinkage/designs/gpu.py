@@ -87,8 +87,8 @@ def _slices(count: int, step: int) -> list[slice]:
 class DeviceMatrix(Dense):
     """`values` is a CuPy array."""
 
-    takes_panels, single_bytes = False, None
-    column_sums = Matrix.column_sums
+    takes_panels, coarse_bytes = False, None
+    column_sums, tiles = Matrix.column_sums, Matrix.tiles
 
     def forward(self, coefs: Array) -> Array:
         return np.asarray(coefs, like=self.values) @ self.values.T

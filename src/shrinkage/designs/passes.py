@@ -8,7 +8,8 @@ import numpy as np
 from shrinkage._support.arrays import Array, to_host
 from shrinkage._support.compiled.panels import from_panel, to_panel
 from shrinkage.designs.base import Block, Pass, Sums
-from shrinkage.families.base import Family
+from shrinkage.families.base import Family, Response
+from shrinkage.families.formulas import losses_and_totals
 from shrinkage.matrices.base import Matrix
 
 
@@ -21,11 +22,12 @@ class Predictor:
     intercepts: Array  # (lambdas, outputs)
     nuisance: Array  # (lambdas,), or (lambdas, thresholds)
     shift: Array | None = None  # (all columns,): keeps a huge mean from cancelling
+    members: Array | None = None  # (outputs, columns): the slopes that are in the working set, if not all
 
     def rows(self, rows: slice) -> "Predictor":
         """The predictors of some of the lambdas."""
-        return Predictor(
-            self.columns, self.slopes[rows], self.intercepts[rows], self.nuisance[rows], self.shift
+        return replace(
+            self, slopes=self.slopes[rows], intercepts=self.intercepts[rows], nuisance=self.nuisance[rows]
         )
 
     def own_columns(self, block: Block) -> Matrix:
@@ -81,10 +83,15 @@ class Gradient(PredictorPass):
     # many digits as the shift is deviations from 0, and spares converting X.
     shifts_afterwards: bool = False
 
+    @property
+    def sweeps(self) -> bool:  # type: ignore[override]
+        return self.family.takes_panels and self.predictor.shift is None
+
     def __call__(self, block: Block) -> Sums:
         predictor, columns, count = self.predictor, self.predictor.columns, block.x.shape[1]
         # Without a compact copy, multiplying by zeros is cheaper than collecting most of the columns.
-        wide = columns is not None and block.narrow is None and (self.full or 8 * len(columns) > count)
+        collects = columns is not None and block.narrow is None and not block.x.is_swept
+        wide = collects and (self.full or 8 * predictor.slopes.shape[2] > count)
         predictor = predictor.widened(count) if wide else predictor
         x = predictor.own_columns(block)
         read, owed = x, None
@@ -94,15 +101,10 @@ class Gradient(PredictorPass):
                 if self.shifts_afterwards
                 else (block.x.shifted(predictor.shift), None)
             )
-        if x.takes_panels and self.family.takes_panels and self.width > 1:
-            panel, intercepts = (
-                x.times(to_panel(predictor.slopes.reshape(self.width, x.shape[1]))),
-                predictor.intercepts,
-            )
-            loss, totals, nuisance = self.family.evaluate_panel(
-                panel, intercepts, block.response, predictor.nuisance
-            )
-            products = from_panel(read.transposed_times(panel), self.width)
+        # A panel has room for 8 lambdas of each output.
+        fills = self.n_lambdas > (1 if self.family.n_outputs == 1 else 2)
+        if x.is_swept or (x.takes_panels and self.family.takes_panels and fills):
+            loss, totals, products, nuisance = self._on_panels(predictor, x, read, block.response)
         else:
             with np.errstate(all="ignore"):  # a wild trial step gives a non-finite loss, which is rejected
                 eta = predictor.eta(block, x)
@@ -113,28 +115,44 @@ class Gradient(PredictorPass):
             products -= totals[:, None] * owed
         return loss, totals, products[:, columns] if wide and not self.full else products, nuisance
 
+    def _on_panels(self, predictor: Predictor, x: Any, read: Any, response: Response) -> Sums:
+        family, (lambdas, outputs, count) = self.family, predictor.slopes.shape
+        panel = to_panel(predictor.slopes.reshape(self.width, count), outputs)
+        if x.is_swept and family.row_formula is not None:
+            loss = family.row_formula.bound(predictor.intercepts, response, family.setting)
+            products, sums = x.gradient(panel, outputs, predictor.members, loss, read if self.full else None)
+            losses, totals, nuisance = *losses_and_totals(sums, lambdas, outputs), None
+        else:
+            panel = x.times(panel)
+            losses, totals, nuisance = family.evaluate_panel(
+                panel, predictor.intercepts, response, predictor.nuisance
+            )
+            products = read.transposed_times(panel)
+        return losses, totals, from_panel(products, self.width, outputs), nuisance
+
 
 @dataclass(frozen=True, eq=False)
-class RoughGradient(PredictorPass):
-    """A full `Gradient` whose products with other columns than the predictor's are made in float32.
+class CoarseGradient(PredictorPass):
+    """A full `Gradient` whose products with other columns than the predictor's are made in few bits.
 
-    Its last sums are the residuals' weighted squares, times the square of `Single.rounding`.
+    It reads all rows at once, and its last result is the residuals.
     """
 
-    full = rough = True
+    threads: int = 1
+
+    coarse = True
 
     @np.errstate(all="ignore")
     def __call__(self, block: Block) -> Sums:
         predictor, response, x = self.predictor, block.response, self.predictor.own_columns(block)
-        assert block.single is not None
+        assert block.coarse is not None
         loss, residual, nuisance = self.family.evaluate(predictor.eta(block, x), response, predictor.nuisance)
         residual = residual.reshape(-1, residual.shape[-1])
-        totals, products = residual.sum(axis=1), block.single.backward(residual)
+        totals, products = residual.sum(axis=1), block.coarse.backward(residual, self.threads)
         if predictor.shift is not None:
             products -= totals[:, None] * predictor.shift
         products[:, predictor.columns] = x.backward(residual)
-        squares = np.square(residual) @ (1 / np.where(response.weights > 0, response.weights, np.inf))
-        return loss, totals, products, nuisance, squares * block.single.rounding**2
+        return loss, totals, products, nuisance, residual
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +172,10 @@ class _Curvature(PredictorPass):
 
 @dataclass(frozen=True, eq=False)
 class WeightedGram(_Curvature):
-    """The curvature's sum, its products with the columns, and the last `order` rows of their weighted Gram."""
+    """The curvature's sum, its products with the columns, and the last `order` rows of their weighted Gram.
+
+    For a quadratic loss the products are left out, since the columns' moments give them.
+    """
 
     output: int = 0
 
@@ -167,7 +188,7 @@ class WeightedGram(_Curvature):
             ]
         equal = family.quadratic and not response.weighted
         gram = x.gram(None if equal else weights, x.shape[1] - self.order, self.dtype)
-        return float(weights.sum()), x.backward(weights[None])[0], gram
+        return float(weights.sum()), None if family.quadratic else x.backward(weights[None])[0], gram
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,17 +202,23 @@ class CoupledHessian(_Curvature):
     scales: Array
     places: Array
     outputs: Array
+    precise: bool
 
     def __call__(self, block: Block) -> Sums:
         x = self.predictor.own_columns(block)
         eta = self.predictor.eta(block, x)[0]
+        if not self.precise and (bound := self.family.hessian_bound(eta, block.response)) is not None:
+            means = x.backward(bound[1])
+            hessian = (x.gram(bound[0], 0, self.dtype) - means.T @ means) * self.scales * self.scales[:, None]
+            return (hessian[np.ix_(self.places, self.places)],)
         if x.most_vectors is not None:
             return (self._by_products(x, eta, block, x.most_vectors),)
         # Cox walks through the rows; the multinomial picks columns for each class.
         order: Any = "C" if self.family.rowwise else "F"
         vectors = np.empty((x.shape[1] + 1, x.shape[0]), dtype=self.dtype, order=order, like=eta)
         centers, scales = np.asarray(self.centers, like=eta), np.asarray(self.scales, like=eta)
-        np.subtract(x.to_array(), centers, out=vectors[:-1].T, casting="same_kind")
+        cells = x.to_array()
+        np.subtract(cells, centers.astype(cells.dtype), out=vectors[:-1].T, casting="same_kind")
         vectors[:-1] *= scales[:, None].astype(self.dtype)
         vectors[-1] = 1
         hessian = self.family.hessian(eta, block.response, vectors, self.places, self.outputs)

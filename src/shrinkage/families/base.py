@@ -12,7 +12,7 @@ import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.elementwise import exponentiate
-from shrinkage.families.formulas import Formula, RowFormula
+from shrinkage.families.formulas import MOST_JOINED, Formula, RowFormula, losses_and_totals
 
 if TYPE_CHECKING:
     from shrinkage._support.distribution import Distribution
@@ -313,7 +313,8 @@ class Family:
     def row_formula(self) -> RowFormula | None:
         """The formula that is its whole loss; none in a subclass that has changed the loss."""
         kind = type(self)
-        return kind.rows if kind.evaluate is Family.evaluate and isinstance(kind.rows, RowFormula) else None
+        own = kind.evaluate is Family.evaluate and not (self.coupled and self.n_outputs > MOST_JOINED)
+        return kind.rows if own and isinstance(kind.rows, RowFormula) else None
 
     @property
     def takes_panels(self) -> bool:
@@ -334,8 +335,8 @@ class Family:
         each lambda, the sum of each vector, and any sums of `evaluate`.
         """
         assert self.row_formula is not None
-        losses, totals = self.row_formula.on_panel(panel, intercepts, response, self.setting)
-        return losses, totals, None
+        sums = self.row_formula.bound(intercepts, response, self.setting).evaluate(panel)
+        return *losses_and_totals(sums, *intercepts.shape), None
 
     def saturated_loss(self, response: Response) -> Array:
         """The weighted loss of a perfect fit."""
@@ -358,6 +359,13 @@ class Family:
     ) -> Array:
         """If `coupled`: the Hessian along `vectors[columns[i]]` in output `outputs[i]`, for all i."""
         raise NotImplementedError
+
+    def hessian_bound(self, eta: Array, response: Response) -> tuple[Array, Array] | None:
+        """If `coupled`, optional: d and a few rows U, where `diag(d) - U'U` is little above the Hessian in `eta`.
+
+        It is for one output whose loss ignores a constant, as that matrix must too.
+        """
+        return None
 
     def coupling(self, eta: Array, response: Response, nuisance: Array) -> tuple[Array, Array]:
         """If it `has_thresholds`: the second derivatives in those and each row's `eta`, and in those alone."""

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from shrinkage._support.arrays import Array, as_labels, as_vector, require
-from shrinkage._support.compiled.panels import from_panel, to_panel
+from shrinkage._support.compiled.panels import LANES, from_panel, new_panel, to_panel
 from shrinkage.errors import InputError
 from shrinkage.families.base import (
     Family,
@@ -20,6 +20,8 @@ from shrinkage.families.risk_sets import EventTimes, RiskSets, find_risk_sets
 
 # Times closer than this, relative to their size, differ only by rounding. It is the tolerance of R's `coxph`.
 _TIE_TOLERANCE = np.finfo(np.float64).eps ** 0.5
+# From so many events, their risk sets are summarised for a Hessian that only preconditions.
+_MANY_EVENTS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,6 +218,19 @@ class Cox(Family):
         self, eta: Array, response: Response, vectors: Array, columns: Array, outputs: Array
     ) -> Array:
         return self.information(eta, response, 0.0).gram(vectors)[np.ix_(columns, columns)]
+
+    def hessian_bound(self, eta: Array, response: Response) -> tuple[Array, Array] | None:
+        sets = self.risk_sets(response)
+        if len(sets.moment) < _MANY_EVENTS or sets.stratum[0] != sets.stratum[-1]:
+            return None
+        # Among many rows, the mean of a risk set changes slowly. Each of eight periods is given its average.
+        _, risks, totals = self._risks(eta, response)
+        periods, hazards = np.arange(len(totals)) * LANES // len(totals), new_panel(len(totals), LANES)
+        hazards[np.arange(len(totals)), periods] = sets.weight / totals[:, 0]
+        expected = from_panel(sets.over_events(hazards), LANES) * (risks * response.weights)
+        return np.maximum(expected.sum(axis=0), 0), expected / np.sqrt(np.bincount(periods, sets.weight))[
+            :, None
+        ]
 
     def baseline(self, eta: Array, response: Response) -> Baseline:
         """The baseline hazard for the linear predictor `eta` (rows,), with the family's rule for ties."""

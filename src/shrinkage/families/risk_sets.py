@@ -33,13 +33,13 @@ class RiskSets:
 
     def over_rows(self, panel: Array, factors: Array, careful: bool = True) -> Array:
         """For each event, the sum over its risk set of the rows of `panel` times their `factors`."""
-        sums = new_panel(len(self.moment), panel.shape[1])
+        sums = new_panel(len(self.moment), panel.shape[1], zeroed=False)
         _over_rows(*self._index, panel, plain(factors), *self._room(panel, careful), sums)
         return sums
 
     def over_events(self, panel: Array, careful: bool = True) -> Array:
         """For each row, the sum of the rows of `panel` over the events whose risk set holds it."""
-        sums = new_panel(len(self.last), panel.shape[1])
+        sums = new_panel(len(self.last), panel.shape[1], zeroed=False)
         _over_events(*self._index, panel, *self._room(panel, careful), sums)
         return sums
 
@@ -47,11 +47,11 @@ class RiskSets:
     def _index(self) -> tuple[Array, ...]:
         return self.last, self.before, self.died, self.moment, self.fraction, self.stratum
 
-    def _room(self, panel: Array, careful: bool) -> tuple[Array, Array]:
+    def _room(self, panel: Array, careful: bool) -> tuple[Array, ...]:
         """Sums per moment over all at risk and over the tied events; and the tree, if it is needed."""
         moments, width = len(self.stratum), panel.shape[1]
         nodes = 2 * moments if careful and self.late_entry else 0
-        return new_panel(2 * moments, width).reshape(2, moments, width), new_panel(nodes, width)
+        return *new_panel(2 * moments + 2, width).reshape(2, -1, width), new_panel(nodes, width)
 
 
 class EventTimes(NamedTuple):
@@ -98,77 +98,81 @@ def find_risk_sets(y: Array, weights: Array, efron: bool, moments: EventTimes | 
 
 
 @inlined
-def _add(target: Array, into: int, factor: float, source: Array, row: int) -> None:
-    step = uint64(target.shape[1] // LANES)
-    for part in range(step):
-        place = uint64(into) * step + part
-        store(target, place, load(target, place) + load(source, uint64(row) * step + part) * factor)
+def _add(target: Array, into: int, factor: float, source: Array, row: int, part: tuple) -> None:
+    """Add one of the lanes in a row; `part` is their place in it, and how many it has."""
+    place = uint64(into) * part[1] + part[0]
+    store(target, place, load(target, place) + load(source, uint64(row) * part[1] + part[0]) * factor)
 
 
 @callee
 def _cover(
-    tree: Array, first: int, last: int, factor: float, values: Array, row: int, into_tree: bool
+    tree: Array, first: int, last: int, factor: float, values: Array, row: int, into_tree: bool, part: tuple
 ) -> None:
     """Add a row of `values` to the nodes that cover the moments `first` to `last`, or those nodes to it."""
     left, right = first + len(tree) // 2, last + 1 + len(tree) // 2
     while left < right:
         for node, odd in ((left, left & 1), (right - 1, right & 1)):
             if odd and into_tree:
-                _add(tree, node, factor, values, row)
+                _add(tree, node, factor, values, row, part)
             elif odd:
-                _add(values, row, factor, tree, node)
+                _add(values, row, factor, tree, node, part)
         left, right = (left + 1) // 2, right // 2
 
 
 @kernel
 def _over_rows(
     last: Array, before: Array, died: Array, moment: Array, fraction: Array, stratum: Array,
-    values: Array, factors: Array, work: Array, tree: Array, sums: Array,
+    values: Array, factors: Array, at_risk: Array, tied: Array, tree: Array, sums: Array,
 ) -> None:  # fmt: skip
-    at_risk, tied = work[0], work[1]
-    for row in range(len(last)):
-        if before[row] >= 0 and len(tree):
-            _cover(tree, before[row] + 1, last[row], factors[row], values, row, len(tree) > 0)
-        elif last[row] >= 0:
-            _add(at_risk, last[row], factors[row], values, row)
+    # Deaths and held-out rows come at random, so they are told by a factor, and not by a branch.
+    for lanes in range(uint64(values.shape[1] // LANES)):
+        part = lanes, uint64(values.shape[1] // LANES)
+        for row in range(uint64(len(last))):
+            # A row that is never at risk is added to the spare row after the last moment.
+            end, factor = last[row] if last[row] >= 0 else len(stratum), factors[row]
+            _add(tied, end, factor * died[row], values, row, part)
+            if before[row] >= 0 and len(tree):
+                _cover(tree, before[row] + 1, end, factor, values, row, len(tree) > 0, part)
+                continue
+            _add(at_risk, end, factor, values, row, part)
             if before[row] >= 0:
-                _add(at_risk, before[row], -factors[row], values, row)
-        if died[row]:
-            _add(tied, last[row], factors[row], values, row)
-    for later in range(len(stratum) - 1, 0, -1):
-        if stratum[later] == stratum[later - 1]:
-            _add(at_risk, later - 1, 1.0, at_risk, later)
-    for node in range(2, len(tree)):
-        _add(tree, node, 1.0, tree, node // 2)
-        if node >= len(stratum):
-            _add(at_risk, node - len(stratum), 1.0, tree, node)
-    for event in range(len(moment)):
-        _add(sums, event, 1.0, at_risk, moment[event])
-        _add(sums, event, -fraction[event], tied, moment[event])
+                _add(at_risk, before[row], -factor, values, row, part)
+        for later in range(len(stratum) - 1, 0, -1):
+            if stratum[later] == stratum[later - 1]:
+                _add(at_risk, later - 1, 1.0, at_risk, later, part)
+        for node in range(2, len(tree)):
+            _add(tree, node, 1.0, tree, node // 2, part)
+            if node >= len(stratum):
+                _add(at_risk, node - len(stratum), 1.0, tree, node, part)
+        for event in range(uint64(len(moment))):
+            place = uint64(moment[event]) * part[1] + lanes
+            store(sums, event * part[1] + lanes, load(at_risk, place) - load(tied, place) * fraction[event])
 
 
 @kernel
 def _over_events(
     last: Array, before: Array, died: Array, moment: Array, fraction: Array, stratum: Array,
-    values: Array, work: Array, tree: Array, sums: Array,
+    values: Array, running: Array, tied: Array, tree: Array, sums: Array,
 ) -> None:  # fmt: skip
-    running, tied = work[0], work[1]
-    for event in range(len(moment)):
-        _add(running, moment[event], 1.0, values, event)
-        _add(tied, moment[event], fraction[event], values, event)
-    for node in range(len(tree) - 1, 1, -1):
-        if node >= len(stratum):
-            _add(tree, node, 1.0, running, node - len(stratum))
-        _add(tree, node // 2, 1.0, tree, node)
-    for later in range(1, len(stratum)):
-        if stratum[later] == stratum[later - 1]:
-            _add(running, later, 1.0, running, later - 1)
-    for row in range(len(last)):
-        if before[row] >= 0 and len(tree):
-            _cover(tree, before[row] + 1, last[row], 1.0, sums, row, len(tree) == 0)
-        elif last[row] >= 0:
-            _add(sums, row, 1.0, running, last[row])
-            if before[row] >= 0:
-                _add(sums, row, -1.0, running, before[row])
-        if died[row]:
-            _add(sums, row, -1.0, tied, last[row])
+    for lanes in range(uint64(values.shape[1] // LANES)):
+        part = lanes, uint64(values.shape[1] // LANES)
+        for event in range(uint64(len(moment))):
+            _add(running, moment[event], 1.0, values, event, part)
+            _add(tied, moment[event], fraction[event], values, event, part)
+        for node in range(len(tree) - 1, 1, -1):
+            if node >= len(stratum):
+                _add(tree, node, 1.0, running, node - len(stratum), part)
+            _add(tree, node // 2, 1.0, tree, node, part)
+        for later in range(1, len(stratum)):
+            if stratum[later] == stratum[later - 1]:
+                _add(running, later, 1.0, running, later - 1, part)
+        for row in range(uint64(len(last))):
+            # A row that is never at risk reads the zeros after the last moment.
+            end = uint64(last[row] if last[row] >= 0 else len(stratum)) * part[1] + lanes
+            covered = before[row] >= 0 and len(tree) > 0
+            total = load(running, end) * (not covered) - load(tied, end) * died[row]
+            store(sums, row * part[1] + lanes, total)
+            if covered:
+                _cover(tree, before[row] + 1, last[row], 1.0, sums, row, len(tree) == 0, part)
+            elif before[row] >= 0:
+                _add(sums, row, -1.0, running, before[row], part)

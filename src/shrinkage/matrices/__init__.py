@@ -17,6 +17,9 @@ __all__ = ["Codes", "Dense", "Matrix", "SideBySide", "Sparse", "as_matrix"]
 # Stored by columns, so many rows overflow the cache, and with this many for each column they can be shared out.
 _TALL_ROWS, _TALL_RATIO = 20_000, 20
 
+# A column of tall sparse data that has this share of its cells is faster dense, and takes little more memory.
+_FULL = 0.6
+
 
 def as_matrix(x: Any) -> Matrix:
     """Check a user's X. A contiguous array of numbers is not copied."""
@@ -36,14 +39,24 @@ def as_matrix(x: Any) -> Matrix:
         raise InputError(f"X must hold real numbers, not {x.dtype}. Pass a table to have text encoded.")
     if sparse:
         tall = x.shape[0] >= max(_TALL_ROWS, _TALL_RATIO * x.shape[1])
-        x = (scipy.sparse.csr_array if tall else scipy.sparse.csc_array)(x, dtype=np.float64)
+        by_rows = tall and x.format != "csc"
+        x = (scipy.sparse.csr_array if by_rows else scipy.sparse.csc_array)(x, dtype=np.float64)
         if not x.has_canonical_format:
             x = x.copy()
             x.sum_duplicates()
-        return SparseRows.of(x) if tall else Sparse(x)
+        return _tall(x) if tall else Sparse(x)
     try:
         return Dense(x) if x.flags.forc and x.dtype.kind != "O" else Dense(Dense(x).to_array(copy=True))
     except InputError:
         raise
     except (TypeError, ValueError) as error:
         raise InputError(f"X must hold real numbers: {error}. Pass a table to have text encoded.") from None
+
+
+def _tall(x: Any) -> Matrix:
+    """Sparse rows, beside any columns that are mostly full, as the numbers among indicators are."""
+    counts = np.diff(x.indptr) if x.format == "csc" else np.bincount(x.indices, minlength=x.shape[1])
+    full = counts >= _FULL * x.shape[0]
+    if not full.any():
+        return SparseRows.of(x.tocsr())
+    return SideBySide(Dense(x[:, full].toarray()), SparseRows.of(x[:, ~full].tocsr()), full)

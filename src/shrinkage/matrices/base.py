@@ -6,10 +6,11 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from shrinkage._support.arrays import Array
-from shrinkage._support.compiled.panels import from_panel, to_panel
+from shrinkage._support.compiled.panels import from_panel, new_panel, to_panel
 
 if TYPE_CHECKING:
-    from shrinkage.matrices.single import Single
+    from shrinkage.matrices.coarse import Coarse
+    from shrinkage.matrices.row_tiles import RowTiles
 
 # Some rows or columns: a range of them, or their positions.
 Index = slice | Array
@@ -33,10 +34,12 @@ class Matrix:
     divisible: bool = True
     # False where it lives elsewhere, and has only `forward` and `backward`.
     takes_panels: bool = True
+    # It is a `RowTiles`: any of its columns are a view, and it keeps a few rows in cache by itself.
+    is_swept: bool = False
     # `to_array` gives its own cells, contiguous and writable, and no copy.
     is_array: bool = False
-    # The memory that its `single` takes, or None if it has none.
-    single_bytes: int | None = None
+    # The memory that its `coarse` takes, or None if it has none.
+    coarse_bytes: int | None = None
     # Where each product is a pass over stored rows: how many vectors it may take at once.
     most_vectors: int | None = None
 
@@ -62,8 +65,11 @@ class Matrix:
 
     def cross(self, other: "Matrix", weights: Array | None) -> Array:
         """`X' diag(weights) other`, where `other` is sparse."""
-        vectors = self.to_array().T
-        return other.backward(vectors if weights is None else vectors * weights)
+        panel = new_panel(*self.shape)
+        np.multiply(
+            self.to_array(), 1.0 if weights is None else weights[:, None], out=panel[:, : self.shape[1]]
+        )
+        return from_panel(other.transposed_times(panel), self.shape[1])
 
     def take_rows(self, rows: Index) -> "Matrix":
         """Some rows."""
@@ -118,13 +124,21 @@ class Matrix:
         """A flat view of the memory that may be shared with the user's own array."""
         return np.empty(0)
 
-    def narrowed(self, columns: Array) -> "Matrix | None":
+    def narrowed(self, columns: Array, threads: int = 1) -> "Matrix | None":
         """A copy of `columns` for many passes, if that pays."""
         return None if len(columns) == self.shape[1] else self.take_columns(columns)
 
-    def single(self) -> "Single":
-        """What stands for it in float32. It may be a copy, which is made once and kept."""
+    def coarse(self, threads: int = 1) -> "Coarse":
+        """What stands for it in few bits. It may be a copy, which is made once and kept."""
         raise NotImplementedError
+
+    def tiles(self) -> "RowTiles | None":
+        """A view for one sweep over its rows, if its form allows that."""
+        return None
+
+    def rounded(self, threads: int) -> "tuple[Matrix, Array] | None":
+        """It in float32 less some centres, and those. That has `tiles`, and may be a copy, which is made once."""
+        return None
 
     def _as_sparse(self) -> "Matrix":
         from shrinkage.matrices.sparse import Sparse

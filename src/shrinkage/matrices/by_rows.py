@@ -7,7 +7,9 @@ from scipy.sparse import csc_array, csr_array
 
 from shrinkage._support.arrays import Array, plain
 from shrinkage._support.compiled.panels import new_panel
+from shrinkage._support.lazy import lazy
 from shrinkage.matrices.base import Cell, Index, Matrix
+from shrinkage.matrices.row_tiles import RowTiles
 from shrinkage.matrices.sparse_kernels import Compressed
 
 
@@ -35,8 +37,7 @@ class SparseRows(Matrix):
     def take_rows(self, rows: Index) -> "SparseRows":
         if not isinstance(rows, slice) or rows.step is not None:
             return SparseRows.of(self._scipy()[rows])
-        start, stop, _ = rows.indices(self.shape[0])
-        return SparseRows(self.rows._replace(starts=self.rows.starts[start : stop + 1]), self.shape[1])
+        return SparseRows(self.rows.lines(rows), self.shape[1])
 
     def take_columns(self, columns: Index) -> "SparseRows":
         return SparseRows.of(self._scipy()[:, columns])
@@ -58,6 +59,19 @@ class SparseRows(Matrix):
     def user_cells(self) -> Array:
         return self.rows.values
 
+    def tiles(self) -> RowTiles:
+        nothing = np.empty((self.shape[0], 0), self.rows.values.dtype)
+        return RowTiles(nothing, ~np.arange(self.shape[1]), self.rows, self.shape[1])
+
+    def rounded(self, threads: int) -> tuple[Matrix, Array]:
+        return self._rounded, np.zeros(self.shape[1])
+
+    @lazy
+    def _rounded(self) -> RowTiles:
+        values = self.rows.values
+        values = values[:1] if (values == values[:1]).all() else values.clip(-1e38, 1e38)
+        return SparseRows(self.rows._replace(values=values.astype(np.float32)), self.shape[1]).tiles()
+
     def _scipy(self) -> csr_array:
         starts, columns, values = self.rows
         own = slice(starts[0], starts[-1])
@@ -74,11 +88,19 @@ class Codes(Matrix):
     def __init__(self, codes: Array, width: int) -> None:
         self.codes, self.shape, self.entries = codes, (len(codes), width), codes.size
 
-    def _padded(self) -> SparseRows:
+    def _padded(self, values: Array | None = None) -> SparseRows:
         """With a last column for that code. Products take few rows at a time, so the ones are few."""
         starts = np.arange(len(self.codes) + 1, dtype=np.uint64) * np.uint64(self.codes.shape[1])
-        rows = Compressed(starts, plain(self.codes).ravel(), np.ones(self.entries))
+        rows = Compressed(
+            starts, plain(self.codes).ravel(), np.ones(self.entries) if values is None else values
+        )
         return SparseRows(rows, self.shape[1] + 1)
+
+    def tiles(self, dtype: Any = np.float64) -> RowTiles:
+        return self._padded(np.ones(1, dtype)).tiles().take_columns(slice(-1))
+
+    def rounded(self, threads: int) -> tuple[Matrix, Array]:
+        return self.tiles(np.float32), np.zeros(self.shape[1])
 
     def times(self, panel: Array) -> Array:
         padded = new_panel(len(panel) + 1, panel.shape[1])

@@ -12,7 +12,11 @@ from shrinkage._support.compiled.panels import new_panel
 from shrinkage._support.lazy import lazy
 from shrinkage._support.memory import require_memory
 from shrinkage.matrices.base import Cell, Index, Matrix
-from shrinkage.matrices.single import Single
+from shrinkage.matrices.coarse import Coarse
+from shrinkage.matrices.collected import Collected
+from shrinkage.matrices.column_sums import add_column_sums
+from shrinkage.matrices.rounded import Rounded
+from shrinkage.matrices.row_tiles import RowTiles
 from shrinkage.matrices.thin_product import add_product
 
 # Up to this many cells are converted to float64 whole: a chunk of a pass, which then serves two products.
@@ -28,27 +32,42 @@ _LOCKED_CELLS = 500
 _LARGE_BYTES = 1 << 25
 # A matrix of fewer bytes stays in the last cache, where collecting columns is quick.
 _CACHED_BYTES = 1 << 23
-# Folds ask for the float32 copy at the same time, and must not each make one.
-_MAKING_SINGLE = threading.Lock()
+# From so many columns, a few rows are not copied until they must be.
+_WIDE = 1000
+# Folds ask for a copy in fewer bits at the same time, and must not each make one.
+_COPYING = threading.Lock()
 
 
 class Dense(Matrix):
-    """`values - shift`. The values may be of any real type: they are never widened or shifted whole."""
+    """`values - shift`. The values may be of any real type: they are never widened or shifted whole.
+
+    Given `rows`, it is those of a wide array, which are copied only if more is asked than their sums or some columns.
+    """
 
     sparse = False
 
-    def __init__(self, values: Array, shift: Array | None = None) -> None:
-        self.values, self.shift, self.entries = values, shift, values.size
-        self.shape = values.shape  # type: ignore[assignment, unused-ignore]
-        self._ready = shift is None and values.dtype == np.float64
+    def __init__(self, values: Array, shift: Array | None = None, rows: Array | None = None) -> None:
+        self._stored, self.shift, self._rows = values, shift, rows
+        self.shape = len(values if rows is None else rows), values.shape[1]
+        self.entries, self._ready = (
+            self.shape[0] * self.shape[1],
+            shift is None and values.dtype == np.float64,
+        )
+        self._coarse: Coarse | None = None
+        self._rounded: tuple[Matrix, Array] | None = None
+
+    @lazy
+    def values(self) -> Array:
+        """The cells, without the shift."""
+        return self._stored if self._rows is None else self._stored[self._rows]
 
     @property
     def is_array(self) -> bool:  # type: ignore[override]
         return self._ready and self.values.flags.forc and self.values.flags.writeable
 
-    def _tiles(self, whole_if_ready: bool = True) -> Iterator[tuple[slice, slice, Array]]:
+    def _tiles(self) -> Iterator[tuple[slice, slice, Array]]:
         """The rows and columns of each tile, and its cells in float64."""
-        if self._ready and whole_if_ready:
+        if self._ready:
             yield slice(None), slice(None), self.values
             return
         (rows, columns), by_rows = self.shape, abs(self.values.strides[1]) <= abs(self.values.strides[0])
@@ -96,30 +115,39 @@ class Dense(Matrix):
 
     def gram(self, weights: Array | None, first: int = 0, dtype: Any = np.float64) -> Array:
         x = self.values if self.shift is None and dtype != np.float64 else self.to_array()
-        if first:
-            x = x.astype(dtype, copy=False)
-            rows = x[:, first:].T if weights is None else x[:, first:].T * weights.astype(dtype)
-            return rows @ x
+        if weights is None:
+            scaled = x.astype(dtype, copy=False)
+        else:  # multiplied first, so that no cell of a row without weight can overflow
+            roots = np.sqrt(weights).astype(np.result_type(x.dtype, dtype))[:, None]
+            scaled = np.multiply(x, roots, out=np.empty_like(x, dtype), casting="same_kind")
         # A product of a matrix with its own transpose takes half the work.
-        scaled = x.astype(dtype, copy=weights is not None)
-        if weights is not None:
-            scaled *= np.sqrt(weights).astype(dtype)[:, None]
-        return np.dot(scaled.T, scaled) if x.shape[1] ** 2 <= _LOCKED_CELLS else scaled.T @ scaled
+        rows = scaled[:, first:].T
+        return np.dot(rows, scaled) if len(rows) * x.shape[1] <= _LOCKED_CELLS else rows @ scaled
 
     def take_rows(self, rows: Index) -> Self:
-        x: Any = self.values
-        along = x.flags.f_contiguous and not isinstance(rows, slice)
-        return type(self)(x.T.take(rows, axis=1).T if along else x[rows], self.shift)
+        x: Any = self._stored
+        if self._rows is not None:
+            return type(self)(x, self.shift, self._rows[rows])
+        if isinstance(rows, slice):
+            return type(self)(x[rows], self.shift)
+        if x.flags.f_contiguous:
+            return type(self)(x.T.take(rows, axis=1).T, self.shift)
+        if x.shape[1] > max(len(x), _WIDE) and x.flags.c_contiguous:
+            return type(self)(x, self.shift, np.arange(len(x))[rows])
+        return type(self)(x[rows], self.shift)
 
     def take_columns(self, columns: Index) -> Self:
-        x: Any = self.values
-        along = x.flags.c_contiguous and not isinstance(columns, slice)
+        x: Any = self._stored
         shift = None if self.shift is None else self.shift[columns]
-        return type(self)(x.take(columns, axis=1) if along else x[:, columns], shift)
+        if isinstance(columns, slice) or not x.flags.c_contiguous:
+            return type(self)(self.values[:, columns], shift)
+        if self._rows is None:
+            return type(self)(x.take(columns, axis=1), shift)
+        return type(self)(x.take(self._rows[:, None] * x.shape[1] + columns), shift)
 
     @property
     def nbytes(self) -> int:
-        return self.values.nbytes
+        return self.values.nbytes if self._rows is None or "values" in vars(self) else self._rows.nbytes
 
     def to_sparse(self) -> csc_array:
         return csc_array(self.to_array())
@@ -137,13 +165,14 @@ class Dense(Matrix):
         return self.column_sums(given, weights is not None)[1]
 
     def column_sums(self, weights: Array, weighted: bool) -> tuple[Array, Array]:
-        sums, squares = np.zeros((2, self.shape[1]))
-        for rows, columns, tile in self._tiles(whole_if_ready=False):
-            sums[columns] += np.dot(weights[rows], tile)
-            squares[columns] += (
-                np.dot(weights[rows], np.square(tile)) if weighted else np.einsum("ij,ij->j", tile, tile)
-            )
-        return sums, squares
+        sums, x = np.zeros((2, self.shape[1])), self._stored
+        shift = np.zeros(self.shape[1]) if self.shift is None else self.shift
+        if x.dtype == np.float64 and x.flags.forc and x.flags.writeable and x.flags.aligned:
+            add_column_sums(x, self._rows, shift, weights, sums)
+            return sums[0], sums[1]
+        for rows, columns, tile in Dense(x if self._rows is None else x[self._rows], shift)._tiles():
+            add_column_sums(tile, None, np.zeros(tile.shape[1]), weights[rows], sums[:, columns])
+        return sums[0], sums[1]
 
     def row_gram(self, scales: Array) -> Array:
         scaled = self.to_array() * scales
@@ -154,8 +183,8 @@ class Dense(Matrix):
             return self
         assert shift is None or self.shift is None
         shift = self.shift if shift is None else shift
-        if self.entries > _CONVERTED_CELLS:
-            return type(self)(self.values, shift)
+        if self.entries > _CONVERTED_CELLS or self._rows is not None:
+            return type(self)(self._stored, shift, self._rows)
         return type(self)(_converted(self.values, shift))
 
     def gaps(self) -> Self:
@@ -175,62 +204,37 @@ class Dense(Matrix):
     def user_cells(self) -> Array:
         return self.values.ravel("K")
 
-    def narrowed(self, columns: Array) -> Matrix | None:
+    def narrowed(self, columns: Array, threads: int = 1) -> Matrix | None:
         # Each fold in progress holds a copy, and two while it changes, so a large one is not made.
         most = self.shape[1] // (2 if self.nbytes < _LARGE_BYTES else 4)
         if len(columns) > most:
             return None
         if self.values.flags.f_contiguous or self.nbytes < _CACHED_BYTES:
             return self.take_columns(columns)
-        return Dense(self._collected.vectors(columns, most).T)
+        return Dense(self._collected.vectors(columns, most, threads).T)
 
     @property
-    def single_bytes(self) -> int | None:  # type: ignore[override]
-        return (
-            Single.bytes_for(self.values)
-            if self.shift is None and Single.can_stand_for(self.values)
-            else None
-        )
+    def coarse_bytes(self) -> int | None:  # type: ignore[override]
+        return Coarse.bytes_for(self.values) if self.shift is None and self._rows is None else None
 
-    def single(self) -> Single:
-        with _MAKING_SINGLE:
-            return self._single
+    def coarse(self, threads: int = 1) -> Coarse:
+        with _COPYING:
+            self._coarse = self._coarse or Coarse.of(self.values, threads)
+        return self._coarse
+
+    def tiles(self) -> RowTiles | None:
+        return RowTiles(self.values, np.arange(self.shape[1])) if self._ready else None
+
+    def rounded(self, threads: int) -> tuple[Matrix, Array] | None:
+        if self.shift is not None or 4 * self.entries > max(self.nbytes, _LARGE_BYTES):
+            return None
+        with _COPYING:
+            self._rounded = self._rounded or Rounded.of(self.values, threads)
+        return self._rounded
 
     @lazy
-    def _single(self) -> Single:
-        return Single.of(self.values)
-
-    @lazy
-    def _collected(self) -> "_Collected":
-        return _Collected(self.values)
-
-
-class _Collected:
-    """Columns of a C-ordered X are slow to collect, so that is done once for all working sets and folds."""
-
-    def __init__(self, values: Array) -> None:
-        self.values, self.lock = values, threading.Lock()
-        self.kept, self.count = np.empty((0, len(values)), values.dtype), 0
-        self.slots = np.full(values.shape[1], -1)
-
-    def vectors(self, columns: Array, most: int) -> Array:
-        """A copy of `columns` as rows. At `most` so many are kept."""
-        with self.lock:
-            new = columns[self.slots[columns] < 0]
-            if self.count + len(new) > most:
-                self.slots[:], self.count, new = -1, 0, columns
-            start, self.count = self.count, self.count + len(new)
-            if self.count > len(self.kept):
-                kept, self.kept = (
-                    self.kept,
-                    np.empty((min(2 * self.count, most), len(self.values)), self.values.dtype),
-                )
-                self.kept[:start] = kept[:start]
-            self.kept[start : self.count], self.slots[new] = (
-                self.values.take(new, axis=1).T,
-                range(start, self.count),
-            )
-            return self.kept.take(self.slots[columns], axis=0)
+    def _collected(self) -> Collected:
+        return Collected(self.values)
 
 
 def _converted(values: Array, shift: Array | None) -> Array:

@@ -14,6 +14,7 @@ class Shared(Matrix):
 
     def __init__(self, whole: Matrix, threads: int) -> None:
         self.whole, self.threads, self.shape, self.entries = whole, threads, whole.shape, whole.entries
+        self.is_swept = whole.is_swept
         self._shares = [
             slice(*own) for own in pairwise(whole.shape[0] * i // threads for i in range(threads + 1))
         ]

@@ -9,6 +9,7 @@ import scipy.sparse
 from shrinkage._support.arrays import Array
 from shrinkage.matrices.base import Cell, Index, Matrix
 from shrinkage.matrices.dense import Dense
+from shrinkage.matrices.row_tiles import RowTiles
 
 
 class SideBySide(Matrix):
@@ -48,12 +49,12 @@ class SideBySide(Matrix):
 
     def gram(self, weights: Array | None, first: int = 0, dtype: Any = np.float64) -> Array:
         cross, skipped = self.dense.cross(self.other, weights), int(self.is_dense[:first].sum())
-        gram, dense_rows = np.empty((self.shape[1] - first, self.shape[1])), self.is_dense[first:]
-        gram[dense_rows] = self._joined(self.dense.gram(weights, skipped), cross[skipped:])
-        gram[~dense_rows] = self._joined(
-            cross.T[first - skipped :], self.other.gram(weights, first - skipped)
-        )
-        return gram
+        dense, other = self.dense.gram(weights, skipped), self.other.gram(weights, first - skipped)
+        # The two parts one after the other, and then each row and column in its place.
+        blocks = np.block([[dense, cross[skipped:]], [cross.T[first - skipped :], other]])
+        places = self._places()
+        rows = np.where(self.is_dense, places - skipped, places + len(dense) - first + skipped)[first:]
+        return blocks.take(rows, axis=0).take(places + self.dense.shape[1] * ~self.is_dense, axis=1)
 
     def take_rows(self, rows: Index) -> "SideBySide":
         return self._each(lambda part, _: part.take_rows(rows))
@@ -80,6 +81,22 @@ class SideBySide(Matrix):
 
     def shifted(self, shift: Array | None) -> "SideBySide":
         return self if shift is None else self._each(lambda part, own: part.shifted(shift[own]))
+
+    def tiles(self) -> RowTiles | None:
+        return self._tiles_of(self.dense, self.other)
+
+    def rounded(self, threads: int) -> tuple[Matrix, Array] | None:
+        other = self.other.rounded(threads)
+        if other is None or (dense := self.dense.rounded(threads)) is None:
+            return None
+        tiles = self._tiles_of(dense[0], other[0])
+        return None if tiles is None else (tiles, self._joined(dense[1], other[1]))
+
+    def _tiles_of(self, dense: Matrix, other: Matrix) -> RowTiles | None:
+        left, right = dense.tiles(), other.tiles()
+        return (
+            None if left is None or right is None or right.dense.size else left.beside(right, self.is_dense)
+        )
 
     def gaps(self) -> "SideBySide":
         return self._each(lambda part, _: part.gaps())

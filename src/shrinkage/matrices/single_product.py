@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.decorators import callee, kernel
-from shrinkage._support.compiled.lanes import HAS_AVX512, LANES, at, prefetch, spread
+from shrinkage._support.compiled.lanes import HAS_AVX512, LANES, at, prefetch, shuffled, spread
 
 # The numbers in one of the machine's vectors. Neither side of the matrix may be shorter.
 WIDTH = 16 if HAS_AVX512 else 8
@@ -31,7 +31,7 @@ def rounding(rows: int) -> float:
 
 
 def new_factors(rows: int) -> Array:
-    """Room for the eight vectors, which `place` arranges."""
+    """Room for the eight vectors, which `_place` arranges."""
     return np.zeros((rows + WIDTH) * LANES, dtype=np.float32)
 
 
@@ -78,10 +78,8 @@ def _stretch(along: bool) -> Any:
 def _halved(builder: Any, vector: Any) -> Any:
     """In machine code: the sum of a vector, by adding its halves."""
     while (count := vector.type.count // 2) > 0:
-        masks = (
-            ir.VectorType(ir.IntType(32), count)(list(range(first, first + count))) for first in (0, count)
-        )
-        vector = builder.fadd(*(builder.shuffle_vector(vector, vector, mask) for mask in masks))
+        halves = range(count), range(count, 2 * count)
+        vector = builder.fadd(*(shuffled(builder, vector, half) for half in halves))
     return vector
 
 
@@ -89,8 +87,8 @@ _add_across, _add_along = _stretch(False), _stretch(True)
 
 
 @callee
-def place(vector: Array, scale: float, matrix: tuple, lane: int, factors: Array) -> None:
-    """Make `vector * scale` one of the `factors`. `matrix` is as for `multiply`."""
+def _place(vector: Array, scale: float, matrix: tuple, lane: int, factors: Array) -> None:
+    """Make `vector * scale` one of the `factors`. `matrix` is as for `_multiply`."""
     rows, along = matrix[2], matrix[4] < matrix[5]
     for i in range(rows):
         # The last vector begins at `rows - WIDTH`, and has zeros for the rows of the one before.
@@ -100,7 +98,7 @@ def place(vector: Array, scale: float, matrix: tuple, lane: int, factors: Array)
 
 
 @callee
-def multiply(matrix: tuple, factors: Array, sums: Array) -> None:
+def _multiply(matrix: tuple, factors: Array, sums: Array) -> None:
     """Fill `sums`. `matrix` holds an array of its type, its address, its shape and its strides."""
     sample, cells, rows, columns, down, across = matrix
     source, target, stride = np.int64(factors.ctypes.data), np.int64(sums.ctypes.data), 4 * sums.shape[1]
@@ -135,21 +133,16 @@ def multiply(matrix: tuple, factors: Array, sums: Array) -> None:
 
 
 @kernel
-def products(
-    matrix: tuple, vectors: Array, centers: Array, factors: Array, sums: Array, results: Array
-) -> None:
-    """Fill `results` with `vectors @ (matrix + centers)`."""
+def products(matrix: tuple, vectors: Array, factors: Array, sums: Array, results: Array) -> None:
+    """Fill `results` with `vectors @ matrix`."""
     for first in range(0, len(vectors), LANES):
         scale = 1e-300
         for row in range(first, min(first + LANES, len(vectors))):
             for i in range(vectors.shape[1]):
                 scale = max(scale, abs(vectors[row, i]))
         for row in range(first, min(first + LANES, len(vectors))):
-            place(vectors[row], 1 / scale, matrix, row - first, factors)
-        multiply(matrix, factors, sums)
+            _place(vectors[row], 1 / scale, matrix, row - first, factors)
+        _multiply(matrix, factors, sums)
         for row in range(first, min(first + LANES, len(vectors))):
-            total = 0.0
-            for i in range(vectors.shape[1]):
-                total += vectors[row, i]
-            for j in range(np.uint64(len(centers))):
-                results[row, j] = sums[row - first, j] * scale + centers[j] * total
+            for j in range(np.uint64(results.shape[1])):
+                results[row, j] = sums[row - first, j] * scale

@@ -24,6 +24,11 @@ class Compressed(NamedTuple):
         indices = plain(x.indices.astype(np.int32, copy=False)).view(np.uint32)
         return cls(x.indptr.astype(np.uint64), indices, plain(x.data))
 
+    def lines(self, some: slice) -> "Compressed":
+        """A view of a range of the lines."""
+        start, stop, _ = some.indices(len(self.starts) - 1)
+        return self._replace(starts=self.starts[start : stop + 1])
+
     def scatter(self, panel: Array, length: int) -> Array:
         """The sum of the lines, of `length` cells, each times its row of `panel`."""
         sums = new_panel(length, panel.shape[1])

@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.decorators import callee, kernel
-from shrinkage._support.compiled.lanes import HAS_AVX512, at, prefetch, spread
+from shrinkage._support.compiled.lanes import HAS_AVX512, LANES, at, prefetch, spread
 
 # Rows of a tile, whose 8 sums each stay in registers: AVX2 and NEON have room for 6, and AVX-512 for 12.
 _TILE = 12 if HAS_AVX512 else 6
@@ -27,6 +27,37 @@ def add_product(matrix: Array, panel: Array, sums: Array) -> None:
     _add_product(matrix.__array_interface__["data"][0], *matrix.strides, panel, sums)
 
 
+def tile_rows(number: Any) -> int:
+    """The rows of a tile of this type. Eight float32 sums suffice to keep the multipliers busy."""
+    return _TILE if number == ir.DoubleType() else 8
+
+
+def tile_code(
+    builder: Any, number: Any, line: Any, rows: Any, step: Any, depth: Any, panel: Any, sums: Any
+) -> None:
+    """In machine code: `sums[i] += sum_k cell * panel[k]` for one tile, with the cell at `line(i) + step(k)`.
+
+    `panel` and `sums` are each an address of lanes, and a stride.
+    """
+    wide = ir.VectorType(number, LANES)
+    # Rows beyond the last of `rows` do the work of the tile's first one again.
+    counts = [rows.type(i) for i in range(tile_rows(number))]
+    inside = [builder.select(builder.icmp_signed("<", i, rows), i, counts[0]) for i in counts]
+    lines, places = [line(i) for i in inside], [at(builder, sums[0], sums[1], i, wide) for i in inside]
+    totals = [cgutils.alloca_once_value(builder, builder.load(place, align=4)) for place in places]
+    with cgutils.for_range(builder, depth) as loop:
+        offset, factor = (
+            step(loop.index),
+            builder.load(at(builder, panel[0], panel[1], loop.index, wide), align=4),
+        )
+        for start, total in zip(lines, totals, strict=True):
+            cell = builder.load(builder.inttoptr(builder.add(start, offset), number.as_pointer()), align=1)
+            product = builder.fmul(spread(builder, cell, LANES), factor, flags=["contract"])
+            builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+    for total, place in zip(totals, places, strict=True):
+        builder.store(builder.load(total), place, align=4)
+
+
 @intrinsic
 def _tile(
     typing: Any, matrix: Any, rows: Any, row_stride: Any, depth_stride: Any, panel: Any, sums: Any, stride: Any,
@@ -36,22 +67,15 @@ def _tile(
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         matrix, rows, row_stride, depth_stride, panel, sums, stride, depth, ahead, ahead_stride = arguments
-        wide = ir.VectorType(ir.DoubleType(), 8)
-        # Rows beyond the end of the matrix do the work of the tile's first one again.
-        counts = [rows.type(i) for i in range(_TILE)]
-        inside = [builder.select(builder.icmp_signed("<", i, rows), i, counts[0]) for i in counts]
-        places = [at(builder, sums, stride, i, wide) for i in inside]
-        totals = [cgutils.alloca_once_value(builder, builder.load(place, align=8)) for place in places]
-        lines = [builder.add(matrix, builder.mul(row_stride, i)) for i in inside]
-        with cgutils.for_range(builder, depth) as loop:
-            prefetch(builder, ahead, ahead_stride, loop.index)
-            factor = builder.load(at(builder, panel, stride, loop.index, wide), align=8)
-            for line, total in zip(lines, totals, strict=True):
-                value = builder.load(at(builder, line, depth_stride, loop.index, ir.DoubleType()), align=1)
-                product = builder.fmul(spread(builder, value, 8), factor, flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
-        for total, place in zip(totals, places, strict=True):
-            builder.store(builder.load(total), place, align=8)
+
+        def step(k: Any) -> Any:
+            prefetch(builder, ahead, ahead_stride, k)
+            return builder.mul(depth_stride, k)
+
+        def line(i: Any) -> Any:
+            return builder.add(matrix, builder.mul(row_stride, i))
+
+        tile_code(builder, ir.DoubleType(), line, rows, step, depth, (panel, stride), (sums, stride))
 
     return types.void(*[types.int64] * 10), generate
 

@@ -11,6 +11,7 @@ from shrinkage._support.compiled.panels import LANES
 from shrinkage.matrices.single_product import WIDTH
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.inner.blocks.quadratic import has_dense_root
+from shrinkage.solvers.inner.graph_columns import has_few_rows
 from shrinkage.solvers.objective import GramObjective, Objective
 
 # Blocks of lambdas. A long one needs few passes, but a large working set and a Hessian that fits less well.
@@ -73,17 +74,17 @@ _RENEWAL_MARGIN, _RENEWAL_FACTOR = 5, 1.5
 # Hessians for one block after which float32 is taken to be too crude: a number and one per so many lambdas.
 _CRUDE_HESSIANS, _LAMBDAS_PER_CRUDE_HESSIAN = 3, 4
 # Rounds after which "cd", "fista" and "admm" give way to "auto": on separating or ill-conditioned data they took
-# minutes to end in a warning.
-SLOW_ROUNDS = 20
+# minutes to end in a warning. With a non-convex penalty a round solves many tangents, so fewer are allowed.
+SLOW_ROUNDS, SLOW_TANGENT_ROUNDS = 20, 6
 
 # Descent on the columns. Below the first order there is always a Hessian, and above the second never.
 _SMALL_HESSIAN, _LARGEST_HESSIAN = 300, 10_000
 # Between them, descent wins where H has this many entries per non-zero of sparse columns, or where dense ones
 # pass a number and a multiple of the rows. On word counts 1 entry was as good, and 12 up to a fifth slower.
 _ENTRIES_PER_NONZERO, _MANY_DENSE, _DENSE_PER_ROW = 4, 3000, 3
-# GraphNet needs a new factor every few lambdas, so its descent wins from fewer columns. At 800 some paths took
-# 4 times as long.
-_MANY_NEIGHBOURS = 1800
+# GraphNet needs a new factor every few lambdas, so its descent wins from fewer columns. With FISTA, some paths took
+# 4 times as long at 800. ADMM is level at this share of them.
+_MANY_NEIGHBOURS, _SPLIT_SHARE = 1800, 0.4
 # A block is first solved to this `kkt`, or the second for a quadratic, which gave two threads the most even shares.
 # Then just the coordinates above the third share of their threshold stay or join. On word counts that left four
 # fifths of the rounds.
@@ -144,6 +145,13 @@ def next_block(objective: Objective, length: int, rounds: float, screened: bool)
         rounds -= _SMALL_EXTRA_ROUNDS
     change = LANES if rounds <= _EASY_ROUNDS else -LANES if rounds > _SLOW_ROUNDS else 0
     return max(LANES, min(length + change, _QUADRATIC_BLOCK if quadratic else _LONGEST_BLOCK))
+
+
+def takes_stragglers(objective: Objective, length: int, left: int, descending: bool) -> bool:
+    """Whether a block of `length` should take all lambdas that are `left`, although that may begin another panel."""
+    if left > length + STRAGGLERS or descending:
+        return False
+    return objective.family.quadratic or length % LANES > 0 or objective.rough is None or _is_small(objective)
 
 
 def _is_small(objective: Objective) -> bool:
@@ -254,7 +262,8 @@ def descends(objective: Objective, only_if_forced: bool, terms: Terms) -> bool:
     if count > _LARGEST_HESSIAN or only_if_forced:
         return count > _LARGEST_HESSIAN
     if "graph" in terms.offers:
-        return count > _MANY_NEIGHBOURS and count > _DENSE_PER_ROW * design.n_rows
+        least = _MANY_NEIGHBOURS * (_SPLIT_SHARE if has_few_rows(objective) else 1)
+        return count > least and count > _DENSE_PER_ROW * design.n_rows
     if design.sparse:
         block = design.whole()
         return count**2 > _ENTRIES_PER_NONZERO * (block.narrow or block.x).entries

@@ -1,5 +1,6 @@
 """The smooth part of the objective, in the solver's coordinates (see `penalties.terms`)."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -20,6 +21,12 @@ from shrinkage.solvers.thresholds import Thresholds
 _SINGLE_PRECISION_WORK, _QUADRATIC_SINGLE_WORK = 5e6, 1e8
 # Deviations from 0 up to which a column needs no shift in the check of all columns, which keeps 10 digits.
 _UNSHIFTED_CHECK = 1e6
+# The same for products in float32.
+_NEAR_ZERO = 4
+# Beyond this size, or its inverse, residuals are too near the ends of float32's range.
+_SINGLE_RANGE = 1e12
+# The share of the coordinates beyond which a whole check in float64 is faster than collecting their columns.
+_MOST_DOUBTFUL = 0.1
 _NONE = np.empty(0, dtype=np.intp)
 
 
@@ -44,6 +51,9 @@ class Objective:
         # Subtracting is free on small data, and there it buys the last digits.
         self.shift = scaling.shift(1e3 if design.n_rows * design.n_columns > 1e5 else 4)
         self.coordinates = _NONE
+        self.members: Array | None = None
+        self._coarse_error: list[float] = []  # found once, for all restrictions
+        self.rough: RoughObjective | None = None
         self.target_means, self.target_deviations = (
             moments.means[self.n_columns :],
             moments.deviations[self.n_columns :],
@@ -61,12 +71,13 @@ class Objective:
         """The rounding error to allow for in values of the objective."""
         return 1e-12 * (np.abs(values) + self.loss_size)
 
-    def restrict(self, coordinates: Array) -> Self:
-        """The same objective in `coordinates`; all others are zero."""
+    def restrict(self, coordinates: Array, rounds: bool = False) -> Self:
+        """The same objective in `coordinates`; all others are zero. If it `rounds`, it may have a `rough` twin."""
         view = object.__new__(type(self))
         view.__dict__.update(self.__dict__)
         view.coordinates = coordinates
         view._locate()
+        view._narrow(rounds and self.family.takes_panels and self.scaling.fits_single)
         return view
 
     def _locate(self) -> None:
@@ -80,16 +91,19 @@ class Objective:
         else:
             distinct, self.places = np.unique(columns, return_inverse=True)
             self.columns = distinct[distinct < self.n_columns]
+            members = np.zeros((self.n_outputs, len(self.columns) + 1), dtype=bool)
+            members[self.outputs, self.places] = True
+            self.members = members[:, :-1]
         count = len(self.columns)
         self.everything = count == self.n_columns and bool((self.columns == np.arange(count)).all())
         self.inverse, self.own_centers = (
             self.scaling.inverse[self.columns],
             self.centers(self.shift, self.columns),
         )
-        self._narrow()
 
-    def _narrow(self) -> None:
-        self.design = self.design.narrowed(self.columns)
+    def _narrow(self, rounds: bool) -> None:
+        self.design = self.design.narrowed(self.columns, rounds)
+        self.rough = RoughObjective.of(self) if rounds else None
 
     def centers(self, shift: Array | None, columns: Array | slice) -> Array:
         """The centres of the shifted columns."""
@@ -104,7 +118,7 @@ class Objective:
         centers = self.own_centers if shift is self.shift else self.centers(shift, self.columns)
         raw_coefficients(plain(coefs), self.places, self.outputs, centers, self.inverse, slopes, intercepts)
         return passes.Predictor(
-            None if self.everything else self.columns, slopes, intercepts, nuisance, shift
+            None if self.everything else self.columns, slopes, intercepts, nuisance, shift, self.members
         )
 
     def evaluate(self, coefs: Array, nuisance: Array, full: bool = False) -> Evaluation:
@@ -113,23 +127,44 @@ class Objective:
         task = passes.Gradient(self.family, predictor, full, self.scaling.farthest < _UNSHIFTED_CHECK)
         return self._standardized(*self.design.reduce(task), full=full)
 
-    def evaluate_roughly(self, coefs: Array, nuisance: Array) -> tuple[Evaluation, Array] | None:
-        """As `evaluate` in all coordinates, but in float32 outside the working set; None if that is no faster.
+    def evaluate_coarsely(
+        self, coefs: Array, nuisance: Array, doubtful: Callable[[Array, Array], Array]
+    ) -> Evaluation | None:
+        """As `evaluate` in all coordinates, but in few bits outside the working set; None if that is no faster.
 
-        Beside it is a bound, for each lambda, on the error of any of its gradients.
+        `doubtful(gradients, errors)` is given a bound on each lambda's errors, and names the coordinates whose
+        gradients must be in float64 too.
         """
-        if not self.scaling.fits_single or (design := self.design.with_single()) is None:
+        if not self.scaling.fits_single or (design := self.design.with_coarse()) is None:
             return None
-        *sums, squares = design.reduce(
-            passes.RoughGradient(self.family, self.predictor(coefs, nuisance, self.shift))
+        block, predictor = design.whole(), self.predictor(coefs, nuisance, self.shift)
+        *sums, residual = design.reduce(passes.CoarseGradient(self.family, predictor, design.threads))
+        if not self._coarse_error:
+            self._coarse_error.append(self.coarse_errors(block.coarse).max())
+        weights, found = block.response.weights, self._standardized(*sums, full=True)
+        squares = (np.square(residual) @ (1 / np.where(weights > 0, weights, np.inf))).reshape(len(coefs), -1)
+        errors = self._coarse_error[0] * np.sqrt(squares.max(axis=1) / self.moments.weight)
+        if not np.isfinite(errors).all():
+            return None
+        if not len(coordinates := doubtful(found.gradients, errors)):
+            return found
+        if len(coordinates) > _MOST_DOUBTFUL * self.size:
+            return None
+        near = self.restrict(coordinates)
+        x = near.predictor(np.zeros((1, len(coordinates))), nuisance, self.shift).own_columns(
+            near.design.whole()
         )
-        single, scaling = design.whole().single, self.scaling
-        assert single is not None
-        size = (
-            single.sizes(self.moments.means[: self.n_columns], scaling.deviations) * scaling.inverse
-        ).max()
-        errors = size * np.sqrt(squares.reshape(len(coefs), -1).max(axis=1) / self.moments.weight)
-        return self._standardized(*sums, full=True), errors
+        exact = near._standardized(sums[0], sums[1], x.backward(residual), sums[3], full=False)
+        found.gradients[:, coordinates] = exact.gradients
+        return found
+
+    def coarse_errors(self, coarse: Any) -> Array:
+        """The most that `coarse` changes each column's gradient, for residuals whose root mean square is 1."""
+        means, share = (
+            self.moments.means[: self.n_columns],
+            self.design.response.weights.max() / self.moments.weight,
+        )
+        return coarse.errors(means, self.scaling.deviations, share) * self.scaling.inverse
 
     def _standardized(
         self, losses: Array, totals: Array, products: Array, nuisance_sums: Any, *, full: bool
@@ -176,12 +211,14 @@ class Objective:
             and self.scaling.fits_single
         )
         dtype = np.float32 if single else np.float64
-        shift = self.scaling.shift(4)
+        if single and self.rough is not None:
+            return self.rough.hessian(coefs, nuisance, precise, known, thresholds)
+        shift = self._hessian_shift()
         predictor = self.predictor(coefs[None], np.array([nuisance]), shift)
         centers = self.centers(shift, self.columns)
         if self.family.coupled:
             vectors = centers, self.inverse, self.places, self.outputs
-            task = passes.CoupledHessian(self.family, predictor, count, dtype, *vectors)
+            task = passes.CoupledHessian(self.family, predictor, count, dtype, *vectors, precise)
             hessian = self.design.reduce(task)[0] / self.moments.weight
         elif self.family.quadratic or self.n_outputs == 1:
             hessian = self._weighted_gram(predictor, centers, dtype, self.places[:: self.n_outputs], known)
@@ -197,6 +234,9 @@ class Objective:
         thresholds = thresholds or self.thresholds(coefs, nuisance)
         return hessian if thresholds is None else thresholds.reduced_hessian(hessian)
 
+    def _hessian_shift(self) -> Array | None:
+        return self.scaling.shift(_NEAR_ZERO)
+
     def _weighted_gram(
         self, predictor: passes.Predictor, centers: Array, dtype: type, places: Array, known: Array | None,
         output: int = 0,
@@ -207,6 +247,9 @@ class Objective:
         total, along, gram = self.design.reduce(
             passes.WeightedGram(self.family, predictor, count - first, dtype, output)
         )
+        if along is None:
+            shift = 0 if predictor.shift is None else predictor.shift[self.columns]
+            along = (self.moments.shift[self.columns] - shift) * total + self.moments.sums[self.columns]
         hessian = (
             grown(known, len(places)) if known is not None and old else np.empty((len(places), len(places)))
         )
@@ -222,6 +265,32 @@ class Objective:
         if self.family.quadratic:
             return 0.0
         return self.design.reduce(passes.SaturatedLoss(self.family))[0] / self.moments.weight
+
+
+class RoughObjective(Objective):
+    """A working set's objective in float32. It brings the iterates near the optimum, and certifies nothing."""
+
+    @classmethod
+    def of(cls, exact: Objective) -> "RoughObjective | None":
+        """The twin of a restricted objective, if it is the faster and its columns are centred well enough."""
+        usable = len(exact.columns) and 1 / _SINGLE_RANGE < exact.residual_size < _SINGLE_RANGE
+        found = exact.design.rounded(exact.n_outputs) if usable else None
+        if found is None:
+            return None
+        twin, (design, shift) = object.__new__(cls), found
+        centers = exact.scaling.centers[exact.columns]
+        centers -= shift[exact.columns] if design.whole().narrow is None else shift
+        twin.__dict__.update(vars(exact), design=design, own_centers=centers, shift=None, rough=None)
+        return twin if np.abs(centers * exact.inverse).max() <= _NEAR_ZERO else None
+
+    def centers(self, shift: Array | None, columns: Array | slice) -> Array:
+        return self.own_centers
+
+    def rounding(self, values: Array) -> Array:
+        return 2e-6 * (np.abs(values) + self.loss_size)
+
+    def _hessian_shift(self) -> None:
+        return None
 
 
 class GramObjective(Objective):
@@ -248,7 +317,7 @@ class GramObjective(Objective):
         self.gram[count, count] = intercept
         self.linear, self.constant = border[:, : count + 1], 0.5 * border[:, count + 1 :].trace()
 
-    def _narrow(self) -> None:
+    def _narrow(self, rounds: bool) -> None:
         pass
 
     def evaluate(self, coefs: Array, nuisance: Array, full: bool = False) -> Evaluation:

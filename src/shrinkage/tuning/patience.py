@@ -87,8 +87,8 @@ class Patience:
         """Where a stage of about `steps` ends. Where lambdas are cheap, stages are longer."""
         # A pass costs as much for one lambda as for a whole panel.
         count = LANES * round(max(self._count(steps), self.shortest) / LANES) or LANES // 2
-        # The first lambda is the null model's, which costs nothing. A last few are not worth a stage.
-        end = max(done, 1) + count
+        # A last few are not worth a stage.
+        end = done + count
         return end if end + LANES // 2 <= len(self.lambdas) else len(self.lambdas)
 
     @np.errstate(all="ignore")  # an infinite score, or a standard error of 0, compares as it should

@@ -18,7 +18,7 @@ from shrinkage.penalties import Penalty
 from shrinkage.problem.problem import Problem
 from shrinkage.solvers.path.walk import Advance, Walk
 from shrinkage.solvers.solution import Solution
-from shrinkage.tuning.borrowing import Lender
+from shrinkage.tuning.borrowing import Borrower, Lender
 from shrinkage.tuning.folds import Split
 from shrinkage.tuning.metrics import Metric, score_rows, squared_error_from
 from shrinkage.tuning.unseen import mixing_unseen
@@ -97,10 +97,10 @@ class Fold:
         """Fit the training rows. With `more`, the next call with this penalty goes on from here."""
         if (key := id(penalty)) not in self._walks:
             problem = with_penalty(self.problem, penalty)
-            self._walks[key] = problem, Walk(problem.solver, self._starts.pop(key, None))
+            guide = Borrower(lender, lambda: self.held_out) if lender and self.removed else None
+            self._walks[key] = problem, Walk(problem.solver, self._starts.pop(key, None), guide=guide)
         problem, walk = self._walks[key] if more else self._walks.pop(key)
-        hessians = lender.to_fold(lambda: self.held_out) if lender and self.removed else None
-        return Path.of(problem, walk.extend(lambdas, advance, more, hessians))
+        return Path.of(problem, walk.extend(lambdas, advance, more))
 
     @property
     def solving_bytes(self) -> int:
@@ -189,7 +189,7 @@ class Resampler:
             return np.inf
         least = _LEAST_SPARSE_ALLOWANCE if self.compact else _LEAST_ALLOWANCE
         running = solving_bytes + self.nbytes / count + 8 * _RUNNING_PER_COORDINATE * design.n_columns
-        return (max(_ALLOWANCE * self.nbytes - design.single_bytes, least) - 2 * running) / (count + 1)
+        return (max(_ALLOWANCE * self.nbytes - design.coarse_bytes, least) - 2 * running) / (count + 1)
 
     def map(self, work: Callable[[Fold], Result], title: str = "Resampling") -> list[Result]:
         """`work` on each fold, which is then forgotten."""

@@ -34,6 +34,7 @@ class _Search:
         self.weights, self.maximize = np.empty(0), metric.maximize
         self.end, self.stop_reason = Verdict(len(self.lambdas))
         self.lender, self.patience = Lender.of(problem), None
+        self.walk.guide = self.lender
         if isinstance(grid, AutomaticGrid) and grid.stop_early:
             self.patience = Patience(problem, self.lambdas, metric.smooth)
         self.stage = slice(0, self.patience.stage_end() if self.patience else self.end)
@@ -45,8 +46,9 @@ class _Search:
 
     def fit(self, advance: Advance) -> None:
         """Solve this stage on all rows. The grid ends where that path does."""
-        hessians = None if self.lender is None else self.lender.begin_stage()
-        self.fits.append(fit := self.walk.extend(self.lambdas[self.stage], advance, self.more, hessians))
+        if self.lender is not None:
+            self.lender.begin_stage()
+        self.fits.append(fit := self.walk.extend(self.lambdas[self.stage], advance, self.more))
         if fit.stop_reason:
             self.end, self.stop_reason = self.stage.start + len(fit.lambdas), fit.stop_reason
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 from numba.core import cgutils, types
-from numba.core.types.containers import Tuple
 from numba.extending import intrinsic
 
 
@@ -15,17 +14,13 @@ def address(kernel: Any, signature: Any) -> int:
     return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
 
 
-def caller(signature: Any) -> Any:
-    """For kernels: `call(address, arguments)` of a kernel that has this signature and never raises."""
+@intrinsic
+def call(typing: Any, place: Any, arguments: Any) -> Any:
+    """For kernels: call the one at `place`. It takes just these types, returns an integer, and never raises."""
 
-    def typed(typing: Any, place: Any, arguments: Any) -> Any:
-        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            convention, form = context.call_conv, (signature.return_type, signature.args)
-            function = builder.inttoptr(values[0], convention.get_function_type(*form).as_pointer())
-            return convention.call_function(
-                builder, function, *form, cgutils.unpack_tuple(builder, values[1])
-            )[1]
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        convention, form = context.call_conv, (types.int64, tuple(arguments))
+        function = builder.inttoptr(values[0], convention.get_function_type(*form).as_pointer())
+        return convention.call_function(builder, function, *form, cgutils.unpack_tuple(builder, values[1]))[1]
 
-        return signature.return_type(types.int64, Tuple(signature.args)), generate
-
-    return intrinsic(typed)
+    return types.int64(types.int64, arguments), generate

@@ -11,6 +11,8 @@ import numba
 from numba.core import event
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.typed_passes import NopythonRewrites
+from numba.core.untyped_passes import InlineClosureLikes
 from numba.extending import get_cython_function_address
 
 from shrinkage._support.compiled.cache import KernelCache
@@ -37,6 +39,29 @@ class _Unfinished(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
+    def finalize(self) -> None:
+        # Its own callees are linked only when a kernel asks for it, and not again at each level in between.
+        self.callees, self._linking_libraries = vars(self)["_linking_libraries"], list[Any]()
+        super().finalize()
+
+    def _verify_declare_only_symbols(self) -> None:
+        """The kernel's library does."""
+
+    def _get_module_for_linking(self) -> Any:
+        order: list[Any] = []
+
+        def visit(library: Any) -> None:
+            if library not in order:
+                for other in getattr(library, "callees", ()):
+                    visit(other)
+                order.append(library)
+
+        visit(self)
+        module = self._shared_module.clone()
+        for library in order[-2::-1]:  # the linker takes only what is called already
+            module.link_in(JITCodeLibrary._get_module_for_linking(library), preserve=True)
+        return module
+
     def _optimize_final_module(self) -> None:
         self._shared_module = self._final_module.clone()  # what callers link
         for linked, own in zip(self._shared_module.functions, self._final_module.functions, strict=True):
@@ -47,6 +72,15 @@ class _Unfinished(JITCodeLibrary):
 class _CalleeCompiler(Compiler):
     def __init__(self, typing: Any, target: Any, library: Any, *others: Any) -> None:
         super().__init__(typing, target, _Unfinished(target.codegen(), "callee"), *others)
+
+    def define_pipelines(self) -> Any:
+        # A callee has no closures and no array expressions, and the search for them takes a tenth of the time.
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [
+            step for step in pipeline.passes if step[0] not in (InlineClosureLikes, NopythonRewrites)
+        ]
+        pipeline.finalize()
+        return [pipeline]
 
 
 _CALLEE_OPTIONS = {"no_cpython_wrapper": True, "_nrt": False, "pipeline_class": _CalleeCompiler, **_OPTIONS}

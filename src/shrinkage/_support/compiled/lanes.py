@@ -6,6 +6,7 @@ Lanes support + - * / with lanes or, on the right, a number; and `minimum` and `
 """
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import llvmlite.binding
@@ -25,10 +26,10 @@ if _FEATURES is None:
 HAS_AVX512 = "+avx512f" in _FEATURES
 
 
-def aligned_zeros(count: int, dtype: Any) -> Array:
-    """`count` lanes of zeros, as the rows of an array that starts on a cache line."""
-    memory = np.zeros(count * LANES + _CACHE_LINE, dtype=dtype)
-    start = -memory.ctypes.data % _CACHE_LINE // memory.itemsize
+def aligned_zeros(count: int, dtype: Any, zeroed: bool = True) -> Array:
+    """`count` lanes, of zeros if `zeroed`, as the rows of an array that starts on a cache line."""
+    memory = (np.zeros if zeroed else np.empty)(count * LANES + _CACHE_LINE, dtype=dtype)
+    start = -memory.__array_interface__["data"][0] % _CACHE_LINE // memory.itemsize
     return memory[start : start + count * LANES].reshape(count, LANES)
 
 
@@ -83,9 +84,15 @@ def as_lanes(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) ->
 
 def spread(builder: Any, number: Any, count: int) -> Any:
     """In machine code: a vector of `count` copies of a number."""
-    integer = ir.IntType(32)
-    first = builder.insert_element(ir.VectorType(number.type, count)(ir.Undefined), number, integer(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(integer, count)(None))
+    first = builder.insert_element(ir.VectorType(number.type, count)(ir.Undefined), number, ir.IntType(32)(0))
+    return shuffled(builder, first, [0] * count)
+
+
+def shuffled(builder: Any, vector: Any, places: Sequence[int]) -> Any:
+    """In machine code: the numbers at some `places` of a vector."""
+    if list(places) == list(range(vector.type.count)):
+        return vector
+    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(places))(list(places)))
 
 
 def at(builder: Any, address: Any, step: Any, times: Any, kind: Any) -> Any:

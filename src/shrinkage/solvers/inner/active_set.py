@@ -70,6 +70,8 @@ class ActiveSet(InnerSolver):
         backwards = not chain and 2 * self.size > np.count_nonzero(coefs[0]) + np.count_nonzero(coefs[-1])
         system = whole_rows(self.hessian), self.factor, self.order, self.ridge
         penalty = terms.l1, terms.l2, terms.lower, terms.upper
+        if chain:  # each row keeps what it adds to the gradient of the one before
+            gradients[1:] -= gradients[:-1].copy()
         problems = coefs, gradients, lambdas, tolerances
         step = max(1, int(_WORK_PER_CALL / (count * count + 1)))
         for start in range(0, len(lambdas), step):
@@ -391,6 +393,6 @@ def _solve(
         index = len(lambdas) - 1 - turn if backwards else turn
         coef, gradient = coefs[index], gradients[index]
         for j in range(len(coef) if chain and index > 0 else 0):
-            coef[j], gradient[j] = coefs[index - 1, j], gradients[index - 1, j]
+            coef[j], gradient[j] = coefs[index - 1, j], gradients[index - 1, j] + gradient[j]
         size = solve_one(system, size, penalty, coef, gradient, lambdas[index], tolerances[index], scratch)
     return size

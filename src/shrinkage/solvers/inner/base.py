@@ -40,7 +40,7 @@ class InnerSolver:
         """Solve for each lambda, in place, until `terms.violation` is within its tolerance.
 
         Row i of `coefs` is b0 and row i of `gradients` is g. They become the solution and the gradient of the
-        quadratic there. With `chain`, all rows hold one b0 and one g, and each lambda should start from the
+        quadratic there. With `chain`, all rows hold one b0 and nearly one g, and each lambda should start from the
         solution of the one before. A solver may give up early: the caller certifies, and calls again.
         """
         raise NotImplementedError

@@ -16,9 +16,9 @@ _RANK_CUTOFF = 1e-14
 # the loop over them.
 _FEW, _FEW_COLUMNS = 30, 50
 # Lambdas within the first ratio share a factor, and one that is at hand serves within the second ratio of its
-# own. Their error at least halves in each iteration.
-_SHARED, _REACH = 2.0, 1.5
-_KEPT_NUMBERS = 3e7
+# own. Their error then falls to a fifth or less in each iteration.
+_SHARED, _REACH = 4.0, 2.1
+_KEPT_NUMBERS, _MOST_ITERATIONS = 3e7, 25
 # Where the columns' curvatures per unit of penalty differ by more, sums over columns lose the small ones.
 UNEVEN = 1e6
 # A ridge below this share of a column's curvature cannot keep rounding error out of the null space.
@@ -56,6 +56,27 @@ def _graded_eigen(matrix: Array, sizes: Array) -> tuple[Array, Array]:
     return singular**2, (vectors / roots / scales) @ (right * singular)
 
 
+def _conjugate_gradients(factor: Array, excess: Array, targets: Array, tolerances: Array) -> Array:
+    """For each row, the x with `(M + diag(excess)) x = target`, given the Cholesky `factor` of M.
+
+    M is the preconditioner, so M times each direction follows from the residuals, with no product.
+    """
+    sizes = np.abs(targets).max(axis=1, keepdims=True) + 1e-300
+    residuals, previous = targets / sizes, np.inf
+    solutions, directions, images = np.zeros((3, *targets.shape))
+    for _ in range(_MOST_ITERATIONS):
+        solved = triangular.solve(factor, residuals)
+        present = np.vecdot(residuals, solved)[:, None] + 1e-300
+        directions, images = solved + present / previous * directions, residuals + present / previous * images
+        whole, previous = images + excess * directions, present
+        lengths = present / (np.vecdot(directions, whole)[:, None] + 1e-300)
+        solutions += lengths * directions
+        residuals = residuals - lengths * whole
+        if (np.abs(residuals * sizes).max(axis=1) <= tolerances).all():
+            break
+    return solutions * sizes
+
+
 class RidgeSolver(InnerSolver):
     """Solves `(H + lambda diag(l2)) step = -slope`; at lambda 0, for the solution of least norm.
 
@@ -63,8 +84,6 @@ class RidgeSolver(InnerSolver):
     """
 
     exact = True
-    # Each digit takes two more iterations with a shared factor, and a stale Hessian yields one in a round.
-    share = 0.1
 
     def __init__(self, hessian: Array, terms: Terms) -> None:
         self.hessian = hessian
@@ -102,7 +121,12 @@ class RidgeSolver(InnerSolver):
                 steps = self._by_cholesky(slopes, strengths[:, 0], np.repeat(tolerances, self.outputs))
             if lambdas.min() < _WEAK * self.sizes.max():
                 weak = lambdas.min() * self.l2 <= _WEAK * self.hessian.diagonal()
-                steps[:, weak] -= self._excess(starts + steps, weak, self.l2)
+                both = np.array([steps, steps])
+                both[1][:, weak] -= self._excess(starts + steps, weak, self.l2)
+                # Where a loss is linear its gradient has a true part in the null space, which must be kept.
+                before, after = np.abs(slopes + both @ self.hessian + strengths * self.l2 * both).max(axis=2)
+                harmless = after <= np.maximum(10 * before, np.repeat(tolerances, self.outputs))
+                steps[harmless] = both[1, harmless]
         coefs += flat(steps)
         gradients += flat(steps @ self.hessian)
 
@@ -156,15 +180,10 @@ class RidgeSolver(InnerSolver):
             rows = np.flatnonzero(waiting & (strengths * _SHARED >= top))
             low = strengths[rows].min()
             near = (known for known in self.factors if top <= _REACH * known and known <= _REACH * low)
-            shared = next(near, (top + low) / 2)
+            shared = next(near, np.sqrt(top) * np.sqrt(low))
             waiting[rows] = False
-            factor, residuals = self.factor(shared), -slopes[rows]
-            for _ in range(40):
-                change = triangular.solve(factor.T, residuals)
-                steps[rows] += change
-                residuals = (shared - strengths[rows, None]) * self.l2 * change
-                if (np.abs(residuals).max(axis=1) <= tolerances[rows]).all():
-                    break
+            excess = (strengths[rows, None] - shared) * self.l2
+            steps[rows] = _conjugate_gradients(self.factor(shared).T, excess, -slopes[rows], tolerances[rows])
         return steps
 
     def factor(self, lambda_: float) -> Array:

@@ -14,6 +14,7 @@ from shrinkage.solvers.inner.ridge import RidgeSolver
 from shrinkage.solvers.objective import Objective
 from shrinkage.solvers.path import stopping
 from shrinkage.solvers.path.continuation import in_small_steps
+from shrinkage.solvers.path.guide import Guide
 from shrinkage.solvers.path.null import fit_null
 from shrinkage.solvers.path.row_space import RowSpace, suits_row_space
 from shrinkage.solvers.path.tracer import Tracer
@@ -89,14 +90,14 @@ class PathSolver:
         """Solve at decreasing `lambdas`, from the null model or from `start`, a solution at one lambda."""
         return Walk(self, start).extend(lambdas)
 
-    def tracer(self, start: Solution) -> Tracer:
+    def tracer(self, start: Solution, guide: Guide | None = None) -> Tracer:
         """What follows the path down from `start`."""
         gradient = self.null.gradient
         if start is not self.null.solution:
             found = self.objective.restrict(start.coordinates).evaluate(start.coefs, start.nuisance, True)
             gradient = found.gradients[0]
         kind = SmallTracer if self.compiles else Tracer
-        return kind(self.objective, self.terms, self.settings, self.null.kkt_scale, start, gradient)
+        return kind(self.objective, self.terms, self.settings, self.null.kkt_scale, start, gradient, guide)
 
     def trace(self, lambdas: Array, start: Solution) -> Iterator[Solution]:
         """A non-convex penalty's fits at positive `lambdas` that follow `start`, unchecked for separation."""

@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 _UNEXPLAINED = 1e-3
 # A fit has settled once the loss can fall by at most this share of what it explains, and of what it leaves.
 _SETTLED = 1e-4
-# Unshrunk columns can nearly separate the response, which leaves the next one about this share of its curvature.
-_NEAR_SEPARATION = 0.01
 SATURATED = f"the fit is saturated: it explains over {1 - _UNEXPLAINED:.1%} of the null deviance"
 SETTLED = "smaller lambdas no longer change the fit"
 
@@ -82,11 +80,8 @@ def _settled(solver: "PathSolver", before: Solution, part: Solution) -> Array:
     """
     null, objective = solver.null.solution, solver.objective
     total = null.losses[0] - solver.saturated_loss
-    curvature = objective.family.typical_curvature or min(objective.residual_size, total)
-    if "subsets" in solver.terms.offers:  # the price of a column bounds its gain
-        curvature = 1.0
-    elif objective.family.separable and not solver.terms.convex:
-        curvature *= _NEAR_SEPARATION
+    typical = objective.family.typical_curvature or min(objective.residual_size, total)
+    curvature = solver.terms.entering_curvature(typical, objective.family.separable)
     explained = null.losses[0] - part.losses
     allowed = _SETTLED * np.minimum(explained, total - explained)
     reached = (solver.terms.l1 @ solver.terms.l1) * part.lambdas**2 < 2 * curvature * allowed

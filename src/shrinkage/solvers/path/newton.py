@@ -10,13 +10,15 @@ from shrinkage.families.base import Family
 from shrinkage.solvers import costs
 from shrinkage.solvers.inner.base import Settings
 from shrinkage.solvers.inner.choice import hessian_solver
-from shrinkage.solvers.objective import Evaluation
+from shrinkage.solvers.objective import Evaluation, Objective
 from shrinkage.solvers.path.anderson import Anderson
 from shrinkage.solvers.path.working_set import WorkingSet
 from shrinkage.solvers.solution import Solution, move_columns
 
 # Rounds for one lambda. A loss that is nearly piecewise linear needs the second number, and cannot diverge.
 _MOST_ROUNDS, _MOST_SAFE_ROUNDS = 200, 1000
+# In float32: the most rounds, and the share of the target that they work to.
+_MOST_ROUGH_ROUNDS, _ROUGH_SHARE = 20, 0.9
 # The iteration ends after this many rounds with no progress under a fresh, precise Hessian: what is left is
 # rounding error. No progress is a violation above this share of the last, with the objective unchanged.
 _MOST_STALLS, _STALLED_RATE = 6, 0.9
@@ -100,19 +102,28 @@ def converge(
     batch: Batch,
     forced: Array | None = None,
     may_shorten: bool = False,
+    floor: float | None = None,
 ) -> Array:
     """Iterate until every lambda meets its target on the working set, or is given up. Returns which moved.
 
     The `forced` lambdas take a step even if they meet it. `batch.violations` is left up to date. With
-    `may_shorten`, a batch that proves too long for one Hessian loses its tail.
+    `may_shorten`, a batch that proves too long for one Hessian loses its tail. With a `floor`, the batch and its
+    steps are evaluated in float32, and work to no smaller violation than that.
     """
     limit, search, family = most_rounds(working), None, working.objective.family
+    objective, targets = working.objective, batch.targets
+    if floor is not None and objective.rough is not None:
+        objective, limit, targets = (
+            objective.rough,
+            _MOST_ROUGH_ROUNDS,
+            np.fmax(_ROUGH_SHARE * targets, floor),
+        )
     while True:
         check_cancelled()
         batch.violations = working.terms.violation(batch.coefs, batch.gradients, batch.lambdas)
         if batch.nuisance_sums is not None and family.has_thresholds:
             batch.violations = np.maximum(batch.violations, np.abs(batch.nuisance_sums).max(axis=1))
-        distances, nuisance = batch.violations / batch.targets, batch.nuisance
+        distances, nuisance = batch.violations / targets, batch.nuisance
         if batch.nuisance_sums is not None and not family.has_thresholds:
             proposed, errors = family.update_nuisance(nuisance, batch.nuisance_sums)
             errors /= max(_NUISANCE_SHARE * working.settings.tol, _NUISANCE_FLOOR)
@@ -123,20 +134,20 @@ def converge(
         rows, forced = (pending & (batch.rounds < limit)).nonzero()[0], None
         if not len(rows):
             return pending & False if search is None else search.moved
-        search = search or _Search(working, batch)
+        search = search or _Search(working, batch, objective)
         hard = search.steps >= costs.HARD_ROUNDS and len(rows) > costs.STRAGGLERS
         if may_shorten and hard and not working.true_newton:
             batch.keep(rows[1] + 1)
-            return search.moved[: rows[1] + 1] | converge(working, batch)
+            return search.moved[: rows[1] + 1] | converge(working, batch, floor=floor)
         search.renew_model(rows, distances[rows])
-        search.step(rows, distances[rows], nuisance[rows])
+        search.step(rows, distances[rows] * (targets / batch.targets)[rows], nuisance[rows])
 
 
 class _Search:
     """The safeguards of the iteration: when to form a new Hessian, and how far to trust a step."""
 
-    def __init__(self, working: WorkingSet, batch: Batch) -> None:
-        self.working, self.batch, count = working, batch, len(batch.lambdas)
+    def __init__(self, working: WorkingSet, batch: Batch, objective: Objective) -> None:
+        self.working, self.batch, self.objective, count = working, batch, objective, len(batch.lambdas)
         self.merits = batch.losses + working.terms.value(batch.coefs, batch.lambdas)
         self.lengths, self.stalls, self.distances = np.ones(count), np.zeros(count), np.full(count, np.inf)
         # Thresholds step with the coefficients. Any other nuisance parameter takes a step of its own.
@@ -152,7 +163,7 @@ class _Search:
     def renew_model(self, rows: Array, distances: Array) -> None:
         """Form a new Hessian if, at the present rate, that saves more rounds than it costs."""
         working, batch = self.working, self.batch
-        working.replace_slow_solver(self.steps)
+        working.replace_slow_solver(batch.rounds[rows].max())
         rates, self.distances[rows] = distances / self.distances[rows], distances
         if working.solver is not None:
             if not self.steps:  # there is no rate yet
@@ -188,7 +199,9 @@ class _Search:
             own = batch.nuisance_sums[rows]
             reduced = thresholds.reduced_gradients(gradients, own)
         trial, slopes = starts.copy(), reduced.copy()
-        tolerances = inner_tolerances(working, batch.targets[rows], distances)
+        # A rough solution of the model can lie uphill, so after two rejections it is solved finely.
+        rough = self.lengths[rows] > _TANGENT_LENGTH
+        tolerances = inner_tolerances(working, batch.targets[rows], distances * rough)
         working.solver.solve(terms, trial, slopes, lambdas, tolerances, False)
         if not terms.convex and working.hessian is not None:
             # A step to a distant minimum of the model can begin uphill, so that no shorter one helps. The
@@ -213,14 +226,20 @@ class _Search:
             nuisance = (batch.nuisance[rows].T * (1 - lengths) + lengths * nuisance.T).T
             self.anderson.forget(rows[short])
             self.lengths[rows] = np.minimum(1, 2 * lengths)
-        found = working.objective.evaluate(trial, nuisance)
+        found = self.objective.evaluate(trial, nuisance)
         merits, values = self.merits[rows], found.losses + terms.value(trial, lambdas)
-        gains, rounding = merits - values, working.objective.rounding(merits)
+        gains, rounding = merits - values, self.objective.rounding(merits)
+        if self.objective is not working.objective:
+            # Float32 hides a small gain in the losses, but not in the mean of the two slopes times the step.
+            slope = np.vecdot(gradients + found.gradients, trial - starts) / 2
+            by_slopes = terms.value(starts, lambdas) - terms.value(trial, lambdas) - slope
+            gains, rounding = np.where(np.abs(gains) < rounding, by_slopes, gains), 1e-8 * rounding
         # A quadratic is its own model, so only rounding error can make its solution look worse.
         better = np.isfinite(values) if family.quadratic and terms.convex else gains >= -rounding
         batch.rounds[rows] += 1
         self.steps += 1
-        self.flat[rows] = np.abs(gains) <= rounding
+        # A shortened step may gain little only because it is short.
+        self.flat[rows] = (gains >= -rounding) & (gains <= rounding * (lengths == 1))
         if better.all():
             better = slice(None)
         else:

@@ -20,16 +20,16 @@ from shrinkage.solvers import costs
 from shrinkage.solvers.certificate import KktScale
 from shrinkage.solvers.inner.base import Settings
 from shrinkage.solvers.objective import Evaluation, Objective
+from shrinkage.solvers.path.guide import Guide
 from shrinkage.solvers.path.newton import Batch, converge, inner_tolerances, most_rounds
 from shrinkage.solvers.path.screening import admit, rescreen, screen
-from shrinkage.solvers.path.working_set import HessianSource, WorkingSet
+from shrinkage.solvers.path.working_set import WorkingSet
 from shrinkage.solvers.solution import Solution
 
 # A block's first model is solved as if its iterates were this share of their distance from the optimum.
 _FIRST_SHARE = 0.3
-# The check may be made in float32 while its error is surely below this share of each threshold. A column that is
-# so near to its threshold then joins the working set, where it is certified in float64.
-_DOUBT = 0.004
+# Steps in float32 end at this multiple of its noise, which is first guessed as a share of the residuals' size.
+_ABOVE_NOISE, _FIRST_NOISE = 2.0, 3e-8
 
 
 def _scores(entry: Array, lambdas: Array) -> Array:
@@ -42,7 +42,7 @@ class Tracer:
 
     def __init__(
         self, objective: Objective, terms: Terms, settings: Settings, kkt_scale: KktScale,
-        start: Solution, gradient: Array,
+        start: Solution, gradient: Array, guide: Guide | None = None,
     ) -> None:  # fmt: skip
         self.terms, self.kkt_scale, self.quadratic = terms, kkt_scale, objective.family.quadratic
         self.last, self.gradient = start, gradient
@@ -51,13 +51,13 @@ class Tracer:
         # A gradient further down the path, from a block that missed some columns there.
         self.seen: tuple[float, Array] | None = None
         self.objective, self.settings, self.overlaps = objective, settings, objective.design.threads > 1
-        # Where Hessians come from, if not from the rows.
-        self.hessians: HessianSource | None = None
+        self.guide = guide or Guide()
         self.length, self.rounds = costs.first_block(objective), 0.0
-        self.doubt = 0.0
-        self._checks_roughly = (
-            "as_groups" in terms.offers and terms.convex and settings.tol >= costs.LEAST_ROUNDED_TOL
-        )
+        # The largest error of a float32 gradient in the working set, as the last block showed it.
+        self.noise = _FIRST_NOISE * objective.residual_size
+        # Whether checks may be made in few bits, and whether any has been.
+        self._is_coarse = False
+        self._checks_coarsely = "as_groups" in terms.offers and terms.convex
 
     @lazy
     def working(self) -> WorkingSet:
@@ -66,7 +66,9 @@ class Tracer:
         if costs.screens(self.objective, int(np.count_nonzero(needed))):
             needed = terms.smooth.copy()
             needed[self.last.coordinates[self.last.coefs[0] != 0]] = True
-        return WorkingSet(self.objective, terms, self.settings, terms.complete(needed.nonzero()[0]))
+        return WorkingSet(
+            self.objective, terms, self.settings, terms.complete(needed.nonzero()[0]), guide=self.guide
+        )
 
     def run(self, lambdas: Array, guesses: Solution | None = None, more: bool = False) -> Iterator[Solution]:
         """Yield the solutions at `lambdas`, block by block, starting from the rows of `guesses` if given.
@@ -78,8 +80,10 @@ class Tracer:
             check_cancelled()
             whole = self.quadratic and self.working.complete and not self.working.descending
             length = len(lambdas) if whole else self.length
-            if done + length + costs.STRAGGLERS >= len(lambdas) and not self.working.descending:
-                length += costs.STRAGGLERS
+            if costs.takes_stragglers(
+                self.working.objective, length, len(lambdas) - done, self.working.descending
+            ):
+                length = len(lambdas)
             block = slice(done, done + max(1, min(length, int(costs.BLOCK_CELLS / len(self.gradient)))))
             own, overlaps = None if guesses is None else guesses.rows(block), block.stop < len(lambdas)
             begin: Callable[[], Any] = partial(self._begin, lambdas[block], own, overlaps and self.overlaps)
@@ -88,12 +92,11 @@ class Tracer:
             )
             yield from (earlier for earlier, _ in finished)
             done += len(part.lambdas)
+            self.guide.learn(part, gradients)
             if more or done < len(lambdas):
                 self._advance(part, gradients)
             if not unfinished:
                 yield part
-        if "working" in vars(self):
-            self.working.source = None
 
     def _begin(
         self, lambdas: Array, guesses: Solution | None, overlaps: bool
@@ -104,7 +107,6 @@ class Tracer:
         that another thread can run meanwhile, and that returns them finished.
         """
         working = self.working
-        working.source = self.hessians
         if not working.complete and guesses is None:
             lambdas = self._screen(lambdas)
         batch, known = self._start(lambdas, guesses)
@@ -152,7 +154,7 @@ class Tracer:
             full, checked[:] = full[: len(moved)], True
             entry, old = self._entry(working, batch, full), working.coordinates
             entry[:, old] = 0
-            forced = entry.max(axis=1) > lambdas * (1 - self.doubt)
+            forced = entry.max(axis=1) > lambdas
             # For terms from outside the package, `entry` only screens and `violation` decides.
             if not forced.any() and "as_groups" in self.terms.offers:
                 return self._solution(working, batch), full
@@ -168,13 +170,18 @@ class Tracer:
             batch.move(old, working.coordinates, full)
 
     def _check(self, working: WorkingSet, coefs: Array, nuisance: Array, lambdas: Array) -> Evaluation:
-        """Evaluate in all coordinates; outside the working set, to within the share `doubt` of each threshold."""
-        rough = working.objective.evaluate_roughly(coefs, nuisance) if self._checks_roughly else None
-        if rough is not None:
-            self._checks_roughly = bool((rough[1] * self._sensitivity <= _DOUBT * lambdas).all())
-            if self._checks_roughly:
-                self.doubt = _DOUBT
-                return rough[0]
+        """Evaluate in all coordinates. A gradient that is surely below its threshold may have few digits."""
+
+        def doubtful(gradients: Array, errors: Array) -> Array:
+            margins = self.terms.entry(gradients) - (lambdas - errors * self._sensitivity)[:, None]
+            margins[:, working.coordinates] = 0
+            return self.terms.complete(np.flatnonzero((margins.max(axis=0) > 0) & self.terms.movable))
+
+        if self._checks_coarsely and (
+            found := working.objective.evaluate_coarsely(coefs, nuisance, doubtful)
+        ):
+            self._is_coarse = True
+            return found
         return working.objective.evaluate(coefs, nuisance, full=True)
 
     @lazy
@@ -208,6 +215,7 @@ class Tracer:
         self.last, self.gradient = part.rows(slice(count - 1, count)), latest
         self.rounds, most = part.iterations.mean(), part.iterations.max()
         length = costs.next_block(working.objective, self.length, most, not working.complete)
+        length = min(length, costs.LANES) if self.guide.follows else length
         self.length = costs.descent_block(working.objective) if working.descending else length
 
     def _reach(self, lambda_: float) -> float:
@@ -238,6 +246,7 @@ class Tracer:
                 return lambdas
             lambdas = lambdas[: len(lambdas) * 2 // 3]
 
+    @np.errstate(over="ignore", invalid="ignore")  # a wild first iterate is sent back
     def _start(self, lambdas: Array, guesses: Solution | None) -> tuple[Batch, Array | None]:
         """Evaluate first iterates: the guesses, or else the path of the quadratic model about `last`.
 
@@ -251,19 +260,29 @@ class Tracer:
         if guesses is not None:
             coefs, nuisance = guesses.on(coordinates), guesses.nuisance.copy()
         else:
-            if working.solver is None or (
-                not self.quadratic and costs.renews_between_blocks(working.model_cost(count), self.rounds)
+            if (
+                working.solver is None
+                or self.guide.follows
+                or (
+                    not self.quadratic and costs.renews_between_blocks(working.model_cost(count), self.rounds)
+                )
             ):
                 middle, own = here, nuisance[0]
-                if self.before is not None and not self.quadratic:
+                if self.guide.follows:
+                    middle = here + self.guide.steps(working.objective, lambdas)[count // 2]
+                elif self.before is not None and not self.quadratic:
                     reach, earlier = self._reach(lambdas[count // 2]), self.before[0]
                     middle = here + reach * (here - earlier.on(coordinates))
                     if working.objective.family.has_thresholds:
                         own = own + reach * (own - earlier.nuisance[0])
                 working.refresh(middle[0], own)
             assert working.solver is not None
+            if self.quadratic and self._is_coarse:  # its first iterate is final only if this has all digits
+                gradient = working.objective.evaluate(here, self.last.nuisance).gradients[0]
             coefs, slopes = here.repeat(count, axis=0), gradient[None].repeat(count, axis=0)
             if working.solver.chains:
+                if (defects := self.guide.defects(working.objective, lambdas)) is not None:
+                    slopes += defects
                 distances = (
                     0.0 if self.quadratic else working.terms.violation(coefs, slopes, lambdas) / targets
                 )
@@ -283,21 +302,37 @@ class Tracer:
                 nuisance += working.thresholds.steps(coefs - here)
         # A quadratic's first iterate is its solution, so it goes straight to the check on all columns.
         full = self.quadratic and not working.complete and not working.sweeping
+        rough = working.rough
+        objective = rough or working.objective
         found = (
-            self._check(working, coefs, nuisance, lambdas)
-            if full
-            else working.objective.evaluate(coefs, nuisance)
+            self._check(working, coefs, nuisance, lambdas) if full else objective.evaluate(coefs, nuisance)
         )
         batch = Batch(lambdas, targets, coefs, nuisance, *found, np.ones(count))
+        if not self.quadratic:
+            self._retreat(batch, here, objective)
+        if rough is not None:
+            return batch, self._approach(batch, here, may_shorten=guesses is None)
         if full:
             batch.gradients = found.gradients.take(coordinates, axis=1)
-        if not self.quadratic:
-            self._retreat(batch, here)
         return batch, found.gradients if full else None
 
-    def _retreat(self, batch: Batch, here: Array) -> None:
-        """Send back to `last` the lambdas whose first iterate is worse than it."""
-        terms, objective = self.working.terms, self.working.objective
+    def _approach(self, batch: Batch, here: Array, may_shorten: bool) -> Array | None:
+        """Converge in float32, and then evaluate in float64. Returns the gradients in all coordinates, if known.
+
+        That one pass usually certifies the working set, and checks all other columns too.
+        """
+        working, complete = self.working, self.working.complete
+        converge(working, batch, may_shorten=may_shorten, floor=_ABOVE_NOISE * self.noise)
+        fits, rough = (batch.coefs, batch.nuisance), batch.gradients
+        found = working.objective.evaluate(*fits) if complete else self._check(working, *fits, batch.lambdas)
+        batch.losses = found.losses
+        batch.gradients = found.gradients if complete else found.gradients.take(working.coordinates, axis=1)
+        self.noise = float(np.abs(batch.gradients - rough).max())
+        return None if self._retreat(batch, here, working.objective) or complete else found.gradients
+
+    def _retreat(self, batch: Batch, here: Array, objective: Objective) -> bool:
+        """Send back to `last` the lambdas whose iterate is worse than it. Returns whether there were any."""
+        terms = self.working.terms
         known = self.last.losses + terms.value(here.repeat(len(batch.lambdas), axis=0), batch.lambdas)
         known += objective.rounding(known)
         rows = np.flatnonzero(~(batch.losses + terms.value(batch.coefs, batch.lambdas) <= known))
@@ -307,3 +342,4 @@ class Tracer:
             batch.losses[rows], batch.gradients[rows] = found.losses, found.gradients
             if batch.nuisance_sums is not None:
                 batch.nuisance_sums[rows] = found.nuisance_sums
+        return len(rows) > 0

@@ -11,10 +11,10 @@ from shrinkage.solvers import costs
 from shrinkage.solvers.objective import GramObjective
 from shrinkage.solvers.path.continuation import in_small_steps, local_optima
 from shrinkage.solvers.path.ending import Ending
+from shrinkage.solvers.path.guide import Guide
 from shrinkage.solvers.path.row_space import suits_row_space
 from shrinkage.solvers.path.stopping import mark_finite
 from shrinkage.solvers.path.tracer import Tracer
-from shrinkage.solvers.path.working_set import HessianSource
 from shrinkage.solvers.solution import Solution, join
 
 if TYPE_CHECKING:
@@ -27,12 +27,19 @@ _UNPENALIZED_TOL = 1e-7
 
 
 class Walk:
-    """All state of one solve, from the null model or from `start`, a solution at one lambda."""
+    """All state of one solve, from the null model or from `start`, a solution at one lambda.
+
+    A convex path follows its `guide`, if it has one.
+    """
 
     def __init__(
-        self, solver: "PathSolver", start: Solution | None = None, ending: Ending | None = None
+        self,
+        solver: "PathSolver",
+        start: Solution | None = None,
+        ending: Ending | None = None,
+        guide: Guide | None = None,
     ) -> None:
-        self.solver, self.ending = solver, ending
+        self.solver, self.ending, self.guide = solver, ending, guide
         # Its last row is the last fit, unless that was the null model.
         self.latest = start or solver.null.solution
         self._tracer: Tracer | None = None
@@ -48,21 +55,15 @@ class Walk:
         """The fit from which the walk goes on."""
         return self.latest if len(self.latest.lambdas) == 1 else self.latest.rows([-1])
 
-    def extend(
-        self,
-        lambdas: Array,
-        advance: Advance = None,
-        more: bool = False,
-        hessians: HessianSource | None = None,
-    ) -> Solution:
+    def extend(self, lambdas: Array, advance: Advance = None, more: bool = False) -> Solution:
         """The certified fits at the next, decreasing `lambdas`; fewer if it has a `stop_reason`.
 
-        With `more`, what the next stretch can use is kept. A convex path asks `hessians` for its models.
+        With `more`, what the next stretch can use is kept.
         """
         null = self.solver.null.solution
         trivial = self._trivial(lambdas)
         parts = [null.repeated(lambdas[:trivial])] if trivial else []
-        for part in self._blocks(lambdas[trivial:], more, hessians):
+        for part in self._blocks(lambdas[trivial:], more):
             self.latest = part = self.ending.cut(self.solver, self.latest, part) if self.ending else part
             parts.append(part)
             if advance is not None:
@@ -100,15 +101,16 @@ class Walk:
         plain = solver.settings.solver == "auto" and not self.has_begun and len(null.coordinates) == 1
         return 0 if exact and plain and 0 < lambdas[-1] < top else int((lambdas >= top).sum())
 
-    def _blocks(self, lambdas: Array, more: bool, hessians: HessianSource | None) -> Iterator[Solution]:
+    def _blocks(self, lambdas: Array, more: bool) -> Iterator[Solution]:
         solver, positive = self.solver, lambdas[lambdas > 0]
         if len(positive) and not solver.terms.convex:
             yield from local_optima(solver, positive, self.last)
         elif len(positive):
             reduces = solver.settings.solver == "auto" and suits_row_space(solver.objective, solver.terms)
-            self._tracer = self._tracer or solver.tracer(solver.null.solution if reduces else self.last)
+            self._tracer = self._tracer or solver.tracer(
+                solver.null.solution if reduces else self.last, self.guide
+            )
             guesses = self._from_row_space(solver, positive, more) if reduces else None
-            self._tracer.hessians = hessians
             steps = (
                 solver.null.solution.lambdas[0] < np.inf and solver.settings.max_iter is None and not reduces
             )
@@ -116,7 +118,6 @@ class Walk:
                 yield from in_small_steps(self._tracer, positive, costs.SHORT_STEP, costs.LONGEST_STEP, more)
             else:
                 yield from self._tracer.run(positive, guesses, more)
-            self._tracer.hessians = None
         if len(positive) < len(lambdas):
             yield from (mark_finite(solver, part) for part in self._unpenalized(lambdas[len(positive) :]))
 

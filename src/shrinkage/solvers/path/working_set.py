@@ -1,6 +1,5 @@
 """The coordinates being solved for, with a quadratic model of the loss in them."""
 
-from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -16,10 +15,8 @@ from shrinkage.solvers.inner.base import InnerSolver, Settings
 from shrinkage.solvers.inner.by_output import ByOutput
 from shrinkage.solvers.inner.column_model import ColumnModel
 from shrinkage.solvers.objective import Objective
+from shrinkage.solvers.path.guide import Guide
 from shrinkage.solvers.thresholds import Thresholds
-
-# What stands for `Objective.hessian(coefs, nuisance, precise)`.
-HessianSource = Callable[[Objective, Array, float, bool], Array]
 
 
 class WorkingSet:
@@ -35,22 +32,28 @@ class WorkingSet:
         settings: Settings,
         coordinates: Array,
         precise: bool = False,
+        guide: Guide | None = None,
     ) -> None:
-        self.objective, self.all_terms, self.settings = objective, terms, settings
+        self.objective, self.all_terms, self.settings, self.guide = (
+            objective,
+            terms,
+            settings,
+            guide or Guide(),
+        )
         self.hessian: Array | None = None
         self.solver: InnerSolver | None = None
-        # Where Hessians come from, if not from the rows.
-        self.source: HessianSource | None = None
         self.thresholds: Thresholds | None = None
         # Whether Hessians are formed in float64, and whether descent on the columns has proved too slow.
         self.precise, self._descent_failed = precise, False
+        plain = terms.convex and (settings.solver, settings.max_iter) == ("auto", None)
+        self._rounds = plain and not (precise or objective.family.has_thresholds)
         self.coordinates, self.movable = np.empty(0, dtype=np.intp), terms.movable.nonzero()[0]
         self.change(coordinates)
 
     def change(self, coordinates: Array) -> None:
         """Work on `coordinates`. A Gaussian Hessian and its factor survive if new ones are appended to the old."""
         old, self.coordinates = self.coordinates, coordinates
-        self.objective = self.objective.restrict(coordinates)
+        self.objective = self.objective.restrict(coordinates, self._rounds)
         self.complete = len(coordinates) == len(self.movable)
         self.in_order = len(coordinates) == self.objective.size and bool((coordinates == self.movable).all())
         self.terms = self.all_terms if self.in_order else self.all_terms.take(coordinates)
@@ -81,15 +84,22 @@ class WorkingSet:
             self.hessian = self.objective.hessian(coefs, nuisance, self._exact, thresholds=self.thresholds)
             self.solver = self._solver()
         elif self.hessian is None or not self.objective.family.quadratic:
-            self.hessian = (self.source or type(self.objective).hessian)(
-                self.objective, coefs, nuisance, self._exact
-            )
+            self.hessian = self.guide.hessian(self.objective, coefs, nuisance, self._exact)
+            if self.objective.family.coupled and self.objective.n_outputs > 1:
+                # Raising all classes alike changes nothing. Without curvature, rounding error would decide that step.
+                levels = np.flatnonzero(self.objective.places == len(self.objective.columns))
+                self.hessian[np.ix_(levels, levels)] += self.hessian[levels, levels].min(initial=1.0) / 2
             self.solver = self._solver()
 
     @property
     def descending(self) -> bool:
         """Whether the model is solved on the columns, with no Hessian."""
         return self.hessian is None and self.solver is not None
+
+    @property
+    def rough(self) -> Objective | None:
+        """The objective in float32, if the first steps should be taken on that."""
+        return None if self.hessian is None or self.precise else self.objective.rough
 
     @property
     def sweeping(self) -> bool:
@@ -114,7 +124,8 @@ class WorkingSet:
 
     def replace_slow_solver(self, rounds: int) -> None:
         """Hand over to the default methods if a simpler one runs out of iterations that nobody capped."""
-        slow = self.solver is not None and (not self.solver.settled or rounds > costs.SLOW_ROUNDS)
+        most = costs.SLOW_ROUNDS if self.terms.convex else costs.SLOW_TANGENT_ROUNDS
+        slow = self.solver is not None and (not self.solver.settled or rounds > most)
         if slow and self.settings.solver != "auto" and self.settings.max_iter is None:
             self.settings, self.hessian, self.solver = replace(self.settings, solver="auto"), None, None
 

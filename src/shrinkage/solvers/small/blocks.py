@@ -6,7 +6,7 @@ from numpy import uint64
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.decorators import callee, inlined, kernel
 from shrinkage._support.compiled.lanes import LANES
-from shrinkage.matrices.single_product import multiply, place
+from shrinkage.matrices.quantized import multiply, place
 from shrinkage.solvers.small.loss import SLOPE, WEIGHT
 from shrinkage.solvers.small.newton import (
     COEF,
@@ -22,7 +22,7 @@ from shrinkage.solvers.small.newton import (
 
 # What is kept for all coordinates, after the rows that a working set has too. `TREND` is the gradient's slope in
 # lambda, and `SCORE` is a predicted gradient over its threshold; above `_MISSED`, it is a violation that was seen.
-# The float32 copy of X is centred on `CENTER - TILT`, and `ERROR` bounds the rounding of a gradient made from it.
+# The coarse copy of X is centred on `CENTER - TILT`, and `ERROR` bounds the rounding of a gradient made from it.
 CENTER, INVERSE, TILT, ERROR, TREND, SCORE, PER_COORDINATE = range(GRADIENT + 1, GRADIENT + 8)
 _MISSED = 1e6
 # The best few coordinates above the first score are admitted, and all above the second if there is room.
@@ -90,13 +90,13 @@ def _gather(x: tuple, every: Array, members: Array, count: int, own: Array, vect
 
 
 @callee
-def _record(rows: Array, single: tuple, lane: int, factors: Array, sizes: Array) -> None:
+def _record(rows: Array, height: int, lane: int, factors: tuple, sizes: Array) -> None:
     """Keep the slopes for the check, as multiples of their root mean square; `sizes` gets that, and their sum."""
     squares, total = 1e-300, 0.0
     for i in range(uint64(rows.shape[1])):
         squares, total = squares + rows[SLOPE, i] ** 2 / (rows[WEIGHT, i] + 1e-300), total + rows[SLOPE, i]
     sizes[0, lane], sizes[1, lane] = np.sqrt(squares), total
-    place(rows[SLOPE], 1 / sizes[0, lane], single, lane, factors)
+    place(rows[SLOPE], height, 1 / sizes[0, lane], lane, factors)
 
 
 @callee
@@ -124,18 +124,18 @@ def _check(every: Array, members: Array, count: int, products: Array, sizes: Arr
 
 @kernel
 def follow(
-    x: tuple, single: tuple, every: Array, rows: Array, loss: tuple, last: float, fits: Array, coefs: Array,
-    slots: Array, members: Array, own: Array, vectors: Array, scaled: Array, factors: Array, products: Array,
+    x: tuple, coarse: tuple, every: Array, rows: Array, loss: tuple, last: float, fits: Array, coefs: Array,
+    slots: Array, members: Array, own: Array, vectors: Array, scaled: Array, factors: tuple, products: Array,
     sizes: Array, state: Array, system: tuple, scratch: tuple,
 ) -> int:  # fmt: skip
     """Go from the solution in `every`, at lambda `last`, through the leading `fits`. Returns how many it solved.
 
-    `x` holds the cells of X, its height, and the steps down and across it; `single` is the layout of
-    its float32 copy. Coordinate j's coefficients go into column `slots[j]` of `coefs`. If `factors` is empty, all
+    `x` holds the cells of X, its height, and the steps down and across it; `coarse` is the layout of
+    its coarse copy. Coordinate j's coefficients go into column `slots[j]` of `coefs`. If `factors` are empty, all
     coordinates are `members` and none needs a check.
     """
     done = used = retries = 0
-    count, screens = len(members), len(factors) > 0
+    count, screens = len(members), len(factors[0]) > 0
     while done < len(fits) and retries < _MOST_RETRIES:
         stop = min(done + LANES, len(fits)) if screens else len(fits)
         if screens:
@@ -156,11 +156,11 @@ def follow(
                         slots[members[member]], used = used, used + 1
                     coefs[solved, slots[members[member]]] = own[COEF, member]
             if screens:
-                _record(rows, single, solved - done, factors, sizes)
+                _record(rows, x[1], solved - done, factors, sizes)
             solved += 1
         if not screens or solved == done:
             return solved
-        multiply(single, factors, products)
+        multiply(coarse, factors, products)
         passed = _check(every, members, count, products, sizes, fits[done:solved])
         # The trend reaches to the last fit even if that one missed a column, since its gradient is nearly right.
         ahead, back = solved - done - 1, min(passed - 1, solved - done - 5)

@@ -6,7 +6,7 @@ from typing import Any
 from numba.core import types
 
 from shrinkage._support.arrays import Array
-from shrinkage._support.compiled.by_address import address, caller
+from shrinkage._support.compiled.by_address import address
 from shrinkage._support.compiled.decorators import kernel
 from shrinkage._support.compiled.lanes import LANES, load, store
 from shrinkage._support.compiled.tracing import traced
@@ -16,8 +16,6 @@ from shrinkage.families.base import Family
 Y, WEIGHT, OFFSET, ETA, LOSS, SLOPE, SPARE, PER_ROW = range(8)
 
 _SIGNATURE = types.int64(types.float64[:, ::1], types.float64, types.float64)
-# `evaluate_rows(address, (rows, setting, shift))` fills `LOSS` and `SLOPE` at `ETA + shift`.
-evaluate_rows = caller(_SIGNATURE)
 
 
 def _squares(eta: Array, y: Array, setting: float) -> tuple[Array, Array]:
@@ -25,7 +23,7 @@ def _squares(eta: Array, y: Array, setting: float) -> tuple[Array, Array]:
 
 
 def loss_address(family: Family) -> int:
-    """The address for `evaluate_rows`, for a family that is quadratic or has a formula."""
+    """`call(address, (rows, setting, shift))` fills `LOSS` and `SLOPE` at `ETA + shift`."""
     return _compiled(_squares if family.quadratic else family.formula)[1]
 
 

@@ -7,10 +7,11 @@ import numpy as np
 from numpy import uint64
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.compiled.by_address import call
 from shrinkage._support.compiled.decorators import callee, fortran
 from shrinkage.penalties.terms import descent_rate
 from shrinkage.solvers.inner.active_set import solve_one
-from shrinkage.solvers.small.loss import ETA, LOSS, OFFSET, SLOPE, SPARE, WEIGHT, evaluate_rows
+from shrinkage.solvers.small.loss import ETA, LOSS, OFFSET, SLOPE, SPARE, WEIGHT
 
 # What is kept for each coordinate. `MODEL` is the gradient of the quadratic model, and `DEFECT` is what the model
 # missed in the last step along the path, which it will miss again in the next.
@@ -40,7 +41,7 @@ def evaluate(vectors: Array, count: int, own: Array, rows: Array, loss: tuple) -
         if coef != 0:
             for i in range(length):
                 rows[ETA, i] += coef * vectors[j, i]
-    evaluate_rows(loss[0], (rows, loss[1], 0.0))
+    call(loss[0], (rows, loss[1], 0.0))
     for j in range(uint64(count)):
         product = 0.0
         for i in range(length):
@@ -59,7 +60,7 @@ def _form_hessian(
     length, step = uint64(rows.shape[1]), 1e-9
     for i in range(length):
         rows[SPARE, i], step = rows[SLOPE, i], max(step, 1e-6 * abs(rows[ETA, i]))
-    evaluate_rows(loss[0], (rows, loss[1], step))
+    call(loss[0], (rows, loss[1], step))
     for i in range(length):
         rows[SPARE, i] = np.sqrt(rows[WEIGHT, i] if loss[2] else abs(rows[SLOPE, i] - rows[SPARE, i]) / step)
     for j in range(uint64(count)):

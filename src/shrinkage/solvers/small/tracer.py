@@ -10,7 +10,8 @@ from shrinkage._support.compiled.lanes import LANES
 from shrinkage._support.lazy import lazy
 from shrinkage._support.threads import check_cancelled
 from shrinkage.matrices import Dense
-from shrinkage.matrices.single_product import new_factors, new_sums
+from shrinkage.matrices.quantized import new_factors, new_layout
+from shrinkage.matrices.single_product import new_sums
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers import costs
 from shrinkage.solvers.inner.active_set import new_scratch
@@ -25,7 +26,6 @@ from shrinkage.solvers.solution import Solution
 
 # Lambdas for one call, between chances for Ctrl-C.
 _MOST_LAMBDAS = 128
-_NO_SINGLE = np.empty(0, np.float32), 0, 0, 0, 0, 0
 
 
 class SmallTracer(Tracer):
@@ -56,7 +56,7 @@ class SmallTracer(Tracer):
 
     @lazy
     def _x(self) -> Any:
-        """X as an array. If it is one already, the folds share its float32 copy."""
+        """X as an array. If it is one already, the folds share its coarse copy."""
         x = self.objective.design.whole().x
         return x if x.is_array else Dense(np.array(x.to_array(), order="C"))
 
@@ -71,9 +71,8 @@ class SmallTracer(Tracer):
         every[: newton.COEF], every[newton.GRADIENT] = self.terms.arrays[:4], self.gradient
         every[CENTER, :-1], every[INVERSE, :-1] = scaling.centers, scaling.inverse
         if self._screens:
-            single, means = self._x.single(), self.objective.moments.means[: self.objective.n_columns]
-            every[TILT, :-1] = scaling.centers - single.centers
-            every[ERROR, :-1] = single.rounding * single.sizes(means, scaling.deviations) * scaling.inverse
+            every[TILT, :-1] = scaling.centers - self._x.coarse().centers
+            every[ERROR, :-1] = self.objective.coarse_errors(self._x.coarse())
         return every
 
     @lazy
@@ -93,7 +92,7 @@ class SmallTracer(Tracer):
         every[newton.COEF] = 0
         every[newton.COEF, self.last.coordinates] = self.last.coefs[0]
         x, screens = self._x.values, self._screens
-        single = self._x.single().layout if screens else _NO_SINGLE
+        coarse = self._x.coarse().layout if screens else new_layout(0, 0)
         height, size, room = len(x), objective.size, costs.compiled_room(objective)
         members = np.empty(room, dtype=np.int64) if screens else self.terms.movable.nonzero()[0]
         fits = np.empty((len(lambdas), newton.PER_LAMBDA))
@@ -106,10 +105,10 @@ class SmallTracer(Tracer):
         own, vectors = np.zeros((newton.PER_MEMBER, room)), np.zeros((room, rows.shape[1]))
         # An odd stride keeps the rows out of each other's cache sets.
         system = *np.empty((2, room | 1, room | 1)), np.empty(room, dtype=np.int64), np.empty(room)
-        checks = new_factors(height)[: None if screens else 0], new_sums(size * screens)
+        checks = new_factors(height * screens), new_sums(size * screens)
         done = follow(
             (x.ravel("K"), height, x.strides[0] // 8, x.strides[1] // 8),
-            single, every, rows,
+            coarse, every, rows,
             (loss_address(family), float(family.setting), family.quadratic), min(self.last.lambdas[0], 2 * lambdas[0]),
             fits, coefs, slots, members, own, vectors, np.empty_like(vectors), *checks, np.ones((2, LANES)),
             np.zeros(2, dtype=np.int64), system, new_scratch(np.arange(room)),

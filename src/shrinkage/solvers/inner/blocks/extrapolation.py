@@ -1,8 +1,7 @@
 """Extrapolation from the last sweeps (Anderson's) and from the last lambdas."""
 
 from shrinkage._support.compiled.decorators import callee
-from shrinkage.solvers.inner.blocks.penalty import Groups, gain
-from shrinkage.solvers.inner.blocks.pointers import (
+from shrinkage._support.compiled.pointers import (
     Pointer,
     add,
     after,
@@ -13,6 +12,7 @@ from shrinkage.solvers.inner.blocks.pointers import (
     scalar_code,
     solve_negated,
 )
+from shrinkage.solvers.inner.blocks.penalty import Groups, gain
 from shrinkage.solvers.inner.blocks.quadratic import Quadratic, flush, push
 from shrinkage.solvers.inner.blocks.scratch import DEPTH, Scratch
 

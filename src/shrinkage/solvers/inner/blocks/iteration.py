@@ -6,10 +6,10 @@ import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.decorators import callee, kernel
+from shrinkage._support.compiled.pointers import Pointer, after, copy, pointers, scalar_code
 from shrinkage.solvers.inner.blocks.extrapolation import attempt, extrapolate
 from shrinkage.solvers.inner.blocks.newton import FAILED, STOPPED, factorise, newton_step
 from shrinkage.solvers.inner.blocks.penalty import Groups
-from shrinkage.solvers.inner.blocks.pointers import Pointer, after, copy, pointers, scalar_code
 from shrinkage.solvers.inner.blocks.quadratic import Quadratic, flush, push
 from shrinkage.solvers.inner.blocks.scratch import (
     EAGER,

@@ -3,8 +3,7 @@
 import numpy as np
 
 from shrinkage._support.compiled.decorators import callee
-from shrinkage.solvers.inner.blocks.penalty import Groups, gain, group_slope
-from shrinkage.solvers.inner.blocks.pointers import (
+from shrinkage._support.compiled.pointers import (
     Pointer,
     add,
     after,
@@ -14,6 +13,7 @@ from shrinkage.solvers.inner.blocks.pointers import (
     scalar_code,
     solve_negated,
 )
+from shrinkage.solvers.inner.blocks.penalty import Groups, gain, group_slope
 from shrinkage.solvers.inner.blocks.quadratic import DENSE, Quadratic, entries, flush, push
 from shrinkage.solvers.inner.blocks.scratch import Scratch
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.decorators import callee, kernel
+from shrinkage._support.compiled.pointers import Pointer, after, pointers, scalar_code
 from shrinkage.penalties.groups import GroupTerms
-from shrinkage.solvers.inner.blocks.pointers import Pointer, after, pointers, scalar_code
 
 
 class Groups(NamedTuple):

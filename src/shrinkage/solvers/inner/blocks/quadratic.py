@@ -12,9 +12,7 @@ import scipy.sparse
 from shrinkage._support.arrays import Array, plain
 from shrinkage._support.compiled.decorators import callee, kernel
 from shrinkage._support.compiled.lanes import LANES, aligned_zeros
-from shrinkage.penalties.groups import GroupTerms
-from shrinkage.solvers.growing import whole_rows
-from shrinkage.solvers.inner.blocks.pointers import (
+from shrinkage._support.compiled.pointers import (
     Pointer,
     add,
     after,
@@ -24,6 +22,8 @@ from shrinkage.solvers.inner.blocks.pointers import (
     pointers,
     scalar_code,
 )
+from shrinkage.penalties.groups import GroupTerms
+from shrinkage.solvers.growing import whole_rows
 from shrinkage.solvers.inner.column_model import ColumnModel
 from shrinkage.solvers.objective import Objective
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from shrinkage._support.compiled.decorators import callee
+from shrinkage._support.compiled.pointers import Pointer, after, copy, scalar_code
 from shrinkage.penalties.terms import descent_rate
 from shrinkage.solvers.inner.blocks.extrapolation import anderson, attempt
 from shrinkage.solvers.inner.blocks.penalty import Groups, group_slope, shrink_group
-from shrinkage.solvers.inner.blocks.pointers import Pointer, after, copy, scalar_code
 from shrinkage.solvers.inner.blocks.quadratic import Quadratic, flush, push, read, resume
 from shrinkage.solvers.inner.blocks.scratch import (
     ITERATIONS,
