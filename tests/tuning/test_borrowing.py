@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 import shrinkage as sh
+from shrinkage.solvers import costs
 from shrinkage.tuning import borrowing
 from shrinkage.tuning.folds import make_splits
 from shrinkage.tuning.resampling import Fold
@@ -58,6 +59,7 @@ def test_the_whole_fit_spares_the_folds_rounds(monkeypatch):
         "score",
         lambda *given, score=Fold.score: rounds.append(given[1].iterations.sum()) or score(*given),
     )
+    monkeypatch.setattr(costs, "_COMPILED_CELLS", 0)
     for least in (np.inf, 0):
         monkeypatch.setattr(borrowing, "_LEAST_CELLS", least)
         sh.cross_validate(X, y, family="poisson", stop_early=False, n_lambdas=40, lambda_min_ratio=0.05)

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from shrinkage._support.compiled.elementwise import exponentiate
 from shrinkage._support.arrays import Array
 from shrinkage.families.base import LARGEST_EXPONENT, bounded_exp
 from shrinkage.families.formulas import RowFormula
@@ -68,7 +69,7 @@ class _Logit(Link):
         return -np.logaddexp(0, np.concatenate([eta, -eta]))  # unlike the loss, exact next to 0
 
     def curvature(self, eta: Array, y: Array) -> Array:
-        odds = np.exp(-np.minimum(np.abs(eta), LARGEST_EXPONENT))
+        odds = exponentiate(-np.minimum(np.abs(eta), LARGEST_EXPONENT))
         return odds / (1 + odds) ** 2
 
 
