@@ -51,6 +51,11 @@ class Pass:
         return 1
 
     @property
+    def least_rows(self) -> int:
+        """In smaller blocks, too much of its time would go into its sums."""
+        return 0
+
+    @property
     def full(self) -> bool:
         """Whether it reads columns beyond `Block.narrow`."""
         return False

@@ -85,6 +85,7 @@ class MemoryDesign(Design):
         per_row = read.entries // self.n_rows + 1
         # Writing a chunk's sums must cost much less than reading the chunk.
         least = max(_LEAST_CHUNK_ROWS, 8 * task.size(read.shape[1]) // per_row if self.sparse else 0)
+        least = max(least, task.least_rows)
         rows = max(least, min(_CHUNK_CELLS // per_row, _CHUNK_RESULTS // task.width))
         rows = max(rows, _SWEPT_WORK // (per_row * task.width)) if read.is_swept else rows
         threads = min(self._threads_for(work), self.n_rows)

@@ -166,6 +166,10 @@ class _Curvature(PredictorPass):
     def width(self) -> int:
         return self.order // 16 + 1
 
+    @property
+    def least_rows(self) -> int:
+        return 3 * self.order
+
     def size(self, columns: int) -> int:
         return self.order * max(self.order, self.predictor.slopes.shape[2])
 

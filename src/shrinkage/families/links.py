@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from shrinkage._support.compiled.elementwise import exponentiate
 from shrinkage._support.arrays import Array
+from shrinkage._support.compiled.elementwise import exponentiate
 from shrinkage.families.base import LARGEST_EXPONENT, bounded_exp
 from shrinkage.families.formulas import RowFormula
 

@@ -17,8 +17,9 @@ __all__ = ["Codes", "Dense", "Matrix", "SideBySide", "Sparse", "as_matrix"]
 # Stored by columns, so many rows overflow the cache, and with this many for each column they can be shared out.
 _TALL_ROWS, _TALL_RATIO = 20_000, 20
 
-# A column of tall sparse data that has this share of its cells is faster dense, and takes little more memory.
-_FULL = 0.6
+# A column of tall sparse data that has this share of its cells is faster dense. A commoner level of a category
+# stays with the others, since rows of equal length are the fastest.
+_FULL = 0.9
 
 
 def as_matrix(x: Any) -> Matrix:

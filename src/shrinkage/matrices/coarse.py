@@ -7,7 +7,7 @@ import numpy as np
 from shrinkage._support.arrays import Array, plain
 from shrinkage._support.threads import parallel_map
 from shrinkage.matrices import quantized, single_product
-from shrinkage.matrices.single_product import WIDTH, new_sums
+from shrinkage.matrices.quantized import WIDTH
 
 # The types that are read where they lie, and those of which a copy is much smaller.
 _READ = frozenset(map(np.dtype, ("?", "i1", "u1", "i2", "u2", "i4", "f4")))
@@ -31,7 +31,7 @@ class Coarse:
     @staticmethod
     def bytes_for(x: Array) -> int | None:
         """The memory that `of` takes, or None if it cannot stand for `x`."""
-        usable = x.dtype in _READ | _COPIED and x.flags.forc and min(x.shape) >= WIDTH
+        usable = x.dtype in _READ | _COPIED and x.flags.forc and min(x.shape) >= single_product.WIDTH
         return x.nbytes // 4 * (x.dtype in _COPIED) if usable else None
 
     @staticmethod
@@ -76,7 +76,7 @@ class InPlace(Coarse):
         layout = np.empty(0, x.dtype), x.__array_interface__["data"][0], *x.shape, *x.strides
         results = np.empty((len(vectors), x.shape[1]))
         single_product.products(
-            layout, vectors, single_product.new_factors(len(x)), new_sums(x.shape[1]), results
+            layout, vectors, single_product.new_factors(len(x)), single_product.new_sums(x.shape[1]), results
         )
         return results
 
@@ -99,6 +99,6 @@ class Quantized(Coarse):
     def _products(self, vectors: Array, columns: slice) -> Array:
         centers, blocks = self.centers[columns], slice(columns.start // WIDTH, -(-columns.stop // WIDTH))
         layout, results = tuple(own[blocks] for own in self.layout), np.empty((len(vectors), len(centers)))
-        room = quantized.new_factors(self.shape[0]), new_sums(len(centers))
+        room = quantized.new_factors(self.shape[0]), quantized.new_sums(len(centers))
         quantized.products(layout, vectors, centers, *room, results)
         return results

@@ -16,16 +16,18 @@ from numpy import float32, int32, uint64
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.decorators import callee, inlined, kernel
-from shrinkage._support.compiled.lanes import LANES, at, shuffled, spread
-from shrinkage.matrices.single_product import WIDTH
+from shrinkage._support.compiled.lanes import LANES, at, prefetch, shuffled, spread
+from shrinkage.matrices.single_product import WIDTH as _VECTOR
 
+# Two of the machine's vectors for four lambdas at a time need half the broadcasts of one for eight.
+WIDTH, _LANES_AT_ONCE = 2 * _VECTOR, 4
 _STRETCH, _LENGTH = 96, 32_000.0
 _PAIRS = _STRETCH // 2
 # Bounds the error of a product as a share of the two lengths. Each cell of either side is off by half a unit, and
 # the margin covers the float32 arithmetic of millions of rows.
 ROUNDING = 1.01 * _STRETCH**0.5 / _LENGTH
 # The columns that are rounded at a time, whose stretch stays in the second cache.
-_BAND = 256
+_BAND = 768
 # A column with a larger scale has a useless bound. Cut to this, its products are at least finite.
 _LARGEST_SCALE = 1e25
 
@@ -36,6 +38,11 @@ def new_layout(rows: int, columns: int) -> tuple[Array, Array]:
     return np.empty((blocks, (rows + 1) // 2, WIDTH), int32), np.empty(
         (blocks, -(-rows // _STRETCH), WIDTH), float32
     )
+
+
+def new_sums(columns: int) -> Array:
+    """Room for the eight products, as rows."""
+    return np.empty((LANES, (columns + WIDTH) | WIDTH), dtype=float32)
 
 
 def new_factors(rows: int) -> tuple[Array, Array]:
@@ -135,24 +142,26 @@ def _block(typing: Any, arguments: Any) -> Any:
         for result in results:
             builder.store(numbers(None), result, align=4)
         with cgutils.for_range_slice(builder, whole(0), pairs, whole(_PAIRS)) as (first, stretch):
-            totals = [cgutils.alloca_once_value(builder, integers(None)) for _ in results]
             end = builder.add(first, whole(_PAIRS))
             end = builder.select(builder.icmp_signed("<", end, pairs), end, pairs)
-            with cgutils.for_range(builder, end, start=first) as pair:
-                line = cells(
-                    builder.load(at(builder, words, whole(4 * WIDTH), pair.index, integers), align=4)
-                )
-                for lane, total in enumerate(totals):
-                    both = builder.mul(line, cells(of_lane(factors, pair.index, lane, word)))
-                    even, odd = (shuffled(builder, both, range(row, 2 * WIDTH, 2)) for row in (0, 1))
-                    builder.store(builder.add(builder.add(even, odd), builder.load(total)), total)
             scale = builder.load(at(builder, scales, whole(4 * WIDTH), stretch, numbers), align=4)
-            for lane, (total, result) in enumerate(zip(totals, results, strict=True)):
-                found = builder.fmul(builder.sitofp(builder.load(total), numbers), scale)
-                found = builder.fmul(found, of_lane(factor_scales, stretch, lane, number), flags=["contract"])
-                builder.store(
-                    builder.fadd(builder.load(result, align=4), found, flags=["contract"]), result, align=4
-                )
+            for lanes in (range(own, own + _LANES_AT_ONCE) for own in range(0, LANES, _LANES_AT_ONCE)):
+                totals = {lane: cgutils.alloca_once_value(builder, integers(None)) for lane in lanes}
+                with cgutils.for_range(builder, end, start=first) as pair:
+                    place = words, whole(4 * WIDTH), pair.index
+                    prefetch(builder, builder.add(words, whole(4 * WIDTH * _PAIRS)), *place[1:])
+                    line = cells(builder.load(at(builder, *place, integers), align=4))
+                    for lane, total in totals.items():
+                        both = builder.mul(line, cells(of_lane(factors, pair.index, lane, word)))
+                        even, odd = (shuffled(builder, both, range(row, 2 * WIDTH, 2)) for row in (0, 1))
+                        builder.store(builder.add(builder.add(even, odd), builder.load(total)), total)
+                for lane, total in totals.items():
+                    found = builder.fmul(builder.sitofp(builder.load(total), numbers), scale)
+                    found = builder.fmul(
+                        found, of_lane(factor_scales, stretch, lane, number), flags=["contract"]
+                    )
+                    found = builder.fadd(builder.load(results[lane], align=4), found, flags=["contract"])
+                    builder.store(found, results[lane], align=4)
 
     return types.void(UniTuple(types.int64, 7)), generate
 

@@ -18,7 +18,6 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.by_address import call
 from shrinkage._support.compiled.decorators import callee, kernel
 from shrinkage._support.compiled.lanes import LANES, at, load, prefetch, store
-from shrinkage._support.compiled.pointers import scalar_code
 from shrinkage.matrices.thin_product import tile_code, tile_rows
 
 # The rows at a time: a whole number of tiles on any processor.
@@ -67,7 +66,6 @@ def _sparse_product(
     sparse: tuple, rows: Array, count: int, tile: Array, panel: Array, backward: bool
 ) -> None:
     """Add the sparse `rows` times `panel` to `tile`; or their transpose times `tile` to `panel`."""
-    scalar_code()  # a row has few entries
     starts, indices, values = sparse
     outputs, varies = uint64(tile.shape[1] // LANES), uint64(-(len(values) > 1))  # one value stands for all
     for output in range(outputs):

@@ -67,6 +67,13 @@ class Objective:
         """The order of `hessian`."""
         return len(self.coordinates) // (self.n_outputs if self.family.quadratic else 1)
 
+    @property
+    def rounds_hessian(self) -> bool:
+        """Whether a `hessian` that need not be precise is formed in float32."""
+        least = _QUADRATIC_SINGLE_WORK if self.family.quadratic else _SINGLE_PRECISION_WORK
+        work = self.design.n_rows * self.hessian_rows**2
+        return work > least and not self.design.sparse and self.scaling.fits_single
+
     def rounding(self, values: Array) -> Array:
         """The rounding error to allow for in values of the objective."""
         return 1e-12 * (np.abs(values) + self.loss_size)
@@ -204,12 +211,7 @@ class Objective:
         require_memory(
             3 * count**2, f"The Hessian of {count} coefficients", "Use larger lambdas or fewer columns."
         )
-        least = _QUADRATIC_SINGLE_WORK if self.family.quadratic else _SINGLE_PRECISION_WORK
-        single = (
-            not (precise or self.design.sparse)
-            and self.design.n_rows * count**2 > least
-            and self.scaling.fits_single
-        )
+        single = self.rounds_hessian and not precise
         dtype = np.float32 if single else np.float64
         if single and self.rough is not None:
             return self.rough.hessian(coefs, nuisance, precise, known, thresholds)
@@ -316,6 +318,8 @@ class GramObjective(Objective):
         self.gram[count, :count] = self.gram[:count, count] = border[:, count] = 0
         self.gram[count, count] = intercept
         self.linear, self.constant = border[:, : count + 1], 0.5 * border[:, count + 1 :].trace()
+
+    rounds_hessian = False
 
     def _narrow(self, rounds: bool) -> None:
         pass

@@ -5,7 +5,7 @@ column is the intercept's.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy import uint64
@@ -24,6 +24,7 @@ class Scaling:
     deviations: Array
     inverse: Array
     farthest: float  # the largest |centre| / deviation
+    _shifts: dict[float, Array] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(
@@ -55,7 +56,9 @@ class Scaling:
         """What to subtract from X before a product: the centres more than `limit` deviations from 0."""
         if self.farthest <= limit:
             return None
-        return np.where(np.abs(self.centers * self.inverse) > limit, self.centers, 0.0)
+        if limit not in self._shifts:
+            self._shifts[limit] = np.where(np.abs(self.centers * self.inverse) > limit, self.centers, 0.0)
+        return self._shifts[limit]
 
 
 @kernel

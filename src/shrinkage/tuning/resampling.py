@@ -131,7 +131,7 @@ class Fold:
                     self._moments = problem.moments
         elif own + solving > room:
             for _, walk in self._walks.values():
-                walk.release()
+                walk.release((room - own) / len(self._walks))
 
     def score(self, path: Path, metric: Metric) -> FoldScore:
         """Score a path that was fitted to the training rows."""

@@ -114,8 +114,9 @@ def score_penalties(
         for search in active:
             search.fit(advance)
             resampler.make_way(search.walk.nbytes)
-            if not search.more or search.walk.nbytes * len(active) > resampler.room(search.walk.nbytes):
-                search.walk.release()
+            room = resampler.room(search.walk.nbytes) / len(active) if search.more else 0
+            if search.walk.nbytes > room:
+                search.walk.release(room)
 
     def fit_fold(fold: Fold) -> list[list[list[FoldScore]]]:
         scores, parts = [], fold.parts

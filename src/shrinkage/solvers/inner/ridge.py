@@ -6,6 +6,7 @@ import scipy.linalg
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled import cholesky
 from shrinkage._support.lazy import lazy
+from shrinkage.matrices.dense import Dense
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.inner import triangular
 from shrinkage.solvers.inner.base import InnerSolver
@@ -128,7 +129,7 @@ class RidgeSolver(InnerSolver):
                 harmless = after <= np.maximum(10 * before, np.repeat(tolerances, self.outputs))
                 steps[harmless] = both[1, harmless]
         coefs += flat(steps)
-        gradients += flat(steps @ self.hessian)
+        gradients += flat(Dense(self.hessian).forward(steps))
 
     def _eliminate(self) -> tuple[Array, Array, Array]:
         """For the unpenalised U and the rest P: H_UU^+, H_UU^+ H_UP, and the Schur complement relative to l2."""

@@ -51,6 +51,7 @@ class Tracer:
         # A gradient further down the path, from a block that missed some columns there.
         self.seen: tuple[float, Array] | None = None
         self.objective, self.settings, self.overlaps = objective, settings, objective.design.threads > 1
+        self._kept: tuple[Array, Array] | None = None
         self.guide = guide or Guide()
         self.length, self.rounds = costs.first_block(objective), 0.0
         # The largest error of a float32 gradient in the working set, as the last block showed it.
@@ -61,14 +62,33 @@ class Tracer:
 
     @lazy
     def working(self) -> WorkingSet:
-        """All that is large. If it is deleted between two runs, the next begins a new one."""
-        terms, needed = self.terms, self.terms.movable
+        """All that is large. After `release`, the next run begins a new one."""
+        terms, needed, (kept, self._kept) = self.terms, self.terms.movable, (self._kept, None)
+        if kept is not None:
+            working = WorkingSet(self.objective, terms, self.settings, kept[0])
+            working.resume(kept[1])
+            return working
         if costs.screens(self.objective, int(np.count_nonzero(needed))):
             needed = terms.smooth.copy()
             needed[self.last.coordinates[self.last.coefs[0] != 0]] = True
         return WorkingSet(
             self.objective, terms, self.settings, terms.complete(needed.nonzero()[0]), guide=self.guide
         )
+
+    @property
+    def nbytes(self) -> int:
+        """About what `release` would free: a Hessian with its factor, and a compact copy of the columns."""
+        if "working" not in vars(self):
+            return 0
+        design, hessian = self.working.objective.design, self.working.hessian
+        narrow = design.whole().narrow if design.in_memory else None
+        return (0 if narrow is None else narrow.nbytes) + (0 if hessian is None else 3 * hessian.nbytes)
+
+    def release(self, room: float = 0) -> None:
+        """Free the working set, but for `room` bytes. The last fits and their gradients predict the next one."""
+        working = vars(self).pop("working", None)
+        if working is not None and working.hessian is not None and working.hessian.nbytes <= 2 * room:
+            self._kept = working.compressed()
 
     def run(self, lambdas: Array, guesses: Solution | None = None, more: bool = False) -> Iterator[Solution]:
         """Yield the solutions at `lambdas`, block by block, starting from the rows of `guesses` if given.

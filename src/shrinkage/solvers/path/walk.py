@@ -74,21 +74,14 @@ class Walk:
 
     @property
     def nbytes(self) -> int:
-        """About what `release` would free: a Hessian with its factor, and a compact copy of the columns."""
-        total = self._reduced.nbytes if self._reduced else 0
-        if self._tracer is None or (working := vars(self._tracer).get("working")) is None:
-            return total
-        objective = working.objective
-        if objective.design.in_memory and (narrow := objective.design.whole().narrow) is not None:
-            total += narrow.nbytes
-        return total + (0 if working.hessian is None else 3 * working.hessian.nbytes)
+        """About what `release` would free."""
+        return sum(own.nbytes for own in (self._reduced, self._tracer) if own is not None)
 
-    def release(self) -> None:
-        """Free the working set. The last fits and their gradients stay, and predict the next one."""
-        if self._reduced is not None:
-            self._reduced.release()
-        if self._tracer is not None:
-            vars(self._tracer).pop("working", None)
+    def release(self, room: float = 0) -> None:
+        """Free the working set, but for `room` bytes."""
+        for own in (self._reduced, self._tracer):
+            if own is not None:
+                own.release(room)
 
     def _trivial(self, lambdas: Array) -> int:
         """How many leading `lambdas` just repeat the null model."""

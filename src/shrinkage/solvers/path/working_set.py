@@ -91,6 +91,20 @@ class WorkingSet:
                 self.hessian[np.ix_(levels, levels)] += self.hessian[levels, levels].min(initial=1.0) / 2
             self.solver = self._solver()
 
+    def compressed(self) -> tuple[Array, Array] | None:
+        """A quadratic's coordinates and Hessian in float32, from which `resume` is quicker than from the rows."""
+        usable = self.objective.family.quadratic and not self._exact and self.objective.rounds_hessian
+        return (
+            (self.coordinates, self.hessian.astype(np.float32))
+            if usable and self.hessian is not None
+            else None
+        )
+
+    def resume(self, hessian: Array) -> None:
+        """Adopt the Hessian that `compressed` gave for these coordinates."""
+        self.hessian = hessian.astype(np.float64)
+        self.solver = self._solver()
+
     @property
     def descending(self) -> bool:
         """Whether the model is solved on the columns, with no Hessian."""

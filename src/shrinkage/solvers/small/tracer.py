@@ -10,8 +10,7 @@ from shrinkage._support.compiled.lanes import LANES
 from shrinkage._support.lazy import lazy
 from shrinkage._support.threads import check_cancelled
 from shrinkage.matrices import Dense
-from shrinkage.matrices.quantized import new_factors, new_layout
-from shrinkage.matrices.single_product import new_sums
+from shrinkage.matrices.quantized import new_factors, new_layout, new_sums
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers import costs
 from shrinkage.solvers.inner.active_set import new_scratch
