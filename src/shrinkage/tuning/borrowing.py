@@ -13,7 +13,7 @@ from shrinkage.solvers.path.guide import Guide
 from shrinkage.solvers.solution import Solution
 
 # A Hessian serves at points whose linear predictors differ from its own by at most this root mean square.
-_NEAR = 0.2
+_NEAR = 0.3
 # Wider problems give each fold its own working set, and in smaller ones a Hessian costs less than adapting it.
 _ROWS_PER_COLUMN, _LEAST_CELLS = 2, 1e6
 # With so many rows for each coordinate, the held-out rows change a Hessian less than a few lambdas do.

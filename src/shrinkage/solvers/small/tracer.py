@@ -25,6 +25,12 @@ from shrinkage.solvers.solution import Solution
 
 # Lambdas for one call, between chances for Ctrl-C.
 _MOST_LAMBDAS = 128
+_EVEN = 100
+
+
+def _is_even(ridges: Array) -> bool:
+    """Other ridge penalties are left to their own solver, which is exact in any units."""
+    return len(ridges) > 0 and ridges.max() < _EVEN * ridges.min()
 
 
 class SmallTracer(Tracer):
@@ -39,7 +45,7 @@ class SmallTracer(Tracer):
         return (
             (settings.solver, settings.max_iter, objective.n_outputs) == ("auto", None, 1)
             and "elastic_net" in terms.offers
-            and not terms.is_ridge
+            and not (terms.is_ridge and (family.quadratic or not _is_even(terms.l2[terms.l2 > 0])))
             and (family.quadratic or family.formula is not None)
             and costs.compiles_path(objective, int(np.count_nonzero(terms.smooth)))
         )
