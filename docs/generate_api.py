@@ -14,9 +14,9 @@ SECTIONS = {
     ),
     "Results": (
         "shrinkage",
-        "Path models.lars.LarsPath Model CrossValidation inference.comparison.Comparison "
-        "Evaluation inference.debiased.Debiased inference.discovery.result.Discoveries "
-        "inference.stability.Stability",
+        "Path models.lars.LarsPath Model CrossValidation inference.comparison.result.Comparison "
+        "Evaluation inference.debiasing.result.Debiased inference.discovery.result.Discoveries "
+        "inference.stability.result.Stability",
     ),
     "Families": ("shrinkage.families", ""),
     "Penalties": ("shrinkage.penalties", ""),

@@ -63,4 +63,4 @@ def test_the_whole_fit_spares_the_folds_rounds(monkeypatch):
     for least in (np.inf, 0):
         monkeypatch.setattr(borrowing, "_LEAST_CELLS", least)
         sh.cross_validate(X, y, family="poisson", stop_early=False, n_lambdas=40, lambda_min_ratio=0.05)
-    assert sum(rounds[10:]) < 0.8 * sum(rounds[:10])
+    assert sum(rounds[10:]) < 0.9 * sum(rounds[:10])

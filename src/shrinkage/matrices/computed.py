@@ -9,7 +9,7 @@ from numpy import uint64
 from scipy.sparse import csc_array
 
 from shrinkage._support.arrays import Array, plain
-from shrinkage._support.compiled.decorators import kernel
+from shrinkage._support.compiled.decorators import allocating_kernel, kernel
 from shrinkage._support.compiled.panels import new_panel
 from shrinkage._support.memory import require_memory
 from shrinkage.matrices.base import Cell, Index, Matrix
@@ -166,7 +166,7 @@ def _evaluate(raw: Array, elements: Array, values: Array) -> None:
             line[i] = (band if is_band else ramp) if x == x else missing
 
 
-@kernel
+@allocating_kernel
 def _multiply(values: Array, recipes: Array, fills: Array, shift: Array, cells: Array) -> None:
     rows, ones, others = uint64(cells.shape[1]), np.ones(cells.shape[1]), np.empty(cells.shape[1])
     for j in range(len(cells)):

@@ -13,7 +13,7 @@ import numpy as np
 from numpy import uint64
 
 from shrinkage._support.arrays import Array, plain
-from shrinkage._support.compiled.decorators import kernel
+from shrinkage._support.compiled.decorators import allocating_kernel, kernel
 from shrinkage._support.compiled.lanes import load, store
 from shrinkage._support.compiled.panels import LANES, new_panel
 from shrinkage._support.lazy import lazy
@@ -184,7 +184,7 @@ def _tables(x: Computed) -> _Tables:
     )
 
 
-@kernel
+@allocating_kernel
 def _locate(counts: Array, origins: Array, values: Array, pieces: Array) -> None:
     """Find the piece of each value, and replace the value by its distance from that piece's origin."""
     found = np.empty(512, np.uint64)

@@ -258,7 +258,9 @@ def descends(objective: Objective, only_if_forced: bool, terms: Terms) -> bool:
     """Whether sweeps over the columns are cheaper than a Hessian and its factor."""
     design, count = objective.design, objective.hessian_rows
     # The Hessian of several classes is formed as if their columns were dense.
-    small = _SMALL_HESSIAN / (2 if design.sparse and objective.family.coupled and objective.n_outputs > 1 else 1)
+    small = _SMALL_HESSIAN / (
+        2 if design.sparse and objective.family.coupled and objective.n_outputs > 1 else 1
+    )
     if count < small or isinstance(objective, GramObjective) or not design.in_memory:
         return False
     if count > _LARGEST_HESSIAN or only_if_forced:

@@ -1,4 +1,4 @@
-"""The one Numba decorator that every kernel uses."""
+"""The Numba decorators that all kernels use."""
 
 import gc
 import sys
@@ -25,19 +25,41 @@ _OPTIONS = {
 }
 
 
+# Without reference counts there is less code, and one round of optimisation does.
+_UNCOUNTED = {"_nrt": False, **_OPTIONS}
+
+
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile `function` at its first call and keep the result on disk."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    """Compile `function`, which allocates no array, at its first call, and keep the result on disk."""
+    return _cached(numba.njit(pipeline_class=_Compiler, **_UNCOUNTED)(function))
+
+
+def allocating_kernel(function: Callable[..., Any]) -> Any:
+    """A `kernel` that may allocate, and takes longer to compile."""
+    return _cached(numba.njit(**_OPTIONS)(function))
+
+
+def _cached(dispatcher: Any) -> Any:
     with suppress(RuntimeError):  # no writable cache folder: compile in every process
-        dispatcher._cache = KernelCache(function)
+        dispatcher._cache = KernelCache(dispatcher.py_func)
     return dispatcher
 
 
-class _Unfinished(JITCodeLibrary):
-    """A callee's code. Numba would optimise it and make machine code of it, and then again within each caller."""
+class _Library(JITCodeLibrary):
+    """A kernel's code. Numba would optimise it three times, for the sake of reference counts that it has not."""
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        options = llvmlite.binding.create_pipeline_tuning_options(speed_level=2)
+        options.loop_vectorization, options.slp_vectorization, options.loop_unrolling = True, False, False
+        builder = llvmlite.binding.create_pass_builder(self._codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
+
+
+class _Unfinished(_Library):
+    """A callee's code. Numba would optimise it and make machine code of it, and then again within each caller."""
 
     def finalize(self) -> None:
         # Its own callees are linked only when a kernel asks for it, and not again at each level in between.
@@ -69,12 +91,15 @@ class _Unfinished(JITCodeLibrary):
                 linked.linkage, own.linkage = "linkonce_odr", "available_externally"
 
 
-class _CalleeCompiler(Compiler):
+class _Compiler(Compiler):
+    library: type = _Library
+
     def __init__(self, typing: Any, target: Any, library: Any, *others: Any) -> None:
-        super().__init__(typing, target, _Unfinished(target.codegen(), "callee"), *others)
+        super().__init__(typing, target, self.library(target.codegen(), "kernel"), *others)
+        self.state.library.enable_object_caching()
 
     def define_pipelines(self) -> Any:
-        # A callee has no closures and no array expressions, and the search for them takes a tenth of the time.
+        # A kernel has no closures and no array expressions, and the search for them takes a tenth of the time.
         (pipeline,) = super().define_pipelines()
         pipeline.passes = [
             step for step in pipeline.passes if step[0] not in (InlineClosureLikes, NopythonRewrites)
@@ -83,11 +108,15 @@ class _CalleeCompiler(Compiler):
         return [pipeline]
 
 
-_CALLEE_OPTIONS = {"no_cpython_wrapper": True, "_nrt": False, "pipeline_class": _CalleeCompiler, **_OPTIONS}
+class _CalleeCompiler(_Compiler):
+    library = _Unfinished
+
+
+_CALLEE_OPTIONS = {"no_cpython_wrapper": True, "pipeline_class": _CalleeCompiler, **_UNCOUNTED}
 
 
 def callee(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call; it cannot allocate, and so needs no reference counts."""
+    """Compile a function that only kernels call."""
     return numba.njit(**_CALLEE_OPTIONS)(function)
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shrinkage._support.arrays import Array
-from shrinkage._support.compiled.decorators import callee, inlined, kernel
+from shrinkage._support.compiled.decorators import allocating_kernel, callee, inlined, kernel
 from shrinkage._support.compiled.lanes import LANES, load, store
 from shrinkage._support.compiled.tracing import traced
 from shrinkage.families.base import LARGEST_EXPONENT
@@ -92,7 +92,7 @@ def sweep(
             _stir(state, scale, blocks[block], signs[block], random)
 
 
-@kernel
+@allocating_kernel
 def log_priors(effects: Array, scales: Array) -> Array:
     """For each of `scales`, the terms of the log prior that depend on it."""
     totals = np.zeros(len(scales))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from shrinkage._support.arrays import Array
-from shrinkage._support.compiled.decorators import kernel
+from shrinkage._support.compiled.decorators import allocating_kernel
 from shrinkage.models.evaluation.estimates import UNDEFINED, Estimate
 
 # What a row does at one step of the sweep, in the order in which it happens at one time.
@@ -49,7 +49,7 @@ def concordant(scores: Array, y: Array, weights: Array) -> Estimate:
     return Estimate(value, 2 * (agreeing - value * pairs) / pairs.sum())
 
 
-@kernel
+@allocating_kernel
 def _count_pairs(ranks: Array, weights: Array, stages: Array, trees: Array, counts: Array) -> None:
     """Fill `counts` with the agreeing weight, and all the weight, that each step's row is compared with.
 

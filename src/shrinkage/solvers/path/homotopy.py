@@ -13,7 +13,7 @@ import scipy.linalg
 from numpy import uint64
 
 from shrinkage._support.arrays import Array
-from shrinkage._support.compiled.decorators import callee, kernel
+from shrinkage._support.compiled.decorators import allocating_kernel, callee
 from shrinkage._support.threads import check_cancelled
 from shrinkage.solvers.objective import GramObjective
 from shrinkage.solvers.path.driver import PathSolver
@@ -146,7 +146,7 @@ def _remove(rows: Array, size: int, order: Array, state: Array, position: int, f
         forward[i], forward[i + 1] = cosine * upper + sine * lower, cosine * lower - sine * upper
 
 
-@kernel
+@allocating_kernel
 def _follow(
     hessian: Array, rows: Array, order: Array, state: Array, size: int, lambda_: float, gap: float,
     lambdas: Array, coefs: Array,
