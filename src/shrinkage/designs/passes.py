@@ -148,9 +148,10 @@ class CoarseGradient(PredictorPass):
         assert block.coarse is not None
         loss, residual, nuisance = self.family.evaluate(predictor.eta(block, x), response, predictor.nuisance)
         residual = residual.reshape(-1, residual.shape[-1])
-        totals, products = residual.sum(axis=1), block.coarse.backward(residual, self.threads)
-        if predictor.shift is not None:
-            products -= totals[:, None] * predictor.shift
+        totals, products = (
+            residual.sum(axis=1),
+            block.coarse.backward(residual, self.threads, predictor.shift),
+        )
         products[:, predictor.columns] = x.backward(residual)
         return loss, totals, products, nuisance, residual
 

@@ -217,7 +217,7 @@ class Cox(Family):
     def hessian(
         self, eta: Array, response: Response, vectors: Array, columns: Array, outputs: Array
     ) -> Array:
-        return self.information(eta, response, 0.0).gram(vectors)[np.ix_(columns, columns)]
+        return self.information(eta, response, 0.0).gram(vectors).take(columns, axis=0).take(columns, axis=1)
 
     def hessian_bound(self, eta: Array, response: Response) -> tuple[Array, Array] | None:
         sets = self.risk_sets(response)

@@ -5,6 +5,8 @@ from itertools import pairwise
 import numpy as np
 
 from shrinkage._support.arrays import Array, plain
+from shrinkage._support.compiled.decorators import kernel
+from shrinkage._support.compiled.lanes import LANES
 from shrinkage._support.threads import parallel_map
 from shrinkage.matrices import quantized, single_product
 from shrinkage.matrices.quantized import WIDTH
@@ -27,6 +29,7 @@ class Coarse:
     """Stands for X in `backward`."""
 
     shape: tuple[int, ...]
+    centers: Array
 
     @staticmethod
     def bytes_for(x: Array) -> int | None:
@@ -46,12 +49,24 @@ class Coarse:
         """
         raise NotImplementedError
 
-    def backward(self, vectors: Array, threads: int = 1) -> Array:
-        """About `vectors @ X`."""
-        parts = parallel_map(lambda own: self._products(plain(vectors), own), self._shares(threads), threads)
-        return parts[0] if len(parts) == 1 else np.hstack(parts)
+    def backward(self, vectors: Array, threads: int = 1, shift: Array | None = None) -> Array:
+        """About `vectors @ (X - shift)`."""
+        vectors, results = plain(vectors), np.empty((len(vectors), self.shape[1]))
+        rest = self.centers if shift is None else self.centers - shift
+        # Scaled to at most 1, the vectors are far from the ends of float32's range.
+        sizes = np.abs(vectors).max(axis=1) + 1e-300
+        totals, scaled = vectors.sum(axis=1), vectors / sizes[:, None]
+
+        def fill(columns: slice) -> None:
+            for rows in (slice(first, first + LANES) for first in range(0, len(vectors), LANES)):
+                sums = self._products(scaled[rows], columns)
+                _widen(sums, sizes[rows], totals[rows], rest, columns.start, columns.stop, results[rows])
+
+        parallel_map(fill, self._shares(threads), threads)
+        return results
 
     def _products(self, vectors: Array, columns: slice) -> Array:
+        """The products of eight vectors at most with some columns less their `centers`, in float32."""
         raise NotImplementedError
 
     def _shares(self, threads: int) -> list[slice]:
@@ -67,6 +82,7 @@ class InPlace(Coarse):
 
     def __init__(self, x: Array) -> None:
         self.values, self.shape = x.view(np.uint8) if x.dtype == bool else x, x.shape
+        self.centers = np.zeros(x.shape[1])
 
     def errors(self, means: Array, deviations: Array, share: float) -> Array:
         return single_product.rounding(self.shape[0]) * np.hypot(deviations, means)
@@ -74,11 +90,9 @@ class InPlace(Coarse):
     def _products(self, vectors: Array, columns: slice) -> Array:
         x = self.values[:, columns]
         layout = np.empty(0, x.dtype), x.__array_interface__["data"][0], *x.shape, *x.strides
-        results = np.empty((len(vectors), x.shape[1]))
-        single_product.products(
-            layout, vectors, single_product.new_factors(len(x)), single_product.new_sums(x.shape[1]), results
-        )
-        return results
+        sums = single_product.new_sums(x.shape[1])
+        single_product.products(layout, vectors, single_product.new_factors(len(x)), sums)
+        return sums
 
 
 class Quantized(Coarse):
@@ -97,8 +111,19 @@ class Quantized(Coarse):
         return quantized.ROUNDING * np.sqrt(self._squares * share)
 
     def _products(self, vectors: Array, columns: slice) -> Array:
-        centers, blocks = self.centers[columns], slice(columns.start // WIDTH, -(-columns.stop // WIDTH))
-        layout, results = tuple(own[blocks] for own in self.layout), np.empty((len(vectors), len(centers)))
-        room = quantized.new_factors(self.shape[0]), quantized.new_sums(len(centers))
-        quantized.products(layout, vectors, centers, *room, results)
-        return results
+        blocks, sums = (
+            slice(columns.start // WIDTH, -(-columns.stop // WIDTH)),
+            quantized.new_sums(columns.stop - columns.start),
+        )
+        layout = tuple(own[blocks] for own in self.layout)
+        quantized.products(layout, vectors, quantized.new_factors(self.shape[0]), sums)
+        return sums
+
+
+@kernel
+def _widen(
+    sums: Array, sizes: Array, totals: Array, centers: Array, start: int, stop: int, results: Array
+) -> None:
+    for row in range(len(sizes)):
+        for j in range(np.uint64(start), np.uint64(stop)):
+            results[row, j] = sums[row, j - np.uint64(start)] * sizes[row] + centers[j] * totals[row]

@@ -107,7 +107,7 @@ def _fill(
 
 @callee
 def place(vector: Array, rows: int, scale: float, lane: int, factors: tuple) -> None:
-    """Make the first `rows` of `vector * scale`, whose length is about 1 at most, one of the `factors`."""
+    """Make the first `rows` of `vector * scale`, whose numbers are about 1 at most, one of the `factors`."""
     words, scales = factors
     for top in range(0, rows, _STRETCH):
         stop, squares = min(top + _STRETCH, rows), 1e-30
@@ -182,21 +182,8 @@ def multiply(layout: tuple, factors: tuple, sums: Array) -> None:
 
 
 @kernel
-def products(
-    layout: tuple, vectors: Array, centers: Array, factors: tuple, sums: Array, results: Array
-) -> None:
-    """Fill `results` with `vectors @ (matrix + centers)`."""
-    for first in range(0, len(vectors), LANES):
-        size = 1e-300
-        for row in range(first, min(first + LANES, len(vectors))):
-            for i in range(vectors.shape[1]):
-                size = max(size, abs(vectors[row, i]))
-        for row in range(first, min(first + LANES, len(vectors))):
-            place(vectors[row], vectors.shape[1], 1 / size, row - first, factors)
-        multiply(layout, factors, sums)
-        for row in range(first, min(first + LANES, len(vectors))):
-            total = 0.0
-            for i in range(vectors.shape[1]):
-                total += vectors[row, i]
-            for j in range(uint64(len(centers))):
-                results[row, j] = sums[row - first, j] * size + centers[j] * total
+def products(layout: tuple, vectors: Array, factors: tuple, sums: Array) -> None:
+    """Fill the first rows of `sums` with `vectors @ matrix`."""
+    for lane in range(len(vectors)):
+        place(vectors[lane], vectors.shape[1], 1.0, lane, factors)
+    multiply(layout, factors, sums)

@@ -87,14 +87,14 @@ _add_across, _add_along = _stretch(False), _stretch(True)
 
 
 @callee
-def _place(vector: Array, scale: float, matrix: tuple, lane: int, factors: Array) -> None:
-    """Make `vector * scale` one of the `factors`. `matrix` is as for `_multiply`."""
+def _place(vector: Array, matrix: tuple, lane: int, factors: Array) -> None:
+    """Make `vector` one of the `factors`. `matrix` is as for `_multiply`."""
     rows, along = matrix[2], matrix[4] < matrix[5]
     for i in range(rows):
         # The last vector begins at `rows - WIDTH`, and has zeros for the rows of the one before.
         slot = i if i < rows // WIDTH * WIDTH else i + WIDTH - rows % WIDTH
         slot = (slot // WIDTH * LANES + lane) * WIDTH + slot % WIDTH if along else i * LANES + lane
-        factors[slot] = vector[i] * scale
+        factors[slot] = vector[i]
 
 
 @callee
@@ -133,16 +133,8 @@ def _multiply(matrix: tuple, factors: Array, sums: Array) -> None:
 
 
 @kernel
-def products(matrix: tuple, vectors: Array, factors: Array, sums: Array, results: Array) -> None:
-    """Fill `results` with `vectors @ matrix`."""
-    for first in range(0, len(vectors), LANES):
-        scale = 1e-300
-        for row in range(first, min(first + LANES, len(vectors))):
-            for i in range(vectors.shape[1]):
-                scale = max(scale, abs(vectors[row, i]))
-        for row in range(first, min(first + LANES, len(vectors))):
-            _place(vectors[row], 1 / scale, matrix, row - first, factors)
-        _multiply(matrix, factors, sums)
-        for row in range(first, min(first + LANES, len(vectors))):
-            for j in range(np.uint64(results.shape[1])):
-                results[row, j] = sums[row - first, j] * scale
+def products(matrix: tuple, vectors: Array, factors: Array, sums: Array) -> None:
+    """Fill the first rows of `sums` with `vectors @ matrix`."""
+    for lane in range(len(vectors)):
+        _place(vectors[lane], matrix, lane, factors)
+    _multiply(matrix, factors, sums)

@@ -22,7 +22,7 @@ from shrinkage.solvers.inner.base import Settings
 from shrinkage.solvers.objective import Evaluation, Objective
 from shrinkage.solvers.path.guide import Guide
 from shrinkage.solvers.path.newton import Batch, converge, inner_tolerances, most_rounds
-from shrinkage.solvers.path.screening import admit, rescreen, screen
+from shrinkage.solvers.path.screening import admit, rescreen, screen, suspects
 from shrinkage.solvers.path.working_set import WorkingSet
 from shrinkage.solvers.solution import Solution
 
@@ -172,6 +172,8 @@ class Tracer:
                 )
                 full[np.flatnonzero(~checked)] = found.gradients
             full, checked[:] = full[: len(moved)], True
+            if "as_groups" in self.terms.offers and not len(suspects(working, full, lambdas)):
+                return self._solution(working, batch), full
             entry, old = self._entry(working, batch, full), working.coordinates
             entry[:, old] = 0
             forced = entry.max(axis=1) > lambdas
@@ -193,9 +195,13 @@ class Tracer:
         """Evaluate in all coordinates. A gradient that is surely below its threshold may have few digits."""
 
         def doubtful(gradients: Array, errors: Array) -> Array:
-            margins = self.terms.entry(gradients) - (lambdas - errors * self._sensitivity)[:, None]
-            margins[:, working.coordinates] = 0
-            return self.terms.complete(np.flatnonzero((margins.max(axis=0) > 0) & self.terms.movable))
+            near = suspects(working, gradients, lambdas - errors * self._sensitivity)
+            if self.terms.bounded:  # a gradient that presses against a bound is no suspect
+                margins = (
+                    self.terms.entry(gradients)[:, near] + (errors * self._sensitivity - lambdas)[:, None]
+                )
+                near = near[margins.max(axis=0) > 0]
+            return self.terms.complete(near[self.terms.movable[near]])
 
         if self._checks_coarsely and (
             found := working.objective.evaluate_coarsely(coefs, nuisance, doubtful)
