@@ -51,7 +51,8 @@ class RiskSets:
         """Sums per moment over all at risk and over the tied events; and the tree, if it is needed."""
         moments, width = len(self.stratum), panel.shape[1]
         nodes = 2 * moments if careful and self.late_entry else 0
-        return *new_panel(2 * moments + 2, width).reshape(2, -1, width), new_panel(nodes, width)
+        room = new_panel(2 * moments + 2 + nodes, width)
+        return room[: moments + 1], room[moments + 1 : 2 * moments + 2], room[2 * moments + 2 :]
 
 
 class EventTimes(NamedTuple):

@@ -85,6 +85,7 @@ class RowTiles(Matrix):
             else (np.hstack([own[0] for own in parts]), np.hstack([own[1] for own in parts]))
         )
 
+    @np.errstate(over="ignore")  # a step beyond float32 has a non-finite loss, and is rejected
     def _sweep(
         self,
         forward: "_Side",

@@ -131,7 +131,7 @@ class Terms:
 
     @lazy
     def _inverse_l1(self) -> Array:
-        return np.divide(1, self.l1, out=np.zeros_like(self.l1), where=self.movable & (self.l1 > 0))
+        return self.movable / np.where(self.l1 > 0, self.l1, np.inf)
 
     def complete(self, coordinates: Array) -> Array:
         """The sorted `coordinates` with all that must be solved together with them."""

@@ -203,9 +203,12 @@ class Problem:
     def in_user_units(self, solution: Solution) -> tuple[Array, Array, Array]:
         """The columns ever used, their slopes (lambdas, columns, outputs), and the intercepts."""
         count, outputs = self.design.n_columns, self.family.n_outputs
-        columns = solution.coordinates // outputs
-        columns = columns[columns < count] if outputs == 1 else np.unique(columns[columns < count])
-        coordinates = (np.concatenate([columns, [count]])[:, None] * outputs + np.arange(outputs)).ravel()
+        if outputs == 1:
+            columns = solution.coordinates[solution.coordinates < count]
+            coordinates = np.concatenate([columns, [count]])
+        else:
+            columns = np.unique(solution.coordinates[solution.coordinates < count * outputs] // outputs)
+            coordinates = (np.append(columns, count)[:, None] * outputs + np.arange(outputs)).ravel()
         coefs = solution.on(coordinates).reshape(len(solution.lambdas), len(columns) + 1, outputs)
         terms = self.solver.terms
         if self.family.coupled and outputs > 1:

@@ -64,6 +64,8 @@ _TAKE_ALL, _TAKE_ALL_DESCENDING = 2, 1.2
 # in the factor; and the interpreter's share.
 _PER_PAIR, _PER_SPARSE_PAIR, _PER_CELL, _HESSIAN_PER_ROW = 0.018, 0.45, 2.0, 15
 _FACTOR_CUBED, _FACTOR_SQUARED, _HESSIAN_OVERHEAD = 0.012, 5, 1e5
+# That share is so many times as large for a family that forms its own Hessian.
+_COUPLED_OVERHEAD = 5
 # A round, for each lambda: for each entry, dense and sparse; for each row; for k^2 in the inner solver. And the
 # interpreter's share.
 _PER_ENTRY, _PER_SPARSE_ENTRY, _ROUND_PER_ROW, _SOLVE_SQUARED, _ROUND_OVERHEAD = 0.11, 0.28, 5, 0.6, 2e5
@@ -206,7 +208,11 @@ def hessian_rounds(objective: Objective, lambdas: int) -> float:
     else:
         products = _PER_PAIR * size**2 + _PER_CELL * size
     factor = _FACTOR_CUBED * size**3 + _FACTOR_SQUARED * size**2
-    hessian = design.n_rows * (products + _HESSIAN_PER_ROW) + factor + _HESSIAN_OVERHEAD
+    hessian = (
+        design.n_rows * (products + _HESSIAN_PER_ROW)
+        + factor
+        + _HESSIAN_OVERHEAD * (_COUPLED_OVERHEAD if objective.family.coupled else 1)
+    )
     return hessian / _round_time(objective, lambdas)
 
 

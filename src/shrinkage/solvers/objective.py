@@ -89,13 +89,14 @@ class Objective:
 
     def _locate(self) -> None:
         """Find the distinct `columns` of X in the working set, and each coordinate's place among them."""
-        columns, self.outputs = np.divmod(self.coordinates, self.n_outputs)
         if self.n_outputs == 1:
+            columns, self.outputs = self.coordinates, np.zeros(len(self.coordinates), dtype=np.intp)
             self.columns, self.places = columns[columns < self.n_columns], np.arange(len(columns))
             if len(self.columns) < len(columns) and (intercept := columns.argmax()) < len(self.columns):
                 self.places[intercept:] -= 1
                 self.places[intercept] = len(self.columns)
         else:
+            columns, self.outputs = np.divmod(self.coordinates, self.n_outputs)
             distinct, self.places = np.unique(columns, return_inverse=True)
             self.columns = distinct[distinct < self.n_columns]
             members = np.zeros((self.n_outputs, len(self.columns) + 1), dtype=bool)

@@ -70,8 +70,6 @@ class ActiveSet(InnerSolver):
         backwards = not chain and 2 * self.size > np.count_nonzero(coefs[0]) + np.count_nonzero(coefs[-1])
         system = whole_rows(self.hessian), self.factor, self.order, self.ridge
         penalty = terms.l1, terms.l2, terms.lower, terms.upper
-        if chain:  # each row keeps what it adds to the gradient of the one before
-            gradients[1:] -= gradients[:-1].copy()
         problems = coefs, gradients, lambdas, tolerances
         step = max(1, int(_WORK_PER_CALL / (count * count + 1)))
         for start in range(0, len(lambdas), step):
@@ -389,6 +387,10 @@ def _solve(
 ) -> int:
     coefs, gradients, lambdas, tolerances = problems
     first, stop, backwards = turns
+    # In a chain, each row keeps what it adds to the gradient of the one before.
+    for row in range(len(lambdas) - 1 if chain and first == 0 else 0, 0, -1):
+        for j in range(uint64(coefs.shape[1])):
+            gradients[row, j] -= gradients[row - 1, j]
     for turn in range(first, stop):
         index = len(lambdas) - 1 - turn if backwards else turn
         coef, gradient = coefs[index], gradients[index]

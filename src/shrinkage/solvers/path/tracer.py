@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -95,7 +96,8 @@ class Tracer:
 
         With `more`, another run can go on where this one ends.
         """
-        done, unfinished = 0, list[Callable[[], Any]]()
+        done = 0
+        unfinished: list[Callable[[], Any]] = []
         while done < len(lambdas):
             check_cancelled()
             whole = self.quadratic and self.working.complete and not self.working.descending
@@ -107,9 +109,8 @@ class Tracer:
             block = slice(done, done + max(1, min(length, int(costs.BLOCK_CELLS / len(self.gradient)))))
             own, overlaps = None if guesses is None else guesses.rows(block), block.stop < len(lambdas)
             begin: Callable[[], Any] = partial(self._begin, lambdas[block], own, overlaps and self.overlaps)
-            *finished, (part, gradients, unfinished) = parallel_map(
-                lambda task: task(), [*unfinished, begin], 2
-            )
+            results = parallel_map(call, [*unfinished, begin], 2) if unfinished else [begin()]
+            *finished, (part, gradients, unfinished) = results
             yield from (earlier for earlier, _ in finished)
             done += len(part.lambdas)
             self.guide.learn(part, gradients)
@@ -272,7 +273,6 @@ class Tracer:
                 return lambdas
             lambdas = lambdas[: len(lambdas) * 2 // 3]
 
-    @np.errstate(over="ignore", invalid="ignore")  # a wild first iterate is sent back
     def _start(self, lambdas: Array, guesses: Solution | None) -> tuple[Batch, Array | None]:
         """Evaluate first iterates: the guesses, or else the path of the quadratic model about `last`.
 
