@@ -90,8 +90,8 @@ class Design:
     # This process has the `response` of all rows, and a view's rows are given as a mask.
     holds_response: bool = True
     response: Response
-    # The memory that all folds take between them for `with_coarse`.
-    coarse_bytes: int = 0
+    # About the memory that the copies of X take which all folds share.
+    shared_bytes: int = 0
 
     def reduce(self, task: Pass) -> Sums:
         """The sum over all blocks of `task(block)`."""

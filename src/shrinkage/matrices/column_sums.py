@@ -8,7 +8,7 @@ from shrinkage._support.compiled.decorators import kernel
 
 
 def add_column_sums(x: Array, rows: Array | None, shift: Array, weights: Array, sums: Array) -> None:
-    """Add to the two rows of `sums`, for `x[rows] - shift`. `x` is float64, and with `rows` in C order."""
+    """Add to the two rows of `sums`, for `x[rows] - shift`. `x` is contiguous, and with `rows` in C order."""
     down = not x.flags.c_contiguous
     lines = np.arange(x.shape[down]) if rows is None else rows
     _add_sums(x.T if down else x, lines, down, plain(shift), plain(weights), *sums)

@@ -32,6 +32,7 @@ _LOCKED_CELLS = 500
 _LARGE_BYTES = 1 << 25
 # A matrix of fewer bytes stays in the last cache, where collecting columns is quick.
 _CACHED_BYTES = 1 << 23
+_SUMMED = frozenset(map(np.dtype, ("i1", "u1", "f4")))
 # From so many columns, a few rows are not copied until they must be.
 _WIDE = 1000
 # Folds ask for a copy in fewer bits at the same time, and must not each make one.
@@ -64,6 +65,13 @@ class Dense(Matrix):
     @property
     def is_array(self) -> bool:  # type: ignore[override]
         return self._ready and self.values.flags.forc and self.values.flags.writeable
+
+    @property
+    def _is_summed_in_place(self) -> bool:
+        """Each type of cell is a kernel to compile, which only a large matrix repays."""
+        x = self._stored
+        known = x.dtype == np.float64 or (x.dtype in _SUMMED and self.entries > _CONVERTED_CELLS)
+        return known and x.flags.forc and x.flags.writeable and x.flags.aligned
 
     def _tiles(self) -> Iterator[tuple[slice, slice, Array]]:
         """The rows and columns of each tile, and its cells in float64."""
@@ -108,6 +116,8 @@ class Dense(Matrix):
             return super().backward(vectors)
         if self._ready:
             return vectors @ self.values if strided else np.dot(vectors, self.values)
+        if len(vectors) == 1 and self._is_summed_in_place:
+            return self.column_sums(vectors[0], True)[0][None]
         result = np.zeros((len(vectors), self.shape[1]))
         for rows, columns, tile in self._tiles():
             result[:, columns] += np.dot(vectors[:, rows], tile)
@@ -167,7 +177,7 @@ class Dense(Matrix):
     def column_sums(self, weights: Array, weighted: bool) -> tuple[Array, Array]:
         sums, x = np.zeros((2, self.shape[1])), self._stored
         shift = np.zeros(self.shape[1]) if self.shift is None else self.shift
-        if x.dtype == np.float64 and x.flags.forc and x.flags.writeable and x.flags.aligned:
+        if self._is_summed_in_place:
             add_column_sums(x, self._rows, shift, weights, sums)
             return sums[0], sums[1]
         for rows, columns, tile in Dense(x if self._rows is None else x[self._rows], shift)._tiles():

@@ -33,7 +33,7 @@ _PER_ROW, _PER_COUPLED_ROW, _PER_COORDINATE, _RUNNING_PER_COORDINATE = 1.5, 5, 1
 # X is small beside any Hessian of its columns.
 _ALLOWANCE, _LEAST_ALLOWANCE, _LEAST_SPARSE_ALLOWANCE = 1.4, 48 << 20, 192 << 20
 # While a working set grows it takes about so many times its size. Below the second, folds always run side by side.
-_GROWING_COPIES, _LEAST_RUNNING_ALLOWANCE = 2, 256 << 20
+_GROWING_COPIES, _LEAST_RUNNING_ALLOWANCE = 2.7, 256 << 20
 # Up to about so many folds of a stream run at once anyway, and making one again takes passes.
 _STREAMED_KEPT = 24
 
@@ -190,7 +190,7 @@ class Resampler:
             return np.inf
         least = _LEAST_SPARSE_ALLOWANCE if self.compact else _LEAST_ALLOWANCE
         running = solving_bytes + self.nbytes / count + 8 * _RUNNING_PER_COORDINATE * design.n_columns
-        return (max(_ALLOWANCE * self.nbytes - design.coarse_bytes, least) - 2 * running) / (count + 1)
+        return (max(_ALLOWANCE * self.nbytes - design.shared_bytes, least) - 2 * running) / (count + 1)
 
     def map(self, work: Callable[[Fold], Result], title: str = "Resampling") -> list[Result]:
         """`work` on each fold, which is then forgotten."""
