@@ -52,7 +52,9 @@ class MemoryDesign(Design):
         self._has_coarse = needed is not None
         # Wide data has its coarse copy and its collected columns, and tall data its copy in float32.
         wide = needed is not None and self.n_columns > _MOST_SWEPT_ENTRIES
-        self.shared_bytes = (needed or 0) + (x.nbytes // 4 if wide else 0 if self.sparse else min(4 * x.entries, x.nbytes))
+        self.shared_bytes = (needed or 0) + (
+            x.nbytes // 4 if wide else 0 if self.sparse else min(4 * x.entries, x.nbytes)
+        )
         # Kept from pass to pass, with what the family has derived from them.
         self._responses: dict[tuple[int, int], Response] = {}
 

@@ -132,6 +132,20 @@ class Gradient(PredictorPass):
 
 
 @dataclass(frozen=True, eq=False)
+class Loss(PredictorPass):
+    """The loss alone."""
+
+    sweeps = Gradient.sweeps
+
+    def __call__(self, block: Block) -> Sums:
+        family, predictor, x = self.family, self.predictor, self.predictor.own_columns(block)
+        if not x.is_swept:
+            return (to_host(family.evaluate(predictor.eta(block, x), block.response, predictor.nuisance)[0]),)
+        panel = x.times(to_panel(predictor.slopes.reshape(self.width, x.shape[1]), family.n_outputs))
+        return family.evaluate_panel(panel, predictor.intercepts, block.response, predictor.nuisance)[:1]
+
+
+@dataclass(frozen=True, eq=False)
 class CoarseGradient(PredictorPass):
     """A full `Gradient` whose products with other columns than the predictor's are made in few bits.
 

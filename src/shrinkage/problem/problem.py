@@ -16,8 +16,9 @@ from shrinkage.penalties.base import Penalty, TrainingColumns
 from shrinkage.problem.description import Training
 from shrinkage.problem.neighbours import edges_of
 from shrinkage.problem.robust_scale import learned_family
+from shrinkage.solvers.gram_objective import GramObjective
 from shrinkage.solvers.inner.base import Settings
-from shrinkage.solvers.objective import GramObjective, Objective
+from shrinkage.solvers.objective import Objective
 from shrinkage.solvers.path.driver import PathSolver
 from shrinkage.solvers.path.subsets import solver_for
 from shrinkage.solvers.scaling import Scaling

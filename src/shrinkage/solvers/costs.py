@@ -10,9 +10,10 @@ from collections.abc import Callable
 from shrinkage._support.compiled.panels import LANES
 from shrinkage.matrices.single_product import WIDTH
 from shrinkage.penalties.terms import Terms
+from shrinkage.solvers.gram_objective import GramObjective
 from shrinkage.solvers.inner.blocks.quadratic import has_dense_root
 from shrinkage.solvers.inner.graph_columns import has_few_rows
-from shrinkage.solvers.objective import GramObjective, Objective
+from shrinkage.solvers.objective import Objective
 
 # Blocks of lambdas. A long one needs few passes, but a large working set and a Hessian that fits less well.
 # A pass costs the same for 1 lambda as for `LANES` of them, so lengths are multiples of that where they can be.

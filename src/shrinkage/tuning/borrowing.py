@@ -1,5 +1,6 @@
 """The fit to all rows as a guide to the folds: it lends them its Hessians, and shows them how its path bends."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -41,8 +42,9 @@ class Lender(Guide):
 
     def __init__(self, problem: Problem) -> None:
         self.whole, self.formed, null = problem.objective, list[_Formed](), problem.solver.null
-        self.lambdas, self.gradients = null.solution.lambdas, null.gradient[None]
-        self.coefs = null.solution.on(np.arange(self.whole.size))
+        # Each lambda, negated so that they rise, with its coefficients and gradients in all coordinates.
+        self._keys, self._fits = list[float](), list[Array]()
+        self.learn(null.solution, null.gradient[None])
 
     @classmethod
     def of(cls, problem: Problem) -> "Lender | None":
@@ -55,8 +57,7 @@ class Lender(Guide):
 
     def begin_stage(self) -> None:
         """Forget all but the last fit and Hessian."""
-        self.formed = self.formed[-1:]
-        self.lambdas, self.coefs, self.gradients = self.lambdas[-1:], self.coefs[-1:], self.gradients[-1:]
+        self.formed, self._keys, self._fits = self.formed[-1:], self._keys[-1:], self._fits[-1:]
 
     def hessian(self, objective: Objective, coefs: Array, nuisance: float, precise: bool) -> Array:
         hessian = objective.hessian(coefs, nuisance, precise)
@@ -65,16 +66,15 @@ class Lender(Guide):
         return hessian
 
     def learn(self, part: Solution, gradients: Array) -> None:
-        self.lambdas, self.gradients = (
-            np.append(self.lambdas, part.lambdas),
-            np.vstack([self.gradients, gradients]),
-        )
-        self.coefs = np.vstack([self.coefs, part.on(np.arange(self.whole.size))])
+        if not self._fits or 16 * self.whole.size * len(self._fits) <= _MOST_BYTES:
+            self._keys += (-part.lambdas).tolist()
+            self._fits += list(np.stack([part.on(np.arange(self.whole.size)), gradients], axis=1))
 
-    def changes(self, values: Array, lambdas: Array, coordinates: Array) -> Array:
-        """How its `coefs` or `gradients` change from the lambda before `lambdas` to each of them."""
-        rows = np.searchsorted(-self.lambdas, -lambdas).clip(max=len(self.lambdas) - 1)
-        return values[np.ix_(rows, coordinates)] - values[max(rows[0] - 1, 0), coordinates]
+    def changes(self, lambdas: Array, coordinates: Array) -> Array:
+        """How its coefficients and its gradients change from the lambda before `lambdas` to each of them."""
+        rows = [min(bisect_left(self._keys, -lambda_), len(self._keys) - 1) for lambda_ in lambdas]
+        found = np.stack([self._fits[row][:, coordinates] for row in (max(rows[0] - 1, 0), *rows)], axis=1)
+        return found[:, 1:] - found[:, :1]
 
 
 class Borrower(Guide):
@@ -89,16 +89,15 @@ class Borrower(Guide):
 
     def steps(self, objective: Objective, lambdas: Array) -> Array:
         ratios, self._unused = self._ratios(objective), self.lender.formed.copy()
-        steps = self.lender.changes(self.lender.coefs, lambdas, objective.coordinates)
+        steps = self.lender.changes(lambdas, objective.coordinates)[0]
         return steps / np.where(ratios > 0, ratios, np.inf)
 
     def defects(self, objective: Objective, lambdas: Array) -> Array | None:
-        own, lender = self.borrowed, self.lender
+        own = self.borrowed
         if own is None or (places := own.places(objective.coordinates)) is None:
             return None
-        predicted = lender.changes(lender.coefs, lambdas, own.coordinates) @ own.hessian
-        found = lender.changes(lender.gradients, lambdas, objective.coordinates)
-        return (found - predicted[:, places]) * self._ratios(objective)
+        steps, found = self.lender.changes(lambdas, own.coordinates)
+        return (found - steps @ own.hessian)[:, places] * self._ratios(objective)
 
     def hessian(self, objective: Objective, coefs: Array, nuisance: float, precise: bool) -> Array:
         distances = [

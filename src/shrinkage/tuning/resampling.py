@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.compiled.lanes import LANES
 from shrinkage._support.lazy import lazy
 from shrinkage._support.progress import Progress
 from shrinkage._support.threads import Result
 from shrinkage.designs.base import Design
 from shrinkage.designs.moments import Moments, sum_moments
+from shrinkage.designs.passes import Loss
 from shrinkage.errors import InputError
 from shrinkage.models.path import Path
 from shrinkage.penalties import Penalty
@@ -33,9 +35,11 @@ _PER_ROW, _PER_COUPLED_ROW, _PER_COORDINATE, _RUNNING_PER_COORDINATE = 1.5, 5, 1
 # X is small beside any Hessian of its columns.
 _ALLOWANCE, _LEAST_ALLOWANCE, _LEAST_SPARSE_ALLOWANCE = 1.4, 48 << 20, 192 << 20
 # While a working set grows it takes about so many times its size. Below the second, folds always run side by side.
-_GROWING_COPIES, _LEAST_RUNNING_ALLOWANCE = 2.7, 256 << 20
+_GROWING_COPIES, _LEAST_RUNNING_ALLOWANCE = 2, 256 << 20
 # Up to about so many folds of a stream run at once anyway, and making one again takes passes.
 _STREAMED_KEPT = 24
+# The linear predictors of all rows that are held at a time.
+_SCORED_CELLS = 1 << 20
 
 
 class FoldScore(NamedTuple):
@@ -139,16 +143,20 @@ class Fold:
         if removed is not None and removed.products is not None and metric.is_squared_error:
             errors, weight = squared_error_from(removed, path), removed.weight
         if not path.family.rowwise and metric.additive:
-            errors, weight = self._partial_likelihood(path, metric)
+            errors, weight = self._partial_likelihood(path)
         elif errors is None:
             errors, weight = score_rows(metric, path, self.held_out)
         return FoldScore(errors / weight, weight, path.converged, path.finite)
 
-    def _partial_likelihood(self, path: Path, metric: Metric) -> tuple[Array, float]:
+    def _partial_likelihood(self, path: Path) -> tuple[Array, float]:
         """What the held-out rows add to the deviance (Verweij and van Houwelingen); it needs no event."""
         response, fold, split = self.whole.design.response, self.problem, self.split
         both = response if split.complementary else response.reweighted(split.train | split.test)
-        deviance, _ = score_rows(metric, path, fold.design.with_response(both))
+        design, predictor = fold.design.with_response(both), path.predictor()
+        step = LANES * max(1, _SCORED_CELLS // (LANES * design.n_rows))
+        lots = (predictor.rows(slice(first, first + step)) for first in range(0, len(path), step))
+        losses = np.concatenate([design.reduce(Loss(path.family, own))[0] for own in lots])
+        deviance = 2 * (losses - float(path.family.saturated_loss(both)))
         return deviance - path.deviance * fold.moments.weight, float(response.weights @ split.test)
 
 
@@ -173,7 +181,7 @@ class Resampler:
     def make_way(self, solving_bytes: int) -> None:
         """Run fewer folds at once, each on more threads, if working sets of that size would pass the allowance."""
         allowance = max(_ALLOWANCE * self.nbytes, _LEAST_RUNNING_ALLOWANCE)
-        most = max(1, int(allowance / (_GROWING_COPIES * solving_bytes + 1)))
+        most = max(1, int((allowance - self.design.shared_bytes) / (_GROWING_COPIES * solving_bytes + 1)))
         if most < self.workers and not self.design.streamed:
             self.workers, self.threads = most, self.design.threads // most
             for fold in self.folds:

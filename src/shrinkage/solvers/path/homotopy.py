@@ -15,7 +15,7 @@ from numpy import uint64
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.decorators import allocating_kernel, callee
 from shrinkage._support.threads import check_cancelled
-from shrinkage.solvers.objective import GramObjective
+from shrinkage.solvers.gram_objective import GramObjective
 from shrinkage.solvers.path.driver import PathSolver
 from shrinkage.solvers.solution import Solution
 

@@ -2,30 +2,9 @@
 
 import numpy as np
 
-from shrinkage._support.arrays import Array, plain
-from shrinkage._support.compiled.decorators import kernel
+from shrinkage._support.arrays import Array
 from shrinkage.solvers import costs
 from shrinkage.solvers.path.working_set import WorkingSet
-
-
-def suspects(working: WorkingSet, gradients: Array, lambdas: Array) -> Array:
-    """The coordinates outside the working set that may enter at any of `lambdas`, for terms that offer groups.
-
-    It takes each one's largest gradient for all of them, which is one reading where `Terms.entry` takes several.
-    """
-    terms, peaks = working.all_terms, np.zeros(gradients.shape[1])
-    _raise_peaks(plain(gradients), 1 / np.maximum(lambdas, 1e-150), peaks)
-    peaks[working.coordinates] = 0
-    if terms.bounded:  # each in a direction that its bounds allow
-        peaks[terms.lower >= 0] *= -1
-    return np.flatnonzero(terms.entry(peaks[None].clip(-1e100, 1e100))[0] > 1)
-
-
-@kernel
-def _raise_peaks(gradients: Array, scales: Array, peaks: Array) -> None:
-    for row in range(len(gradients)):
-        for j in range(np.uint64(len(peaks))):
-            peaks[j] = max(peaks[j], abs(gradients[row, j]) * scales[row])
 
 
 def screen(working: WorkingSet, nonzero: Array, scores: Array, insist: bool) -> bool:

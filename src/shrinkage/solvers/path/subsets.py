@@ -10,8 +10,9 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.threads import check_cancelled
 from shrinkage.errors import InputError
 from shrinkage.penalties.terms import Terms
+from shrinkage.solvers.gram_objective import GramObjective
 from shrinkage.solvers.inner.base import Settings
-from shrinkage.solvers.objective import GramObjective, Objective
+from shrinkage.solvers.objective import Objective
 from shrinkage.solvers.path.driver import PathSolver
 from shrinkage.solvers.path.exchanges import Exchanges
 from shrinkage.solvers.path.refit import Refitter

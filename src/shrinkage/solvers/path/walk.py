@@ -8,7 +8,7 @@ import numpy as np
 
 from shrinkage._support.arrays import Array
 from shrinkage.solvers import costs
-from shrinkage.solvers.objective import GramObjective
+from shrinkage.solvers.gram_objective import GramObjective
 from shrinkage.solvers.path.continuation import in_small_steps, local_optima
 from shrinkage.solvers.path.ending import Ending
 from shrinkage.solvers.path.guide import Guide
