@@ -6,6 +6,7 @@
 A trial passes if it is certified, if it is refused with an InputError, or if it warns that no finite
 fit exists where the penalty lets coefficients run away. Even seeds also draw the later families, and terms, or a
 kind of fit that `invariances.py` checks; odd seeds keep the trials that they have always had.
+Every third trial is sent down the routes of large data, such as sweeps in float32 and checks in few bits.
 """
 
 import argparse
@@ -15,7 +16,9 @@ import time
 import traceback
 import warnings
 from collections import defaultdict
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -283,6 +286,24 @@ def run(trial):
         return "crash", f"{error!r} at {place.filename.rpartition('shrinkage/')[2]}:{place.lineno}"
 
 
+@contextmanager
+def as_if_large():
+    """Lower the sizes from which the package takes the routes of large data."""
+    limits = {
+        "designs.in_memory": "_LEAST_SWEPT_ROWS _LEAST_SWEPT_CELLS _LEAST_COARSE _COARSE_COLUMNS",
+        "families.classes": "_LEAST_SPARSE_BLOCK",
+        "matrices": "_TALL_ROWS _TALL_RATIO",
+        "solvers.costs": "_COMPILED_CELLS",
+        "solvers.objective": "_SINGLE_PRECISION_WORK",
+        "tuning.borrowing": "_LEAST_CELLS",
+    }
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch("shrinkage.families.cox._MANY_EVENTS", 8))
+        for module, names in limits.items():
+            stack.enter_context(mock.patch.multiple(f"shrinkage.{module}", **dict.fromkeys(names.split(), 0)))
+        yield
+
+
 def give_up(*_):
     raise TimeoutError
 
@@ -303,7 +324,8 @@ def main():
             continue
         start = time.process_time()
         signal.setitimer(signal.ITIMER_PROF, arguments.patience)
-        outcome, detail = run(trial)
+        with as_if_large() if seed % 3 == 0 else nullcontext():
+            outcome, detail = run(trial)
         signal.setitimer(signal.ITIMER_PROF, 0)
         times.append((time.process_time() - start, seed, trial.label))
         outcomes[outcome] += 1

@@ -27,3 +27,9 @@ def test_a_level_stretch_near_separation_does_not_end_a_non_convex_path():
 @pytest.mark.parametrize("seed", [1386, 4134, 4804, 5525])
 def test_nearly_flat_losses_are_certified(seed):
     assert stress.run(stress.draw(seed))[0] == "certified"
+
+
+def test_the_routes_of_large_data_pass_too():
+    with stress.as_if_large():
+        outcomes = {seed: stress.run(stress.draw(seed)) for seed in range(300, 340)}
+    assert not {seed: result for seed, result in outcomes.items() if result[0] not in stress.PASSES}

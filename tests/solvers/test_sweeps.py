@@ -8,11 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import shrinkage as sh
-from shrinkage import matrices
-from shrinkage.designs import in_memory
-from shrinkage.families import classes, cox
+from benchmarks.stress import as_if_large
 from shrinkage.matrices import row_tiles
-from shrinkage.solvers import costs, objective
 
 SWEPT = [
     "binomial",
@@ -33,13 +30,8 @@ def sweeps(monkeypatch):
     """The type of the numbers in each sweep."""
     types, sweep = [], row_tiles.sweep
     monkeypatch.setattr(row_tiles, "sweep", lambda *given: types.append(given[-1][0].dtype) or sweep(*given))
-    for module, name in (
-        (in_memory, "_LEAST_SWEPT_ROWS"), (in_memory, "_LEAST_SWEPT_CELLS"), (objective, "_SINGLE_PRECISION_WORK"),
-        (matrices, "_TALL_ROWS"), (matrices, "_TALL_RATIO"), (cox, "_MANY_EVENTS"), (classes, "_LEAST_SPARSE_BLOCK"),
-    ):  # fmt: skip
-        monkeypatch.setattr(module, name, 0)
-    monkeypatch.setattr(costs, "_COMPILED_CELLS", 0)
-    return types
+    with as_if_large():
+        yield types
 
 
 @pytest.mark.parametrize("name", SWEPT)
