@@ -19,6 +19,8 @@ from shrinkage.solvers.solution import Solution, move_columns
 _MOST_ROUNDS, _MOST_SAFE_ROUNDS = 200, 1000
 # In float32: the most rounds, and the share of the target that they work to.
 _MOST_ROUGH_ROUNDS, _ROUGH_SHARE = 20, 0.9
+# From this many targets, one more step nearly always suffices.
+_LAST_DISTANCE = 6
 # The iteration ends after this many rounds with no progress under a fresh, precise Hessian: what is left is
 # rounding error. No progress is a violation above this share of the last, with the objective unchanged.
 _MOST_STALLS, _STALLED_RATE = 6, 0.9
@@ -140,7 +142,13 @@ def converge(
             batch.keep(rows[1] + 1)
             return search.moved[: rows[1] + 1] | converge(working, batch, floor=floor)
         search.renew_model(rows, distances[rows])
-        search.step(rows, distances[rows] * (targets / batch.targets)[rows], nuisance[rows])
+        # The last step in float32 is judged by the evaluation in float64 that follows it anyway.
+        last = (
+            floor is not None and distances[rows].max() < _LAST_DISTANCE and search.lengths[rows].min() == 1
+        )
+        search.step(rows, distances[rows] * (targets / batch.targets)[rows], nuisance[rows], last)
+        if last:
+            return search.moved
 
 
 class _Search:
@@ -188,8 +196,11 @@ class _Search:
         self.anderson.forget(slice(None))
         self.stalls[pivot] += working.precise and rates[place] > _STALLED_RATE and self.flat[pivot]
 
-    def step(self, rows: Array, distances: Array, nuisance: Array) -> None:
-        """Try one step at each of `rows`. One that raises the objective is shorter next time."""
+    def step(self, rows: Array, distances: Array, nuisance: Array, blind: bool) -> None:
+        """Try one step at each of `rows`. One that raises the objective is shorter next time.
+
+        A `blind` one is taken with no evaluation, and leaves its gradients NaN.
+        """
         working, batch, terms = self.working, self.batch, self.working.terms
         assert working.solver is not None
         starts, gradients = batch.coefs.take(rows, axis=0), batch.gradients.take(rows, axis=0)
@@ -226,6 +237,10 @@ class _Search:
             nuisance = (batch.nuisance[rows].T * (1 - lengths) + lengths * nuisance.T).T
             self.anderson.forget(rows[short])
             self.lengths[rows] = np.minimum(1, 2 * lengths)
+        if blind:
+            batch.coefs[rows], batch.gradients[rows], self.moved[rows] = trial, np.nan, True
+            batch.rounds[rows] += 1
+            return
         found = self.objective.evaluate(trial, nuisance)
         merits, values = self.merits[rows], found.losses + terms.value(trial, lambdas)
         gains, rounding = merits - values, self.objective.rounding(merits)

@@ -153,7 +153,8 @@ class Starter:
         )
         batch.losses = found.losses
         batch.gradients = found.gradients if complete else found.gradients.take(working.coordinates, axis=1)
-        self.noise = float(np.abs(batch.gradients - rough).max())
+        errors = np.abs(batch.gradients - rough).max(axis=1)
+        self.noise = float(np.fmax.reduce(errors, initial=self.noise / 2))
         return None if self._retreat(working, batch, here, working.objective) or complete else found.gradients
 
     def _retreat(self, working: WorkingSet, batch: Batch, here: Array, objective: Objective) -> bool:
