@@ -33,3 +33,11 @@ def test_the_routes_of_large_data_pass_too():
     with stress.as_if_large():
         outcomes = {seed: stress.run(stress.draw(seed)) for seed in range(300, 340)}
     assert not {seed: result for seed, result in outcomes.items() if result[0] not in stress.PASSES}
+
+
+def test_a_level_stretch_of_a_nearly_linear_loss_does_not_end_the_path():
+    assert stress.run(stress.draw(14024))[0] == "certified"
+
+
+def test_two_classes_are_not_made_symmetric_where_a_bound_reaches_through_a_group():
+    assert stress.run(stress.draw(16128))[0] == "certified"

@@ -234,3 +234,14 @@ def test_lambda_that_fails_in_one_fold_cannot_be_chosen():
         result = sh.cross_validate(x[:, None], y, np.arange(40) % 4, family="binomial", lambdas=[1, 0.4, 0])
     assert result.path.converged.all()
     assert result.lambda_min == 0.4
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_column_that_is_zero_in_every_row_of_weight_gets_no_coefficient(family):
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        X, weights = random.normal(size=(12, 3)), random.integers(1, 8, 12) * (np.arange(12) > 0) / 7
+        X[1:, 2] = 0
+        path = sh.fit(X, random.poisson(3, 12), family, penalty="ridge", weights=weights, lambdas=0.1)
+        assert path.training.deviations[2] == 0
+        assert not path.coefs[:, 2].any()

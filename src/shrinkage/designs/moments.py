@@ -12,7 +12,7 @@ from shrinkage.errors import Advice, InputError, Row
 from shrinkage.families.base import Family
 
 # A variance below this share of the squares that it came from has lost too many digits.
-_CANCELLED = 1e-3
+_CANCELLED, _ROUNDING = 1e-3, 1e-10
 # Under this many cells, shifting every column is cheaper than choosing which.
 _ALWAYS_SHIFTED = 20_000
 
@@ -63,7 +63,9 @@ def measure(design: Design, family: Family, products: bool, names: Sequence[str]
             cancelled = moments.scatter < _CANCELLED * moments.squares
             if not cancelled.any():
                 break
-            moments = sum_moments(design, family, np.where(cancelled, moments.means, moments.shift), products)
+            # No number of rounds would reach a value of 0, so a mean that is only rounding error is taken for that.
+            means = moments.means * (np.abs(moments.means) > _ROUNDING * np.abs(moments.shift))
+            moments = sum_moments(design, family, np.where(cancelled, means, moments.shift), products)
     if moments.squares.min() < 1e-290 and len(
         faint := np.flatnonzero((moments.squares < 1e-290) & (moments.sums != 0))
     ):

@@ -20,7 +20,7 @@ class SubsetTerms(Terms):
     def blocks(self) -> Array:
         return super().blocks // self.width
 
-    def entering_curvature(self, typical: float, separable: bool) -> float:
+    def entering_curvature(self, typical: float, flattens: bool) -> float:
         return 1.0  # its price bounds its gain
 
     def thresholds(self, coefs: Array, lambdas: Array) -> Array:

@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 _DEFINING = ({"value", "sparse_value"}, {"violation", "thresholds"})
 # The methods that terms offer by defining them.
 _OPTIONAL = {"proximal", "tangent", "curvature", "as_groups"}
-# Unshrunk columns can nearly separate the response, which leaves the next one about this share of its curvature.
-_NEAR_SEPARATION = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,12 +151,13 @@ class Terms:
         entry *= self._inverse_l1
         return entry
 
-    def entering_curvature(self, typical: float, separable: bool) -> float:
+    def entering_curvature(self, typical: float, flattens: bool) -> float:
         """An h for which a column that is yet to enter gains at most about `threshold^2 / 2h`.
 
-        `typical` is the loss's usual curvature, and `separable` whether columns can separate its response.
+        `typical` is the loss's usual curvature, and `flattens` whether it has far less in places.
         """
-        return typical * _NEAR_SEPARATION if separable and not self.convex else typical
+        # Where the loss is nearly flat, a column that enters unshrunk can gain any amount.
+        return 0.0 if flattens and not self.convex else typical
 
     def value(self, coefs: Array, lambdas: Array) -> Array:
         """The penalty at each lambda."""

@@ -216,7 +216,9 @@ class Problem:
             # Adding a constant to every class changes no probability. Where it changes no penalty either,
             # the symmetric parameters are those that sum to zero.
             own = terms.take(coordinates)
-            level = own.unpenalized | (outputs == 2 and terms.convex)
+            # Two classes mirror each other, unless a bound on one column reaches others through the penalty.
+            mirrored = outputs == 2 and terms.convex and (not terms.bounded or "elastic_net" in terms.offers)
+            level = own.unpenalized | mirrored
             level &= np.isinf(own.lower) & np.isinf(own.upper)
             coefs -= coefs.mean(axis=2, keepdims=True) * level.reshape(-1, outputs)
         slopes = coefs[:, :-1] * self.scaling.inverse[columns, None]

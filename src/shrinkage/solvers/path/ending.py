@@ -81,7 +81,7 @@ def _settled(solver: "PathSolver", before: Solution, part: Solution) -> Array:
     null, objective = solver.null.solution, solver.objective
     total = null.losses[0] - solver.saturated_loss
     typical = objective.family.typical_curvature or min(objective.residual_size, total)
-    curvature = solver.terms.entering_curvature(typical, objective.family.separable)
+    curvature = solver.terms.entering_curvature(typical, not objective.family.quadratic)
     explained = null.losses[0] - part.losses
     allowed = _SETTLED * np.minimum(explained, total - explained)
     reached = (solver.terms.l1 @ solver.terms.l1) * part.lambdas**2 < 2 * curvature * allowed
