@@ -19,8 +19,8 @@ class Collected:
         self.kept, self.count = np.empty((0, len(values)), values.dtype), 0
         self.slots = np.full(values.shape[1], -1)
 
-    def vectors(self, columns: Array, most: int, threads: int) -> Array:
-        """A copy of `columns` as rows. At `most` so many are kept."""
+    def find(self, columns: Array, most: int, threads: int) -> tuple[Array, Array]:
+        """An array that has `columns` among its rows, and which those are. At `most` so many are kept."""
         with self.lock:
             new = columns[self.slots[columns] < 0]
             if not len(self.kept) or self.count + len(new) > most:
@@ -29,8 +29,7 @@ class Collected:
                 self.slots[:], self.count, new = -1, 0, columns
             self._collect(new, self.kept[self.count : self.count + len(new)], threads)
             self.slots[new], self.count = np.arange(len(new)) + self.count, self.count + len(new)
-            kept, slots = self.kept, self.slots[columns]
-        return kept.take(slots, axis=0)
+            return self.kept, self.slots[columns]
 
     def _collect(self, columns: Array, target: Array, threads: int) -> None:
         def collect(top: int) -> None:

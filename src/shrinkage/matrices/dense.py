@@ -15,6 +15,7 @@ from shrinkage.matrices.base import Cell, Index, Matrix
 from shrinkage.matrices.coarse import Coarse
 from shrinkage.matrices.collected import Collected
 from shrinkage.matrices.column_sums import add_column_sums
+from shrinkage.matrices.picked import Picked
 from shrinkage.matrices.rounded import Rounded
 from shrinkage.matrices.row_tiles import RowTiles
 from shrinkage.matrices.thin_product import add_product
@@ -32,6 +33,8 @@ _LOCKED_CELLS = 500
 _LARGE_BYTES = 1 << 25
 # A matrix of fewer bytes stays in the last cache, where collecting columns is quick.
 _CACHED_BYTES = 1 << 23
+# From so many cells, a working set's columns are read where they lie, and not copied.
+_LEAST_PICKED = 200_000
 _SUMMED = frozenset(map(np.dtype, ("i1", "u1", "f4")))
 # From so many columns, a few rows are not copied until they must be.
 _WIDE = 1000
@@ -219,9 +222,15 @@ class Dense(Matrix):
         most = self.shape[1] // (2 if self.nbytes < _LARGE_BYTES else 4)
         if len(columns) > most:
             return None
-        if self.values.flags.f_contiguous or self.nbytes < _CACHED_BYTES:
+        if self.nbytes < _CACHED_BYTES:
             return self.take_columns(columns)
-        return Dense(self._collected.vectors(columns, most, threads).T)
+        x = self.values
+        if not x.flags.f_contiguous:
+            kept, columns = self._collected.find(columns, most, threads)
+            x = kept.T
+        if self._ready and x.flags.writeable and len(x) * len(columns) > _LEAST_PICKED:
+            return Picked(x, columns, range(len(x)))
+        return Dense(x.T.take(columns, axis=0).T)
 
     @property
     def coarse_bytes(self) -> int | None:  # type: ignore[override]

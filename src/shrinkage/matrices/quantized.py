@@ -123,7 +123,7 @@ def place(vector: Array, rows: int, scale: float, lane: int, factors: tuple) -> 
 
 @intrinsic
 def _block(typing: Any, arguments: Any) -> Any:
-    """The eight products of `WIDTH` columns. All but the number of pairs and the stride of the sums are addresses."""
+    """Four products of `WIDTH` columns. All but the number of pairs and the stride of the sums are addresses."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         words, scales, factors, factor_scales, pairs, sums, stride = cgutils.unpack_tuple(builder, values[0])
@@ -138,47 +138,44 @@ def _block(typing: Any, arguments: Any) -> Any:
             first = at(builder, address, whole(4 * LANES), row, kind)
             return spread(builder, builder.load(builder.gep(first, [whole(lane)])), WIDTH)
 
-        results = [at(builder, sums, stride, whole(lane), numbers) for lane in range(LANES)]
+        results = [at(builder, sums, stride, whole(lane), numbers) for lane in range(_LANES_AT_ONCE)]
         for result in results:
             builder.store(numbers(None), result, align=4)
         with cgutils.for_range_slice(builder, whole(0), pairs, whole(_PAIRS)) as (first, stretch):
             end = builder.add(first, whole(_PAIRS))
             end = builder.select(builder.icmp_signed("<", end, pairs), end, pairs)
             scale = builder.load(at(builder, scales, whole(4 * WIDTH), stretch, numbers), align=4)
-            for lanes in (range(own, own + _LANES_AT_ONCE) for own in range(0, LANES, _LANES_AT_ONCE)):
-                totals = {lane: cgutils.alloca_once_value(builder, integers(None)) for lane in lanes}
-                with cgutils.for_range(builder, end, start=first) as pair:
-                    place = words, whole(4 * WIDTH), pair.index
-                    prefetch(builder, builder.add(words, whole(4 * WIDTH * _PAIRS)), *place[1:])
-                    line = cells(builder.load(at(builder, *place, integers), align=4))
-                    for lane, total in totals.items():
-                        both = builder.mul(line, cells(of_lane(factors, pair.index, lane, word)))
-                        even, odd = (shuffled(builder, both, range(row, 2 * WIDTH, 2)) for row in (0, 1))
-                        builder.store(builder.add(builder.add(even, odd), builder.load(total)), total)
+            totals = {lane: cgutils.alloca_once_value(builder, integers(None)) for lane in range(_LANES_AT_ONCE)}
+            with cgutils.for_range(builder, end, start=first) as pair:
+                place = words, whole(4 * WIDTH), pair.index
+                prefetch(builder, builder.add(words, whole(4 * WIDTH * _PAIRS)), *place[1:])
+                line = cells(builder.load(at(builder, *place, integers), align=4))
                 for lane, total in totals.items():
-                    found = builder.fmul(builder.sitofp(builder.load(total), numbers), scale)
-                    found = builder.fmul(
-                        found, of_lane(factor_scales, stretch, lane, number), flags=["contract"]
-                    )
-                    found = builder.fadd(builder.load(results[lane], align=4), found, flags=["contract"])
-                    builder.store(found, results[lane], align=4)
+                    both = builder.mul(line, cells(of_lane(factors, pair.index, lane, word)))
+                    even, odd = (shuffled(builder, both, range(row, 2 * WIDTH, 2)) for row in (0, 1))
+                    builder.store(builder.add(builder.add(even, odd), builder.load(total)), total)
+            for lane, total in totals.items():
+                found = builder.fmul(builder.sitofp(builder.load(total), numbers), scale)
+                found = builder.fmul(
+                    found, of_lane(factor_scales, stretch, lane, number), flags=["contract"]
+                )
+                found = builder.fadd(builder.load(results[lane], align=4), found, flags=["contract"])
+                builder.store(found, results[lane], align=4)
 
     return types.void(UniTuple(types.int64, 7)), generate
 
 
 @callee
-def multiply(layout: tuple, factors: tuple, sums: Array) -> None:
-    """Fill the rows of `sums` with the products of the eight `factors`."""
+def multiply(layout: tuple, factors: tuple, count: int, sums: Array) -> None:
+    """Fill the first rows of `sums` with the products of the first `count` of the `factors`."""
     (words, scales), stride = layout, 4 * sums.shape[1]
-    vectors, sizes, target = (
-        np.int64(factors[0].ctypes.data),
-        np.int64(factors[1].ctypes.data),
-        sums.ctypes.data,
-    )
+    vectors, sizes = np.int64(factors[0].ctypes.data), np.int64(factors[1].ctypes.data)
     for block in range(len(words)):
         cells = np.int64(words.ctypes.data) + block * words.strides[0]
         own = np.int64(scales.ctypes.data) + block * scales.strides[0]
-        _block((cells, own, vectors, sizes, words.shape[1], np.int64(target) + 4 * WIDTH * block, stride))
+        for lane in range(0, count, _LANES_AT_ONCE):
+            target = np.int64(sums.ctypes.data) + 4 * WIDTH * block + lane * stride
+            _block((cells, own, vectors + 4 * lane, sizes + 4 * lane, words.shape[1], target, stride))
 
 
 @kernel
@@ -186,4 +183,4 @@ def products(layout: tuple, vectors: Array, factors: tuple, sums: Array) -> None
     """Fill the first rows of `sums` with `vectors @ matrix`."""
     for lane in range(len(vectors)):
         place(vectors[lane], vectors.shape[1], 1.0, lane, factors)
-    multiply(layout, factors, sums)
+    multiply(layout, factors, len(vectors), sums)

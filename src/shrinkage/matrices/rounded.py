@@ -9,6 +9,7 @@ from shrinkage._support.threads import parallel_map
 from shrinkage.matrices.base import Index, Matrix
 from shrinkage.matrices.coarse import sample_means
 from shrinkage.matrices.row_tiles import RowTiles
+from shrinkage.matrices.single_columns import new_columns
 
 # The cells that are transposed at a time.
 _TILE_CELLS = 1 << 15
@@ -27,8 +28,7 @@ class Rounded(Matrix):
     def of(cls, x: Array, threads: int) -> tuple["Rounded", Array]:
         """`x` less about its means, and those. It is kept by columns, so that a working set reads only its own."""
         centers, height = sample_means(x), max(64, _TILE_CELLS // (x.shape[1] + 1))
-        # A stride of an odd number of cache lines keeps the columns out of each other's cache sets.
-        values = np.empty((x.shape[1], (len(x) + 15) // 16 * 16 | 16), np.float32).T[: len(x)]
+        values = new_columns(*x.shape).T[: len(x)]
 
         def fill(share: Array) -> None:
             for rows in (slice(top, top + height) for top in share):

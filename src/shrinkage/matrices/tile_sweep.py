@@ -25,7 +25,7 @@ HEIGHT = 48
 
 
 @intrinsic
-def _product(typing: Any, sample: Any, arguments: Any) -> Any:
+def listed_product(typing: Any, sample: Any, arguments: Any) -> Any:
     """`sums[i] += sum_k cell * panel[k]`, with a cell of the `sample`'s type at `cells + lines[i] + steps[k]`.
 
     Each tile asks for its first line's cells `ahead` bytes on. That touches every cache line of the next rows: in
@@ -122,7 +122,7 @@ def sweep(
                 np.int64(factors.ctypes.data) + lanes * first,
             )
             depth = edges[output + 1] - first
-            _product(
+            listed_product(
                 tile,
                 (cells, line_list, count, steps, depth, panel, lanes, own, tile.strides[0], ahead, alone),
             )
@@ -148,7 +148,7 @@ def sweep(
                 np.int64(products.ctypes.data) + lanes * first,
             )
             depth = edges[output + 1] - first
-            _product(
+            listed_product(
                 tile,
                 (cells, steps, depth, line_list, count, own, tile.strides[0], panel, lanes, ahead, alone),
             )

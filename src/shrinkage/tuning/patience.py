@@ -48,6 +48,8 @@ _FIRST_STAGE, _LONGEST_STAGE = 24, 16
 _STAGE_COST, _NEWTON_STAGE, _QUADRATIC_STAGE_COST = 4e5, 24, 3e6
 # The same for the compiled path, whose lambdas cost least, with its shortest and longest stage.
 _COMPILED_STAGE_COST, _COMPILED_STAGES = 1.2e7, (16, 40)
+# The rows for each coefficient from which data is tall.
+_TALL = 200
 # A curve that fell by one standard error over its last trend has about so many steps to go.
 _STEPS_TO_BEST = 5
 
@@ -69,6 +71,9 @@ class Patience:
         if not (smooth and problem.solver.terms.convex):
             self.limits = _ROUGH
         self.shortest = min(_STAGE_COST / cells, _NEWTON_STAGE)
+        # A pass over tall data costs as much for one lambda as for a whole panel, and passes are most of its time.
+        if rows >= _TALL * columns * problem.family.n_outputs:
+            self.shortest = max(self.shortest, LANES)
         # A quadratic is solved on a Gram matrix, and its ridge by one decomposition for all lambdas.
         if problem.family.quadratic:
             self.shortest = (
@@ -85,7 +90,6 @@ class Patience:
 
     def stage_end(self, done: int = 0, steps: float = _FIRST_STAGE) -> int:
         """Where a stage of about `steps` ends. Where lambdas are cheap, stages are longer."""
-        # A pass costs as much for one lambda as for a whole panel.
         count = LANES * round(max(self._count(steps), self.shortest) / LANES) or LANES // 2
         # A last few are not worth a stage.
         end = done + count

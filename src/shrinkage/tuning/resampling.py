@@ -36,6 +36,8 @@ _PER_ROW, _PER_COUPLED_ROW, _PER_COORDINATE, _RUNNING_PER_COORDINATE = 1.5, 5, 1
 _ALLOWANCE, _LEAST_ALLOWANCE, _LEAST_SPARSE_ALLOWANCE = 1.4, 48 << 20, 192 << 20
 # While a working set grows it takes about so many times its size. Below the second, folds always run side by side.
 _GROWING_COPIES, _LEAST_RUNNING_ALLOWANCE = 2, 256 << 20
+# The folds' places on their paths are kept in any case up to so many bytes in all, or this share of the size of X.
+_SLIGHT_BYTES, _SLIGHT_SHARE = 40 << 20, 0.3
 # Up to about so many folds of a stream run at once anyway, and making one again takes passes.
 _STREAMED_KEPT = 24
 # The linear predictors of all rows that are held at a time.
@@ -111,8 +113,11 @@ class Fold:
         """The size of its working sets."""
         return sum(walk.nbytes for _, walk in self._walks.values())
 
-    def suspend(self, room: float) -> None:
-        """Keep about `room` bytes at most, giving up first what is quickest to make again."""
+    def suspend(self, room: float, least: float = 0) -> None:
+        """Keep about `room` bytes at most, giving up first what is quickest to make again.
+
+        It keeps its place on the path also if that alone takes no more than `least`.
+        """
         design, family = self.whole.design, self.whole.family
         numbers = design.n_rows * design.holds_response * (_PER_ROW if family.rowwise else _PER_COUPLED_ROW)
         numbers += _PER_COORDINATE * design.n_columns * family.n_outputs * len(self._walks)
@@ -122,7 +127,7 @@ class Fold:
         solving = self.solving_bytes
         if "held_out" in vars(self) and own + solving + self.held_out.nbytes > room:
             del self.held_out
-        if own > room:
+        if own > max(room, least):
             self._starts |= {key: walk.last for key, (_, walk) in self._walks.items() if walk.has_begun}
             self._walks.clear()
             vars(self).pop("removed", None)
@@ -135,7 +140,7 @@ class Fold:
                     self._moments = problem.moments
         elif own + solving > room:
             for _, walk in self._walks.values():
-                walk.release((room - own) / len(self._walks))
+                walk.release(max(room - own, 0) / len(self._walks))
 
     def score(self, path: Path, metric: Metric) -> FoldScore:
         """Score a path that was fitted to the training rows."""
@@ -176,6 +181,7 @@ class Resampler:
         large = design.n_rows * columns > _LEAST_PARALLEL_CELLS
         self.workers = max(1, min(design.threads, len(splits))) if large else 1
         self.threads = design.threads // self.workers
+        self.least_room = max(_SLIGHT_BYTES, _SLIGHT_SHARE * design.nbytes) / len(splits)
         self.folds = [Fold(problem, split, self.threads, place) for place, split in enumerate(splits)]
 
     def make_way(self, solving_bytes: int) -> None:

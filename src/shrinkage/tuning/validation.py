@@ -124,7 +124,8 @@ def score_penalties(
             path = fold.fit(search.problem.penalty, lambdas, advance, more, search.lender)
             paths = [blended(path, blend) for blend in blends]
             scores.append([[part.score(own, metric) for own in paths] for part in parts])
-        fold.suspend(resampler.room(fold.solving_bytes) if any(more for _, more in plans) else 0)
+        goes_on = any(more for _, more in plans)
+        fold.suspend(goes_on and resampler.room(fold.solving_bytes), goes_on * resampler.least_room)
         return scores
 
     while active:

@@ -19,8 +19,8 @@ from shrinkage.solvers.solution import Solution, move_columns
 _MOST_ROUNDS, _MOST_SAFE_ROUNDS = 200, 1000
 # In float32: the most rounds, and the share of the target that they work to.
 _MOST_ROUGH_ROUNDS, _ROUGH_SHARE = 20, 0.9
-# From this many targets, one more step nearly always suffices.
-_LAST_DISTANCE = 6
+# From this many targets one more step nearly always suffices, and so it does if the last rate leaves the second.
+_LAST_DISTANCE, _EXPECTED_DISTANCE = 6, 0.4
 # The iteration ends after this many rounds with no progress under a fresh, precise Hessian: what is left is
 # rounding error. No progress is a violation above this share of the last, with the objective unchanged.
 _MOST_STALLS, _STALLED_RATE = 6, 0.9
@@ -141,11 +141,12 @@ def converge(
         if may_shorten and hard and not working.true_newton:
             batch.keep(rows[1] + 1)
             return search.moved[: rows[1] + 1] | converge(working, batch, floor=floor)
+        near = (distances[rows] < _LAST_DISTANCE) | (
+            search.steps > 0 and distances[rows] ** 2 < _EXPECTED_DISTANCE * search.distances[rows]
+        )
         search.renew_model(rows, distances[rows])
         # The last step in float32 is judged by the evaluation in float64 that follows it anyway.
-        last = (
-            floor is not None and distances[rows].max() < _LAST_DISTANCE and search.lengths[rows].min() == 1
-        )
+        last = floor is not None and bool(near.all()) and search.lengths[rows].min() == 1
         search.step(rows, distances[rows] * (targets / batch.targets)[rows], nuisance[rows], last)
         if last:
             return search.moved

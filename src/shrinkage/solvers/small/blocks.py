@@ -160,7 +160,7 @@ def follow(
             solved += 1
         if not screens or solved == done:
             return solved
-        multiply(coarse, factors, products)
+        multiply(coarse, factors, solved - done, products)
         passed = _check(every, members, count, products, sizes, fits[done:solved])
         # The trend reaches to the last fit even if that one missed a column, since its gradient is nearly right.
         ahead, back = solved - done - 1, min(passed - 1, solved - done - 5)
