@@ -232,9 +232,7 @@ class CoupledHessian(_Curvature):
             return (hessian[np.ix_(self.places, self.places)],)
         if x.most_vectors is not None:
             return (self._by_products(x, eta, block, x.most_vectors),)
-        # Cox walks through the rows; the multinomial picks columns for each class.
-        order: Any = "C" if self.family.rowwise else "F"
-        vectors = np.empty((x.shape[1] + 1, x.shape[0]), dtype=self.dtype, order=order, like=eta)
+        vectors = np.empty((x.shape[1] + 1, x.shape[0]), dtype=self.dtype, order="F", like=eta)
         centers, scales = np.asarray(self.centers, like=eta), np.asarray(self.scales, like=eta)
         cells = x.to_array()
         np.subtract(cells, centers.astype(cells.dtype), out=vectors[:-1].T, casting="same_kind")

@@ -1,7 +1,6 @@
 """Regression for two classes, and for several that have no order."""
 
 from dataclasses import dataclass, field, replace
-from itertools import combinations
 from operator import attrgetter
 from typing import Any, Self
 
@@ -11,14 +10,12 @@ from shrinkage._support.arguments import require_choice
 from shrinkage._support.arrays import Array, as_labels, require
 from shrinkage._support.compiled.elementwise import exponentiate
 from shrinkage.errors import InputError
-from shrinkage.families.base import Family, Response, bounded_exp, weighted_gram, x_log_x
+from shrinkage.families.base import Family, Response, bounded_exp, x_log_x
+from shrinkage.families.class_hessian import class_hessian
 from shrinkage.families.formulas import RowFormula
 from shrinkage.families.links import LINKS
 
 MOST_CLASSES = 1000
-# From so many coefficients for each class, a float32 Hessian couples two classes only through the rows whose product
-# of their shares is above this part of the average.
-_LEAST_SPARSE_BLOCK, _LEAST_RIVALRY = 30, 0.1
 CLASS_METRICS = (*Family.metrics, "brier", "misclassification")
 
 
@@ -248,40 +245,4 @@ class Multinomial(Family):
     def hessian(
         self, eta: Array, response: Response, vectors: Array, columns: Array, outputs: Array
     ) -> Array:
-        # Block (k, l) is Z_k' diag(w p_k (delta_kl - p_l)) Z_l.
-        shares, order = self.mean(eta), np.argsort(outputs, kind="stable")
-        ends = np.searchsorted(outputs[order], np.arange(self.n_outputs + 1))
-        classes = list(map(slice, ends, ends[1:]))
-        sparse = vectors.dtype == np.float32 and len(columns) >= _LEAST_SPARSE_BLOCK * self.n_outputs
-        scaled, hessian = vectors[columns[order]], np.empty((len(columns),) * 2, vectors.dtype, like=vectors)
-        # Taken as a difference, a block on the diagonal would cancel where a class is nearly certain.
-        blocks = [
-            weighted_gram(scaled[rows], own * (1 - own) * response.weights)
-            for rows, own in zip(classes, shares, strict=True)
-        ]
-        roots = (shares * np.sqrt(response.weights)).astype(scaled.dtype)
-        for rows, root in zip(classes, roots, strict=True):
-            scaled[rows] *= root
-        if sparse:
-            _rival_blocks([scaled[rows].T.copy() for rows in classes], roots, classes, hessian)
-        else:
-            np.matmul(scaled, scaled.T, out=hessian)
-        hessian *= -1
-        for rows, block in zip(classes, blocks, strict=True):
-            hessian[rows, rows] = block
-        back = np.argsort(order)
-        return hessian.take(back, axis=0).take(back, axis=1)
-
-
-def _rival_blocks(scaled: list[Array], roots: Array, classes: list[slice], products: Array) -> None:
-    """Fill the blocks off the diagonal, each from the rows in which its two classes compete.
-
-    Leaving out the others only adds curvature, which does no harm in a Hessian that just preconditions.
-    """
-    for one, other in combinations(range(len(classes)), 2):
-        rivalry = roots[one] * roots[other]
-        rows = np.flatnonzero(rivalry > _LEAST_RIVALRY * rivalry.mean())
-        block = scaled[one].take(rows, axis=0).T @ scaled[other].take(rows, axis=0)
-        products[classes[one], classes[other]], products[classes[other], classes[one]] = block, block.T
-    for own in classes:
-        products[own, own] = 0
+        return class_hessian(self.mean(eta), response.weights, vectors, columns, outputs)

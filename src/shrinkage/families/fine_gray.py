@@ -5,7 +5,7 @@ event at t, with the weight G(t) / G(T), where G is the chance of not having bee
 weight is a product, one running sum over the rows in time order serves all events.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import fields, dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -71,7 +71,8 @@ class FineGray(Cox):
     def risk_sets(self, response: Response) -> "CompetingRiskSets":
         if (self.ties, "competing") not in response.derived:
             sets = super().risk_sets(response)
-            response.derived[self.ties, "competing"] = CompetingRiskSets(**vars(sets), steps=_steps(response))
+            own = (getattr(sets, field.name) for field in fields(sets))
+            response.derived[self.ties, "competing"] = CompetingRiskSets(*own, steps=_steps(response))
         return response.derived[self.ties, "competing"]
 
 
@@ -95,10 +96,11 @@ class CompetingRiskSets(RiskSets):
         _carry(*self.steps, plain(factors), True, panel, sums, np.zeros(panel.shape[1]))
         return sums
 
-    def over_events(self, panel: Array, careful: bool = True) -> Array:
-        sums = super().over_events(panel, careful)
+    def event_table(self, panel: Array, careful: bool) -> tuple[Array, Array]:
+        table, places = super().event_table(panel, careful)
+        sums = table.take(places, axis=0)
         _carry(*self.steps, np.empty(0), False, panel, sums, np.zeros(panel.shape[1]))
-        return sums
+        return sums, np.arange(len(sums), dtype=np.uint32)
 
 
 def _steps(response: Response) -> _Steps:

@@ -43,7 +43,7 @@ class Risks:
         """Overwrite the risks with the derivatives of the loss. Returns the losses and those derivatives' sums."""
         sets, sums, hazards = self.sets, self._sums, self.totals()
         _invert(hazards, sets.weight, sums)
-        _subtract(self.risks, sets.over_events(hazards, self._careful), self.weights, sets.died, sums)
+        _subtract(self.risks, *sets.event_table(hazards, self._careful), self.weights, sets.died, sums)
         # An infinite loss turns the solver back.
         return np.where(sums[_LEAST_SUM] < _UNDERFLOWED, np.inf, sums[_LOSS]), sums[_RESIDUAL]
 
@@ -69,22 +69,25 @@ def _exponentiate(panel: Array, weights: Array, died: Array, sums: Array) -> Non
 def _invert(totals: Array, weights: Array, sums: Array) -> None:
     """Add each event's weight times the log of its total to the loss, and leave the weight over the total."""
     step = uint64(totals.shape[1] // LANES)
-    for event in range(uint64(len(totals))):
-        for part in range(step):
+    for part in range(step):
+        loss, least = load(sums, uint64(_LOSS) * step + part), load(sums, uint64(_LEAST_SUM) * step + part)
+        for event in range(uint64(len(totals))):
             total = load(totals, event * step + part)
-            loss, least = uint64(_LOSS) * step + part, uint64(_LEAST_SUM) * step + part
-            store(sums, loss, load(sums, loss) + _log((total,)) * weights[event])
-            store(sums, least, minimum(load(sums, least), total))
+            loss, least = loss + _log((total,)) * weights[event], minimum(least, total)
             store(totals, event * step + part, _quotient((weights[event], total)))
+        store(sums, uint64(_LOSS) * step + part, loss)
+        store(sums, uint64(_LEAST_SUM) * step + part, least)
 
 
 @kernel
-def _subtract(panel: Array, hazards: Array, weights: Array, died: Array, sums: Array) -> None:
-    """Each row's expected less its observed events."""
+def _subtract(panel: Array, hazards: Array, places: Array, weights: Array, died: Array, sums: Array) -> None:
+    """Each row's expected less its observed events. Its cumulative hazard is at its place in `hazards`."""
     step = uint64(panel.shape[1] // LANES)
-    for row in range(uint64(len(panel))):
-        for part in range(step):
-            place, total = row * step + part, uint64(_RESIDUAL) * step + part
-            residual = (load(panel, place) * load(hazards, place) - np.float64(died[row])) * weights[row]
-            store(panel, place, residual)
-            store(sums, total, load(sums, total) + residual)
+    for part in range(step):
+        total = load(sums, uint64(_RESIDUAL) * step + part)
+        for row in range(uint64(len(panel))):
+            expected = load(panel, row * step + part) * load(hazards, places[row] * step + part)
+            residual = (expected - np.float64(died[row])) * weights[row]
+            store(panel, row * step + part, residual)
+            total = total + residual
+        store(sums, uint64(_RESIDUAL) * step + part, total)

@@ -15,6 +15,7 @@ from shrinkage._support.arrays import Array, plain
 from shrinkage._support.compiled.decorators import callee, inlined, kernel
 from shrinkage._support.compiled.lanes import load, store
 from shrinkage._support.compiled.panels import LANES, new_panel
+from shrinkage._support.lazy import lazy
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,20 +40,39 @@ class RiskSets:
 
     def over_events(self, panel: Array, careful: bool = True) -> Array:
         """For each row, the sum of the rows of `panel` over the events whose risk set holds it."""
-        sums = new_panel(len(self.last), panel.shape[1], zeroed=False)
-        _over_events(*self._index, panel, *self._room(panel, careful), sums)
-        return sums
+        table, places = self.event_table(panel, careful)
+        return table.take(places, axis=0)
+
+    def event_table(self, panel: Array, careful: bool) -> tuple[Array, Array]:
+        """The same as the rows of a panel that may be shorter, with the place of each row of X among them."""
+        (table, tree), rows = self._room(panel, careful), len(self.last)
+        sums = new_panel(rows * self.late_entry, panel.shape[1], zeroed=False)
+        _over_events(*self._index, panel, table, tree, sums)
+        return (sums, np.arange(rows, dtype=np.uint32)) if self.late_entry else (table, self._slots)
+
+    @lazy
+    def _slots(self) -> Array:
+        """Each moment has a slot for the rows that leave after it, and then one for those that die at it.
+
+        Deaths come at random, so they are told by their slot and not by a branch. Rows never at risk have the last.
+        """
+        return (2 * np.where(self.last >= 0, self.last, len(self.stratum)) + self.died).astype(np.uint32)
 
     @property
     def _index(self) -> tuple[Array, ...]:
-        return self.last, self.before, self.died, self.moment, self.fraction, self.stratum
+        return (
+            self._slots,
+            self.before[: None if self.late_entry else 0],
+            self.moment,
+            self.fraction,
+            self.stratum,
+        )
 
-    def _room(self, panel: Array, careful: bool) -> tuple[Array, ...]:
-        """Sums per moment over all at risk and over the tied events; and the tree, if it is needed."""
-        moments, width = len(self.stratum), panel.shape[1]
-        nodes = 2 * moments if careful and self.late_entry else 0
-        room = new_panel(2 * moments + 2 + nodes, width)
-        return room[: moments + 1], room[moments + 1 : 2 * moments + 2], room[2 * moments + 2 :]
+    def _room(self, panel: Array, careful: bool) -> tuple[Array, Array]:
+        """Sums for each slot; and the tree, if it is needed."""
+        slots = 2 * len(self.stratum) + 2
+        room = new_panel(slots + (slots - 2) * (careful and self.late_entry), panel.shape[1])
+        return room[:slots], room[slots:]
 
 
 class EventTimes(NamedTuple):
@@ -122,58 +142,66 @@ def _cover(
 
 @kernel
 def _over_rows(
-    last: Array, before: Array, died: Array, moment: Array, fraction: Array, stratum: Array,
-    values: Array, factors: Array, at_risk: Array, tied: Array, tree: Array, sums: Array,
+    slots: Array, before: Array, moment: Array, fraction: Array, stratum: Array,
+    values: Array, factors: Array, table: Array, tree: Array, sums: Array,
 ) -> None:  # fmt: skip
-    # Deaths and held-out rows come at random, so they are told by a factor, and not by a branch.
+    """`before` is empty unless rows enter late. In the end, each moment's first slot has all who are at risk."""
     for lanes in range(uint64(values.shape[1] // LANES)):
         part = lanes, uint64(values.shape[1] // LANES)
-        for row in range(uint64(len(last))):
-            # A row that is never at risk is added to the spare row after the last moment.
-            end, factor = last[row] if last[row] >= 0 else len(stratum), factors[row]
-            _add(tied, end, factor * died[row], values, row, part)
-            if before[row] >= 0 and len(tree):
-                _cover(tree, before[row] + 1, end, factor, values, row, len(tree) > 0, part)
-                continue
-            _add(at_risk, end, factor, values, row, part)
-            if before[row] >= 0:
-                _add(at_risk, before[row], -factor, values, row, part)
-        for later in range(len(stratum) - 1, 0, -1):
-            if stratum[later] == stratum[later - 1]:
-                _add(at_risk, later - 1, 1.0, at_risk, later, part)
+        for row in range(uint64(len(slots))):
+            slot, factor = np.int64(slots[row]), factors[row]
+            if len(before) and before[row] >= 0:
+                if len(tree):
+                    _cover(tree, before[row] + 1, slot >> 1, factor, values, row, len(tree) > 0, part)
+                    continue
+                _add(table, 2 * before[row], -factor, values, row, part)
+            _add(table, slot, factor, values, row, part)
+        for own in range(len(stratum) - 1, -1, -1):
+            _add(table, 2 * own, 1.0, table, 2 * own + 1, part)
+            if own > 0 and stratum[own] == stratum[own - 1]:
+                _add(table, 2 * own - 2, 1.0, table, 2 * own, part)
         for node in range(2, len(tree)):
             _add(tree, node, 1.0, tree, node // 2, part)
             if node >= len(stratum):
-                _add(at_risk, node - len(stratum), 1.0, tree, node, part)
+                _add(table, 2 * (node - len(stratum)), 1.0, tree, node, part)
+        for row in range(uint64(len(before) if len(tree) else 0)):
+            if before[row] >= 0 and slots[row] & 1:
+                _add(table, np.int64(slots[row]), factors[row], values, row, part)
         for event in range(uint64(len(moment))):
-            place = uint64(moment[event]) * part[1] + lanes
-            store(sums, event * part[1] + lanes, load(at_risk, place) - load(tied, place) * fraction[event])
+            place = uint64(2 * moment[event]) * part[1] + lanes
+            store(
+                sums,
+                event * part[1] + lanes,
+                load(table, place) - load(table, place + part[1]) * fraction[event],
+            )
 
 
 @kernel
 def _over_events(
-    last: Array, before: Array, died: Array, moment: Array, fraction: Array, stratum: Array,
-    values: Array, running: Array, tied: Array, tree: Array, sums: Array,
+    slots: Array, before: Array, moment: Array, fraction: Array, stratum: Array,
+    values: Array, table: Array, tree: Array, sums: Array,
 ) -> None:  # fmt: skip
+    """Fill `table` for rows that were there from the start; and if some enter late, `sums` for all rows."""
     for lanes in range(uint64(values.shape[1] // LANES)):
         part = lanes, uint64(values.shape[1] // LANES)
         for event in range(uint64(len(moment))):
-            _add(running, moment[event], 1.0, values, event, part)
-            _add(tied, moment[event], fraction[event], values, event, part)
+            _add(table, 2 * moment[event], 1.0, values, event, part)
+            _add(table, 2 * moment[event] + 1, -fraction[event], values, event, part)
         for node in range(len(tree) - 1, 1, -1):
             if node >= len(stratum):
-                _add(tree, node, 1.0, running, node - len(stratum), part)
+                _add(tree, node, 1.0, table, 2 * (node - len(stratum)), part)
             _add(tree, node // 2, 1.0, tree, node, part)
-        for later in range(1, len(stratum)):
-            if stratum[later] == stratum[later - 1]:
-                _add(running, later, 1.0, running, later - 1, part)
-        for row in range(uint64(len(last))):
-            # A row that is never at risk reads the zeros after the last moment.
-            end = uint64(last[row] if last[row] >= 0 else len(stratum)) * part[1] + lanes
-            covered = before[row] >= 0 and len(tree) > 0
-            total = load(running, end) * (not covered) - load(tied, end) * died[row]
-            store(sums, row * part[1] + lanes, total)
-            if covered:
-                _cover(tree, before[row] + 1, last[row], 1.0, sums, row, len(tree) == 0, part)
-            elif before[row] >= 0:
-                _add(sums, row, -1.0, running, before[row], part)
+        for own in range(1, len(stratum)):
+            if stratum[own] == stratum[own - 1]:
+                _add(table, 2 * own, 1.0, table, 2 * own - 2, part)
+        for row in range(uint64(len(before))):
+            slot = np.int64(slots[row])
+            store(sums, row * part[1] + lanes, load(table, uint64(slot | 1) * part[1] + lanes) * (slot & 1))
+            if before[row] >= 0 and len(tree):
+                _cover(tree, before[row] + 1, slot >> 1, 1.0, sums, row, len(tree) == 0, part)
+                continue
+            _add(sums, row, 1.0, table, slot & -2, part)
+            if before[row] >= 0:
+                _add(sums, row, -1.0, table, 2 * before[row], part)
+        for own in range(len(stratum)):
+            _add(table, 2 * own + 1, 1.0, table, 2 * own, part)

@@ -14,16 +14,16 @@ from shrinkage.matrices.sparse_kernels import Compressed
 
 
 class SparseRows(Matrix):
-    """A range of the rows of a CSR matrix in float64, with no cell stored twice."""
+    """A range of the rows of a CSR matrix in float64, with no cell stored twice. If `uniform`, all are equal."""
 
-    def __init__(self, rows: Compressed, width: int) -> None:
-        self.rows, self.shape = rows, (len(rows.starts) - 1, width)
+    def __init__(self, rows: Compressed, width: int, uniform: bool = False) -> None:
+        self.rows, self.shape, self.uniform = rows, (len(rows.starts) - 1, width), uniform
         self.entries = int(rows.starts[-1] - rows.starts[0])
 
     @classmethod
     def of(cls, values: csr_array) -> "SparseRows":
         """A view of a SciPy matrix."""
-        return cls(Compressed.of(values), values.shape[1])
+        return cls(Compressed.of(values), values.shape[1], bool((values.data == values.data[:1]).all()))
 
     def times(self, panel: Array) -> Array:
         return self.rows.gather(panel)
@@ -37,7 +37,7 @@ class SparseRows(Matrix):
     def take_rows(self, rows: Index) -> "SparseRows":
         if not isinstance(rows, slice) or rows.step is not None:
             return SparseRows.of(self._scipy()[rows])
-        return SparseRows(self.rows.lines(rows), self.shape[1])
+        return SparseRows(self.rows.lines(rows), self.shape[1], self.uniform)
 
     def take_columns(self, columns: Index) -> "SparseRows":
         return SparseRows.of(self._scipy()[:, columns])
@@ -61,16 +61,16 @@ class SparseRows(Matrix):
 
     def tiles(self) -> RowTiles:
         nothing = np.empty((self.shape[0], 0), self.rows.values.dtype)
-        return RowTiles(nothing, ~np.arange(self.shape[1]), self.rows, self.shape[1])
+        rows = self.rows._replace(values=self.rows.values[:1]) if self.uniform else self.rows
+        return RowTiles(nothing, ~np.arange(self.shape[1]), rows, self.shape[1])
 
     def rounded(self, threads: int) -> tuple[Matrix, Array]:
         return self._rounded, np.zeros(self.shape[1])
 
     @lazy
     def _rounded(self) -> RowTiles:
-        values = self.rows.values
-        values = values[:1] if (values == values[:1]).all() else values.clip(-1e38, 1e38)
-        return SparseRows(self.rows._replace(values=values.astype(np.float32)), self.shape[1]).tiles()
+        values = self.rows.values[: 1 if self.uniform else None].clip(-1e38, 1e38).astype(np.float32)
+        return SparseRows(self.rows._replace(values=values), self.shape[1]).tiles()
 
     def _scipy(self) -> csr_array:
         starts, columns, values = self.rows

@@ -49,7 +49,9 @@ class Picked(Matrix):
         offsets = np.arange(len(x)) * x.strides[0], columns * x.strides[1]
         lines, steps = offsets[::-1] if transposed else offsets
         sums = new_panel(len(lines), panel.shape[1])
-        _add_product(x.__array_interface__["data"][0], lines, steps, _ALONG if transposed else _ACROSS, panel, sums)
+        _add_product(
+            x.__array_interface__["data"][0], lines, steps, _ALONG if transposed else _ACROSS, panel, sums
+        )
         return sums
 
     def gram(self, weights: Array | None, first: int = 0, dtype: Any = np.float64) -> Array:
@@ -98,5 +100,10 @@ def _add_product(cells: int, lines: Array, steps: Array, stretch: int, panel: Ar
     for start in range(0, len(steps), stretch):
         listed, depth = np.int64(steps.ctypes.data) + 8 * start, min(stretch, len(steps) - start)
         for lane in range(0, stride, 64):
-            factors, totals = np.int64(panel.ctypes.data) + start * stride + lane, np.int64(sums.ctypes.data) + lane
-            listed_product(sums, (cells, own, len(lines), listed, depth, factors, stride, totals, stride, _AHEAD, 0))
+            factors, totals = (
+                np.int64(panel.ctypes.data) + start * stride + lane,
+                np.int64(sums.ctypes.data) + lane,
+            )
+            listed_product(
+                sums, (cells, own, len(lines), listed, depth, factors, stride, totals, stride, _AHEAD, 0)
+            )

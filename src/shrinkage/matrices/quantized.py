@@ -145,7 +145,9 @@ def _block(typing: Any, arguments: Any) -> Any:
             end = builder.add(first, whole(_PAIRS))
             end = builder.select(builder.icmp_signed("<", end, pairs), end, pairs)
             scale = builder.load(at(builder, scales, whole(4 * WIDTH), stretch, numbers), align=4)
-            totals = {lane: cgutils.alloca_once_value(builder, integers(None)) for lane in range(_LANES_AT_ONCE)}
+            totals = {
+                lane: cgutils.alloca_once_value(builder, integers(None)) for lane in range(_LANES_AT_ONCE)
+            }
             with cgutils.for_range(builder, end, start=first) as pair:
                 place = words, whole(4 * WIDTH), pair.index
                 prefetch(builder, builder.add(words, whole(4 * WIDTH * _PAIRS)), *place[1:])
@@ -156,9 +158,7 @@ def _block(typing: Any, arguments: Any) -> Any:
                     builder.store(builder.add(builder.add(even, odd), builder.load(total)), total)
             for lane, total in totals.items():
                 found = builder.fmul(builder.sitofp(builder.load(total), numbers), scale)
-                found = builder.fmul(
-                    found, of_lane(factor_scales, stretch, lane, number), flags=["contract"]
-                )
+                found = builder.fmul(found, of_lane(factor_scales, stretch, lane, number), flags=["contract"])
                 found = builder.fadd(builder.load(results[lane], align=4), found, flags=["contract"])
                 builder.store(found, results[lane], align=4)
 

@@ -13,7 +13,10 @@ def single_columns(
     """`(x[rows, columns] - centers) * sqrt(weights)`, for float64 `x`. Both have contiguous columns."""
     height = rows.stop - rows.start
     centers = np.zeros(len(columns)) if centers is None else plain(centers)
-    scales, result = np.ones(height) if weights is None else np.sqrt(weights), new_columns(height, len(columns))
+    scales, result = (
+        np.ones(height) if weights is None else np.sqrt(weights),
+        new_columns(height, len(columns)),
+    )
     _fill(x.T, np.uint64(rows.start), plain(columns), centers, scales, result)
     return result.T[:height]
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from shrinkage._support.arrays import Array
+from shrinkage._support.lazy import lazy
 from shrinkage.matrices.base import Cell, Index, Matrix
 from shrinkage.matrices.sparse_kernels import Compressed
 
@@ -18,11 +19,16 @@ class Sparse(Matrix):
     def __init__(self, values: csc_array) -> None:
         self.values, self.shape, self.entries = values, values.shape, values.nnz
 
+    @lazy
+    def columns(self) -> Compressed:
+        """The same for kernels."""
+        return Compressed.of(self.values)
+
     def times(self, panel: Array) -> Array:
-        return Compressed.of(self.values).scatter(panel, self.shape[0])
+        return self.columns.scatter(panel, self.shape[0])
 
     def transposed_times(self, panel: Array) -> Array:
-        return Compressed.of(self.values).gather(panel)
+        return self.columns.gather(panel)
 
     def forward(self, coefs: Array) -> Array:
         return (self.values @ coefs[0])[None] if len(coefs) == 1 else super().forward(coefs)
@@ -37,7 +43,11 @@ class Sparse(Matrix):
         return Sparse(self.values[rows])
 
     def take_columns(self, columns: Index) -> "Sparse":
-        return Sparse(self.values[:, columns])
+        starts, rows, values = self.columns.take(np.arange(self.shape[1])[columns])
+        starts = starts.astype(self.values.indptr.dtype)
+        return Sparse(
+            csc_array((values, rows.view(np.int32), starts), shape=(self.shape[0], len(starts) - 1))
+        )
 
     def to_sparse(self) -> csc_array:
         return self.values

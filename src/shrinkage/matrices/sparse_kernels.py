@@ -7,7 +7,7 @@ from numpy import uint64
 
 from shrinkage._support.arrays import Array, plain
 from shrinkage._support.compiled.decorators import kernel
-from shrinkage._support.compiled.lanes import load, store
+from shrinkage._support.compiled.lanes import load, store, zeros
 from shrinkage._support.compiled.panels import LANES, new_panel
 
 
@@ -29,6 +29,14 @@ class Compressed(NamedTuple):
         start, stop, _ = some.indices(len(self.starts) - 1)
         return self._replace(starts=self.starts[start : stop + 1])
 
+    def take(self, lines: Array, scales: Array | None = None) -> "Compressed":
+        """A copy of some lines, each times its scale."""
+        starts = np.zeros(len(lines) + 1, np.uint64)
+        np.cumsum(self.starts[1:][lines] - self.starts[lines], out=starts[1:])
+        taken = Compressed(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1]))
+        _take(*self[1:], self.starts[lines], np.ones(len(lines)) if scales is None else scales, *taken)
+        return taken
+
     def scatter(self, panel: Array, length: int) -> Array:
         """The sum of the lines, of `length` cells, each times its row of `panel`."""
         sums = new_panel(length, panel.shape[1])
@@ -37,7 +45,7 @@ class Compressed(NamedTuple):
 
     def gather(self, panel: Array) -> Array:
         """The inner products of each line with the vectors of `panel`."""
-        sums = new_panel(len(self.starts) - 1, panel.shape[1])
+        sums = new_panel(len(self.starts) - 1, panel.shape[1], zeroed=False)
         _gather(*self, panel, sums)
         return sums
 
@@ -48,6 +56,22 @@ class Compressed(NamedTuple):
             *self, np.ones(len(self.starts) - 1) if weights is None else plain(weights), result
         )
         return result
+
+
+@kernel
+def _take(
+    indices: Array,
+    values: Array,
+    firsts: Array,
+    scales: Array,
+    starts: Array,
+    own_indices: Array,
+    own_values: Array,
+) -> None:
+    for line in range(uint64(len(firsts))):
+        source, target, scale = firsts[line], starts[line], scales[line]
+        for i in range(starts[line + uint64(1)] - target):
+            own_indices[target + i], own_values[target + i] = indices[source + i], values[source + i] * scale
 
 
 @kernel
@@ -67,7 +91,7 @@ def _gather(starts: Array, indices: Array, values: Array, panel: Array, sums: Ar
     for line in range(uint64(len(sums))):
         for part in range(step):
             # Two sums, so that each addition need not wait for the one before.
-            even = odd = load(sums, line * step + part)
+            even = odd = zeros(panel)
             i, stop = starts[line], starts[line + uint64(1)]
             while i + uint64(1) < stop:
                 even = even + load(panel, indices[i] * step + part) * values[i]

@@ -16,7 +16,7 @@ from numpy import uint64
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.by_address import call
-from shrinkage._support.compiled.decorators import callee, kernel
+from shrinkage._support.compiled.decorators import callee, inlined, kernel
 from shrinkage._support.compiled.lanes import LANES, at, load, prefetch, store
 from shrinkage.matrices.thin_product import tile_code, tile_rows
 
@@ -66,18 +66,38 @@ def _sparse_product(
     sparse: tuple, rows: Array, count: int, tile: Array, panel: Array, backward: bool
 ) -> None:
     """Add the sparse `rows` times `panel` to `tile`; or their transpose times `tile` to `panel`."""
+    outputs, varies = uint64(tile.shape[1] // LANES), len(sparse[2]) > 1  # one value stands for all
+    if outputs == 1 and not varies:  # with constants, the loops for categories have half the instructions
+        _sparse_rows(sparse, rows, count, tile, panel, backward, uint64(1), outputs == 0)
+    else:
+        _sparse_rows(sparse, rows, count, tile, panel, backward, outputs, varies)
+
+
+@inlined
+def _sparse_rows(
+    sparse: tuple,
+    rows: Array,
+    count: int,
+    tile: Array,
+    panel: Array,
+    backward: bool,
+    outputs: int,
+    varies: bool,
+) -> None:
     starts, indices, values = sparse
-    outputs, varies = uint64(tile.shape[1] // LANES), uint64(-(len(values) > 1))  # one value stands for all
+    only = values[0] if len(values) else values.dtype.type(0)
     for output in range(outputs):
         for i in range(uint64(count)):
             own, first, stop = load(tile, i * outputs + output), starts[rows[i]], starts[rows[i] + uint64(1)]
             if backward:
                 for entry in range(first, stop):
                     place = indices[entry] * outputs + output
-                    store(panel, place, load(panel, place) + own * values[entry & varies])
+                    store(panel, place, load(panel, place) + own * (values[entry] if varies else only))
             else:
                 for entry in range(first, stop):
-                    own = own + load(panel, indices[entry] * outputs + output) * values[entry & varies]
+                    own = own + load(panel, indices[entry] * outputs + output) * (
+                        values[entry] if varies else only
+                    )
                 store(tile, i * outputs + output, own)
 
 
@@ -104,6 +124,7 @@ def sweep(
     tile, flat, rows, lines, own_y, own_weights, own_offset, partial, totals = room
     line_list, start, lanes = np.int64(lines.ctypes.data), np.int64(tile.ctypes.data), LANES * tile.itemsize
     row, due, alone = 0, stretch, np.int64(formula == 0)
+    part, parts = uint64(lane // LANES), uint64(between.shape[1] // LANES)
     while row < height:
         count, top = 0, row
         while count < HEIGHT and row < height:
@@ -113,8 +134,7 @@ def sweep(
         for j in range(uint64(len(flat))):
             flat[j] = 0.0
         for i in range(uint64(count * (len(edges) == 1))):
-            for j in range(uint64(LANES)):
-                tile[i, j] = between[rows[i], uint64(lane) + j]
+            store(tile, i, load(between, rows[i] * parts + part))
         for output in range(len(edges) - 1):
             first, own = edges[output], start + output * lanes
             steps, panel = (
@@ -139,8 +159,7 @@ def sweep(
             call(formula, (tile, count, constants, sums, own_y, own_weights, own_offset))
         columns, edges, products, sparse_products = backward
         for i in range(uint64(count * (len(edges) == 1))):
-            for j in range(uint64(LANES)):
-                between[rows[i], uint64(lane) + j] = tile[i, j]
+            store(between, rows[i] * parts + part, load(tile, i))
         for output in range(len(edges) - 1):
             first, own = edges[output], start + output * lanes
             steps, panel = (

@@ -8,7 +8,7 @@ from shrinkage._support.compiled.lanes import LANES, load, store
 from shrinkage._support.compiled.tracing import traced
 
 # Fewer numbers do not repay the call, and spare a small job the compilation.
-_LEAST_NUMBERS = 10_000
+_LEAST_NUMBERS = 3000
 _exp = traced(lambda values: np.exp(values.clip(-700, 700)))
 
 

@@ -66,11 +66,20 @@ def load(typing: Any, array: Any, row: Any) -> Any:
 
 
 @intrinsic
+def zeros(typing: Any, array: Any) -> Any:
+    """Lanes of zeros, in the precision of an array."""
+    kind = Lanes(array.dtype)
+    return kind(array), lambda context, builder, signature, arguments: context.get_value_type(kind)(None)
+
+
+@intrinsic
 def store(typing: Any, array: Any, row: Any, lanes: Any) -> Any:
-    """Write row `row` of an array from `aligned_zeros`."""
+    """Write row `row` of an array from `aligned_zeros`, in its own precision."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _row(context, builder, array, arguments[0], arguments[1], row), align=4)
+        place, convert = _row(context, builder, array, arguments[0], arguments[1], row), builder.fptrunc
+        convert = builder.fpext if array.dtype.bitwidth > lanes.dtype.bitwidth else convert
+        builder.store(convert(arguments[2], place.type.pointee), place, align=4)
 
     return types.void(array, row, lanes), generate
 

@@ -1,7 +1,6 @@
 """Coordinate descent on the columns themselves, for working sets whose Hessian would cost too much."""
 
 import numpy as np
-import scipy.sparse
 
 from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.lanes import LANES
@@ -18,6 +17,8 @@ _MOST_SWEEPS, _LEAPS, _PATIENCE = 100, 1.5 ** np.arange(16), 10
 # How far towards y the curvature is taken at most, and the least that is worth computing. On word counts in six
 # classes it spared a fifth of the rounds.
 _MOST_ANTICIPATED, _LEAST_ANTICIPATED = 0.5, 0.02
+# Columns of more entries count as equally long, so that lengths are sorted as short integers.
+_LONG = 30_000
 
 
 class ColumnDescent(InnerSolver):
@@ -35,30 +36,33 @@ class ColumnDescent(InnerSolver):
     def _parts(self) -> list[tuple[SparseColumns, Array]]:
         """The independent problems, each with its intercepts: one per response, or one for all classes."""
         model, objective = self.model, self.objective
+        x = Compressed.of(model.x)
         if not self.classes:
             return [
                 (
-                    self._columns(model.x, slopes, len(intercept) > 0 or not objective.family.has_intercept),
+                    self._columns(x, slopes, len(intercept) > 0 or not objective.family.has_intercept),
                     intercept,
                 )
                 for slopes, intercept in map(model.members, range(objective.n_outputs))
             ]
-        # The intercepts are not eliminated, but are columns of ones. The rows' weights go into the columns.
-        x = scipy.sparse.hstack([model.x, scipy.sparse.csc_array(np.ones((model.x.shape[0], 1)))], "csc")
-        x.data *= np.sqrt(model.block.response.weights / objective.moments.weight)[x.indices]
+        # The intercepts are not eliminated, but are a last column of ones. The rows' weights go into the columns.
+        roots = np.sqrt(model.block.response.weights / objective.moments.weight)
+        x = Compressed(
+            np.append(x.starts, x.starts[-1] + np.uint64(len(roots))),
+            np.append(x.indices, np.arange(len(roots), dtype=np.uint32)),
+            np.append(x.values * roots.take(x.indices), roots),
+        )
         intercepts = np.flatnonzero(objective.places == model.x.shape[1])
         return [(self._columns(x, np.arange(len(objective.places)), False), intercepts)]
 
-    def _columns(self, x: scipy.sparse.csc_array, own: Array, centered: bool) -> SparseColumns:
+    def _columns(self, x: Compressed, own: Array, centered: bool) -> SparseColumns:
         # In order of length the processor foresees where each column ends, which spares a tenth of the time.
-        own = own[np.argsort(-np.diff(x.indptr)[self.objective.places[own]], kind="stable")]
+        lengths = np.diff(x.starts)[self.objective.places[own]].clip(max=_LONG).astype(np.int16)
+        own = own[np.argsort(-lengths, kind="stable")]
         places, outputs = self.objective.places[own], self.objective.outputs[own] * self.classes
-        starts, rows, values = Compressed.of(x[:, places])
-        scales = np.repeat(np.append(self.objective.inverse, 1)[places], np.diff(starts).astype(np.intp))
-        values, centers = (values * scales).astype(np.float32), np.append(self.model.centers, 0)[places]
-        return SparseColumns(
-            starts, rows, values, outputs.astype(np.uint64), own.astype(np.uint64), centers, centered
-        )
+        starts, rows, values = x.take(places, np.append(self.objective.inverse, 1)[places])
+        lists = outputs.astype(np.uint64), own.astype(np.uint64), np.append(self.model.centers, 0)[places]
+        return SparseColumns(starts, rows, values.astype(np.float32), *lists, centered)
 
     def _curvature(self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array) -> Array:
         family, model = self.objective.family, self.model
