@@ -127,8 +127,8 @@ def _backward(factor: Array, size: int, vector: Array, result: Array, start: int
 
 
 @callee
-def _add_rows(hessian: Array, count: int, weights: Array, rows: Array, total: Array) -> None:
-    """total += H weights, from the rows whose weight is not zero, four at a time."""
+def add_rows(matrix: Array, count: int, weights: Array, rows: Array, total: Array) -> None:
+    """total += weights @ matrix[:count], from the rows whose weight is not zero, four at a time. `rows` is room."""
     used = 0
     for j in range(count):
         if weights[j] != 0:
@@ -139,8 +139,8 @@ def _add_rows(hessian: Array, count: int, weights: Array, rows: Array, total: Ar
         c, d = uint64(rows[min(i + 2, used - 1)]), uint64(rows[min(i + 3, used - 1)])
         w, x = weights[a], weights[b] * (i + 1 < used)
         y, z = weights[c] * (i + 2 < used), weights[d] * (i + 3 < used)
-        for k in range(uint64(count)):
-            total[k] += w * hessian[a, k] + x * hessian[b, k] + y * hessian[c, k] + z * hessian[d, k]
+        for k in range(uint64(len(total))):
+            total[k] += w * matrix[a, k] + x * matrix[b, k] + y * matrix[c, k] + z * matrix[d, k]
 
 
 @callee
@@ -187,29 +187,34 @@ def _append(system: tuple, size: int, end: int, l2: Array, lambda_: float, scrat
 
 
 @callee
-def _drop(factor: Array, order: Array, ridge: Array, size: int, position: int, vector: Array) -> None:
-    """Remove one coordinate by Givens rotations, which also keep `vector` equal to R^-T of what it was."""
-    one, last = uint64(1), uint64(size - 1)
-    for i in range(uint64(position) + one):
-        for j in range(uint64(position), last):
+def _drop(
+    factor: Array, order: Array, ridge: Array, size: int, position: int, vector: Array, rest: Array
+) -> None:
+    """Remove one coordinate by Givens rotations, which also keep `vector` equal to R^-T of what it was.
+
+    What is left of its row is carried down in `rest`, from `position` on, so that the rotations are vectorised.
+    """
+    one, first, last = uint64(1), uint64(position), uint64(size - 1)
+    for i in range(first):
+        for j in range(first, last):
             factor[i, j] = factor[i, j + one]
-    for i in range(uint64(position), last):
+    for j in range(first, last):
+        rest[j] = factor[first, j + one]
+    for i in range(first, last):
         below = i + one
-        top, bottom = factor[i, i], factor[below, below]
+        top, bottom = rest[i], factor[below, below]
         length = np.sqrt(top * top + bottom * bottom)
         cosine, sine = top / length, bottom / length
-        factor[i, i] = length
-        for j in range(below, last):
-            top, bottom = factor[i, j], factor[below, j + one]
-            factor[i, j] = cosine * top + sine * bottom
-            factor[below, j] = cosine * bottom - sine * top
+        for j in range(i, last):
+            top, bottom = rest[j], factor[below, j + one]
+            factor[i, j], rest[j] = cosine * top + sine * bottom, cosine * bottom - sine * top
         top, bottom = vector[i], vector[below]
         vector[i], vector[below] = cosine * top + sine * bottom, cosine * bottom - sine * top
         order[i], ridge[i] = order[below], ridge[below]
 
 
 @callee
-def _match(factor: Array, order: Array, ridge: Array, size: int, free: Array, vector: Array) -> int:
+def _match(factor: Array, order: Array, ridge: Array, size: int, free: Array, work: Array) -> int:
     """Take from the factor what is not `free`: one by one, or by cutting at the first if that is cheaper."""
     surplus, cut = 0, size
     for i in range(size):
@@ -219,7 +224,7 @@ def _match(factor: Array, order: Array, ridge: Array, size: int, free: Array, ve
         return cut
     for i in range(size - 1, cut - 1, -1):
         if not free[order[i]]:
-            _drop(factor, order, ridge, size, i, vector)
+            _drop(factor, order, ridge, size, i, work[_FORWARD], work[_STEP])
             size -= 1
     return size
 
@@ -309,7 +314,7 @@ def _walk(
                     forward[k] -= jump * factor[k, i]
                 moved[j] += stops[j] - coef[j]
                 coef[j], member[j] = stops[j], 0
-                _drop(factor, order, ridge, size, i, forward)
+                _drop(factor, order, ridge, size, i, forward, step)
                 size -= 1
             else:
                 moved[j] += length * step[i]
@@ -332,7 +337,7 @@ def solve_one(
         free[j] = lower[j] < coef[j] and coef[j] < upper[j] and (coef[j] != 0 or lambda_ * l1[j] == 0)
         member[j], sign[j] = 0, 1.0 if coef[j] > 0 else -1.0
     # F is order[:end], of which order[:size] is in the factor.
-    size = end = _match(factor, order, ridge, size, free, work[_FORWARD])
+    size = end = _match(factor, order, ridge, size, free, work)
     stale = False
     for i in range(end):
         member[order[i]], stale = 1, stale or l2[order[i]] > 0
@@ -368,7 +373,7 @@ def solve_one(
 
         # gradient += H moved, by whichever rows are fewer; on F it follows from the system just solved.
         if 2 * size <= count:
-            _add_rows(hessian, count, moved, integers[2], gradient)
+            add_rows(hessian, count, moved, integers[2], gradient)
             continue
         for i in range(size):
             gradient[order[i]] += residual[order[i]] - ridge[i] * moved[order[i]]

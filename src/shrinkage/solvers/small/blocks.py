@@ -99,26 +99,35 @@ def _record(rows: Array, height: int, lane: int, factors: tuple, sizes: Array) -
     place(rows[SLOPE], height, 1 / sizes[0, lane], lane, factors)
 
 
+@inlined
+def _gradient(every: Array, products: Array, sizes: Array, lane: int, j: int) -> float:
+    return (products[lane, j] * sizes[0, lane] - every[TILT, j] * sizes[1, lane]) * every[INVERSE, j]
+
+
 @callee
 def _check(every: Array, members: Array, count: int, products: Array, sizes: Array, fits: Array) -> int:
-    """Turn `products` into gradients, and count the leading `fits` that surely have no violation outside the set."""
-    passed, size = len(fits), uint64(every.shape[1])
+    """Count the leading `fits` that surely have no violation outside the set, and score those that are seen."""
+    passed, size, doubt = len(fits), uint64(every.shape[1]), 0.0
+    # First each coordinate's largest gradient over lambda, which clears nearly all.
     for lane in range(len(fits)):
-        scale, total, lambda_, found = sizes[0, lane], sizes[1, lane], fits[lane, LAMBDA], products[lane]
-        for member in range(count):  # a score below 0 marks the working set, whose violation is known exactly
-            every[SCORE, members[member]] = -np.inf
-        misses = 0
+        inverse = max(1 / fits[lane, LAMBDA], 0.0)  # a bare quotient would be moved into the loop
+        scale, total = sizes[0, lane] * inverse, sizes[1, lane] * inverse
+        doubt = max(doubt, scale)
         for j in range(size):
-            gradient = (found[j] * scale - every[TILT, j] * total) * every[INVERSE, j]
-            found[j] = gradient / scale
-            lower, upper, error = every[LOWER, j], every[UPPER, j], every[ERROR, j] * scale
-            pull = max(gradient + error if lower < 0 else 0.0, error - gradient if upper > 0 else 0.0)
-            misses += (pull > lambda_ * every[L1, j]) & (every[SCORE, j] >= 0)
-        passed = min(passed, lane) if misses else passed
-        for j in range(size if misses else uint64(0)):
-            pull = _pull(found[j], every[LOWER, j], every[UPPER, j]) + 2 * every[ERROR, j]
-            if pull * scale > lambda_ * every[L1, j] and every[SCORE, j] >= 0:
-                every[SCORE, j] = max(every[SCORE, j], _MISSED * pull * scale / (lambda_ * every[L1, j]))
+            every[SCORE, j] = max(every[SCORE, j], abs(products[lane, j] * scale - every[TILT, j] * total))
+    for member in range(count):  # the violation in the working set is known exactly
+        every[SCORE, members[member]] = -np.inf
+    for j in range(size):
+        peak, every[SCORE, j] = every[SCORE, j] * every[INVERSE, j] + doubt * every[ERROR, j], 0.0
+        for lane in range(len(fits) if peak > every[L1, j] else 0):
+            gradient, error = _gradient(every, products, sizes, lane, j), every[ERROR, j] * sizes[0, lane]
+            up, down = (
+                gradient + error if every[LOWER, j] < 0 else 0.0,
+                error - gradient if every[UPPER, j] > 0 else 0.0,
+            )
+            excess = max(up, down) / (fits[lane, LAMBDA] * every[L1, j])
+            if excess > 1:
+                passed, every[SCORE, j] = min(passed, lane), max(every[SCORE, j], _MISSED * excess)
     return passed
 
 
@@ -143,7 +152,7 @@ def follow(
         if count <= 0 or (screens and used + count > coefs.shape[1] < len(slots)):
             break
         _gather(x, every, members, count, own, vectors)
-        evaluate(vectors, count, own, rows, loss)
+        evaluate(vectors, count, own, rows, loss, scratch)
         state[PATIENCE], solved = 0, done
         while solved < stop and converge(
             vectors, scaled, count, own, rows, loss, fits[solved], state, system, scratch
@@ -164,12 +173,15 @@ def follow(
         passed = _check(every, members, count, products, sizes, fits[done:solved])
         # The trend reaches to the last fit even if that one missed a column, since its gradient is nearly right.
         ahead, back = solved - done - 1, min(passed - 1, solved - done - 5)
-        span = 1 / (fits[solved - 1, LAMBDA] - (last if back < 0 else fits[done + back, LAMBDA]))
+        span = min(1 / (fits[solved - 1, LAMBDA] - (last if back < 0 else fits[done + back, LAMBDA])), 0.0)
         for j in range(uint64(every.shape[1])):
-            behind = every[GRADIENT, j] if back < 0 else products[back, j] * sizes[0, back]
-            every[TREND, j] = (products[ahead, j] * sizes[0, ahead] - behind) * span
-            if passed:
-                every[GRADIENT, j] = products[passed - 1, j] * sizes[0, passed - 1]
+            behind = _gradient(every, products, sizes, max(back, 0), j)
+            change = _gradient(every, products, sizes, ahead, j) - (
+                every[GRADIENT, j] if back < 0 else behind
+            )
+            every[TREND, j] = change * span
+        for j in range(uint64(every.shape[1] if passed else 0)):
+            every[GRADIENT, j] = _gradient(every, products, sizes, passed - 1, j)
         done, retries = done + passed, 0 if passed else retries + 1
         for member in range(count):
             j = members[member]

@@ -10,7 +10,7 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.by_address import call
 from shrinkage._support.compiled.decorators import callee, fortran
 from shrinkage.penalties.terms import descent_rate
-from shrinkage.solvers.inner.active_set import solve_one
+from shrinkage.solvers.inner.active_set import add_rows, solve_one
 from shrinkage.solvers.small.loss import ETA, LOSS, OFFSET, SLOPE, SPARE, WEIGHT
 
 # What is kept for each coordinate. `MODEL` is the gradient of the quadratic model, and `DEFECT` is what the model
@@ -31,22 +31,18 @@ _syrk = fortran("blas", "dsyrk", 10)
 
 
 @callee
-def evaluate(vectors: Array, count: int, own: Array, rows: Array, loss: tuple) -> float:
+def evaluate(vectors: Array, count: int, own: Array, rows: Array, loss: tuple, scratch: tuple) -> float:
     """Fill `ETA`, `SLOPE` and `GRADIENT` at `COEF`, and return the loss."""
     length, total = uint64(rows.shape[1]), 0.0
     for i in range(length):
         rows[ETA, i] = rows[OFFSET, i]
-    for j in range(uint64(count)):
-        coef = own[COEF, j]
-        if coef != 0:
-            for i in range(length):
-                rows[ETA, i] += coef * vectors[j, i]
+    add_rows(vectors, count, own[COEF], scratch[1][2], rows[ETA])
     call(loss[0], (rows, loss[1], 0.0))
-    for j in range(uint64(count)):
-        product = 0.0
+    for first in range(0, count, 2):  # two at a time, which share their loads of the slopes
+        j, k, product, other = uint64(first), uint64(min(first + 1, count - 1)), 0.0, 0.0
         for i in range(length):
-            product += rows[SLOPE, i] * vectors[j, i]
-        own[GRADIENT, j] = product
+            product, other = product + rows[SLOPE, i] * vectors[j, i], other + rows[SLOPE, i] * vectors[k, i]
+        own[GRADIENT, j], own[GRADIENT, k] = product, other
     for i in range(length):
         total += rows[LOSS, i]
     return total
@@ -111,7 +107,7 @@ def converge(
         state[FACTOR_SIZE] = solve_one(
             system, state[FACTOR_SIZE], penalty, coef, model, lambda_, fit[FINEST], scratch
         )
-        fit[MEAN_LOSS], worst = evaluate(vectors, count, own, rows, loss), 0.0
+        fit[MEAN_LOSS], worst = evaluate(vectors, count, own, rows, loss, scratch), 0.0
         for j in range(count):
             own[DEFECT, j] += own[GRADIENT, j] - model[j]
             model[j] = own[GRADIENT, j]
