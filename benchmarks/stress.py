@@ -291,8 +291,9 @@ def as_if_large():
     """Lower the sizes from which the package takes the routes of large data."""
     limits = {
         "designs.in_memory": "_LEAST_SWEPT_ROWS _LEAST_SWEPT_CELLS _LEAST_COARSE _COARSE_COLUMNS",
-        "families.classes": "_LEAST_SPARSE_BLOCK",
+        "families.class_hessian": "_LEAST_SPARSE_BLOCK",
         "matrices": "_TALL_ROWS _TALL_RATIO",
+        "matrices.dense": "_CACHED_BYTES _LEAST_PICKED",
         "solvers.costs": "_COMPILED_CELLS",
         "solvers.objective": "_SINGLE_PRECISION_WORK",
         "tuning.borrowing": "_LEAST_CELLS",

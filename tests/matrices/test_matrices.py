@@ -8,6 +8,7 @@ from scipy.sparse import csc_array, csr_array
 from shrinkage._support.compiled.panels import from_panel, to_panel
 from shrinkage.matrices import Dense, Sparse
 from shrinkage.matrices.by_rows import Codes, SparseRows
+from shrinkage.matrices.picked import Picked
 from shrinkage.matrices.side_by_side import SideBySide
 
 ROWS = 40
@@ -74,6 +75,29 @@ def test_products(form, count):
         assert_allclose(x.gram(None), cells.T @ cells, **close)
         assert_allclose(x.square_sums(weights), weights @ cells**2, **close)
         assert_allclose(x.row_gram(coefs[0]), cells * coefs[0] ** 2 @ cells.T, **close)
+
+
+@pytest.mark.parametrize("count", [1, 8, 19])
+def test_picked_columns_equal_their_copy(count):
+    random = np.random.default_rng(count)
+    source, columns = np.asfortranarray(random.normal(5, size=(700, 90))), random.permutation(90)[:37]
+    whole, all_cells, shift = Picked(source, columns, range(700)), source[:, columns], random.random(37)
+    views = [
+        (whole, all_cells),
+        (whole.take_rows(slice(3, 650)).take_columns(slice(2, 30)), all_cells[3:650, 2:30]),
+        (whole.shifted(shift).take_rows(slice(9, 30)), all_cells[9:30] - shift),
+        (whole.take_rows(columns), all_cells[columns]),
+    ]
+    for x, cells in views:
+        coefs, vectors = random.random((count, cells.shape[1])), random.random((count, len(cells)))
+        assert_array_equal(x.to_array(), cells)
+        assert_allclose(x.forward(coefs), coefs @ cells.T)
+        assert_allclose(x.backward(vectors), vectors @ cells)
+        gram = (cells.T * vectors[0] @ cells)[4:]
+        assert_allclose(x.gram(vectors[0], 4), gram)
+        assert_allclose(x.gram(vectors[0], 4, np.float32), gram, rtol=1e-4)
+    rounded, centers = whole.rounded(1)
+    assert_allclose(rounded.to_array() + centers, all_cells, atol=1e-6)
 
 
 @pytest.mark.parametrize("form", FORMS)

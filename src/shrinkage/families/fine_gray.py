@@ -5,7 +5,7 @@ event at t, with the weight G(t) / G(T), where G is the chance of not having bee
 weight is a product, one running sum over the rows in time order serves all events.
 """
 
-from dataclasses import fields, dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -71,8 +71,8 @@ class FineGray(Cox):
     def risk_sets(self, response: Response) -> "CompetingRiskSets":
         if (self.ties, "competing") not in response.derived:
             sets = super().risk_sets(response)
-            own = (getattr(sets, field.name) for field in fields(sets))
-            response.derived[self.ties, "competing"] = CompetingRiskSets(*own, steps=_steps(response))
+            own = {part.name: getattr(sets, part.name) for part in fields(sets)}
+            response.derived[self.ties, "competing"] = CompetingRiskSets(**own, steps=_steps(response))
         return response.derived[self.ties, "competing"]
 
 

@@ -25,8 +25,8 @@ from shrinkage.tuning.folds import Split
 from shrinkage.tuning.metrics import Metric, score_rows, squared_error_from
 from shrinkage.tuning.unseen import mixing_unseen
 
-# Below this many cells of X a fold is mostly interpreter time, which threads cannot share. Wide data counts as
-# so many columns for each row, since the rest are rarely read, unless its path is compiled.
+# Below this many cells of X a fold is mostly interpreter time, which threads cannot share, unless its path is
+# compiled. Wide data counts as so many columns for each row, since the rest are rarely read.
 _LEAST_PARALLEL_CELLS, _COLUMNS_PER_ROW = 100_000, 8
 # About how many numbers a fold keeps for each row (weights, or risk sets too) and for each coordinate; and how
 # many more for each coordinate while it runs.
@@ -177,11 +177,12 @@ class Resampler:
         self.compact = design.sparse or (problem.schema is not None and problem.schema.learns)
         self.nbytes = max(design.nbytes, (problem.untransformed or design).nbytes)
         columns = min(design.n_columns, _COLUMNS_PER_ROW * design.n_rows) * problem.family.n_outputs
-        columns = design.n_columns if columns < design.n_columns and problem.solver.compiles else columns
-        large = design.n_rows * columns > _LEAST_PARALLEL_CELLS
+        large = design.n_rows * columns > _LEAST_PARALLEL_CELLS or (
+            len(splits) > 1 and problem.solver.compiles
+        )
         self.workers = max(1, min(design.threads, len(splits))) if large else 1
         self.threads = design.threads // self.workers
-        self.least_room = max(_SLIGHT_BYTES, _SLIGHT_SHARE * design.nbytes) / len(splits)
+        self.least_room = max(_SLIGHT_BYTES, _SLIGHT_SHARE * design.nbytes) / max(1, len(splits))
         self.folds = [Fold(problem, split, self.threads, place) for place, split in enumerate(splits)]
 
     def make_way(self, solving_bytes: int) -> None:
