@@ -24,7 +24,7 @@ def test_a_level_stretch_near_separation_does_not_end_a_non_convex_path():
     assert stress.run(stress.draw(4198))[0] in stress.PASSES
 
 
-@pytest.mark.parametrize("seed", [1386, 4134, 4804, 5525])
+@pytest.mark.parametrize("seed", [1386, 4134, 4804, 5525, 6224])
 def test_nearly_flat_losses_are_certified(seed):
     assert stress.run(stress.draw(seed))[0] == "certified"
 
@@ -33,6 +33,12 @@ def test_the_routes_of_large_data_pass_too():
     with stress.as_if_large():
         outcomes = {seed: stress.run(stress.draw(seed)) for seed in range(300, 340)}
     assert not {seed: result for seed, result in outcomes.items() if result[0] not in stress.PASSES}
+
+
+@pytest.mark.parametrize("seed", [1131, 7527])
+def test_a_class_that_is_certain_does_not_overflow_the_rough_hessian(seed):
+    with stress.as_if_large():
+        assert stress.run(stress.draw(seed))[0] == "certified"
 
 
 def test_a_level_stretch_of_a_nearly_linear_loss_does_not_end_the_path():

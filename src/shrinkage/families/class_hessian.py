@@ -53,8 +53,8 @@ def _from_contested_rows(
         tiles.append(tile := np.empty((len(rows), len(own)), np.float32))
         _gather(x, rows, columns[own], size[rows], tile)
         blocks[span, span] = np.dot(tile.T, tile)
-    bars, ratios = _LEAST_RIVALRY / len(x) * (roots @ roots.T), (roots / (sizes + 1e-150)).astype(np.float32)
-    roots = roots * kept
+    bars, roots = _LEAST_RIVALRY / len(x) * (roots @ roots.T), roots * kept
+    ratios = (roots / np.where(kept, sizes, 1)).astype(np.float32)
     for one, other in combinations(range(len(members)), 2):
         rows = (roots[one] * roots[other] > bars[one, other]).nonzero()[0]
         left, right = (

@@ -166,7 +166,7 @@ class _Search:
         self.milestones = np.zeros((count * self.alternates, batch.coefs.shape[1] + 1))
         self.tangents = np.zeros(count)  # the steps on a tangent that each lambda has yet to take
         self.steps, self.refreshed_at = 0, -_NUISANCE_ROUNDS
-        self.moved, self.flat = np.zeros((2, count), dtype=bool)
+        self.moved, self.flat, self.fine = np.zeros((3, count), dtype=bool)
         self.anderson, self.refreshes = Anderson(count, working.terms, floors), 0
 
     def renew_model(self, rows: Array, distances: Array) -> None:
@@ -211,9 +211,9 @@ class _Search:
             own = batch.nuisance_sums[rows]
             reduced = thresholds.reduced_gradients(gradients, own)
         trial, slopes = starts.copy(), reduced.copy()
-        # A rough solution of the model can lie uphill, so after two rejections it is solved finely.
-        rough = self.lengths[rows] > _TANGENT_LENGTH
-        tolerances = inner_tolerances(working, batch.targets[rows], distances * rough)
+        # A rough solution of the model can lie uphill, so from two rejections on it is solved finely.
+        self.fine |= self.lengths <= _TANGENT_LENGTH
+        tolerances = inner_tolerances(working, batch.targets[rows], distances * ~self.fine[rows])
         working.solver.solve(terms, trial, slopes, lambdas, tolerances, False)
         if not terms.convex and working.hessian is not None:
             # A step to a distant minimum of the model can begin uphill, so that no shorter one helps. The
