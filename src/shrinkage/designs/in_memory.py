@@ -28,7 +28,7 @@ _ROW_WORK, _SPARSE_ENTRY_WORK = 100, 8
 _LEAST_COARSE, _COARSE_COLUMNS = 2e6, 1000
 # One compiled sweep pays from so many rows and cells, with a row's own maths counted as the third number of
 # cells; and up to the entries in a row with which its rows stay in cache. It returns after so many multiplications.
-_LEAST_SWEPT_ROWS, _LEAST_SWEPT_CELLS, _SWEPT_ROW_CELLS, _MOST_SWEPT_ENTRIES = 640, 2.5e5, 25, 1600
+_LEAST_SWEPT_ROWS, _LEAST_SWEPT_CELLS, _SWEPT_ROW_CELLS, _MOST_SWEPT_ENTRIES = 640, 1.5e6, 25, 1600
 _SWEPT_WORK = 1 << 31
 
 # Once glibc has freed a block this large it keeps smaller ones for reuse. Until then it hands each pass's

@@ -70,8 +70,8 @@ _COUPLED_OVERHEAD = 5
 # A round, for each lambda: for each entry, dense and sparse; for each row; for k^2 in the inner solver. And the
 # interpreter's share.
 _PER_ENTRY, _PER_SPARSE_ENTRY, _ROUND_PER_ROW, _SOLVE_SQUARED, _ROUND_OVERHEAD = 0.11, 0.28, 5, 0.6, 2e5
-# A new Hessian spares all but about two rounds, in this block and the next few.
-_FRESH_ROUNDS, _BLOCKS_SERVED = 2, 4
+# A new Hessian spares all but about three rounds, in this block and the next few.
+_FRESH_ROUNDS, _BLOCKS_SERVED = 3, 4
 # Within a block it must spare this many rounds more than this multiple of its cost.
 _RENEWAL_MARGIN, _RENEWAL_FACTOR = 5, 1.5
 # Hessians for one block after which float32 is taken to be too crude: a number and one per so many lambdas.
