@@ -177,10 +177,8 @@ class Resampler:
         self.compact = design.sparse or (problem.schema is not None and problem.schema.learns)
         self.nbytes = max(design.nbytes, (problem.untransformed or design).nbytes)
         columns = min(design.n_columns, _COLUMNS_PER_ROW * design.n_rows) * problem.family.n_outputs
-        large = design.n_rows * columns > _LEAST_PARALLEL_CELLS or (
-            len(splits) > 1 and problem.solver.compiles
-        )
-        self.workers = max(1, min(design.threads, len(splits))) if large else 1
+        parallel = design.n_rows * columns > _LEAST_PARALLEL_CELLS or problem.solver.compiles
+        self.workers = max(1, min(design.threads, len(splits))) if parallel else 1
         self.threads = design.threads // self.workers
         self.least_room = max(_SLIGHT_BYTES, _SLIGHT_SHARE * design.nbytes) / max(1, len(splits))
         self.folds = [Fold(problem, split, self.threads, place) for place, split in enumerate(splits)]

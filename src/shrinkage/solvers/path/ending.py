@@ -83,6 +83,7 @@ def _settled(solver: "PathSolver", before: Solution, part: Solution) -> Array:
     typical = objective.family.typical_curvature or min(objective.residual_size, total)
     curvature = solver.terms.entering_curvature(typical, not objective.family.quadratic)
     explained = null.losses[0] - part.losses
+    # A fit that overflowed has an infinite loss, and is allowed nothing.
     allowed = _SETTLED * np.minimum(explained, total - explained).clip(0)
     reached = (solver.terms.l1 @ solver.terms.l1) * part.lambdas**2 < 2 * curvature * allowed
     # Ridge's grid already ends where its fit does.
