@@ -155,7 +155,7 @@ def test_format_1_predicts_as_it_did_where_a_new_fit_would_not():
     expected = json.loads((FORMAT_1 / "expected_changed.json").read_text())
     new, times = pd.DataFrame(expected.pop("rows")), expected.pop("times")
     curves = sh.load(FORMAT_1 / "cox_year.json").survival(new, times, unseen="ignore")
-    assert_allclose(curves, expected.pop("survival"), rtol=1e-13)
+    assert_allclose(curves, expected.pop("survival"), rtol=1e-12)  # exp(-27) magnifies a last digit
     for name, values in expected.items():
         model = sh.load(FORMAT_1 / f"{name}.json")
         predict = partial(model.predict_interval, level=0.8) if "weighted" in name else model.predict
