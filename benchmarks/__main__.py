@@ -29,6 +29,7 @@ def parse_arguments():
     add("--limit", type=float, default=60, help="the most seconds for one call (default: %(default)s)")
     add("--results", type=Path, help="a JSON-lines file to append to, so that a run can go in pieces")
     add("--tuning", action="store_true", help="give the users' workloads other sizes and seeds")
+    add("--avx2", action="store_true", help="switch AVX-512 off in NumPy, OpenBLAS and Numba, for everyone")
     add("--table", action="store_true", help="print the table of the results file, and run nothing")
     add("--list", action="store_true", help="list the cases")
     add("--verbose", action="store_true", help="show the peers' error output")
@@ -59,7 +60,7 @@ class Race:
 
     def installed(self, name):
         if name not in self.workers:
-            self.workers[name] = Worker(name, self.options.verbose)
+            self.workers[name] = Worker(name, self.options.verbose, self.options.avx2)
             if not self.workers[name].version:
                 print(f"Skipping {name}: it is not installed.", file=sys.stderr)
         return self.workers[name].version is not None

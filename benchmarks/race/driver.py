@@ -21,6 +21,13 @@ OURS = "shrinkage"
 PEERS = ("adelie", "glmnet", "sklearn", "grpreg", "glum", "celer", "skglm")
 TOLERANCE = 1e-4
 HERE = Path(__file__).resolve().parent
+# What makes NumPy, OpenBLAS and Numba use AVX2 on a processor that has AVX-512.
+AVX2_ONLY = {
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NUMBA_CPU_NAME": "znver3",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi2,+f16c",
+}
 
 
 def can_solve(peer, case, mode):
@@ -59,7 +66,7 @@ def command(name):
 class Worker:
     """One contestant's process. `version` is None if it is not installed."""
 
-    def __init__(self, name, verbose=False):
+    def __init__(self, name, verbose=False, avx2=False):
         self.version, self.process, self.replies = None, None, queue.Queue()
         if shutil.which(command(name)[0]):
             environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
@@ -70,7 +77,7 @@ class Worker:
                 stderr=None if verbose or name == OURS else subprocess.DEVNULL,
                 text=True,
                 cwd=HERE.parents[1],
-                env=environment | {"OMP_NUM_THREADS": "2"},
+                env=environment | {"OMP_NUM_THREADS": "2"} | (AVX2_ONLY if avx2 else {}),
             )
             threading.Thread(target=self._listen, daemon=True).start()
             self.version = self.replies.get().get("version")
