@@ -53,9 +53,9 @@ def parameters(name, X, y):
 
 
 def best_time(estimator, X, y):
-    """The least time of the fits that `SECONDS_EACH` allows."""
+    """The least time of the fits that `SECONDS_EACH` allows, and of two at least, since the first may compile."""
     times = []
-    while sum(times) < SECONDS_EACH:
+    while sum(times) < SECONDS_EACH or len(times) < 2:
         start = time.perf_counter()
         estimator.fit(X, y)
         times.append(time.perf_counter() - start)
