@@ -1,11 +1,14 @@
+import multiprocessing
+import os
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import scipy.linalg  # noqa: F401  # which loads its BLAS
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from shrinkage._support import blas
+from shrinkage._support import blas, threads
 from shrinkage._support.blas import single_threaded_blas
 from shrinkage._support.threads import check_cancelled, default_threads, parallel_map
 
@@ -19,6 +22,44 @@ limitable = pytest.mark.skipif(not blas_threads(), reason="this BLAS cannot be l
 
 def test_results_keep_their_order():
     assert parallel_map(lambda item: item**2, range(50), 4) == [item**2 for item in range(50)]
+
+
+def helpers():
+    """The other threads of one `parallel_map` on two."""
+    both = threading.Barrier(2, timeout=60)
+    used = parallel_map(lambda _: (both.wait(), threading.current_thread())[1], [0, 1], 2)
+    return set(used) - {threading.current_thread()}
+
+
+def test_a_thread_serves_the_next_call_and_ends_when_idle(monkeypatch):
+    monkeypatch.setattr(threads, "_IDLE_SECONDS", 60)
+    first = helpers()
+    assert len(first) == 1 and helpers() == first
+    monkeypatch.setattr(threads, "_IDLE_SECONDS", 0.001)
+    (last,) = helpers()
+    last.join(60)
+    assert not last.is_alive()
+    assert all(len(helpers()) == 1 for _ in range(200))
+
+
+def test_an_idle_thread_holds_nothing_of_its_last_task():
+    def task(item):
+        return item
+
+    parallel_map(task, [0, 1], 2)
+    reference = weakref.ref(task)
+    del task
+    assert reference() is None
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_forked_process_starts_threads_of_its_own():
+    helpers()
+    child = multiprocessing.get_context("fork").Process(target=helpers, daemon=True)
+    child.start()
+    child.join(90)
+    assert child.exitcode == 0
 
 
 def test_a_failure_stops_the_other_workers():

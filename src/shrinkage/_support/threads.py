@@ -1,7 +1,10 @@
 """Parallel work: our own threads, each calling a single-threaded BLAS."""
 
+import os
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from shrinkage._support.blas import blas_limits, single_threaded_blas
@@ -12,6 +15,8 @@ Result = TypeVar("Result")
 
 # Beyond this, the Python between two products is the bottleneck.
 MOST_DEFAULT_THREADS = 16
+# A thread waits so long for more work. Starting one for each pass took a fifteenth of a path's time.
+_IDLE_SECONDS = 0.5
 
 
 def default_threads() -> int:
@@ -30,6 +35,38 @@ def check_cancelled() -> None:
     """Leave a long task early when the `parallel_map` that runs it has failed elsewhere."""
     if getattr(_worker, "failures", None):
         raise _Cancelled
+
+
+# The inboxes of the threads that wait for work. A forked process has none of them.
+_idle: list[SimpleQueue] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
+def _serve(inbox: SimpleQueue) -> None:
+    while True:
+        try:
+            work, finished = inbox.get(timeout=_IDLE_SECONDS)
+        except Empty:
+            with suppress(ValueError):  # a caller has just taken it
+                return _idle.remove(inbox)
+            continue
+        work()
+        del work  # which holds the caller's arrays
+        _idle.append(inbox)
+        finished.release()
+
+
+def _begin(work: Callable[[], None]) -> Any:
+    """Hand `work` to an idle thread, or else to a new one. Returns a lock that is released when it is done."""
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        threading.Thread(target=_serve, args=[inbox := SimpleQueue()], daemon=True).start()
+    finished = threading.Lock()
+    finished.acquire()
+    inbox.put((work, finished))
+    return finished
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
@@ -52,14 +89,11 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item], thre
         finally:
             _worker.failures = outer
 
-    # Fresh threads cost microseconds and, unlike a pool's, survive a fork.
-    others = [threading.Thread(target=work, daemon=True) for _ in range(min(threads, len(items)) - 1)]
     try:
-        for thread in others:
-            thread.start()
+        others = [_begin(work) for _ in range(min(threads, len(items)) - 1)]
         work()
-        for thread in others:
-            thread.join()
+        for finished in others:
+            finished.acquire()
     except BaseException as error:
         failures.append(error)
     if failures:
