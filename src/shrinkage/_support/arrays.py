@@ -60,7 +60,8 @@ def as_labels(values: Any, name: str) -> tuple[Array, Array]:
             "every row needs a label",
         )
     try:
-        distinct, codes = np.unique(labels, return_inverse=True)
+        distinct = np.unique(labels)
+        codes = distinct.searchsorted(labels)  # for few labels, faster than the inverse that `unique` offers
     except TypeError:
         raise InputError(f"{name} mixes text and numbers; use labels of one type.") from None
     return np.array(distinct.tolist()), codes

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from shrinkage.tables.schema import Schema
 
 NO_TRANSFORMS = Transforms()
+# On a few rows and more columns than this, the compiled path is faster than their Gram.
+_MOST_GRAM_COLUMNS = 280
 
 
 def learned_from(design: Design, schema: "Schema | None", transforms: Transforms) -> dict[str, Any]:
@@ -89,7 +91,8 @@ class Problem:
             most = min(rows, 300)
         else:  # a pass over streamed rows is dear, so their Gram pays sooner
             most = max(min(rows, 1000), min(rows // (2 if self.design.streamed else 10), 5000))
-        cheap = columns <= 64 or (columns**2 * (rows + 100) < 3e7 and not self.few_lambdas)
+        compiles = self.penalty.is_elastic_net and self.penalty.mixing > 0 and columns > _MOST_GRAM_COLUMNS
+        cheap = columns <= 64 or (columns**2 * (rows + 100) < 3e7 and not (self.few_lambdas or compiles))
         names = None if self.schema is None else self.schema.feature_names
         return measure(self.design, self.family, self.family.quadratic and (cheap or columns <= most), names)
 

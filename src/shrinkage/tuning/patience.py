@@ -47,7 +47,7 @@ _FIRST_STAGE, _LONGEST_STAGE = 24, 16
 # A quadratic's lambdas are much cheaper.
 _STAGE_COST, _NEWTON_STAGE, _QUADRATIC_STAGE_COST = 4e5, 24, 3e6
 # The same for the compiled path, whose lambdas cost least, with its shortest and longest stage.
-_COMPILED_STAGE_COST, _COMPILED_STAGES = 1.2e7, (16, 40)
+_COMPILED_STAGE_COST, _COMPILED_STAGES = 1.2e7, (32, 48)
 # The rows for each coefficient from which data is tall.
 _TALL = 200
 # A curve that fell by one standard error over its last trend has about so many steps to go.
@@ -93,7 +93,7 @@ class Patience:
         count = LANES * round(max(self._count(steps), self.shortest) / LANES) or LANES // 2
         # A last few are not worth a stage.
         end = done + count
-        return end if end + LANES // 2 <= len(self.lambdas) else len(self.lambdas)
+        return end if end + max(LANES // 2, self.shortest / 2) <= len(self.lambdas) else len(self.lambdas)
 
     @np.errstate(all="ignore")  # an infinite score, or a standard error of 0, compares as it should
     def review(self, curves: Sequence[Curve], deviance: Array, shares: Array) -> Verdict:

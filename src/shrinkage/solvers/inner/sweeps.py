@@ -25,8 +25,8 @@ _VISIT_WORK = 6
 _RELAXATION, _RELAXATION_GROWTH, _MOST_RELAXATION = 1.2, 0.02, 1.6
 # A column stays in the partial sweeps while it gains this share of the last whole sweep's average for its work,
 # and violates this share of the tolerance. A whole sweep follows after so many times its work. On restaurant
-# reviews that left a quarter of the work, and on word counts in six classes a third.
-_LEAST_GAIN, _LEAST_VIOLATION, _PARTIAL_WORK = 0.1, 0.2, 3
+# reviews and on word counts in six classes, partial sweeps left about a third of the work or less.
+_LEAST_GAIN, _LEAST_VIOLATION, _PARTIAL_WORK = 0.6, 0.2, 6
 # The rows of a column's state: its change so far; its mean and diagonal under the curvature; the objective's slopes
 # at no change, with the coefficient taken as positive and as negative; the change that would make it zero; H times
 # the changes; and the changes that would reach each bound.

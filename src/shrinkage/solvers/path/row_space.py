@@ -57,7 +57,11 @@ class RowSpace:
         self.roots = np.divide(1, np.sqrt(l2), out=np.zeros_like(l2), where=(l2 > 0) & ~large)
         self.scales, self.shift = self.roots * scaling.inverse, scaling.shift(4)
         self.centers = objective.centers(self.shift, slice(None))
-        width = max(1, design.n_columns // design.threads if design.sparse else _CHUNK_CELLS // design.n_rows)
+        cells = 1 if design.sparse else design.n_rows * design.n_columns
+        count = -(-cells // _CHUNK_CELLS)
+        if count > 1 or design.sparse:  # the same number for each thread
+            count = -(-count // design.threads) * design.threads
+        width = -(-design.n_columns // count)
         self.chunks = [slice(start, start + width) for start in range(0, design.n_columns, width)]
         shares = [self.chunks[thread :: design.threads] for thread in range(design.threads)]
         products: Any = sum(
