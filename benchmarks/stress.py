@@ -295,7 +295,7 @@ def as_if_large():
         "matrices": "_TALL_ROWS _TALL_RATIO",
         "matrices.dense": "_CACHED_BYTES _LEAST_PICKED",
         "solvers.costs": "_COMPILED_CELLS",
-        "solvers.objective": "_SINGLE_PRECISION_WORK",
+        "solvers.objective": "_SINGLE_PRECISION_WORK _QUADRATIC_SINGLE_WORK",
         "tuning.borrowing": "_LEAST_CELLS",
     }
     with ExitStack() as stack:

@@ -239,7 +239,7 @@ class CoupledHessian(_Curvature):
         vectors[:-1] *= scales[:, None].astype(self.dtype)
         vectors[-1] = 1
         hessian = self.family.hessian(eta, block.response, vectors, self.places, self.outputs)
-        return (to_host(hessian).astype(np.float64, copy=False),)
+        return (to_host(hessian),)
 
     def _by_products(self, x: Matrix, eta: Array, block: Block, step: int) -> Array:
         """For one output and no intercept, where the vectors cannot all be held: `step` of them at a time."""
@@ -265,6 +265,16 @@ class Coupling(PredictorPass):
         x = predictor.own_columns(block)
         cross, own = self.family.coupling(predictor.eta(block, x)[0], block.response, predictor.nuisance[0])
         return x.backward(cross), to_host(cross.sum(axis=1)), own
+
+
+class Observed(Pass):
+    """The weighted sum of y times each column, and of y."""
+
+    uses_loss = False
+
+    def __call__(self, block: Block) -> Sums:
+        weighted = block.response.y * block.response.weights
+        return block.x.backward(weighted)[0], float(weighted.sum())
 
 
 @dataclass(frozen=True, eq=False)

@@ -104,6 +104,8 @@ class Family:
     quadratic: ClassVar[bool] = False
     # The size of a row's second derivative, unless it is about that of a residual.
     typical_curvature: ClassVar[float | None] = None
+    # A row's second derivative is its mean, and its first is the mean less y.
+    curvature_is_mean: ClassVar[bool] = False
     # The loss has a minimum whatever the columns are.
     always_finite: ClassVar[bool] = False
     # The loss is a sum over rows, so that rows can be evaluated in chunks.

@@ -64,7 +64,7 @@ def _from_contested_rows(
         left *= (-ratios[one][rows] * ratios[other][rows])[:, None]
         blocks[spans[one], spans[other]] = block = np.dot(left.T, right)
         blocks[spans[other], spans[one]] = block.T
-    order, hessian = np.concatenate(members).argsort(), np.empty(blocks.shape)
+    order, hessian = np.concatenate(members).argsort(), np.empty_like(blocks)
     _gather(blocks, order, order, np.ones(len(order)), hessian)
     return hessian
 

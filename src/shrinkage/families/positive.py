@@ -46,7 +46,7 @@ class Poisson(LogLinkFamily):
 
     name = "poisson"
     title = "Poisson"
-    counts_events = True
+    counts_events = curvature_is_mean = True
 
     def events(self, y: Array, trials: Array | float, repeats: Array) -> float:
         return float(repeats @ np.clip(trials * y[0], y[0] > 0, _EVENTS_PER_COUNT))

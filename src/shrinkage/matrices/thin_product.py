@@ -17,6 +17,8 @@ from shrinkage._support.compiled.lanes import HAS_AVX512, LANES, at, prefetch, s
 
 # Rows of a tile, whose 8 sums each stay in registers: AVX2 and NEON have room for 6, and AVX-512 for 12.
 _TILE = 12 if HAS_AVX512 else 6
+# Eight float32 sums suffice to keep the multipliers busy.
+_SINGLE_TILE = 8
 # Steps of a tile along and across contiguous lines, and the rows whose sums stay in cache together. On Zen 3
 # these gave 35 to 45 GFLOP/s a core for 8 to 24 vectors, where BLAS gave 7 to 35.
 _ALONG, _ACROSS, _BAND = 2048, 24, 2400
@@ -28,8 +30,8 @@ def add_product(matrix: Array, panel: Array, sums: Array) -> None:
 
 
 def tile_rows(number: Any) -> int:
-    """The rows of a tile of this type. Eight float32 sums suffice to keep the multipliers busy."""
-    return _TILE if number == ir.DoubleType() else 8
+    """The rows of a tile of this type."""
+    return _TILE if number == ir.DoubleType() else _SINGLE_TILE
 
 
 def tile_code(
@@ -61,12 +63,12 @@ def tile_code(
 @intrinsic
 def _tile(
     typing: Any, matrix: Any, rows: Any, row_stride: Any, depth_stride: Any, panel: Any, sums: Any, stride: Any,
-    depth: Any, ahead: Any, ahead_stride: Any,
+    depth: Any, ahead: Any, ahead_stride: Any, like: Any,
 ) -> Any:  # fmt: skip
-    """`sums[i, :8] += sum_k matrix[i, k] * panel[k, :8]` for `_TILE` rows, all given by address."""
+    """`sums[i, :8] += sum_k matrix[i, k] * panel[k, :8]` for one tile, all given by address."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        matrix, rows, row_stride, depth_stride, panel, sums, stride, depth, ahead, ahead_stride = arguments
+        matrix, rows, row_stride, depth_stride, panel, sums, stride, depth, ahead, ahead_stride, _ = arguments
 
         def step(k: Any) -> Any:
             prefetch(builder, ahead, ahead_stride, k)
@@ -75,15 +77,24 @@ def _tile(
         def line(i: Any) -> Any:
             return builder.add(matrix, builder.mul(row_stride, i))
 
-        tile_code(builder, ir.DoubleType(), line, rows, step, depth, (panel, stride), (sums, stride))
+        tile_code(
+            builder,
+            context.get_value_type(like.dtype),
+            line,
+            rows,
+            step,
+            depth,
+            (panel, stride),
+            (sums, stride),
+        )
 
-    return types.void(*[types.int64] * 10), generate
+    return types.void(*[types.int64] * 10, like), generate
 
 
 @kernel
 def _add_product(matrix: int, row_stride: int, depth_stride: int, panel: Array, sums: Array) -> None:
     source, target = np.int64(panel.ctypes.data), np.int64(sums.ctypes.data)
-    multiply(matrix, row_stride, depth_stride, source, target, len(sums), len(panel), panel.shape[1])
+    multiply(matrix, row_stride, depth_stride, source, target, len(sums), len(panel), panel.shape[1], panel)
 
 
 @callee
@@ -96,21 +107,34 @@ def multiply(
     rows: int,
     depth: int,
     width: int,
+    like: Array,
 ) -> None:
-    """`add_product` for kernels, with the matrix, the panel and the sums given by address."""
+    """`add_product` for kernels, with the matrix, the panel and the sums given by address, typed `like` an array."""
+    cell = like.itemsize
+    height = _TILE if cell == 8 else _SINGLE_TILE
     # Follow the memory: along the rows if they are contiguous, otherwise across them in a few streams.
     along = abs(depth_stride) <= abs(row_stride)
-    stretch, stride = _ALONG if along else _ACROSS, 8 * width
+    stretch, stride = _ALONG if along else _ACROSS, cell * width
     for band in range(0, rows, _BAND):
         for start in range(0, depth, stretch):
             length = min(stretch, depth - start)
-            for tile in range(band, min(band + _BAND, rows), _TILE):
+            for tile in range(band, min(band + _BAND, rows), height):
                 corner = matrix + tile * row_stride + start * depth_stride
                 soon = corner + 4 * 64, depth_stride
                 if along:
-                    soon = corner + _TILE * row_stride, 8 * _TILE if row_stride <= 4096 else 0
-                for lane in range(0, stride, 64):
+                    soon = corner + height * row_stride, cell * height if row_stride <= 4096 else 0
+                for lane in range(0, stride, cell * LANES):
                     factors, totals = source + start * stride + lane, target + tile * stride + lane
                     _tile(
-                        corner, rows - tile, row_stride, depth_stride, factors, totals, stride, length, *soon
+                        corner,
+                        rows - tile,
+                        row_stride,
+                        depth_stride,
+                        factors,
+                        totals,
+                        stride,
+                        length,
+                        soon[0],
+                        soon[1],
+                        like,
                     )

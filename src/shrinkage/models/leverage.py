@@ -12,17 +12,19 @@ import numpy as np
 import scipy.linalg
 
 from shrinkage._support.arrays import Array
-from shrinkage._support.compiled.cholesky import whiten
 from shrinkage._support.lazy import lazy
 from shrinkage._support.threads import parallel_map
 from shrinkage.families.base import Response
 from shrinkage.models.path import Path
+from shrinkage.solvers.inner import triangular
 from shrinkage.solvers.inner.ridge import RidgeSolver
 from shrinkage.solvers.objective import Objective
 from shrinkage.solvers.path.row_space import suits_row_space
 
 # Numbers held at once for a chunk of rows.
 _CELLS = 1 << 18
+# The order from which a factor is worth a thread.
+_SHARED_ORDER = 200
 # A row whose leverage is this near 1 determines a coefficient alone.
 _ALONE = 1e-10
 
@@ -198,7 +200,7 @@ class Leverage:
             z = z.take(everything.places[:: everything.n_outputs], axis=1)
             if not factors:
                 return slice(None), response, self._spectral_step(eta, z @ basis, rows, response)
-            solved = (whiten(factor.T, z) for factor in factors)
+            solved = (triangular.solve(factor.T, z, whole=False) for factor in factors)
             reach = np.array([np.vecdot(part, part) for part in solved])
             return slice(None), response, self._step(eta, reach, rows, response, self.nuisance)
 
@@ -211,7 +213,9 @@ class Leverage:
         # The ridge must keep every leverage clear of 1.
         regular = self.lambdas[-1] > 1e-7 * ridge.sizes.max(initial=0)
         if cheaper and regular and not self.null.coordinates[: -self.family.n_outputs].size:
-            return list(map(ridge.factor, self.lambdas))
+            return parallel_map(
+                ridge.factor, list(self.lambdas), self.objective.design.threads if size > _SHARED_ORDER else 1
+            )
         return []
 
     def _spectral_step(self, eta: Array, scores: Array, rows: slice, response: Response) -> Array:

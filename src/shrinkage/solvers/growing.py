@@ -8,12 +8,12 @@ from shrinkage._support.arrays import Array
 _LEAST_ORDER = 400
 
 
-def grown(matrix: Array, order: int) -> Array:
+def grown(matrix: Array, order: int, dtype: type = np.float64) -> Array:
     """`matrix` with more rows and columns, whose new cells are not set. `matrix` itself must not be used again."""
     room = matrix if matrix.flags.c_contiguous else matrix.base
     assert room is not None
-    if len(room) < order:
-        room = np.empty((order + order // 4 * (order > _LEAST_ORDER),) * 2)
+    if len(room) < order or room.dtype != dtype:
+        room = np.empty((order + order // 4 * (order > _LEAST_ORDER),) * 2, dtype)
         room[: len(matrix), : len(matrix)] = matrix
     return room[:order, :order]
 

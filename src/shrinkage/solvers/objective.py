@@ -15,8 +15,8 @@ from shrinkage.solvers.growing import grown, whole_rows
 from shrinkage.solvers.scaling import Scaling, raw_coefficients, standard_gradients, standard_hessian
 from shrinkage.solvers.thresholds import Thresholds
 
-# Multiplications above which a Hessian, which only preconditions, is formed in float32. A quadratic's gives
-# its solution outright, so a small one is better left exact.
+# Multiplications for a path's largest Hessian above which all of them, which only precondition, are in float32.
+# A quadratic's gives its solution outright, so a small one is better left exact.
 _SINGLE_PRECISION_WORK, _QUADRATIC_SINGLE_WORK = 5e6, 1e8
 # Deviations from 0 up to which a column needs no shift in the check of all columns, which keeps 10 digits.
 _UNSHIFTED_CHECK = 1e6
@@ -51,7 +51,7 @@ class Objective:
         self.shift = scaling.shift(1e3 if design.n_rows * design.n_columns > 1e5 else 4)
         self.coordinates = _NONE
         self.members: Array | None = None
-        self._coarse_error: list[float] = []  # found once, for all restrictions
+        self._found: dict[str, Any] = {}  # once, for all restrictions
         self.rough: RoughObjective | None = None
         self.target_means, self.target_deviations = (
             moments.means[self.n_columns :],
@@ -68,10 +68,16 @@ class Objective:
 
     @property
     def rounds_hessian(self) -> bool:
-        """Whether a `hessian` that need not be precise is formed in float32."""
+        """Whether a `hessian` that need not be precise is in float32. One precision serves the whole path."""
         least = _QUADRATIC_SINGLE_WORK if self.family.quadratic else _SINGLE_PRECISION_WORK
-        work = self.design.n_rows * self.hessian_rows**2
-        return work > least and not self.design.sparse and self.scaling.fits_single
+        rows = self.moments.count
+        largest = min(self.n_columns, rows) * (1 if self.family.quadratic else self.n_outputs)
+        return rows * largest**2 > least and not self.design.sparse and self.fits_single
+
+    @property
+    def fits_single(self) -> bool:
+        """Whether the columns and the residuals are far from the ends of float32's range."""
+        return self.scaling.fits_single and 1 / _SINGLE_RANGE < self.residual_size < _SINGLE_RANGE
 
     def rounding(self, values: Array) -> Array:
         """The rounding error to allow for in values of the objective."""
@@ -146,11 +152,11 @@ class Objective:
             return None
         block, predictor = design.whole(), self.predictor(coefs, nuisance, self.shift)
         *sums, residual = design.reduce(passes.CoarseGradient(self.family, predictor, design.threads))
-        if not self._coarse_error:
-            self._coarse_error.append(self.coarse_errors(block.coarse).max())
+        if "error" not in self._found:
+            self._found["error"] = self.coarse_errors(block.coarse).max()
         weights, found = block.response.weights, self._standardized(*sums, full=True)
         squares = (np.square(residual) @ (1 / np.where(weights > 0, weights, np.inf))).reshape(len(coefs), -1)
-        errors = self._coarse_error[0] * np.sqrt(squares.max(axis=1) / self.moments.weight)
+        errors = self._found["error"] * np.sqrt(squares.max(axis=1) / self.moments.weight)
         if not np.isfinite(errors).all():
             return None
         if not len(coordinates := doubtful(found.gradients, errors)):
@@ -222,6 +228,7 @@ class Objective:
             vectors = centers, self.inverse, self.places, self.outputs
             task = passes.CoupledHessian(self.family, predictor, count, dtype, *vectors, precise)
             hessian = self.design.reduce(task)[0]
+            hessian = hessian.astype(dtype, copy=False)
             hessian /= self.moments.weight
         elif self.family.quadratic or self.n_outputs == 1:
             hessian = self._weighted_gram(predictor, centers, dtype, self.places[:: self.n_outputs], known)
@@ -253,15 +260,20 @@ class Objective:
         if along is None:
             shift = 0 if predictor.shift is None else predictor.shift[self.columns]
             along = (self.moments.shift[self.columns] - shift) * total + self.moments.sums[self.columns]
-        hessian = (
-            grown(known, len(places)) if known is not None and old else np.empty((len(places), len(places)))
-        )
+        size = len(places)
+        hessian = grown(known, size, dtype) if known is not None and old else np.empty((size, size), dtype)
         sums = plain(gram), plain(along), total
-        standard_hessian(
-            *sums, plain(places), centers, self.inverse, self.moments.weight, whole_rows(hessian)[old:]
-        )
+        layout = plain(places), centers, self.inverse
+        standard_hessian(*sums, *layout, self.moments.weight, whole_rows(hessian)[old:])
         hessian[:old, old:] = hessian[old:, :old].T
         return hessian
+
+    def observed(self) -> tuple[Array, float]:
+        """The mean of y times each column, and of y."""
+        if "observed" not in self._found:
+            sums = self.design.reduce(passes.Observed())
+            self._found["observed"] = tuple(own / self.moments.weight for own in sums)
+        return self._found["observed"]
 
     def saturated_loss(self) -> float:
         """The mean loss of a perfect fit."""
@@ -276,7 +288,7 @@ class RoughObjective(Objective):
     @classmethod
     def of(cls, exact: Objective) -> "RoughObjective | None":
         """The twin of a restricted objective, if it is the faster and its columns are centred well enough."""
-        usable = len(exact.columns) and 1 / _SINGLE_RANGE < exact.residual_size < _SINGLE_RANGE
+        usable = len(exact.columns) and exact.fits_single
         found = exact.design.rounded(exact.n_outputs) if usable else None
         if found is None:
             return None

@@ -73,13 +73,18 @@ def raw_coefficients(
 ) -> None:
     """Fill the zeroed `slopes` (lambdas, outputs, columns) and `intercepts` (lambdas, outputs)."""
     for row in range(len(coefs)):
-        for i in range(len(places)):
+        level, present = 0.0, uint64(0)  # a sum in memory would wait for each store
+        for i in range(uint64(len(places))):
             coef, place, output = coefs[row, i], uint64(places[i]), uint64(outputs[i])
+            if output != present:
+                intercepts[row, present] += level
+                level, present = 0.0, output
             if place == len(inverse):
-                intercepts[row, output] += coef
+                level += coef
             else:
                 slopes[row, output, place] = coef * inverse[place]
-                intercepts[row, output] -= coef * inverse[place] * centers[place]
+                level -= coef * inverse[place] * centers[place]
+        intercepts[row, present] += level
 
 
 @kernel
@@ -113,11 +118,26 @@ def standard_gradients(
                 )
 
 
-@kernel
 def standard_hessian(
     gram: Array, along: Array, total: float, places: Array, centers: Array, inverse: Array, weight: float, rows: Array
 ) -> None:  # fmt: skip
     """Fill the last `rows` of the Hessian, from the last rows of X'WX, from X'w and from the sum of w."""
+    _fill_hessian(
+        gram, along, total, places, np.empty(len(places) + 1, np.int64), centers, inverse, weight, rows
+    )
+
+
+@kernel
+def _fill_hessian(
+    gram: Array, along: Array, total: float, places: Array, edges: Array, centers: Array, inverse: Array,
+    weight: float, rows: Array,
+) -> None:  # fmt: skip
+    # Between two `edges` the places are consecutive, so that the loop over them is vectorised.
+    runs = 0
+    for i in range(len(places)):
+        if i == 0 or places[i] != places[i - 1] + 1:
+            edges[runs], runs = i, runs + 1
+    edges[runs] = len(places)
     count, scale = len(inverse), 1 / weight
     first = count - len(gram)
     for i in range(len(rows)):
@@ -126,11 +146,13 @@ def standard_hessian(
         center, mass, factor = (
             (-1.0, 0.0, scale) if a == count else (centers[a], along[a], inverse[a] * scale)
         )
-        for j in range(uint64(len(places))):
-            b = uint64(places[j])
-            if b == count:
-                rows[i, j] = (mass - center * total) * factor
-            else:
+        for run in range(runs):
+            start, origin = uint64(edges[run]), uint64(places[edges[run]])
+            slopes = min(uint64(edges[run + 1]) - start, uint64(count) - origin)
+            for j in range(slopes):
+                b = origin + j
                 product = 0.0 if a == count else gram[a - uint64(first), b]
                 centered = product - center * (along[b] - total * centers[b]) - mass * centers[b]
-                rows[i, j] = centered * (factor * inverse[b])
+                rows[i, start + j] = centered * (factor * inverse[b])
+            if start + slopes < uint64(edges[run + 1]):
+                rows[i, start + slopes] = (mass - center * total) * factor

@@ -97,7 +97,7 @@ class Borrower(Guide):
         if own is None or (places := own.places(objective.coordinates)) is None:
             return None
         steps, found = self.lender.changes(lambdas, own.coordinates)
-        return (found - steps @ own.hessian)[:, places] * self._ratios(objective)
+        return (found - steps.astype(own.hessian.dtype) @ own.hessian)[:, places] * self._ratios(objective)
 
     def hessian(self, objective: Objective, coefs: Array, nuisance: float, precise: bool) -> Array:
         distances = [
@@ -125,6 +125,7 @@ class Borrower(Guide):
         )
         return intercepts, shifts[columns, None] * (outputs[:, None] == outputs[intercepts])
 
+    @np.errstate(over="ignore", invalid="ignore")
     def _distance(self, own: _Formed, fold: Objective, coefs: Array) -> float:
         """The root mean square between the linear predictors of `coefs` and of `own`, if it has their coordinates."""
         if (places := own.places(fold.coordinates)) is None:
@@ -133,6 +134,7 @@ class Borrower(Guide):
         step[places] += self._ratios(fold) * coefs
         step[places[intercepts]] += coefs @ shifts
         # Standardised columns make the diagonal about the mean curvature of a row.
+        step = step.astype(own.hessian.dtype)
         squared = step @ own.hessian @ step / (fold.n_outputs * own.hessian.diagonal().mean() + 1e-300)
         return float(np.sqrt(abs(squared))) if np.isfinite(squared) else np.inf
 
@@ -156,7 +158,11 @@ class Borrower(Guide):
         border = (
             hessian[:, intercepts] * ratios[:, None] + shifts @ hessian[np.ix_(intercepts, intercepts)] / 2
         )
-        hessian *= ratios * scale
-        hessian *= ratios[:, None]
-        hessian += np.hstack([border, shifts]) @ (scale * np.hstack([shifts, border]).T)
+        own_type, roots = hessian.dtype, (ratios * np.sqrt(scale)).astype(hessian.dtype)
+        hessian *= roots
+        hessian *= roots[:, None]
+        hessian += (
+            np.hstack([border, shifts], dtype=own_type)
+            @ np.hstack([scale * shifts, scale * border], dtype=own_type).T
+        )
         return hessian

@@ -18,14 +18,6 @@ def _routine(name: str, arguments: int) -> Any:
 def factorize(matrix: Array) -> bool:
     """Overwrite the upper triangle of a C-ordered matrix with R, where R'R was the matrix. False if it cannot be."""
     order, status = ctypes.byref(ctypes.c_int(len(matrix))), ctypes.c_int()
-    _routine("dpotrf", 5)(b"L", order, matrix.ctypes.data, order, ctypes.byref(status))
+    name = "dpotrf" if matrix.dtype == float else "spotrf"
+    _routine(name, 5)(b"L", order, matrix.ctypes.data, order, ctypes.byref(status))
     return status.value == 0
-
-
-def whiten(factor: Array, vectors: Array) -> Array:
-    """`vectors @ R^-1` as a new array, for the C-ordered R that `factorize` leaves."""
-    solved, status = vectors.astype(float, order="C"), ctypes.c_int()
-    count, order = (ctypes.byref(ctypes.c_int(size)) for size in solved.shape)
-    system = order, count, factor.ctypes.data, order, solved.ctypes.data, order
-    _routine("dtrtrs", 10)(b"L", b"N", b"N", *system, ctypes.byref(status))
-    return solved

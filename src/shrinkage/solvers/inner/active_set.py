@@ -7,7 +7,11 @@ reaches zero or a bound on the way.
 `ridge` need not be the penalty's. It has a tiny floor, so that on a singular F the step runs along the null
 space until a coordinate drops; and it may belong to an earlier lambda, in which case further rounds refine
 the solution until a new factor is cheaper.
+
+The factor and the steps have the precision of H. In float32 they err no more than its rounding did already.
 """
+
+from typing import Any
 
 import numpy as np
 from numpy import uint64
@@ -18,6 +22,7 @@ from shrinkage._support.compiled.lanes import LANES
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.growing import whole_rows
 from shrinkage.solvers.inner.base import InnerSolver
+from shrinkage.solvers.inner.row_products import add_dots, add_rows
 from shrinkage.solvers.inner.triangular import SPARE_ROWS, substitute
 
 # Multiplications per call, roughly, between chances for Ctrl-C.
@@ -28,8 +33,10 @@ _MOST_SPARE = 400
 _BATCH = 32
 # The rounds for one lambda that may drop several coordinates at once.
 _BOLD_TURNS = 3
-# The rows of the work array.
-_FORWARD, _RESIDUAL, _STEP, _MOVED, _SPARE, _SIGN, _ROWS = range(7)
+# The share of the tolerance below which F counts as solved.
+_SOLVED = 0.1
+# The rows of the work array, and of the one in the factor's precision.
+_RESIDUAL, _SPARE, _SIGN = _FORWARD, _STEP, _MOVED = range(3)
 
 
 class ActiveSet(InnerSolver):
@@ -39,12 +46,14 @@ class ActiveSet(InnerSolver):
     exact = True
 
     def __init__(self, hessian: Array) -> None:
-        self.factor, self.ridge = np.empty((0, 0)), np.empty(0)
+        self.factor, self.ridge = np.empty((0, 0), hessian.dtype), np.empty(0)
         self.order = np.empty(0, dtype=np.int64)
         self.size = 0
         self.extend(hessian, self.order)
 
     def extend(self, hessian: Array, kept: Array) -> bool:
+        if hessian.dtype != self.factor.dtype:
+            return False
         places = kept.searchsorted(self.order[: self.size])
         # The factor is cut at the first coordinate that has left the working set.
         gone = kept.take(places, mode="clip") != self.order[: self.size]
@@ -53,7 +62,7 @@ class ActiveSet(InnerSolver):
         if len(hessian) > len(self.order):
             # An odd stride keeps the rows out of each other's cache sets.
             capacity = (len(hessian) + (min(len(hessian) // 2, _MOST_SPARE) if size else 0)) | 1
-            factor = np.empty((capacity, capacity))
+            factor = np.empty((capacity, capacity), hessian.dtype)
             order, ridge = np.empty(capacity, np.int64), np.empty(capacity)
             factor[:size, :size], order[:size] = self.factor[:size, :size], self.order[:size]
             ridge[:size] = self.ridge[:size]
@@ -65,7 +74,7 @@ class ActiveSet(InnerSolver):
     ) -> None:
         count = len(self.hessian)
         # Large coefficients go first in the factor: dropping is cheap near its end.
-        scratch = new_scratch((-np.abs(coefs[0])).argsort())
+        scratch = new_scratch((-np.abs(coefs[0])).argsort(), self.factor.dtype)
         # Begin at the end of the batch where the factor is.
         backwards = not chain and 2 * self.size > np.count_nonzero(coefs[0]) + np.count_nonzero(coefs[-1])
         system = whole_rows(self.hessian), self.factor, self.order, self.ridge
@@ -77,22 +86,22 @@ class ActiveSet(InnerSolver):
             self.size = _solve(system, self.size, penalty, problems, turns, chain, scratch)
 
 
-def new_scratch(ranking: Array) -> tuple:
-    """Work arrays for `solve_one`, whose factor takes new coordinates in the order of `ranking`."""
-    work, integers = np.empty((_ROWS, len(ranking))), np.empty((3, len(ranking)), dtype=np.int64)
-    panel = np.empty((len(ranking) + SPARE_ROWS) * _BATCH)
-    return work, integers, np.empty(8, dtype=np.int32), np.empty(2), ranking, panel
+def new_scratch(ranking: Array, dtype: Any = np.float64) -> tuple:
+    """Work arrays for `solve_one`, whose factor of `dtype` takes new coordinates in the order of `ranking`."""
+    shape, panel = (3, len(ranking)), np.empty((len(ranking) + SPARE_ROWS) * _BATCH, dtype)
+    for_fortran = np.empty(8, dtype=np.int32), np.empty(2, dtype)
+    return np.empty(shape), np.empty(shape, np.int64), *for_fortran, ranking, panel, np.empty(shape, dtype)
 
 
-_syrk = fortran("blas", "dsyrk", 10)
-_potrf = fortran("lapack", "dpotrf", 5)
+_dsyrk, _ssyrk = fortran("blas", "dsyrk", 10), fortran("blas", "ssyrk", 10)
+_dpotrf, _spotrf = fortran("lapack", "dpotrf", 5), fortran("lapack", "spotrf", 5)
 
 
 @callee
-def _forward(factor: Array, size: int, vector: Array) -> None:
-    """Multiply `vector` by R^-T, four rows of R at a time."""
+def _forward(factor: Array, size: int, vector: Array, start: int) -> None:
+    """Multiply `vector`, which is 0 before `start`, by R^-T, four rows of R at a time."""
     one, end = uint64(1), uint64(size)
-    for first in range(uint64(0), end, uint64(4)):
+    for first in range(uint64(start), end, uint64(4)):
         stop = min(first + uint64(4), end)
         for i in range(first, stop):
             vector[i] /= factor[i, i]
@@ -127,34 +136,18 @@ def _backward(factor: Array, size: int, vector: Array, result: Array, start: int
 
 
 @callee
-def add_rows(matrix: Array, count: int, weights: Array, rows: Array, total: Array) -> None:
-    """total += weights @ matrix[:count], from the rows whose weight is not zero, four at a time. `rows` is room."""
-    used = 0
-    for j in range(count):
-        if weights[j] != 0:
-            rows[used] = j
-            used += 1
-    for i in range(0, used, 4):
-        a, b = uint64(rows[i]), uint64(rows[min(i + 1, used - 1)])
-        c, d = uint64(rows[min(i + 2, used - 1)]), uint64(rows[min(i + 3, used - 1)])
-        w, x = weights[a], weights[b] * (i + 1 < used)
-        y, z = weights[c] * (i + 2 < used), weights[d] * (i + 3 < used)
-        for k in range(uint64(len(total))):
-            total[k] += w * matrix[a, k] + x * matrix[b, k] + y * matrix[c, k] + z * matrix[d, k]
-
-
-@callee
 def _append(system: tuple, size: int, end: int, l2: Array, lambda_: float, scratch: tuple) -> None:
     """Extend the factor to `order[size:end]`. To Fortran the C-ordered R is the lower factor."""
     hessian, factor, order, ridge = system
     arguments, scalars, panel, stride = scratch[2], scratch[3], scratch[5], factor.shape[1]
+    cell = factor.itemsize
     # Fortran takes every argument by address; "L" and "N" are read from the first byte of their slot.
     arguments[0], arguments[1], arguments[2], arguments[3] = 0x4C4C4C4C, 0x4E4E4E4E, end - size, size
     arguments[4], scalars[0], scalars[1] = stride, 1.0, -1.0
     lower, one, origin = arguments.ctypes.data, scalars.ctypes.data, factor.ctypes.data
-    plain, new, old, minus_one = lower + uint64(4), lower + uint64(8), lower + uint64(12), one + uint64(8)
+    plain, new, old, minus_one = lower + uint64(4), lower + uint64(8), lower + uint64(12), one + uint64(cell)
     leading, status = lower + uint64(16), lower + uint64(28)
-    border, corner = origin + uint64(8 * size), origin + uint64(8 * size * (stride + 1))
+    border, corner = origin + uint64(cell * size), origin + uint64(cell * size * (stride + 1))
 
     for first in range(size, end if size else 0, _BATCH):
         batch = uint64(min(_BATCH, end - first))
@@ -170,7 +163,7 @@ def _append(system: tuple, size: int, end: int, l2: Array, lambda_: float, scrat
     typical = 1e-200
     for j in range(min(end, 16)):
         typical += 1e-4 * abs(hessian[order[j], order[j]])
-    floor = 1e-13
+    floor = 1e-13 if cell == 8 else 1e-7
     while floor < 1e6:
         for i in range(size, end):
             row = uint64(order[i])
@@ -178,9 +171,12 @@ def _append(system: tuple, size: int, end: int, l2: Array, lambda_: float, scrat
                 factor[uint64(i), j] = hessian[row, uint64(order[j])]
             ridge[i] = lambda_ * l2[row] + floor * (abs(hessian[row, row]) + typical)
             factor[i, i] += ridge[i]
-        if size > 0:
-            _syrk(lower, plain, new, old, minus_one, border, leading, one, corner, leading)
-        _potrf(lower, new, corner, leading, status)
+        if cell == 8:
+            _dsyrk(lower, plain, new, old, minus_one, border, leading, one, corner, leading)
+            _dpotrf(lower, new, corner, leading, status)
+        else:
+            _ssyrk(lower, plain, new, old, minus_one, border, leading, one, corner, leading)
+            _spotrf(lower, new, corner, leading, status)
         if arguments[7] == 0:
             break
         floor *= 100.0
@@ -214,7 +210,7 @@ def _drop(
 
 
 @callee
-def _match(factor: Array, order: Array, ridge: Array, size: int, free: Array, work: Array) -> int:
+def _match(factor: Array, order: Array, ridge: Array, size: int, free: Array, steps: Array) -> int:
     """Take from the factor what is not `free`: one by one, or by cutting at the first if that is cheaper."""
     surplus, cut = 0, size
     for i in range(size):
@@ -224,7 +220,7 @@ def _match(factor: Array, order: Array, ridge: Array, size: int, free: Array, wo
         return cut
     for i in range(size - 1, cut - 1, -1):
         if not free[order[i]]:
-            _drop(factor, order, ridge, size, i, work[_FORWARD], work[_STEP])
+            _drop(factor, order, ridge, size, i, steps[_FORWARD], steps[_STEP])
             size -= 1
     return size
 
@@ -268,7 +264,7 @@ def _enlist(order: Array, end: int, member: Array, violation: Array, cutoff: flo
 
 @callee
 def _walk(
-    system: tuple, size: int, coef: Array, lambda_: float, penalty: tuple, member: Array, work: Array, bold: bool
+    system: tuple, size: int, coef: Array, lambda_: float, penalty: tuple, member: Array, scratch: tuple, bold: bool
 ) -> int:  # fmt: skip
     """Go to the minimum on F, dropping each coordinate that gets in the way. Returns the new size of F.
 
@@ -276,12 +272,21 @@ def _walk(
     raise the objective.
     """
     (_, factor, order, ridge), (l1, _, lower, upper) = system, penalty
-    forward, step, moved, stops, sign = work[_FORWARD], work[_STEP], work[_MOVED], work[_SPARE], work[_SIGN]
+    work, steps = scratch[0], scratch[6]
+    forward, step, moved, stops, sign = (
+        steps[_FORWARD],
+        steps[_STEP],
+        steps[_MOVED],
+        work[_SPARE],
+        work[_SIGN],
+    )
     for j in range(len(coef)):
         moved[j] = 0.0
-    for i in range(size):
+    start = size
+    for i in range(size - 1, -1, -1):
         forward[i] = work[_RESIDUAL, order[i]]
-    _forward(factor, size, forward)
+        start = i if forward[i] != 0 else start
+    _forward(factor, size, forward, start)
     # New coordinates are last in the factor, and many step the wrong way at once. Their steps are known first,
     # so they are dropped before the rest is solved for.
     length, start = 0.0, size
@@ -330,14 +335,19 @@ def solve_one(
     """Solve for one lambda, in place, with a factor of `size` rows. Returns its new size."""
     hessian, factor, order, ridge = system
     l1, l2, lower, upper = penalty
-    work, integers = scratch[0], scratch[1]
+    work, integers, steps = scratch[0], scratch[1], scratch[6]
     count, member, free = len(coef), integers[0], integers[1]
-    residual, moved, violation, sign = work[_RESIDUAL], work[_MOVED], work[_SPARE, :count], work[_SIGN]
+    residual, moved, violation, sign = (
+        work[_RESIDUAL],
+        steps[_MOVED, :count],
+        work[_SPARE, :count],
+        work[_SIGN],
+    )
     for j in range(count):
         free[j] = lower[j] < coef[j] and coef[j] < upper[j] and (coef[j] != 0 or lambda_ * l1[j] == 0)
         member[j], sign[j] = 0, 1.0 if coef[j] > 0 else -1.0
     # F is order[:end], of which order[:size] is in the factor.
-    size = end = _match(factor, order, ridge, size, free, work)
+    size = end = _match(factor, order, ridge, size, free, steps)
     stale = False
     for i in range(end):
         member[order[i]], stale = 1, stale or l2[order[i]] > 0
@@ -367,9 +377,12 @@ def solve_one(
             previous, refinements = inside, refinements + 1
         else:
             break
+        # What is left of an earlier step can stay, and then only the new coordinates need a forward solve.
+        for i in range(size if inside < _SOLVED * tolerance else 0):
+            residual[order[i]] = 0.0
         if end > size:
             _append(system, size, end, l2, lambda_, scratch)
-        size = end = _walk(system, end, coef, lambda_, penalty, member, work, turn < _BOLD_TURNS)
+        size = end = _walk(system, end, coef, lambda_, penalty, member, scratch, turn < _BOLD_TURNS)
 
         # gradient += H moved, by whichever rows are fewer; on F it follows from the system just solved.
         if 2 * size <= count:
@@ -377,12 +390,10 @@ def solve_one(
             continue
         for i in range(size):
             gradient[order[i]] += residual[order[i]] - ridge[i] * moved[order[i]]
+        others = 0
         for j in range(count):
-            if not member[j]:
-                total = 0.0
-                for k in range(uint64(count)):
-                    total += hessian[uint64(j), k] * moved[k]
-                gradient[j] += total
+            integers[2, others], others = j, others + 1 - member[j]
+        add_dots(hessian, others, integers[2], moved, gradient)
     return size
 
 

@@ -31,10 +31,11 @@ def hessian_solver(hessian: Array, terms: Terms, settings: Settings, threads: in
     name, size = settings.solver, len(terms.l1)
     if not size or (name == "auto" and terms.is_ridge):
         return RidgeSolver(hessian, terms)
-    if GraphHessian.serves(terms):
-        return GraphHessian(hessian, terms, partial(hessian_solver, settings=settings))
     if name == "auto" and size == len(hessian) and ActiveSet.serves(terms):
         return ActiveSet(hessian)
+    hessian = hessian.astype(float, copy=False)  # the others have no use for float32
+    if GraphHessian.serves(terms):
+        return GraphHessian(hessian, terms, partial(hessian_solver, settings=settings))
     if name in ("auto", "cd") and BlockDescent.serves(terms):
         return BlockDescent(hessian, terms, name == "auto", settings.max_iter or _MOST_ITERATIONS, threads)
     if name == "fista":

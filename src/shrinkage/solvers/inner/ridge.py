@@ -7,6 +7,7 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.compiled import cholesky
 from shrinkage._support.lazy import lazy
 from shrinkage.matrices.dense import Dense
+from shrinkage.matrices.rounded import Rounded
 from shrinkage.penalties.terms import Terms
 from shrinkage.solvers.inner import triangular
 from shrinkage.solvers.inner.base import InnerSolver
@@ -24,6 +25,8 @@ _KEPT_NUMBERS, _MOST_ITERATIONS = 3e7, 25
 UNEVEN = 1e6
 # A ridge below this share of a column's curvature cannot keep rounding error out of the null space.
 _WEAK = 1e-9
+# A larger ridge is too near the end of float32's range.
+_LARGEST_SINGLE = 1e20
 
 
 def eigen(matrix: Array) -> tuple[Array, Array]:
@@ -87,16 +90,21 @@ class RidgeSolver(InnerSolver):
     exact = True
 
     def __init__(self, hessian: Array, terms: Terms) -> None:
-        self.hessian = hessian
+        self.given = hessian
         self.outputs = len(terms.l2) // len(hessian) if len(hessian) else 1
         self.l2 = terms.l2[:: self.outputs]
         self.metric = terms.metric[:: self.outputs]
-        self.penalized = self.l2 > 0
+        self.penalized, self.diagonal = self.l2 > 0, hessian.diagonal().astype(float)
         self.factors: dict[float, Array] = {}
         self.spectra: dict[int, tuple[Array, Array]] = {}
         # The lambda at which each penalised column's ridge equals its curvature.
-        self.sizes = np.maximum(hessian.diagonal()[self.penalized], 1e-30) / self.l2[self.penalized]
+        self.sizes = np.maximum(self.diagonal[self.penalized], 1e-30) / self.l2[self.penalized]
         self.even = self.sizes.max(initial=0) < UNEVEN * self.sizes.min(initial=np.inf)
+
+    @lazy
+    def hessian(self) -> Array:
+        """H in float64. The Cholesky factors make do with the precision in which it was `given`."""
+        return self.given.astype(float, copy=False)
 
     def solve(
         self, terms: Terms, coefs: Array, gradients: Array, lambdas: Array, tolerances: Array, chain: bool
@@ -116,12 +124,12 @@ class RidgeSolver(InnerSolver):
         if not len(self.sizes) or not lambdas.any():
             steps = self._least_norm(starts, slopes)
         else:
-            if (len(lambdas) > _FEW or len(self.hessian) <= _FEW_COLUMNS) and self.even:
+            if (len(lambdas) > _FEW or len(self.l2) <= _FEW_COLUMNS) and self.even:
                 steps = self._by_spectrum(slopes, strengths)
             else:  # a Cholesky factor is as accurate in any units
                 steps = self._by_cholesky(slopes, strengths[:, 0], np.repeat(tolerances, self.outputs))
             if lambdas.min() < _WEAK * self.sizes.max():
-                weak = lambdas.min() * self.l2 <= _WEAK * self.hessian.diagonal()
+                weak = lambdas.min() * self.l2 <= _WEAK * self.diagonal
                 both = np.array([steps, steps])
                 both[1][:, weak] -= self._excess(starts + steps, weak, self.l2)
                 # Where a loss is linear its gradient has a true part in the null space, which must be kept.
@@ -129,7 +137,7 @@ class RidgeSolver(InnerSolver):
                 harmless = after <= np.maximum(10 * before, np.repeat(tolerances, self.outputs))
                 steps[harmless] = both[1, harmless]
         coefs += flat(steps)
-        gradients += flat(Dense(self.hessian).forward(steps))
+        gradients += flat((Dense if self.given.dtype == float else Rounded)(self.given).forward(steps))
 
     def _eliminate(self) -> tuple[Array, Array, Array]:
         """For the unpenalised U and the rest P: H_UU^+, H_UU^+ H_UP, and the Schur complement relative to l2."""
@@ -189,25 +197,23 @@ class RidgeSolver(InnerSolver):
 
     def factor(self, lambda_: float) -> Array:
         """An array whose lower triangle is the Cholesky factor of `H + lambda diag(l2)`."""
-        if lambda_ not in self.factors:
-            if len(self.factors) * self.hessian.size > _KEPT_NUMBERS:
-                self.factors.clear()
-            diagonal = np.abs(self.hessian.diagonal())
-            for floor in 10.0 ** np.arange(-13, 3, 2):
-                matrix = self.hessian.copy()
-                matrix.flat[:: len(matrix) + 1] += lambda_ * self.l2 + floor * (
-                    diagonal + 1e-3 * diagonal.mean()
-                )
-                self.factors[lambda_] = matrix.T
-                if cholesky.factorize(matrix):
-                    break
-        return self.factors[lambda_]
+        if (known := self.factors.get(lambda_)) is not None:
+            return known
+        if len(self.factors) * self.given.size > _KEPT_NUMBERS:
+            self.factors.clear()
+        diagonal, ridge = np.abs(self.diagonal), lambda_ * self.l2
+        for floor in 10.0 ** np.arange(-13, 3, 2):
+            matrix = (self.given if ridge.max(initial=0) < _LARGEST_SINGLE else self.hessian).copy()
+            matrix.flat[:: len(matrix) + 1] += ridge + floor * (diagonal + 1e-3 * diagonal.mean())
+            if cholesky.factorize(matrix):
+                break
+        self.factors[lambda_] = matrix.T
+        return matrix.T
 
     @lazy
     def _units(self) -> Array:
         """Scales that give H a unit diagonal, so that a small column is not taken for a null direction."""
-        diagonal = self.hessian.diagonal()
-        return np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
+        return np.sqrt(np.where(self.diagonal > 0, self.diagonal, 1.0))
 
     def _block_spectrum(self, among: Array) -> tuple[Array, Array]:
         """The eigenpairs of H in some coordinates, in `_units`. The sets are nested, so their size names them."""

@@ -12,6 +12,7 @@ from shrinkage.solvers.inner.base import Settings
 from shrinkage.solvers.inner.choice import hessian_solver
 from shrinkage.solvers.objective import Evaluation, Objective
 from shrinkage.solvers.path.anderson import Anderson
+from shrinkage.solvers.path.levels import solve_scaled
 from shrinkage.solvers.path.working_set import WorkingSet
 from shrinkage.solvers.solution import Solution, move_columns
 
@@ -87,7 +88,7 @@ def inner_tolerances(working: WorkingSet, targets: Array, distances: Array | flo
     """How well to solve the quadratic model, for iterates that are `distances` targets from the optimum."""
     assert working.solver is not None
     family, solver = working.objective.family, working.solver
-    finest = finest_share(family, working.settings, solver.exact)
+    finest = finest_share(family, working.settings, solver.exact and not working.rounds_hessian)
     return targets * (finest if family.quadratic else np.maximum(finest, solver.share * distances))
 
 
@@ -214,7 +215,12 @@ class _Search:
         # A rough solution of the model can lie uphill, so from two rejections on it is solved finely.
         self.fine |= self.lengths <= _TANGENT_LENGTH
         tolerances = inner_tolerances(working, batch.targets[rows], distances * ~self.fine[rows])
-        working.solver.solve(terms, trial, slopes, lambdas, tolerances, False)
+        if (scales := working.scales(gradients)) is None:
+            working.solver.solve(terms, trial, slopes, lambdas, tolerances, False)
+        else:  # each round begins at the end of the batch where the last one left the factor
+            solve_scaled(
+                working.solver, terms, scales, trial, slopes, lambdas, tolerances, self.steps % 2 == 0
+            )
         if not terms.convex and working.hessian is not None:
             # A step to a distant minimum of the model can begin uphill, so that no shorter one helps. The
             # tangent is convex, so a step to its minimum begins downhill.

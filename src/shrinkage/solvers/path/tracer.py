@@ -79,7 +79,7 @@ class Tracer(Starter):
     def release(self, room: float = 0) -> None:
         """Free the working set, but for `room` bytes. The last fits and their gradients predict the next one."""
         working = vars(self).pop("working", None)
-        if working is not None and working.hessian is not None and working.hessian.nbytes <= 2 * room:
+        if working is not None and working.hessian is not None and working.hessian.nbytes <= room:
             self._kept = working.compressed()
 
     def run(self, lambdas: Array, guesses: Solution | None = None, more: bool = False) -> Iterator[Solution]:

@@ -16,6 +16,7 @@ from shrinkage.solvers.inner.by_output import ByOutput
 from shrinkage.solvers.inner.column_model import ColumnModel
 from shrinkage.solvers.objective import Objective
 from shrinkage.solvers.path.guide import Guide
+from shrinkage.solvers.path.levels import level_scales
 from shrinkage.solvers.thresholds import Thresholds
 
 
@@ -93,16 +94,12 @@ class WorkingSet:
 
     def compressed(self) -> tuple[Array, Array] | None:
         """A quadratic's coordinates and Hessian in float32, from which `resume` is quicker than from the rows."""
-        usable = self.objective.family.quadratic and not self._exact and self.objective.rounds_hessian
-        return (
-            (self.coordinates, self.hessian.astype(np.float32))
-            if usable and self.hessian is not None
-            else None
-        )
+        single = self.objective.family.quadratic and self.hessian is not None and self.hessian.dtype != float
+        return (self.coordinates, np.ascontiguousarray(self.hessian)) if single else None
 
     def resume(self, hessian: Array) -> None:
         """Adopt the Hessian that `compressed` gave for these coordinates."""
-        self.hessian = hessian.astype(np.float64)
+        self.hessian = hessian
         self.solver = self._solver()
 
     @property
@@ -119,6 +116,12 @@ class WorkingSet:
     def sweeping(self) -> bool:
         """Whether it is solved so, from a guess for each lambda, by a solver that keeps no arrays between calls."""
         return self.solver is not None and not self.solver.chains
+
+    def scales(self, gradients: Array) -> Array | None:
+        """What adapts the Hessian to each of the iterates that have these `gradients`, where passes are dear."""
+        if self.hessian is None or self.rough is None or self.terms.is_ridge:
+            return None
+        return level_scales(self.objective, self.terms, self.hessian, gradients)
 
     def fork(self) -> "WorkingSet":
         """While `sweeping`: a copy for another thread."""
@@ -142,6 +145,11 @@ class WorkingSet:
         slow = self.solver is not None and (not self.solver.settled or rounds > most)
         if slow and self.settings.solver != "auto" and self.settings.max_iter is None:
             self.settings, self.hessian, self.solver = replace(self.settings, solver="auto"), None, None
+
+    @property
+    def rounds_hessian(self) -> bool:
+        """Whether the Hessian has only the digits of float32."""
+        return not self._exact and self.objective.rounds_hessian
 
     @property
     def _exact(self) -> bool:

@@ -10,7 +10,8 @@ from shrinkage._support.arrays import Array
 from shrinkage._support.compiled.by_address import call
 from shrinkage._support.compiled.decorators import callee, fortran
 from shrinkage.penalties.terms import descent_rate
-from shrinkage.solvers.inner.active_set import add_rows, solve_one
+from shrinkage.solvers.inner.active_set import solve_one
+from shrinkage.solvers.inner.row_products import add_dots, add_rows
 from shrinkage.solvers.small.loss import ETA, LOSS, OFFSET, SLOPE, SPARE, WEIGHT
 
 # What is kept for each coordinate. `MODEL` is the gradient of the quadratic model, and `DEFECT` is what the model
@@ -38,11 +39,9 @@ def evaluate(vectors: Array, count: int, own: Array, rows: Array, loss: tuple, s
         rows[ETA, i] = rows[OFFSET, i]
     add_rows(vectors, count, own[COEF], scratch[1][2], rows[ETA])
     call(loss[0], (rows, loss[1], 0.0))
-    for first in range(0, count, 2):  # two at a time, which share their loads of the slopes
-        j, k, product, other = uint64(first), uint64(min(first + 1, count - 1)), 0.0, 0.0
-        for i in range(length):
-            product, other = product + rows[SLOPE, i] * vectors[j, i], other + rows[SLOPE, i] * vectors[k, i]
-        own[GRADIENT, j], own[GRADIENT, k] = product, other
+    for j in range(count):
+        own[GRADIENT, j] = 0.0
+    add_dots(vectors, count, scratch[4], rows[SLOPE], own[GRADIENT])  # its ranking is 0, 1, 2, ...
     for i in range(length):
         total += rows[LOSS, i]
     return total
