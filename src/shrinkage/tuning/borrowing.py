@@ -40,6 +40,8 @@ class _Formed(NamedTuple):
 class Lender(Guide):
     """Notes what the fit to all rows finds in a stage, from the fit before that stage on."""
 
+    lends = True
+
     def __init__(self, problem: Problem) -> None:
         self.whole, self.formed, null = problem.objective, list[_Formed](), problem.solver.null
         # Each lambda, negated so that they rise, with its coefficients and gradients in all coordinates.

@@ -10,6 +10,8 @@ class Guide:
 
     # Whether it has `steps` and cheap Hessians, which serve one panel of lambdas at a time best.
     follows = False
+    # Whether its Hessians serve other paths too, so that each block is worth a new one.
+    lends = False
 
     def hessian(self, objective: Objective, coefs: Array, nuisance: float, precise: bool) -> Array:
         """What stands for `Objective.hessian`."""

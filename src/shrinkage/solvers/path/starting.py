@@ -95,7 +95,7 @@ class Starter:
 
     def _renew_model(self, working: WorkingSet, here: Array, lambdas: Array) -> None:
         """Where that pays, build a new model at about the middle of the block."""
-        kept = working.solver is not None and not self.guide.follows
+        kept = working.solver is not None and not (self.guide.follows or self.guide.lends)
         if kept and (
             self.quadratic or not costs.renews_between_blocks(working.model_cost(len(lambdas)), self.rounds)
         ):
