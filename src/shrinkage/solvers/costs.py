@@ -50,8 +50,9 @@ _SPARE, _QUADRATIC_SPARE = (60, 5), (30, 10)
 _MOST_ADMITTED, _MOST_GROWTH = 200, 0.3
 # After a miss: the near violators that join too, and the most that join beyond doubling the set.
 SPARE_AFTER_MISS, MOST_AFTER_MISS = 10, 100
-# A block this short is solved even where prediction is poor.
-UNSPLIT_BLOCK = 6
+# A block this short is solved even where prediction is poor. On sparse data so is a whole panel, since a needless
+# column costs little there.
+_UNSPLIT_BLOCK = 6
 # The trend of the gradient is taken over this many lambdas, which smooths its kinks. It is extended at most so
 # many times its length, or so many times the way to a gradient that was seen further down.
 TREND, LONGEST_REACH, LONGEST_SEEN_REACH = 4, 12.0, 3
@@ -188,6 +189,11 @@ def admissions(objective: Objective, size: int) -> tuple[int, int]:
     """How many unlikely coordinates to admit beside a model of `size`, and how many in all."""
     number, ratio = _QUADRATIC_SPARE if objective.family.quadratic else _SPARE
     return number + size // ratio, _MOST_ADMITTED + int(_MOST_GROWTH * size)
+
+
+def may_split(objective: Objective, lambdas: int) -> bool:
+    """Whether a block of `lambdas` is cut short where it would admit too many coordinates."""
+    return lambdas > (LANES if objective.design.sparse else _UNSPLIT_BLOCK)
 
 
 def prunes(size: int, wanted: int) -> bool:

@@ -226,6 +226,8 @@ class Tracer(Starter):
             last = self.last.coordinates, self.last.coefs, lambdas[-1:]
             scores = self.terms.entry(self.terms.with_neighbours(predicted[None], *last))[0]
             scores /= max(lambda_, 1e-30 * self.kkt_scale.null_gradient)
-            if screen(self.working, nonzero, scores, insist=len(lambdas) <= costs.UNSPLIT_BLOCK):
+            if screen(
+                self.working, nonzero, scores, insist=not costs.may_split(self.objective, len(lambdas))
+            ):
                 return lambdas
             lambdas = lambdas[: len(lambdas) * 2 // 3]
