@@ -20,7 +20,7 @@ from shrinkage.matrices.shared import Shared
 _CHUNK_CELLS = 1 << 19
 _CHUNK_RESULTS = 1 << 16
 _LEAST_CHUNK_ROWS = 1024
-# Work is counted in multiplications. Below this much, starting a thread costs more than it saves.
+# Work is counted in multiplications. Below this much, waking a thread costs more than it saves.
 _LEAST_PARALLEL_WORK = 2e7
 # What a row's own maths and an entry of a sparse matrix cost, in multiplications.
 _ROW_WORK, _SPARSE_ENTRY_WORK = 100, 8

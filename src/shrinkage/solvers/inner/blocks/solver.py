@@ -13,7 +13,7 @@ from shrinkage.solvers.inner.blocks.scratch import Scratch
 from shrinkage.solvers.inner.column_model import ColumnModel
 
 _LARGEST_FACTOR = 4000
-# The coordinates from which a lambda takes much longer than starting a thread. Each thread has its own factor.
+# The coordinates from which a lambda takes much longer than waking a thread. Each thread has its own factor.
 _LEAST_SHARED, _MOST_THREADS = 400, 4
 
 
