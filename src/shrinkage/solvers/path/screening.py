@@ -65,5 +65,8 @@ def _include(working: WorkingSet, needed: Array, prune: bool) -> None:
         return
     else:
         coordinates = np.concatenate([old, new]) if extends else np.sort(np.concatenate([old, new]))
-    everything = costs.takes_all(objective, len(coordinates), len(working.movable), working.descending)
+    # Taking all pays over the lambdas to come, and after a miss there may be none.
+    everything = prune and costs.takes_all(
+        objective, len(coordinates), len(working.movable), working.descending
+    )
     working.change(working.movable if everything else coordinates)
