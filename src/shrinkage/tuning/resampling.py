@@ -35,7 +35,7 @@ _PER_ROW, _PER_COUPLED_ROW, _PER_COORDINATE, _RUNNING_PER_COORDINATE = 1.5, 5, 1
 # X is small beside any Hessian of its columns.
 _ALLOWANCE, _LEAST_ALLOWANCE, _LEAST_SPARSE_ALLOWANCE = 1.4, 48 << 20, 192 << 20
 # While a working set grows it takes about so many times its size. Below the second, folds always run side by side.
-_GROWING_COPIES, _LEAST_RUNNING_ALLOWANCE = 2, 256 << 20
+_GROWING_COPIES, _LEAST_RUNNING_ALLOWANCE = 2.5, 256 << 20
 # The folds' places on their paths are kept in any case up to so many bytes in all, or this share of the size of X.
 _SLIGHT_BYTES, _SLIGHT_SHARE = 40 << 20, 0.3
 # Up to about so many folds of a stream run at once anyway, and making one again takes passes.
