@@ -38,8 +38,6 @@ class GramObjective(Objective):
         self.gram[count, count] = intercept
         self.linear, self.constant = border[:, : count + 1], 0.5 * border[:, count + 1 :].trace()
 
-    rounds_hessian = False
-
     def _narrow(self, rounds: bool) -> None:
         pass
 

@@ -227,8 +227,7 @@ class Objective:
         if self.family.coupled:
             vectors = centers, self.inverse, self.places, self.outputs
             task = passes.CoupledHessian(self.family, predictor, count, dtype, *vectors, precise)
-            hessian = self.design.reduce(task)[0]
-            hessian = hessian.astype(dtype, copy=False)
+            hessian = self.design.reduce(task)[0].astype(dtype, copy=False)
             hessian /= self.moments.weight
         elif self.family.quadratic or self.n_outputs == 1:
             hessian = self._weighted_gram(predictor, centers, dtype, self.places[:: self.n_outputs], known)

@@ -64,7 +64,7 @@ def join(parts: Sequence[Solution], stop_reason: str | None = None) -> Solution:
         return first if stop_reason is None else replace(first, stop_reason=stop_reason)
     used: list[Any] = [part.coefs.any(axis=0) for part in parts]
     own = [part.coordinates[mask] for part, mask in zip(parts, used, strict=True)]
-    coordinates = np.sort(np.concatenate(own))
+    coordinates = np.sort(np.concatenate(own))  # `np.unique` takes five times as long for some hundreds
     coordinates = coordinates[coordinates != np.append(coordinates[1:], -1)]
     # One concatenation for all that is a number per lambda.
     numbers = [(p.lambdas, p.losses, p.kkt, p.finite, p.iterations) for p in parts]

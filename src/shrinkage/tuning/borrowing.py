@@ -135,8 +135,8 @@ class Borrower(Guide):
         (intercepts, shifts), step = self._shifts(fold), -own.coefs
         step[places] += self._ratios(fold) * coefs
         step[places[intercepts]] += coefs @ shifts
-        # Standardised columns make the diagonal about the mean curvature of a row.
         step = step.astype(own.hessian.dtype)
+        # Standardised columns make the diagonal about the mean curvature of a row.
         squared = step @ own.hessian @ step / (fold.n_outputs * own.hessian.diagonal().mean() + 1e-300)
         return float(np.sqrt(abs(squared))) if np.isfinite(squared) else np.inf
 

@@ -88,7 +88,7 @@ def inner_tolerances(working: WorkingSet, targets: Array, distances: Array | flo
     """How well to solve the quadratic model, for iterates that are `distances` targets from the optimum."""
     assert working.solver is not None
     family, solver = working.objective.family, working.solver
-    finest = finest_share(family, working.settings, solver.exact and not working.rounds_hessian)
+    finest = finest_share(family, working.settings, solver.exact and not working.is_single)
     return targets * (finest if family.quadratic else np.maximum(finest, solver.share * distances))
 
 

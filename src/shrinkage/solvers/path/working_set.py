@@ -94,8 +94,8 @@ class WorkingSet:
 
     def compressed(self) -> tuple[Array, Array] | None:
         """A quadratic's coordinates and Hessian in float32, from which `resume` is quicker than from the rows."""
-        single = self.objective.family.quadratic and self.hessian is not None and self.hessian.dtype != float
-        return (self.coordinates, np.ascontiguousarray(self.hessian)) if single else None
+        usable = self.objective.family.quadratic and self.is_single
+        return (self.coordinates, np.ascontiguousarray(self.hessian)) if usable else None
 
     def resume(self, hessian: Array) -> None:
         """Adopt the Hessian that `compressed` gave for these coordinates."""
@@ -147,9 +147,9 @@ class WorkingSet:
             self.settings, self.hessian, self.solver = replace(self.settings, solver="auto"), None, None
 
     @property
-    def rounds_hessian(self) -> bool:
-        """Whether the Hessian has only the digits of float32."""
-        return not self._exact and self.objective.rounds_hessian
+    def is_single(self) -> bool:
+        """Whether there is a Hessian, and it is in float32."""
+        return self.hessian is not None and self.hessian.dtype == np.float32
 
     @property
     def _exact(self) -> bool:
